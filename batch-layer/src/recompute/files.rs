@@ -1,0 +1,139 @@
+//! Writing a generation's Parquet files, and merging the small ones.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use brackish_compute::StreamPlan;
+use brackish_infra::generations::{FILES, GenerationNumber, PeriodFile};
+use brackish_infra::{Stores, blocking, cores, parquet_file};
+use brackish_schemas::{Granularity, Time};
+use tokio::task::JoinSet;
+
+/// A file is closed at this size in memory, since it is read whole.
+const FILE_BYTES: u64 = 32 << 20;
+/// An hour's small files are merged once there are this many.
+const COMPACT_AT: usize = 4;
+const SMALL_BYTES: u64 = FILE_BYTES / 4;
+
+/// The rows of one file.
+struct Rows {
+    period: Time,
+    batches: Vec<RecordBatch>,
+    bytes: u64,
+}
+
+/// Takes rows in the order of their periods, and writes their files in the background.
+pub struct FileWriter {
+    stores: Arc<Stores>,
+    number: GenerationNumber,
+    folder: String,
+    /// Without one, all rows are of one period.
+    granularity: Option<Granularity>,
+    open: Option<Rows>,
+    writing: JoinSet<Result<Vec<PeriodFile>>>,
+    written: Vec<PeriodFile>,
+}
+
+impl FileWriter {
+    pub fn for_set_aside(stores: &Arc<Stores>, number: GenerationNumber) -> Self {
+        let (stores, folder) = (Arc::clone(stores), FILES.to_owned());
+        Self { stores, number, folder, granularity: None, open: None, writing: JoinSet::new(), written: Vec::new() }
+    }
+
+    pub fn for_events(stores: &Arc<Stores>, number: GenerationNumber, stream: &StreamPlan) -> Self {
+        let (folder, granularity) =
+            (format!("events/{}", stream.definition.name), Some(stream.definition.partition_by));
+        Self { folder, granularity, ..Self::for_set_aside(stores, number) }
+    }
+
+    /// Events come with their times.
+    pub async fn add(&mut self, rows: &RecordBatch, times: &[i64]) -> Result<()> {
+        let count = rows.num_rows();
+        let bytes: usize =
+            rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+        let (mut closed, mut first) = (Vec::new(), 0);
+        while first < count {
+            let (period, end) = self.granularity.map_or((Time(0), count), |granularity| {
+                let period = granularity.floor(times[first]);
+                (period, times.partition_point(|time| *time < period.0 + granularity.micros()))
+            });
+            closed.extend(self.open.take_if(|open| open.period != period || open.bytes >= FILE_BYTES));
+            let open = self.open.get_or_insert(Rows { period, batches: Vec::new(), bytes: 0 });
+            open.batches.push(rows.slice(first, end - first));
+            open.bytes += (bytes * (end - first) / count) as u64;
+            first = end;
+        }
+        self.write(closed).await
+    }
+
+    async fn write(&mut self, files: Vec<Rows>) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        self.wait_for(cores()).await?;
+        let path = |rows: &Rows| match self.granularity {
+            Some(unit) => {
+                self.number.file(&format!("{}/{}={}", self.folder, unit.column(), unit.label(rows.period)), "parquet")
+            }
+            None => self.number.file(&self.folder, "parquet"),
+        };
+        let (paths, storage): (Vec<_>, _) = (files.iter().map(path).collect(), self.stores.storage.clone());
+        self.writing.spawn(async move {
+            let encode =
+                |rows: &Rows| parquet_file::encode(&concat_batches(rows.batches[0].schema_ref(), &rows.batches)?);
+            let (contents, files) =
+                blocking(move || Ok((files.iter().map(encode).collect::<Result<Vec<_>>>()?, files))).await?;
+            let staged = storage.stage_all(paths.into_iter().zip(contents).collect()).await?;
+            let describe = |(file, rows): (_, Rows)| PeriodFile {
+                period: rows.period,
+                rows: rows.batches.iter().map(|batch| batch.num_rows() as u64).sum(),
+                decoded_bytes: rows.bytes,
+                file,
+            };
+            Ok(staged.into_iter().zip(files).map(describe).collect())
+        });
+        Ok(())
+    }
+
+    /// Waits until no more than this many writes are under way.
+    async fn wait_for(&mut self, writes: usize) -> Result<()> {
+        while self.writing.len() > writes
+            && let Some(written) = self.writing.join_next().await
+        {
+            self.written.extend(written??);
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<Vec<PeriodFile>> {
+        let open = self.open.take();
+        self.write(open.into_iter().collect()).await?;
+        self.wait_for(0).await?;
+        Ok(std::mem::take(&mut self.written))
+    }
+}
+
+/// The `old` files together with those of `writer`, in the order of their periods, with the small ones merged.
+pub async fn compact(writer: &mut FileWriter, old: &[PeriodFile]) -> Result<Vec<PeriodFile>> {
+    let mut files = [old, &writer.finish().await?].concat();
+    files.sort_by_key(|file| file.period);
+    let mut kept = Vec::with_capacity(files.len());
+    for period in files.chunk_by(|a, b| a.period == b.period) {
+        let (small, large): (Vec<_>, Vec<_>) =
+            period.iter().cloned().partition(|file| file.decoded_bytes < SMALL_BYTES);
+        let (merged, left) = small.as_chunks::<COMPACT_AT>();
+        kept.extend(large.into_iter().chain(left.iter().cloned()));
+        for files in merged {
+            let contents = writer.stores.storage.read_all(files.iter().map(|file| file.file.clone()).collect()).await?;
+            let batches =
+                blocking(|| contents.into_iter().map(|content| parquet_file::decode(content, None)).collect()).await?;
+            let bytes = files.iter().map(|file| file.decoded_bytes).sum();
+            writer.write(vec![Rows { period: files[0].period, batches, bytes }]).await?;
+        }
+    }
+    kept.extend(writer.finish().await?);
+    kept.sort_by_key(|file| file.period);
+    Ok(kept)
+}

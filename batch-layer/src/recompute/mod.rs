@@ -1,0 +1,194 @@
+//! Computing a generation from its parent and the archive.
+
+mod decode;
+mod files;
+mod stream;
+mod turn;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use brackish_compute::{BatchOnly, Query, StoreError, explain, stamp};
+use brackish_infra::generations::{Generation, GenerationId, Manifest};
+use brackish_infra::storage::{Damaged, nonce};
+use brackish_infra::{Commit, Snapshot, Stores, mirror_events, now};
+use datafusion::error::DataFusionError;
+use futures::TryStreamExt;
+
+pub(crate) use turn::is_claimed;
+
+use crate::{MAX_TRIES, archiver};
+
+/// The largest result of a batch-only view, in memory.
+const MAX_BATCH_ONLY_BYTES: usize = 1 << 30;
+
+/// How much of the parent is reused. All three give the same rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Folds the new events into the parent's state.
+    Incremental,
+    /// Folds all events from nothing.
+    Full,
+    /// Also decodes all records again.
+    Replay,
+}
+
+/// Archives the log to its end and publishes a generation. Scheduled recomputes on this machine wait meanwhile.
+pub async fn recompute(stores: &Arc<Stores>, mode: Mode) -> Result<Arc<Generation>> {
+    let _turn = turn::claim(stores);
+    until_published(stores, mode).await
+}
+
+/// Recomputes only if the current definitions have no generation that this binary can read.
+pub async fn ensure_generation(stores: &Arc<Stores>) -> Result<Arc<Generation>> {
+    let revision = stores.catalog.applied().await?;
+    match stores.latest_generation().await? {
+        Some(generation) if generation.manifest.revision >= revision => Ok(generation),
+        _ => recompute(stores, Mode::Incremental).await,
+    }
+}
+
+pub(crate) async fn until_published(stores: &Arc<Stores>, mut mode: Mode) -> Result<Arc<Generation>> {
+    for _ in 0..MAX_TRIES {
+        let highest = stores.generations.highest().await?;
+        match async { Draft::build(stores, mode).await?.publish().await }.await {
+            Ok(Some(generation)) => {
+                for stream in generation.program.streams.keys() {
+                    mirror_events(stores, stream).await?;
+                }
+                return Ok(generation);
+            }
+            Ok(None) => {}
+            // Once this one has lost, clean-up may take its files and its parent's from under it.
+            Err(_) if stores.generations.highest().await? != highest => {}
+            Err(error) => match damaged(&error) {
+                Some(damaged) if mode != Mode::Replay && damaged.is_derived() => {
+                    tracing::warn!("{} is missing or damaged, so everything is rebuilt from the archive", damaged.path);
+                    mode = Mode::Replay;
+                }
+                _ => return Err(error),
+            },
+        }
+    }
+    bail!("other recomputes kept finishing first; try again")
+}
+
+fn damaged(error: &anyhow::Error) -> Option<&Damaged> {
+    let carried = error.downcast_ref::<DataFusionError>().and_then(StoreError::inside);
+    carried.unwrap_or(error).downcast_ref()
+}
+
+/// A generation whose files are written, but which nobody can see yet.
+pub struct Draft {
+    stores: Arc<Stores>,
+    manifest: Manifest,
+    /// The files that its parent does not have.
+    staged: Vec<String>,
+}
+
+impl Draft {
+    pub async fn build(stores: &Arc<Stores>, mode: Mode) -> Result<Self> {
+        // The parent is read before the revision and the cut, so neither can be behind the parent's.
+        let highest = stores.generations.highest().await?;
+        let parent = stores.latest_generation().await?.filter(|parent| Some(parent.manifest.number) == highest);
+        let parent = parent.filter(|_| mode != Mode::Replay);
+        let revision = stores.catalog.applied().await?;
+        let (program, started) = (stores.program(revision).await?, now());
+        let reused = parent.as_ref().filter(|_| mode == Mode::Incremental);
+        let mut manifest = Manifest {
+            stamp: stamp(),
+            number: highest.unwrap_or_default().next(),
+            id: GenerationId(nonce()),
+            revision,
+            as_of: started,
+            started,
+            published: started,
+            last_full: reused.map_or(started, |parent| parent.manifest.last_full),
+            streams: BTreeMap::new(),
+            folds: BTreeMap::new(),
+            batch_only: BTreeMap::new(),
+        };
+
+        let mut staged = Vec::new();
+        for (name, plan) in &program.streams {
+            let feed = stores.feed(&plan.definition)?;
+            feed.prepare(plan.definition.partitions).await?;
+            let archived = archiver::archive(&feed).await?;
+            let job = stream::Job { stores, number: manifest.number, plan, feed: &feed, archived: &archived };
+            let done = job.run(program.folds(name), parent.as_deref(), mode).await?;
+            manifest.streams.insert(name.clone(), done.entry);
+            manifest.folds.extend(done.folds);
+            staged.extend(done.staged);
+        }
+
+        let folded = Generation::new(&stores.generations, manifest.clone(), Arc::clone(&program));
+        for view in program.views.values() {
+            let Some(whole) = &view.batch_only else { continue };
+            let same_cut = |parent: &&Arc<Generation>| {
+                view.needs.streams.iter().all(|stream| parent.cut(stream).ok() == folded.cut(stream).ok())
+            };
+            let stored =
+                match reused.filter(same_cut).and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
+                    Some(Ok(stored)) => Ok(stored.clone()),
+                    _ => match compute_whole(stores, &folded, whole).await? {
+                        Ok(rows) => Ok(stores.generations.stage_rows(manifest.number, rows).await?),
+                        Err(cause) => Err(cause),
+                    },
+                };
+            manifest.batch_only.insert(view.fingerprint.clone(), stored);
+        }
+        let inherited: HashSet<_> =
+            parent.iter().flat_map(|parent| parent.manifest.files()).map(|file| &file.path).collect();
+        staged.extend(manifest.files().map(|file| &file.path).filter(|path| !inherited.contains(path)).cloned());
+        Ok(Self { stores: Arc::clone(stores), manifest, staged })
+    }
+
+    /// `None` if another generation was published since this one's parent.
+    pub async fn publish(mut self) -> Result<Option<Arc<Generation>>> {
+        self.stores.storage.sync(&self.staged).await?;
+        self.manifest.published = now();
+        match self.stores.generations.publish(&self.manifest).await? {
+            Commit::Done => self.stores.generation(self.manifest).await.map(Some),
+            Commit::Lost => Ok(None),
+        }
+    }
+}
+
+/// The inner error is the view's own, and fails it alone. The outer one is a store's, and fails the recompute.
+async fn compute_whole(
+    stores: &Arc<Stores>,
+    generation: &Arc<Generation>,
+    view: &BatchOnly,
+) -> Result<Result<RecordBatch, String>> {
+    let compute = async {
+        let reading = Arc::new(Snapshot::at_cut(stores, generation));
+        let mut results = generation.program.run(Query::whole(view)?, reading).await?;
+        let (schema, mut batches, mut bytes) = (results.schema(), Vec::new(), 0);
+        while let Some(batch) = results.try_next().await? {
+            bytes += batch
+                .columns()
+                .iter()
+                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
+                .sum::<usize>();
+            if bytes > MAX_BATCH_ONLY_BYTES {
+                let cause = format!("its rows are larger than the limit of {MAX_BATCH_ONLY_BYTES} bytes");
+                return Err(DataFusionError::Execution(cause));
+            }
+            batches.push(batch);
+        }
+        Ok(concat_batches(&schema, &batches)?)
+    };
+    match compute.await {
+        Ok(rows) => Ok(Ok(rows)),
+        Err(error)
+            if StoreError::inside(&error)
+                .is_some_and(|cause| cause.is::<Damaged>() || cause.is::<std::io::Error>()) =>
+        {
+            Err(error.into())
+        }
+        Err(error) => Ok(Err(explain(&error))),
+    }
+}

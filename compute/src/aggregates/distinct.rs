@@ -1,0 +1,72 @@
+//! Exact `count(DISTINCT …)`. The state is the set of values, so it grows with them.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::DataType;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::Result;
+use hashbrown::{HashSet, HashTable};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Kind, Rows, put_sized, take_sized};
+
+/// Each value is kept once, in Arrow's row format, and groups hold its number.
+#[derive(Clone)]
+pub struct CountDistinct {
+    converter: Arc<RowConverter>,
+    bytes: Vec<u8>,
+    starts: Vec<usize>,
+    numbers: HashTable<u32>,
+}
+
+impl CountDistinct {
+    pub fn new(arguments: &[DataType]) -> Result<Self> {
+        let converter = Arc::new(RowConverter::new(arguments.iter().cloned().map(SortField::new).collect())?);
+        Ok(Self { converter, bytes: Vec::new(), starts: vec![0], numbers: HashTable::new() })
+    }
+
+    fn number(&mut self, value: &[u8]) -> u32 {
+        let (bytes, starts) = (&self.bytes, &self.starts);
+        let stored = |number: &u32| &bytes[starts[*number as usize]..starts[*number as usize + 1]];
+        let entry =
+            self.numbers.entry(xxh3_64(value), |number| stored(number) == value, |number| xxh3_64(stored(number)));
+        let next = self.starts.len() as u32 - 1;
+        let number = *entry.or_insert(next).get();
+        if number == next {
+            self.bytes.extend_from_slice(value);
+            self.starts.push(self.bytes.len());
+        }
+        number
+    }
+}
+
+impl Kind for CountDistinct {
+    type State = HashSet<u32>;
+
+    fn update(&mut self, states: &mut [HashSet<u32>], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
+        let values = self.converter.convert_columns(arguments)?;
+        let rows = arguments.iter().fold(rows, |rows, argument| rows.without_nulls_of(argument));
+        rows.for_each(|row, group| {
+            states[group].insert(self.number(values.row(row).data()));
+        });
+        Ok(())
+    }
+
+    fn merge(&mut self, state: &mut HashSet<u32>, mut saved: &[u8]) -> Option<()> {
+        while !saved.is_empty() {
+            state.insert(self.number(take_sized(&mut saved)?));
+        }
+        Some(())
+    }
+
+    fn save(&self, state: &HashSet<u32>, out: &mut Vec<u8>) {
+        for number in state.iter().map(|number| *number as usize) {
+            put_sized(&self.bytes[self.starts[number]..self.starts[number + 1]], out);
+        }
+    }
+
+    fn finish(&self, states: &[HashSet<u32>]) -> Result<ArrayRef> {
+        Ok(Arc::new(Int64Array::from_iter_values(states.iter().map(|values| values.len() as i64))))
+    }
+}

@@ -1,0 +1,91 @@
+//! Swaps the operations that DataFusion lets wrap around for ones that report an overflow.
+
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_expr_common::datum::apply;
+
+use crate::aggregates;
+
+/// Runs after type coercion, so both sides of an operator have one type.
+#[derive(Debug)]
+pub struct Exactness;
+
+impl AnalyzerRule for Exactness {
+    fn name(&self) -> &str {
+        "exactness"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let rewrite = |plan: LogicalPlan| {
+            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+            plan.map_expressions(|expr| {
+                let name = names.save(&expr);
+                Ok(expr.transform_up(|expr| Ok(exact(expr, &schema)))?.update_data(|expr| name.restore(expr)))
+            })
+        };
+        plan.transform_up_with_subqueries(rewrite).data()
+    }
+}
+
+fn exact(expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
+            right,
+        }) if matches!((left.get_type(schema), right.get_type(schema)), (Ok(a), Ok(b)) if a == b && a.is_integer()) => {
+            let checked = Checked { op, signature: Signature::any(2, Volatility::Immutable) };
+            Transformed::yes(ScalarUDF::new_from_impl(checked).call(vec![*left, *right]))
+        }
+        Expr::AggregateFunction(mut call) if !call.params.distinct => {
+            let argument = call.params.args.first().and_then(|argument| argument.get_type(schema).ok());
+            let replacement = argument.and_then(|kind| aggregates::replacement(&call.func, &kind));
+            let replaced = replacement.map(|function| call.func = function).is_some();
+            Transformed::new_transformed(Expr::AggregateFunction(call), replaced)
+        }
+        other => Transformed::no(other),
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    op: Operator,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.op {
+            Operator::Plus => "add",
+            Operator::Minus => "subtract",
+            _ => "multiply",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(arguments[0].clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let kernel = match self.op {
+            Operator::Plus => numeric::add,
+            Operator::Minus => numeric::sub,
+            _ => numeric::mul,
+        };
+        apply(&call.args[0], &call.args[1], kernel)
+    }
+}

@@ -1,0 +1,44 @@
+//! DataFusion as Brackish sets it up, for definitions and queries alike.
+
+mod exactness;
+mod syntax;
+mod ties;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::optimizer::Analyzer;
+use datafusion::prelude::SessionConfig;
+
+use crate::aggregates;
+
+pub const CATALOG: &str = "brackish";
+pub const SCHEMA: &str = "public";
+
+pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
+    let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, SCHEMA);
+    let options = config.options_mut();
+    options.execution.time_zone = Some(brackish_schemas::UTC.into());
+    options.sql_parser.collect_spans = true;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    // As a join, a subquery on reference data can run in a fold.
+    options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+
+    let mut rules = Analyzer::new().rules;
+    rules.push(Arc::new(exactness::Exactness));
+    rules.push(Arc::new(ties::TiesByPlace));
+    let mut state = SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_runtime_env(runtime)
+        .with_analyzer_rules(rules)
+        .with_type_planner(Arc::new(syntax::Types))
+        .build();
+    state.register_expr_planner(Arc::new(syntax::JsonArrow))?;
+    datafusion_functions_json::register_all(&mut state)?;
+    for sketch in aggregates::sketches() {
+        state.register_udaf(sketch)?;
+    }
+    Ok(state)
+}

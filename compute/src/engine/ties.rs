@@ -1,0 +1,90 @@
+//! Makes `first_value` and `last_value` over a stream settle ties by the event's place.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, Result};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, ident};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::events::PLACE_COLUMNS;
+use crate::reading::{Source, source_of};
+
+/// The names under which the place travels from the stream up to the aggregate.
+const CARRIED: [&str; 3] = ["__place_epoch", "__place_partition", "__place_offset"];
+
+#[derive(Debug)]
+pub struct TiesByPlace;
+
+impl AnalyzerRule for TiesByPlace {
+    fn name(&self) -> &str {
+        "ties_by_place"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        plan.transform_up_with_subqueries(settle_ties).data()
+    }
+}
+
+fn is_pick(expr: &Expr) -> bool {
+    matches!(expr, Expr::AggregateFunction(call) if matches!(call.func.name(), "first_value" | "last_value"))
+}
+
+fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
+    let column = |name| plan.schema().qualified_field_with_unqualified_name(name).ok().map(Column::from);
+    CARRIED.into_iter().map(|name| column(name).map(Expr::Column)).collect()
+}
+
+fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
+    let picks = aggregate.aggr_expr.iter().any(|expr| expr.exists(|expr| Ok(is_pick(expr))).unwrap_or(false));
+    // A view's plan is analysed again as a part of each query.
+    if !picks || place_of(&aggregate.input).is_some() {
+        return Ok(Transformed::no(plan));
+    }
+    let Some(input) = carry_place(&aggregate.input)? else { return Ok(Transformed::no(plan)) };
+    let Some(place) = place_of(&input) else { return Ok(Transformed::no(plan)) };
+    let names = NamePreserver::new(&plan);
+    let extend = |mut expr: Expr| {
+        if is_pick(&expr)
+            && let Expr::AggregateFunction(call) = &mut expr
+        {
+            call.params.order_by.extend(place.iter().map(|column| column.clone().sort(true, false)));
+        }
+        Ok(Transformed::yes(expr))
+    };
+    let calls =
+        aggregate.aggr_expr.iter().map(|call| Ok(names.save(call).restore(call.clone().transform_up(extend)?.data)));
+    let settled = Aggregate::try_new(Arc::new(input), aggregate.group_expr.clone(), calls.collect::<Result<_>>()?)?;
+    Ok(Transformed::yes(LogicalPlan::Aggregate(settled)))
+}
+
+/// The same plan with the place as extra columns, if each of its rows comes from one event of one stream.
+fn carry_place(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Projection(projection) => {
+            let (input, place) = if let Some(Source::Events(_)) = source_of(&projection.input) {
+                let place = PLACE_COLUMNS.iter().zip(CARRIED).map(|(column, name)| ident(*column).alias(name));
+                (Arc::clone(&projection.input), place.collect())
+            } else {
+                let Some(input) = carry_place(&projection.input)? else { return Ok(None) };
+                let Some(place) = place_of(&input) else { return Ok(None) };
+                (Arc::new(input), place)
+            };
+            let columns = projection.expr.iter().cloned().chain(place).collect();
+            Ok(Some(LogicalPlan::Projection(Projection::try_new(columns, input)?)))
+        }
+        LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Unnest(_) | LogicalPlan::Join(_) => {
+            let mut carrying = 0;
+            let rebuilt = plan.clone().map_children(|input| {
+                let carried = carry_place(&input)?;
+                carrying += usize::from(carried.is_some());
+                Ok(carried.map_or_else(|| Transformed::no(input), Transformed::yes))
+            })?;
+            (carrying == 1).then(|| rebuilt.data.recompute_schema()).transpose()
+        }
+        _ => Ok(None),
+    }
+}

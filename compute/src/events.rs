@@ -1,0 +1,301 @@
+//! Telling events from the records that are set aside: bad, excluded, or duplicates.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, NullArray, RecordBatch, StringArray,
+};
+use arrow::compute::{cast, filter, filter_record_batch};
+use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
+use arrow::row::{RowConverter, SortField};
+use brackish_schemas::decode::{Decoded, Decoder};
+use brackish_schemas::{Encoding, Offset, Partition, Place, Records, Stream, timestamp_type};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::pipeline::{Expression, guarded, truth};
+use crate::{Fold, explain};
+
+/// A batch of events has the declared columns, then the log's timestamp, then these.
+pub const PLACE_COLUMNS: [&str; 3] = ["_epoch", "_partition", "_offset"];
+
+/// A 128-bit hash of an event's dedup key and event time. It is never stored.
+pub type Identity = u128;
+pub type Seen = hashbrown::HashSet<Identity>;
+
+/// What became of some records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub events: u64,
+    pub bad: u64,
+    pub duplicate: u64,
+    pub excluded: u64,
+}
+
+impl std::ops::Add for Counts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            events: self.events + other.events,
+            bad: self.bad + other.bad,
+            duplicate: self.duplicate + other.duplicate,
+            excluded: self.excluded + other.excluded,
+        }
+    }
+}
+
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, counts| sum + counts)
+    }
+}
+
+enum Verdict {
+    Bad(String),
+    Duplicate,
+    Excluded,
+}
+
+impl Verdict {
+    fn kind_and_reason(&self) -> (&str, &str) {
+        match self {
+            Self::Bad(cause) => ("bad", cause),
+            Self::Duplicate => ("duplicate", "duplicate of an earlier event with the same dedup_key and event time"),
+            Self::Excluded => ("excluded", "excluded by the stream's `exclude` condition"),
+        }
+    }
+}
+
+/// The columns of `system.set_aside`.
+pub fn set_aside_schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+        Arc::new(Schema::new(vec![
+            Field::new("stream", DataType::Utf8, false),
+            Field::new("epoch", DataType::Int32, false),
+            Field::new("partition", DataType::Int32, false),
+            Field::new("offset", DataType::Int64, false),
+            Field::new("kind", DataType::Utf8, false),
+            Field::new("reason", DataType::Utf8, false),
+            Field::new("raw", DataType::Utf8, true),
+        ]))
+    });
+    Arc::clone(&SCHEMA)
+}
+
+pub(crate) fn places(events: &RecordBatch) -> impl Iterator<Item = Place> + '_ {
+    let from_end = |back: usize| events.column(events.num_columns() - back);
+    let (epochs, indices) = (from_end(3).as_primitive::<Int32Type>(), from_end(2).as_primitive::<Int32Type>());
+    from_end(1).as_primitive::<Int64Type>().values().iter().enumerate().map(|(row, offset)| Place {
+        partition: Partition { epoch: epochs.value(row), index: indices.value(row) },
+        offset: Offset(*offset),
+    })
+}
+
+/// A stream, ready to decode.
+pub struct StreamPlan {
+    pub definition: Stream,
+    /// Changes with anything that decides what the events are.
+    pub fingerprint: String,
+    /// The columns of a batch of events.
+    pub schema: SchemaRef,
+    pub decoder: Decoder,
+    pub(crate) exclude: Option<Expression>,
+}
+
+impl StreamPlan {
+    pub(crate) fn new(definition: &Stream, fingerprint: String) -> Self {
+        let place = PLACE_COLUMNS.into_iter().zip([DataType::Int32, DataType::Int32, DataType::Int64]);
+        let added = [("_timestamp", timestamp_type())].into_iter().chain(place);
+        let declared = definition.columns.iter().map(|column| column.arrow());
+        let fields: Vec<Field> = declared.chain(added.map(|(name, kind)| Field::new(name, kind, false))).collect();
+        let decoder = Decoder::new(&definition.columns, definition.time_zone);
+        Self {
+            definition: definition.clone(),
+            fingerprint,
+            schema: Arc::new(Schema::new(fields)),
+            decoder,
+            exclude: None,
+        }
+    }
+
+    /// The column that dates an event.
+    pub fn time_column(&self) -> usize {
+        self.definition.event_time.unwrap_or(self.definition.columns.len())
+    }
+
+    pub fn times(&self, events: &RecordBatch) -> Result<Vec<i64>> {
+        let times = cast(events.column(self.time_column()), &timestamp_type())?;
+        Ok(times.as_primitive::<TimestampMicrosecondType>().values().to_vec())
+    }
+
+    pub fn places<'a>(&self, events: &'a RecordBatch) -> impl Iterator<Item = Place> + use<'a> {
+        places(events)
+    }
+
+    /// The columns that some folds need, in the schema's order.
+    pub fn columns_for(&self, folds: &[Arc<Fold>]) -> Vec<usize> {
+        let width = self.schema.fields().len();
+        let read = folds.iter().flat_map(|fold| fold.pipeline.columns().unwrap_or_else(|| (0..width).collect()));
+        read.chain(width - PLACE_COLUMNS.len()..width).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Puts the [`Self::columns_for`] some folds back where those folds look for them.
+    pub fn widen(&self, events: &RecordBatch, columns: &[usize]) -> Result<RecordBatch> {
+        let column = |(index, field): (usize, &Arc<Field>)| match columns.binary_search(&index) {
+            Ok(found) => (field.name().clone(), Arc::clone(events.column(found))),
+            Err(_) => (field.name().clone(), Arc::new(NullArray::new(events.num_rows())) as ArrayRef),
+        };
+        Ok(RecordBatch::try_from_iter(self.schema.fields().iter().enumerate().map(column))?)
+    }
+
+    /// The columns that identify an event, in the schema's order. None if the stream keeps duplicates.
+    pub fn identity_columns(&self) -> Option<Vec<usize>> {
+        let mut columns = self.definition.dedup_key.clone();
+        columns.first()?;
+        columns.push(self.time_column());
+        columns.sort_unstable();
+        columns.dedup();
+        Some(columns)
+    }
+
+    /// The identity of each row of the [`Self::identity_columns`].
+    pub fn identities(&self, keys: &RecordBatch) -> Result<Vec<Identity>> {
+        let converter =
+            RowConverter::new(keys.columns().iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
+        Ok(converter.convert_columns(keys.columns())?.iter().map(|key| xxh3_128(key.data())).collect())
+    }
+
+    /// Decodes values, and finds the bad ones. Producers check their input with this.
+    pub fn decode(&self, values: &arrow::array::BinaryArray, encodings: &[Encoding]) -> Decoded {
+        let mut decoded = self.decoder.decode(values, encodings);
+        let key: Vec<&ArrayRef> = self.definition.dedup_key.iter().map(|column| &decoded.columns[*column]).collect();
+        // Taking such records for copies of each other would lose events.
+        if !key.is_empty() && key.iter().all(|column| column.null_count() > 0) {
+            let names = self.definition.dedup_key.iter().map(|column| self.definition.columns[*column].name.as_str());
+            let cause = format!("the dedup_key (`{}`) has no value", names.collect::<Vec<_>>().join("`, `"));
+            for row in (0..values.len()).filter(|row| key.iter().all(|column| column.is_null(*row))) {
+                decoded.bad.entry(row).or_insert_with(|| cause.clone());
+            }
+        }
+        decoded
+    }
+
+    /// Sets aside the bad and the excluded records. Duplicates are the caller's to find.
+    pub fn sift(&self, records: Records) -> Result<Sifting> {
+        let Decoded { mut columns, bad, .. } = self.decode(&records.values, &records.encodings);
+        let count = records.len();
+        columns.extend([
+            cast(&records.timestamps, &timestamp_type())?,
+            Arc::new(Int32Array::from_value(records.partition.epoch, count)),
+            Arc::new(Int32Array::from_value(records.partition.index, count)),
+            Arc::new(records.offsets.clone()),
+        ]);
+        let mut rows: Vec<usize> = (0..count).collect();
+        if !bad.is_empty() {
+            let good: BooleanArray = rows.iter().map(|row| Some(!bad.contains_key(row))).collect();
+            columns = columns.iter().map(|column| filter(column, &good)).collect::<Result<_, _>>()?;
+            rows.retain(|row| !bad.contains_key(row));
+        }
+        let events = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
+        let verdicts = bad.into_iter().map(|(row, cause)| (row, Verdict::Bad(cause))).collect();
+        let mut sifting = Sifting { stream: self.definition.name.clone(), records, events, rows, verdicts };
+        if let Some(condition) = &self.exclude {
+            let mut verdicts = Vec::with_capacity(count);
+            judge(condition, &sifting.events, &mut verdicts);
+            sifting.set_aside(verdicts)?;
+        }
+        Ok(sifting)
+    }
+}
+
+/// Appends a verdict for each event. One on which the condition fails is bad, and is found by halving.
+fn judge(exclude: &Expression, events: &RecordBatch, verdicts: &mut Vec<Option<Verdict>>) {
+    let count = events.num_rows();
+    match guarded(|| truth(exclude, events)) {
+        Ok(met) => verdicts.extend(met.iter().map(|met| (met == Some(true)).then_some(Verdict::Excluded))),
+        Err(_) if count == 0 => {}
+        Err(error) if count == 1 => verdicts.push(Some(Verdict::Bad(format!("`exclude` failed: {}", explain(&error))))),
+        Err(_) => {
+            judge(exclude, &events.slice(0, count / 2), verdicts);
+            judge(exclude, &events.slice(count / 2, count - count / 2), verdicts);
+        }
+    }
+}
+
+/// A batch of records on its way to being events.
+pub struct Sifting {
+    stream: String,
+    records: Records,
+    events: RecordBatch,
+    /// For each event, its record's row.
+    rows: Vec<usize>,
+    verdicts: BTreeMap<usize, Verdict>,
+}
+
+pub struct Sifted {
+    pub events: RecordBatch,
+    /// Rows of `system.set_aside`.
+    pub set_aside: RecordBatch,
+    pub counts: Counts,
+}
+
+impl Sifting {
+    pub fn events(&self) -> &RecordBatch {
+        &self.events
+    }
+
+    /// Takes one flag for each of the present [`Self::events`].
+    pub fn set_aside_duplicates(&mut self, is_duplicate: &[bool]) -> Result<()> {
+        self.set_aside(is_duplicate.iter().map(|duplicate| duplicate.then_some(Verdict::Duplicate)).collect())
+    }
+
+    fn set_aside(&mut self, verdicts: Vec<Option<Verdict>>) -> Result<()> {
+        if verdicts.iter().any(Option::is_some) {
+            let kept: BooleanArray = verdicts.iter().map(|verdict| Some(verdict.is_none())).collect();
+            self.events = filter_record_batch(&self.events, &kept)?;
+            self.verdicts.extend(self.rows.iter().zip(verdicts).filter_map(|(row, verdict)| Some((*row, verdict?))));
+            self.rows.retain(|row| !self.verdicts.contains_key(row));
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Sifted> {
+        let mut counts = Counts { events: self.rows.len() as u64, ..Counts::default() };
+        for verdict in self.verdicts.values() {
+            match verdict {
+                Verdict::Bad(_) => counts.bad += 1,
+                Verdict::Duplicate => counts.duplicate += 1,
+                Verdict::Excluded => counts.excluded += 1,
+            }
+        }
+        Ok(Sifted {
+            set_aside: set_aside_rows(&self.stream, &self.records, &self.verdicts)?,
+            events: self.events,
+            counts,
+        })
+    }
+}
+
+/// The rows of `system.set_aside` for those of `records` that are at the sorted `offsets`.
+pub fn duplicates(stream: &str, records: &Records, offsets: &[Offset]) -> Result<RecordBatch> {
+    let rows = (0..records.len()).filter(|row| offsets.binary_search(&records.place(*row).offset).is_ok());
+    set_aside_rows(stream, records, &rows.map(|row| (row, Verdict::Duplicate)).collect())
+}
+
+fn set_aside_rows(stream: &str, records: &Records, verdicts: &BTreeMap<usize, Verdict>) -> Result<RecordBatch> {
+    let count = verdicts.len();
+    let raw = |row: &usize| records.values.is_valid(*row).then(|| String::from_utf8_lossy(records.values.value(*row)));
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(StringArray::from(vec![stream; count])),
+        Arc::new(Int32Array::from_value(records.partition.epoch, count)),
+        Arc::new(Int32Array::from_value(records.partition.index, count)),
+        Arc::new(Int64Array::from_iter_values(verdicts.keys().map(|row| records.offsets.value(*row)))),
+        Arc::new(StringArray::from_iter_values(verdicts.values().map(|verdict| verdict.kind_and_reason().0))),
+        Arc::new(StringArray::from_iter_values(verdicts.values().map(|verdict| verdict.kind_and_reason().1))),
+        Arc::new(verdicts.keys().map(raw).collect::<StringArray>()),
+    ];
+    Ok(RecordBatch::try_new(set_aside_schema(), columns)?)
+}

@@ -1,0 +1,29 @@
+//! What both layers compute.
+//!
+//! A [`Program`] is one revision of the definitions, planned by DataFusion. Each materialized view is split at its
+//! aggregates. What lies below one is a [`Fold`], which turns events into a [`Partial`] and merges partials. What lies
+//! above is the finish, an ordinary plan that reads the merged groups as a table.
+//!
+//! The one invariant: a result never depends on how the events were split into batches or in what order partials were
+//! merged, apart from float rounding. Nothing here does I/O; the stores are reached through a [`Reading`].
+
+mod aggregates;
+mod engine;
+mod events;
+mod fold;
+mod groups;
+mod hash;
+pub mod ipc;
+mod link;
+mod merged;
+mod pipeline;
+mod program;
+mod reading;
+
+pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
+pub use fold::{Failure, Fold, Folding, Partial};
+pub use hash::partition_hashes;
+pub use link::{Chain, Link, furthest_path};
+pub use merged::{BatchView, KeyFilter};
+pub use program::{BatchOnly, Program, Query, ReferenceTable, ViewPlan, explain, stamp};
+pub use reading::{BatchSource, Needs, Periods, Reading, StoreError};

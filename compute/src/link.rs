@@ -1,0 +1,156 @@
+//! Links, and the chain that they form from the cut.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use brackish_schemas::{Offset, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::fold::{SavedPartial, save};
+use crate::{Counts, Fold, Folding, Partial, ipc};
+
+/// What the records of `[start, end)` in one partition add to every view of their stream.
+#[derive(Debug)]
+pub struct Link {
+    pub start: Offset,
+    pub end: Offset,
+    /// The log timestamp of the last record.
+    pub newest: Time,
+    pub counts: Counts,
+    /// One for each of the stream's folds, in the program's order.
+    pub partials: Vec<Partial>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved(Offset, Offset, Time, Counts, Vec<SavedPartial>);
+
+impl Link {
+    /// One link for the range of several that follow each other.
+    pub fn merge(folds: &[Arc<Fold>], links: &[Arc<Self>]) -> Result<Self> {
+        let (first, last) = links.first().zip(links.last()).context("there are no links to merge")?;
+        let merge = |(index, fold)| {
+            let mut folding = Folding::new(fold)?;
+            links.iter().try_for_each(|link: &Arc<Self>| folding.add_partial(&link.partials[index]))?;
+            folding.into_partial()
+        };
+        Ok(Self {
+            start: first.start,
+            end: last.end,
+            newest: links.iter().fold(first.newest, |newest, link| newest.max(link.newest)),
+            counts: links.iter().map(|link| link.counts).sum(),
+            partials: folds.iter().enumerate().map(merge).collect::<Result<_>>()?,
+        })
+    }
+
+    fn groups(&self) -> usize {
+        self.partials.iter().flatten().map(|state| state.num_rows()).sum()
+    }
+
+    fn bytes(&self) -> usize {
+        let columns = self.partials.iter().flatten().flat_map(|state| state.columns());
+        columns.map(|column| column.to_data().get_slice_memory_size().unwrap_or_default()).sum()
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let partials = self.partials.iter().map(save).collect::<Result<_>>()?;
+        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.newest, self.counts, partials))?)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let Saved(start, end, newest, counts, saved) = postcard::from_bytes(bytes)?;
+        let load =
+            |saved: SavedPartial| saved.map_or_else(|failure| Ok(Err(failure)), |bytes| ipc::decode(&bytes).map(Ok));
+        Ok(Self { start, end, newest, counts, partials: saved.into_iter().map(load).collect::<Result<_>>()? })
+    }
+}
+
+/// An unbroken run of links from the cut. Cloning it is cheap, and the clone does not change.
+///
+/// Neighbours are merged when they are of a similar size, as in an LSM tree. So there are few of them, and a small link
+/// never pays for a large state.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    end: Offset,
+    links: Vec<Arc<Link>>,
+}
+
+impl Chain {
+    pub fn new(cut: Offset) -> Self {
+        Self { end: cut, links: Vec::new() }
+    }
+
+    pub fn end(&self) -> Offset {
+        self.end
+    }
+
+    pub fn links(&self) -> &[Arc<Link>] {
+        &self.links
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.links.iter().map(|link| link.counts).sum()
+    }
+
+    pub fn push(&mut self, folds: &[Arc<Fold>], link: Arc<Link>) -> Result<()> {
+        ensure!(link.start == self.end, "a link starts at {} but its chain ends at {}", link.start, self.end);
+        ensure!(link.partials.len() == folds.len(), "a link belongs to other definitions");
+        let mut newest = link;
+        let mut kept = self.links.len();
+        while kept > 0 && (self.links[kept - 1].bytes() <= 2 * newest.bytes() || self.links[kept - 1].groups() == 0) {
+            kept -= 1;
+            newest = Arc::new(Link::merge(folds, &[Arc::clone(&self.links[kept]), newest])?);
+        }
+        self.end = newest.end;
+        self.links.truncate(kept);
+        self.links.push(newest);
+        Ok(())
+    }
+
+    /// Merges the whole chain into the cumulative link `[cut, end)`.
+    pub fn cumulative(&mut self, folds: &[Arc<Fold>]) -> Result<Arc<Link>> {
+        let link = Arc::new(Link::merge(folds, &self.links)?);
+        self.links = vec![Arc::clone(&link)];
+        Ok(link)
+    }
+}
+
+/// The ranges that lead furthest from `start` without a gap or an overlap, and the fewest that do.
+pub fn furthest_path(start: Offset, ranges: &[Range<Offset>]) -> Vec<Range<Offset>> {
+    let mut ranges: Vec<_> = ranges.iter().filter(|range| range.start < range.end).collect();
+    ranges.sort_by_key(|range| range.start);
+    // For each offset that can be reached: in how many steps, and from where.
+    let mut reached = BTreeMap::from([(start, (0, start))]);
+    for range in ranges {
+        if let Some(&(steps, _)) = reached.get(&range.start) {
+            let way = (steps + 1, range.start);
+            reached.entry(range.end).and_modify(|best| *best = way.min(*best)).or_insert(way);
+        }
+    }
+    let mut path = Vec::new();
+    let mut end = reached.keys().next_back().copied().unwrap_or(start);
+    while end != start {
+        path.push(reached[&end].1..end);
+        end = reached[&end].1;
+    }
+    path.reverse();
+    path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_avoids_dead_ends_stops_at_holes_and_prefers_cumulative_links() {
+        let path = |ranges: &[(i64, i64)]| {
+            let ranges: Vec<_> = ranges.iter().map(|(start, end)| Offset(*start)..Offset(*end)).collect();
+            furthest_path(Offset(0), &ranges).iter().map(|range| range.end.0).collect::<Vec<_>>()
+        };
+        assert_eq!(path(&[(0, 7), (0, 5), (5, 9)]), [5, 9]);
+        assert_eq!(path(&[(0, 2), (4, 6)]), [2]);
+        assert_eq!(path(&[(0, 2), (2, 4), (4, 6), (0, 4)]), [4, 6]);
+        assert_eq!(path(&[(1, 2)]), [0; 0]);
+    }
+}

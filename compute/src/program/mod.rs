@@ -1,0 +1,78 @@
+//! One revision of the definitions, planned.
+
+mod compile;
+mod errors;
+mod query;
+mod split;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow::array::RecordBatch;
+use brackish_schemas::{Definitions, did_you_mean};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+
+pub use errors::explain;
+pub use query::Query;
+
+use crate::pipeline::Pipeline;
+use crate::{Fold, Needs, StreamPlan};
+
+/// Raise this when the same records would give other events, or other state, than before.
+const STATE_FORMAT: u32 = 1;
+
+/// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
+pub fn stamp() -> String {
+    format!(
+        "state {STATE_FORMAT}, DataFusion {}, tzdb {}",
+        datafusion::DATAFUSION_VERSION,
+        chrono_tz::IANA_TZDB_VERSION
+    )
+}
+
+/// The rows of a `CREATE TABLE`, and a name for exactly those rows.
+#[derive(Clone)]
+pub struct ReferenceTable {
+    pub id: String,
+    pub rows: RecordBatch,
+}
+
+/// A materialized view that cannot be split, and is computed whole in each recompute.
+pub struct BatchOnly {
+    pub name: String,
+    pub reason: String,
+    pub(crate) plan: LogicalPlan,
+}
+
+pub struct ViewPlan {
+    pub materialized: bool,
+    /// Changes with the view and with anything that it builds on.
+    pub fingerprint: String,
+    pub batch_only: Option<Arc<BatchOnly>>,
+    pub needs: Needs,
+    plan: LogicalPlan,
+    /// The finish, if it treats each group of one fold on its own. Keyed lookups then need no planning.
+    direct: Option<(Arc<Pipeline>, Arc<Fold>)>,
+}
+
+pub struct Program {
+    pub definitions: Definitions,
+    pub streams: BTreeMap<String, Arc<StreamPlan>>,
+    pub views: BTreeMap<String, ViewPlan>,
+    /// By stream. A link holds a partial for each, in this order.
+    folds: BTreeMap<String, Vec<Arc<Fold>>>,
+    session: SessionState,
+}
+
+impl Program {
+    pub fn stream(&self, name: &str) -> Result<&Arc<StreamPlan>> {
+        let known = self.streams.keys().map(String::as_str);
+        self.streams.get(name).with_context(|| format!("there is no stream `{name}`{}", did_you_mean(name, known)))
+    }
+
+    pub fn folds(&self, stream: &str) -> &[Arc<Fold>] {
+        self.folds.get(stream).map_or(&[], Vec::as_slice)
+    }
+}

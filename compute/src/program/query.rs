@@ -1,0 +1,160 @@
+//! Planning and running read-only queries and keyed lookups.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, StringArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, SchemaRef};
+use brackish_schemas::did_you_mean;
+use brackish_schemas::sql::{Dialect, tokenize};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_expr::expressions::{self, Column};
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::memory::MemoryStream;
+use datafusion::prelude::SQLOptions;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::{BatchOnly, Program};
+use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
+use crate::reading::Pinned;
+use crate::{Fold, KeyFilter, Needs, Reading, StoreError};
+
+/// How many groups go through a lookup's finish at once.
+const LOOKUP_BATCH: usize = 8_192;
+
+/// No statement from a client may change anything, or reach a file.
+pub(super) fn read_only() -> SQLOptions {
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false)
+}
+
+pub struct Query {
+    pub needs: Needs,
+    work: Work,
+}
+
+enum Work {
+    Plan(Box<LogicalPlan>),
+    Lookup { fold: Arc<Fold>, keys: KeyFilter, finish: Arc<Pipeline>, conditions: Vec<Expression>, schema: SchemaRef },
+}
+
+impl Query {
+    fn of(plan: LogicalPlan) -> Result<Self> {
+        Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(Box::new(plan)) })
+    }
+
+    /// Computes a batch-only view from the events.
+    pub fn whole(view: &BatchOnly) -> Result<Self> {
+        Self::of(view.plan.clone())
+    }
+}
+
+impl Program {
+    pub async fn query(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
+        let plan = self.session.statement_to_plan(statement(sql)?).await?;
+        read_only().verify_plan(&plan).map_err(|_| not_a_query())?;
+        let wanted = plan.get_parameter_names()?.len();
+        if wanted != parameters.len() {
+            return plan_err!("the query has {wanted} parameters, and {} values were given", parameters.len());
+        }
+        Query::of(if wanted == 0 { plan } else { plan.with_param_values(parameters)? })
+    }
+
+    /// The rows of a view in which each named column equals the value, given as text.
+    pub fn lookup(&self, view: &str, keys: &[(String, String)]) -> Result<Query> {
+        let planned = self.views.get(view).ok_or_else(|| plan_datafusion_err!("there is no view `{view}`"))?;
+        let schema = planned.plan.schema();
+        let mut equalities = Vec::new();
+        for (name, text) in keys {
+            let names = || schema.fields().iter().map(|field| field.name().as_str());
+            let column = names()
+                .position(|known| known == name)
+                .or_else(|| names().position(|known| known.eq_ignore_ascii_case(name)));
+            let column = column.ok_or_else(|| {
+                plan_datafusion_err!("`{view}` has no column `{name}`{}", did_you_mean(name, names()))
+            })?;
+            let kind = schema.field(column).data_type();
+            let value = parse(text, kind)
+                .map_err(|_| plan_datafusion_err!("`{name}`: {text:?} is not a value of type {kind}"))?;
+            equalities.push((column, value));
+        }
+
+        let Some((finish, fold)) = &planned.direct else {
+            let equals =
+                |(column, value): (usize, ScalarValue)| Expr::from(schema.qualified_field(column)).eq(lit(value));
+            let mut filters = equalities.into_iter().map(equals);
+            return Query::of(
+                filters
+                    .try_fold(LogicalPlanBuilder::from(planned.plan.clone()), |plan, filter| plan.filter(filter))?
+                    .build()?,
+            );
+        };
+        let equals = |column: usize, value: &ScalarValue| -> Expression {
+            let (column, value) = (Arc::new(Column::new("", column)), expressions::lit(value.clone()));
+            Arc::new(expressions::BinaryExpr::new(column, datafusion::logical_expr::Operator::Eq, value))
+        };
+        let on_key = |(column, value): &(usize, ScalarValue)| {
+            finish.origin(*column).filter(|key| *key < fold.keys()).map(|key| equals(key, value))
+        };
+        let work = Work::Lookup {
+            fold: Arc::clone(fold),
+            keys: KeyFilter(equalities.iter().filter_map(on_key).collect()),
+            finish: Arc::clone(finish),
+            conditions: equalities.iter().map(|(column, value)| equals(*column, value)).collect(),
+            schema: nullable(schema),
+        };
+        Ok(Query { needs: planned.needs.clone(), work })
+    }
+
+    pub async fn run(&self, query: Query, reading: Arc<dyn Reading>) -> Result<SendableRecordBatchStream> {
+        match query.work {
+            Work::Plan(plan) => {
+                let mut session = self.session.clone();
+                session.mark_start_execution();
+                session.config_mut().set_extension(Arc::new(Pinned(Some(reading))));
+                execute_stream(session.create_physical_plan(&plan).await?, session.task_ctx())
+            }
+            Work::Lookup { fold, keys, finish, conditions, schema } => {
+                let mut found: Vec<RecordBatch> = Vec::new();
+                for groups in reading.groups(&fold, keys).await.map_err(StoreError::wrap)? {
+                    for first in (0..groups.num_rows()).step_by(LOOKUP_BATCH) {
+                        let rows = finish.run(&groups.slice(first, LOOKUP_BATCH.min(groups.num_rows() - first)))?;
+                        found.push(keep(batch(&schema, rows.columns().to_vec(), rows.num_rows())?, &conditions)?);
+                    }
+                }
+                Ok(Box::pin(MemoryStream::try_new(found, schema, None)?))
+            }
+        }
+    }
+}
+
+fn not_a_query() -> DataFusionError {
+    plan_datafusion_err!(
+        "only queries run here: definitions go in the project's *.sql files, and events through ingest"
+    )
+}
+
+fn statement(sql: &str) -> Result<Statement> {
+    let statements = tokenize(sql).map_err(|(span, message)| plan_datafusion_err!("{message}{}", span.start))?;
+    let count = statements.len();
+    let [tokens] =
+        <[_; 1]>::try_from(statements).map_err(|_| plan_datafusion_err!("expected one query, found {count}"))?;
+    let mut parser = Parser::new(&Dialect).with_tokens_with_locations(tokens);
+    // Told by the first word too, so that a statement that DataFusion cannot even plan gets the same answer.
+    let first = parser.peek_token().to_string().to_ascii_uppercase();
+    if ["CREATE", "DROP", "ALTER", "INSERT", "UPDATE", "DELETE", "COPY", "SET", "TRUNCATE"].contains(&first.as_str()) {
+        return Err(not_a_query());
+    }
+    let statement = parser.parse_statement()?;
+    parser.expect_token(&Token::EOF)?;
+    Ok(Statement::Statement(Box::new(statement)))
+}
+
+fn parse(text: &str, kind: &DataType) -> Result<ScalarValue> {
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    ScalarValue::try_from_array(&cast_with_options(&StringArray::from(vec![text]), kind, &strict)?, 0)
+}

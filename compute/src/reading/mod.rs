@@ -1,0 +1,133 @@
+//! Where a plan's rows come from.
+//!
+//! Plans are made once for a program and hold no data. Their leaves ask the query's [`Reading`], which pins one
+//! generation and one position.
+
+mod periods;
+mod table;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::LogicalPlan;
+use futures::stream::BoxStream;
+
+pub use periods::Periods;
+pub(crate) use table::{Inline, Leaf, Pinned};
+
+use crate::{BatchOnly, Fold, KeyFilter, StreamPlan};
+
+/// One part of a table, which can be read on its own and more than once.
+pub type BatchSource = Arc<dyn Fn() -> BoxStream<'static, Result<RecordBatch>> + Send + Sync>;
+
+/// The data of a project at one position.
+#[async_trait]
+pub trait Reading: Send + Sync {
+    /// The given columns of a stream's events. Those outside `periods` may be left out.
+    async fn events(&self, stream: &Arc<StreamPlan>, columns: &[usize], periods: &Periods) -> Result<Vec<BatchSource>>;
+
+    /// The result of a fold. Groups that fail `filter` may be left out.
+    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>>;
+
+    /// The rows of a batch-only view, unless they have to be computed.
+    async fn stored(&self, view: &str) -> Result<Option<RecordBatch>>;
+
+    async fn set_aside(&self) -> Result<Vec<BatchSource>>;
+}
+
+/// An error of a [`Reading`] on its way through DataFusion.
+#[derive(Debug)]
+pub struct StoreError(pub anyhow::Error);
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for StoreError {}
+
+impl StoreError {
+    pub fn wrap(error: anyhow::Error) -> DataFusionError {
+        DataFusionError::External(Box::new(Self(error)))
+    }
+
+    /// The error that `error` carries, if it is one of these.
+    pub fn inside(error: &DataFusionError) -> Option<&anyhow::Error> {
+        let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+        causes.find_map(|cause| cause.downcast_ref::<Self>()).map(|found| &found.0)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Events(Arc<StreamPlan>),
+    Groups(Arc<Fold>),
+    BatchOnly(Arc<BatchOnly>),
+    SetAside,
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Events(a), Self::Events(b)) => Arc::ptr_eq(a, b),
+            (Self::Groups(a), Self::Groups(b)) => a == b,
+            (Self::BatchOnly(a), Self::BatchOnly(b)) => Arc::ptr_eq(a, b),
+            (Self::SetAside, Self::SetAside) => true,
+            _ => false,
+        }
+    }
+}
+
+/// What `plan` scans, if it is itself a scan of something that changes with the position.
+pub(crate) fn source_of(plan: &LogicalPlan) -> Option<Source> {
+    let LogicalPlan::TableScan(scan) = plan else { return None };
+    Some(source_as_provider(&scan.source).ok()?.downcast_ref::<Leaf>()?.source.clone())
+}
+
+pub(crate) fn sources(plan: &LogicalPlan) -> datafusion::common::Result<Vec<Source>> {
+    let mut found = Vec::new();
+    plan.apply_with_subqueries(|plan| {
+        found.extend(source_of(plan));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
+}
+
+/// What a plan depends on, which decides how far each stream must be read before it runs.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub streams: BTreeSet<String>,
+    pub folds: Vec<Arc<Fold>>,
+    pub batch_only: bool,
+    pub set_aside: bool,
+}
+
+impl Needs {
+    pub(crate) fn of(plan: &LogicalPlan) -> datafusion::common::Result<Self> {
+        let mut needs = Self::default();
+        let mut pending = sources(plan)?;
+        while let Some(source) = pending.pop() {
+            match source {
+                Source::Events(stream) => drop(needs.streams.insert(stream.definition.name.clone())),
+                Source::Groups(fold) => {
+                    needs.streams.insert(fold.stream.clone());
+                    needs.folds.push(fold);
+                }
+                Source::BatchOnly(view) => {
+                    needs.batch_only = true;
+                    pending.extend(sources(&view.plan)?);
+                }
+                Source::SetAside => needs.set_aside = true,
+            }
+        }
+        Ok(needs)
+    }
+}

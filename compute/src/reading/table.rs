@@ -1,0 +1,212 @@
+//! The tables that DataFusion sees.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Column, DFSchema, Result, internal_datafusion_err};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableProviderFilterPushDown, TableType,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::StreamExt;
+
+use super::{BatchSource, Periods, Reading, Source, StoreError};
+use crate::KeyFilter;
+use crate::pipeline::{Expression, batch, nullable};
+
+/// How a query's [`Reading`] travels in its session. Without one, tables are empty: that is for checking plans.
+pub struct Pinned(pub Option<Arc<dyn Reading>>);
+
+/// A table whose rows come from the query's [`Reading`].
+pub struct Leaf {
+    pub source: Source,
+    schema: SchemaRef,
+}
+
+impl Leaf {
+    pub fn new(source: Source) -> Arc<Self> {
+        let schema = match &source {
+            Source::Events(stream) => Arc::clone(&stream.schema),
+            Source::Groups(fold) => Arc::clone(fold.result()),
+            Source::BatchOnly(view) => nullable(view.plan.schema()),
+            Source::SetAside => crate::set_aside_schema(),
+        };
+        Arc::new(Self { source, schema })
+    }
+
+    pub fn plan(name: &str, source: Source) -> Result<LogicalPlan> {
+        let name = datafusion::common::TableReference::bare(name);
+        LogicalPlanBuilder::scan(name, provider_as_source(Self::new(source)), None)?.build()
+    }
+
+    fn conditions(&self, filters: &[Expr], session: &dyn Session) -> Result<Vec<Expression>> {
+        let schema = DFSchema::try_from(Arc::clone(&self.schema))?;
+        filters.iter().map(|filter| session.create_physical_expr(unnormalize_col(filter.clone()), &schema)).collect()
+    }
+
+    fn in_memory(&self, batches: &[RecordBatch], columns: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
+        let conformed = batches.iter().map(|rows| batch(&self.schema, rows.columns().to_vec(), rows.num_rows()));
+        Ok(MemorySourceConfig::try_new_exec(&[conformed.collect::<Result<_>>()?], self.schema(), columns.cloned())?)
+    }
+}
+
+impl fmt::Debug for Leaf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Leaf")
+    }
+}
+
+#[async_trait]
+impl TableProvider for Leaf {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let is_usable = |column: &Column| match (&self.source, self.schema.index_of(&column.name)) {
+            (Source::Events(stream), Ok(index)) => index == stream.time_column(),
+            (Source::Groups(fold), Ok(index)) => index < fold.keys(),
+            _ => false,
+        };
+        // A condition that can fail must wait for the ones before it, which may be there to guard it.
+        let support = |filter: &&Expr| match filter.column_refs() {
+            columns if !columns.is_empty() && columns.iter().all(|column| is_usable(column)) && cannot_fail(filter) => {
+                TableProviderFilterPushDown::Inexact
+            }
+            _ => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let pinned = session.config().get_extension::<Pinned>();
+        let pinned = pinned.ok_or_else(|| internal_datafusion_err!("a plan ran without a position"))?;
+        let Some(reading) = &pinned.0 else { return self.in_memory(&[], columns) };
+        match &self.source {
+            Source::Events(stream) => {
+                let columns = columns.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+                let periods = Periods::new(stream, self.conditions(filters, session)?, &self.schema);
+                let parts = reading.events(stream, &columns, &periods).await.map_err(StoreError::wrap)?;
+                streaming(Arc::new(self.schema.project(&columns)?), parts, None)
+            }
+            Source::Groups(fold) => {
+                let filter = KeyFilter(self.conditions(filters, session)?);
+                self.in_memory(&reading.groups(fold, filter).await.map_err(StoreError::wrap)?, columns)
+            }
+            Source::BatchOnly(view) => match reading.stored(&view.name).await.map_err(StoreError::wrap)? {
+                Some(rows) => self.in_memory(&[rows], columns),
+                None => run(&view.plan, session, columns).await,
+            },
+            Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(StoreError::wrap)?, columns),
+        }
+    }
+}
+
+fn cannot_fail(filter: &Expr) -> bool {
+    match filter {
+        Expr::Column(_) | Expr::Literal(..) => true,
+        Expr::Not(inner) | Expr::IsNull(inner) | Expr::IsNotNull(inner) => cannot_fail(inner),
+        Expr::Cast(cast) => cast.field.data_type().is_temporal() && matches!(*cast.expr, Expr::Column(_)),
+        Expr::InList(list) => cannot_fail(&list.expr) && list.list.iter().all(cannot_fail),
+        Expr::Like(like) => cannot_fail(&like.expr) && matches!(*like.pattern, Expr::Literal(..)),
+        Expr::BinaryExpr(binary) => {
+            let compares = binary.op.negate().is_some() || binary.op.is_logic_operator();
+            compares && cannot_fail(&binary.left) && cannot_fail(&binary.right)
+        }
+        _ => false,
+    }
+}
+
+async fn run(
+    plan: &LogicalPlan,
+    session: &dyn Session,
+    columns: Option<&Vec<usize>>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let Some(columns) = columns else { return session.create_physical_plan(plan).await };
+    let columns = columns.iter().map(|index| Expr::from(plan.schema().qualified_field(*index))).collect();
+    session.create_physical_plan(&LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan.clone()))?)).await
+}
+
+fn streaming(
+    schema: SchemaRef,
+    mut parts: Vec<BatchSource>,
+    columns: Option<&Vec<usize>>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    if parts.is_empty() {
+        parts.push(Arc::new(|| futures::stream::empty().boxed()));
+    }
+    let parts = parts.into_iter().map(|source| Arc::new(Part { schema: Arc::clone(&schema), source }) as _).collect();
+    Ok(Arc::new(StreamingTableExec::try_new(schema, parts, columns, [], false, None)?))
+}
+
+struct Part {
+    schema: SchemaRef,
+    source: BatchSource,
+}
+
+impl fmt::Debug for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Part")
+    }
+}
+
+impl PartitionStream for Part {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = (self.source)().map(|batch| batch.map_err(StoreError::wrap));
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+    }
+}
+
+/// A name that stands for a plan, which DataFusion puts in its place.
+#[derive(Debug)]
+pub struct Inline(pub LogicalPlan, pub TableType);
+
+#[async_trait]
+impl TableProvider for Inline {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.0.schema().inner())
+    }
+
+    fn table_type(&self) -> TableType {
+        self.1
+    }
+
+    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
+        Some(Cow::Borrowed(&self.0))
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        run(&self.0, session, columns).await
+    }
+}

@@ -1,0 +1,121 @@
+//! One file of the archive: its name and its columns.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result};
+use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use brackish_schemas::{Encoding, Offset, Partition, Records, timestamp_type};
+use parquet::basic::{self, Compression, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use crate::parquet_file;
+use crate::storage::FileRef;
+
+const OFFSET: usize = 2;
+pub const TIMESTAMP: usize = 3;
+const ENCODING: usize = 6;
+const VALUE: usize = 7;
+
+pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+    let header = vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)];
+    Arc::new(Schema::new(vec![
+        Field::new("epoch", DataType::Int32, false),
+        Field::new("partition", DataType::Int32, false),
+        Field::new("offset", DataType::Int64, false),
+        Field::new("timestamp", timestamp_type(), false),
+        Field::new("key", DataType::Binary, true),
+        Field::new_list("headers", Field::new("element", DataType::Struct(header.into()), true), true),
+        Field::new("encoding", DataType::Utf8, false),
+        Field::new("value", DataType::Binary, true),
+    ]))
+});
+
+/// A file holds the records of one partition, one range of offsets and one hour. A range that spans hours has a file
+/// for each. The name says all this, so the list of files is also the archive's position, and the two cannot disagree.
+#[derive(Clone, Debug)]
+pub struct ArchiveFile {
+    pub partition: Partition,
+    pub range: Range<Offset>,
+    /// The size of its values before compression.
+    pub value_bytes: u64,
+    pub file: FileRef,
+}
+
+impl ArchiveFile {
+    pub fn name(partition: Partition, range: &Range<Offset>, value_bytes: usize, checksum: u64) -> String {
+        let (Partition { epoch, index }, Range { start, end }) = (partition, range);
+        format!("{epoch}-{index}-{start}-{end}-{value_bytes}-{checksum:016x}-{}.parquet", crate::storage::nonce())
+    }
+
+    pub fn parse(path: String, bytes: u64) -> Option<Self> {
+        let parts: Vec<&str> = path.rsplit('/').next()?.split('-').collect();
+        let [epoch, index, start, end, value_bytes, checksum, _] = parts[..] else { return None };
+        Some(Self {
+            partition: Partition { epoch: epoch.parse().ok()?, index: index.parse().ok()? },
+            range: Offset(start.parse().ok()?)..Offset(end.parse().ok()?),
+            value_bytes: value_bytes.parse().ok()?,
+            file: FileRef { checksum: u64::from_str_radix(checksum, 16).ok()?, bytes, path },
+        })
+    }
+
+    /// The `hour=…` folder.
+    pub fn hour(&self) -> &str {
+        self.file.path.rsplit('/').nth(1).unwrap_or_default()
+    }
+}
+
+/// The embedded log's records have neither keys nor headers.
+pub fn to_rows(records: &Records) -> Result<RecordBatch> {
+    let count = records.len();
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(Int32Array::from_value(records.partition.epoch, count)),
+        Arc::new(Int32Array::from_value(records.partition.index, count)),
+        Arc::new(records.offsets.clone()),
+        cast(&records.timestamps, &timestamp_type())?,
+        new_null_array(SCHEMA.field(4).data_type(), count),
+        new_null_array(SCHEMA.field(5).data_type(), count),
+        Arc::new(StringArray::from_iter_values(records.encodings.iter().map(|encoding| encoding.name()))),
+        Arc::new(records.values.clone()),
+    ];
+    Ok(RecordBatch::try_new(Arc::clone(&SCHEMA), columns)?)
+}
+
+pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>) -> Result<Records> {
+    let offsets = rows.column(OFFSET).as_primitive::<Int64Type>();
+    if !offsets.values().is_sorted() {
+        let order = arrow::compute::sort_to_indices(offsets, None, None)?;
+        return to_records(&arrow::compute::take_record_batch(rows, &order)?, partition, range);
+    }
+    let known = |name: Option<&str>| {
+        name.and_then(Encoding::from_name)
+            .with_context(|| format!("a record has the encoding {name:?}; upgrade Brackish"))
+    };
+    Ok(Records {
+        partition,
+        start: range.start,
+        end: range.end,
+        offsets: offsets.clone(),
+        timestamps: cast(rows.column(TIMESTAMP), &DataType::Int64)?.as_primitive().clone(),
+        encodings: rows.column(ENCODING).as_string::<i32>().iter().map(known).collect::<Result<_>>()?,
+        values: rows.column(VALUE).as_binary().clone(),
+    })
+}
+
+pub fn value_bytes(rows: &RecordBatch) -> usize {
+    let ends = rows.column(VALUE).as_binary::<i32>().value_offsets();
+    (ends[ends.len() - 1] - ends[0]) as usize
+}
+
+pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_column_statistics_enabled("value".into(), EnabledStatistics::None)
+        .set_column_dictionary_enabled("value".into(), false)
+        .set_column_dictionary_enabled("offset".into(), false)
+        .set_column_encoding("offset".into(), basic::Encoding::DELTA_BINARY_PACKED);
+    parquet_file::encode_with(rows, properties.build())
+}

@@ -1,0 +1,135 @@
+//! A SQLite file that several threads and processes use at once.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+
+use crate::blocking;
+
+/// How long a writer waits for one in another process. Committing a large file holds the lock for some seconds.
+const LOCK_WAIT: Duration = Duration::from_secs(120);
+const MAX_IDLE_READERS: usize = 8;
+
+pub struct Layout {
+    /// `FULL` makes each commit survive a power cut. `NORMAL` may forget the latest ones, but is never corrupt.
+    pub synchronous: &'static str,
+    pub version: i32,
+    pub tables: &'static str,
+}
+
+pub struct Database {
+    path: PathBuf,
+    layout: &'static Layout,
+    writer: Arc<tokio::sync::Mutex<Option<Connection>>>,
+    readers: Mutex<Vec<Connection>>,
+}
+
+impl Database {
+    /// Opens nothing until it is first used.
+    pub fn new(path: PathBuf, layout: &'static Layout) -> Arc<Self> {
+        Arc::new(Self { path, layout, writer: Arc::default(), readers: Mutex::default() })
+    }
+
+    /// Runs `work` on one snapshot.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let this = Arc::clone(self);
+        let read = blocking(move || {
+            let idle = this.readers.lock().pop();
+            let mut connection = idle.map_or_else(|| this.connect(), Ok)?;
+            let result = work(&connection.transaction()?)?;
+            let mut readers = this.readers.lock();
+            if readers.len() < MAX_IDLE_READERS {
+                readers.push(connection);
+            }
+            Ok(result)
+        });
+        read.await.map_err(plain).with_context(|| format!("cannot read {}", self.path.display()))
+    }
+
+    /// Runs `work` in a transaction, which is committed only if it succeeds.
+    pub async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (this, mut writer) = (Arc::clone(self), Arc::clone(&self.writer).lock_owned().await);
+        let written = blocking(move || {
+            let mut connection = writer.take().map_or_else(|| this.connect(), Ok)?;
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            *writer = Some(connection);
+            Ok(result)
+        });
+        written.await.map_err(plain).with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let size = |path: PathBuf| path.metadata().map_or(0, |file| file.len());
+        size(self.path.clone()) + size(self.path.with_extension("sqlite-wal"))
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let started = Instant::now();
+        loop {
+            // Changing a new file's journal mode does not wait for another process that is doing the same.
+            match self.try_connect() {
+                Err(error) if is_busy(&error) && started.elapsed() < LOCK_WAIT => {
+                    std::thread::sleep(Duration::from_millis(10))
+                }
+                connected => return connected,
+            }
+        }
+    }
+
+    fn try_connect(&self) -> Result<Connection> {
+        let Layout { synchronous, version, tables } = self.layout;
+        let mut connection = Connection::open(&self.path)?;
+        connection.busy_timeout(LOCK_WAIT)?;
+        let stored =
+            |connection: &Connection| connection.query_row("PRAGMA user_version", [], |row| row.get::<_, i32>(0));
+        if stored(&connection)? == 0 {
+            connection.execute_batch(
+                "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
+            )?;
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if stored(&transaction)? == 0 {
+                transaction.execute_batch(&format!("{tables}; PRAGMA user_version = {version}"))?;
+            }
+            transaction.commit()?;
+        }
+        let found = stored(&connection)?;
+        anyhow::ensure!(
+            found == *version,
+            "it has format {found} and this Brackish knows format {version}; upgrade Brackish"
+        );
+        connection.execute_batch(&format!(
+            "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 33554432"
+        ))?;
+        Ok(connection)
+    }
+}
+
+/// Gives the pages of deleted rows back to the file system.
+pub fn release_space(transaction: &Transaction) -> Result<()> {
+    let mut statement = transaction.prepare("PRAGMA incremental_vacuum")?;
+    let mut steps = statement.query([])?;
+    while steps.next()?.is_some() {}
+    Ok(())
+}
+
+fn is_busy(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code)
+        == Some(ErrorCode::DatabaseBusy)
+}
+
+/// SQLite's errors give their cause twice.
+fn plain(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<rusqlite::Error>() { anyhow::anyhow!("{error}") } else { error }
+}

@@ -1,0 +1,182 @@
+//! The commit protocol of a Delta Lake table.
+//!
+//! A commit succeeds only on top of the version that its writer read. There is no merging of concurrent commits: a
+//! writer that has fallen behind reloads and decides again. So any commit fences every writer in flight.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use arrow::datatypes::Schema;
+use brackish_schemas::Time;
+use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
+use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, TransactionError};
+use deltalake_core::kernel::{Action, Add, MetadataExt, Remove, StructType, new_metadata};
+use deltalake_core::protocol::{DeltaOperation, SaveMode};
+use deltalake_core::{DeltaTable, DeltaTableBuilder, DeltaTableError};
+use futures::TryStreamExt;
+
+use crate::now;
+use crate::storage::Storage;
+
+#[derive(Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Commit {
+    Done,
+    /// Another writer came first, and nothing was changed.
+    Lost,
+}
+
+/// A data file, by its path below the table's folder.
+pub struct DataFile {
+    pub path: String,
+    pub bytes: u64,
+    pub rows: u64,
+}
+
+/// The columns of a table. The last is the one that it is partitioned by.
+pub struct Shape(pub Schema);
+
+impl Shape {
+    fn columns(&self) -> Result<StructType> {
+        Ok((&self.0).try_into_kernel()?)
+    }
+
+    fn partition_column(&self) -> Vec<String> {
+        self.0.fields().last().map(|field| field.name().clone()).into_iter().collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Change {
+    pub add: Vec<DataFile>,
+    pub remove: Vec<String>,
+    /// The files change, and the rows do not.
+    pub rearranges: bool,
+    pub reshape: Option<Shape>,
+}
+
+pub struct Table {
+    table: DeltaTable,
+    pub folder: String,
+}
+
+impl Table {
+    pub fn new(storage: &Storage, folder: String) -> Result<Self> {
+        let url = storage.url.join(&format!("{folder}/"))?;
+        let builder = DeltaTableBuilder::from_url(url.clone())?.with_storage_backend(storage.root.clone(), url);
+        Ok(Self { table: builder.build()?, folder })
+    }
+
+    /// Moves to the latest version. Returns false if the table does not exist.
+    pub async fn refresh(&mut self, storage: &Storage) -> Result<bool> {
+        let is_version = |name: &String| name.starts_with(|first: char| first.is_ascii_digit());
+        if !storage.names(&format!("{}/_delta_log", self.folder)).await?.iter().any(is_version) {
+            return Ok(false);
+        }
+        // Versions that this process had not yet seen may have been cleaned away since.
+        if self.table.update_state().await.is_err() {
+            self.table = DeltaTable::new(self.table.log_store());
+            self.table.load().await.with_context(|| format!("cannot open the Delta table {}", self.folder))?;
+        }
+        Ok(true)
+    }
+
+    /// Creates the table, unless another process just did.
+    pub async fn create(&mut self, storage: &Storage, shape: &Shape, properties: &[(&str, &str)]) -> Result<()> {
+        let common = [("delta.checkpointInterval", "20"), ("delta.logRetentionDuration", "interval 1 hours")];
+        let created = DeltaTable::new(self.table.log_store())
+            .create()
+            .with_columns(shape.columns()?.fields().cloned())
+            .with_partition_columns(shape.partition_column())
+            .with_configuration(common.iter().chain(properties).map(|(key, value)| (*key, Some(*value))))
+            .with_raise_if_key_not_exists(false)
+            .with_commit_properties(CommitProperties::default().with_max_retries(0))
+            .await;
+        match created {
+            Ok(table) => self.table = table,
+            Err(_) if self.refresh(storage).await? => {}
+            Err(error) => anyhow::bail!("cannot create the Delta table {}: {error}", self.folder),
+        }
+        Ok(())
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        self.table.version()
+    }
+
+    pub fn property(&self, key: &str) -> Result<Option<&String>> {
+        Ok(self.table.snapshot()?.metadata().configuration().get(key))
+    }
+
+    pub fn has_shape(&self, shape: &Shape) -> Result<bool> {
+        Ok(*self.table.snapshot()?.schema() == shape.columns()?)
+    }
+
+    /// The path and size of each data file.
+    pub fn files(&self) -> Result<Vec<(String, u64)>> {
+        Ok(self
+            .table
+            .snapshot()?
+            .log_data()
+            .iter()
+            .map(|file| (file.path().into_owned(), file.size() as u64))
+            .collect())
+    }
+
+    /// When each file that left the table did so.
+    pub async fn removals(&self) -> Result<HashMap<String, Time>> {
+        let log = self.table.log_store();
+        let tombstones = self.table.snapshot()?.all_tombstones(log.as_ref());
+        let removals =
+            tombstones.map_ok(|file| (file.path().into_owned(), Time(file.deletion_timestamp().unwrap_or(0) * 1_000)));
+        Ok(removals.try_collect().await?)
+    }
+
+    pub async fn commit(&mut self, change: Change) -> Result<Commit> {
+        let (millis, data_change) = (now().0 / 1_000, !change.rearranges);
+        let snapshot = self.table.snapshot()?;
+        let mut actions = Vec::new();
+        if let Some(shape) = &change.reshape {
+            let old = snapshot.metadata();
+            let new = new_metadata(&shape.columns()?, shape.partition_column(), old.configuration().clone())?;
+            actions.push(Action::Metadata(new.with_table_id(old.id().to_owned())?));
+        }
+        let remove = |path| Remove { path, data_change, deletion_timestamp: Some(millis), ..Remove::default() };
+        actions.extend(change.remove.into_iter().map(|path| Action::Remove(remove(path))));
+        for file in change.add {
+            let partition = file.path.split_once('/').and_then(|(folder, _)| folder.split_once('='));
+            actions.push(Action::Add(Add {
+                partition_values: partition
+                    .map(|(column, value)| (column.into(), Some(value.into())))
+                    .into_iter()
+                    .collect(),
+                stats: Some(format!(r#"{{"numRecords":{}}}"#, file.rows)),
+                size: file.bytes as i64,
+                path: file.path,
+                modification_time: millis,
+                data_change,
+                ..Add::default()
+            }));
+        }
+        let operation = match change.rearranges {
+            true => DeltaOperation::Optimize { predicate: None, target_size: 0 },
+            false => DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
+        };
+        let properties = CommitProperties::default().with_max_retries(0).with_cleanup_expired_logs(Some(false));
+        let commit = CommitBuilder::from(properties).with_actions(actions);
+        match commit.build(Some(snapshot), self.table.log_store(), operation).await {
+            Ok(done) => {
+                self.table.state = Some(done.snapshot);
+                Ok(Commit::Done)
+            }
+            Err(DeltaTableError::Transaction { source: TransactionError::MaxCommitAttempts(_) }) => Ok(Commit::Lost),
+            Err(error) => anyhow::bail!("cannot commit to {}: {error}", self.folder),
+        }
+    }
+
+    /// Removes the entries of the table's own log that are old and covered by a checkpoint.
+    pub async fn clean_log(&self) -> Result<()> {
+        deltalake_core::checkpoints::cleanup_metadata(&self.table, None).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! The `events` Delta table, through which other engines read a stream's events.
+//!
+//! Brackish itself reads the list of files in a generation, and the table mirrors the latest one. So a recompute that
+//! loses or dies leaves no trace in it, and bringing it up to date can be repeated at any time.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::datatypes::{DataType, Field, Schema};
+
+use crate::Stores;
+use crate::delta::{Change, Commit, DataFile, Shape, Table};
+
+pub async fn mirror_events(stores: &Stores, stream: &str) -> Result<()> {
+    let mut table = Table::new(&stores.storage, format!("events/{stream}"))?;
+    loop {
+        // In this order a commit never replaces a newer generation's files with an older one's.
+        let exists = table.refresh(&stores.storage).await?;
+        let Some(generation) = stores.latest_generation().await? else { return Ok(()) };
+        let Some(plan) = generation.program.streams.get(stream) else { return Ok(()) };
+        let period = Arc::new(Field::new(plan.definition.partition_by.column(), DataType::Utf8, true));
+        let shape = Shape(Schema::new([&plan.schema.fields()[..], &[period]].concat()));
+        if !exists {
+            table.create(&stores.storage, &shape, &[]).await?;
+            continue;
+        }
+
+        let mut stale: HashSet<String> = table.files()?.into_iter().map(|(path, _)| path).collect();
+        let mut change = Change { reshape: (!table.has_shape(&shape)?).then_some(shape), ..Change::default() };
+        for file in &generation.files(stream).await?.events {
+            let path = &file.file.path[table.folder.len() + 1..];
+            if !stale.remove(path) {
+                change.add.push(DataFile { path: path.to_owned(), bytes: file.file.bytes, rows: file.rows });
+            }
+        }
+        change.remove = stale.into_iter().collect();
+        if change.add.is_empty() && change.remove.is_empty() && change.reshape.is_none() {
+            return Ok(());
+        } else if table.commit(change).await? == Commit::Done {
+            return table.clean_log().await;
+        }
+    }
+}

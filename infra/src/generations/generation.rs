@@ -1,0 +1,98 @@
+//! A generation in use: its manifest, its program, and whatever of its files has been loaded.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use arrow::array::RecordBatch;
+use brackish_compute::{BatchView, Chain, Fold, Link, Program};
+use brackish_schemas::Offsets;
+use tokio::sync::OnceCell;
+
+use super::{Generations, Manifest, StreamEntry, StreamFiles};
+use crate::{Known, blocking};
+
+type Lazy<T> = HashMap<String, OnceCell<T>>;
+
+pub struct Generation {
+    pub manifest: Manifest,
+    pub program: Arc<Program>,
+    store: Generations,
+    views: Lazy<Arc<BatchView>>,
+    batch_only: Lazy<RecordBatch>,
+    files: Lazy<Arc<StreamFiles>>,
+    known: Lazy<Arc<Known>>,
+}
+
+fn lazy<'a, T>(keys: impl Iterator<Item = &'a String>) -> Lazy<T> {
+    keys.map(|key| (key.clone(), OnceCell::new())).collect()
+}
+
+impl Generation {
+    pub fn new(store: &Generations, manifest: Manifest, program: Arc<Program>) -> Arc<Self> {
+        Arc::new(Self {
+            views: lazy(manifest.folds.keys()),
+            batch_only: lazy(manifest.batch_only.keys()),
+            files: lazy(manifest.streams.keys()),
+            known: lazy(manifest.streams.keys()),
+            store: store.clone(),
+            manifest,
+            program,
+        })
+    }
+
+    fn lacks(&self, what: &str) -> anyhow::Error {
+        anyhow!("generation {} lacks `{what}`; run `brackish recompute --full`", self.manifest.number)
+    }
+
+    pub fn stream(&self, name: &str) -> Result<&StreamEntry> {
+        self.manifest.streams.get(name).ok_or_else(|| self.lacks(name))
+    }
+
+    pub fn cut(&self, stream: &str) -> Result<&Offsets> {
+        Ok(&self.stream(stream)?.cut)
+    }
+
+    pub async fn batch_view(&self, fold: &Arc<Fold>) -> Result<Arc<BatchView>> {
+        let stored = self.manifest.folds.get(&fold.id).ok_or_else(|| self.lacks(&fold.view))?;
+        let load = async || {
+            let partial = match stored {
+                Ok(stored) => Ok(self.store.rows(stored).await?),
+                Err(failure) => Err(failure.clone()),
+            };
+            Ok(Arc::new(BatchView::new(fold, partial)))
+        };
+        self.views[&fold.id].get_or_try_init(load).await.cloned()
+    }
+
+    /// `None` while the recompute that makes this generation has not come to the view.
+    pub async fn batch_only_rows(&self, view: &str) -> Result<Option<RecordBatch>> {
+        let fingerprint =
+            &self.program.views.get(view).with_context(|| format!("there is no view `{view}`"))?.fingerprint;
+        match self.manifest.batch_only.get(fingerprint) {
+            None => Ok(None),
+            Some(Err(cause)) => Err(anyhow!("the view `{view}` failed in the last recompute: {cause}")),
+            Some(Ok(stored)) => {
+                Ok(Some(self.batch_only[fingerprint].get_or_try_init(|| self.store.rows(stored)).await?.clone()))
+            }
+        }
+    }
+
+    pub async fn files(&self, stream: &str) -> Result<Arc<StreamFiles>> {
+        let entry = self.stream(stream)?;
+        self.files[stream].get_or_try_init(async || self.store.list(entry).await.map(Arc::new)).await.cloned()
+    }
+
+    /// The identities of a stream's events.
+    pub async fn known(&self, stream: &str) -> Result<Arc<Known>> {
+        let (files, plan) = (self.files(stream).await?, self.program.stream(stream)?);
+        Ok(Arc::clone(
+            self.known[stream].get_or_init(async || Arc::new(Known::new(&self.store.storage, plan, files))).await,
+        ))
+    }
+
+    pub async fn extend(&self, stream: &str, mut chain: Chain, link: Arc<Link>) -> Result<Chain> {
+        let folds = self.program.folds(stream).to_vec();
+        blocking(move || chain.push(&folds, link).map(|()| chain)).await
+    }
+}

@@ -1,0 +1,105 @@
+//! What a generation records. Its files are listed here, so reading it never depends on another table's log.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use brackish_compute::{Counts, Failure};
+use brackish_schemas::{Offsets, Position, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::RevisionNumber;
+use crate::storage::FileRef;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GenerationNumber(pub u64);
+
+impl GenerationNumber {
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    /// A new path for a file of this generation. The number in it tells clean-up whether its writer can still win.
+    pub fn file(self, folder: &str, extension: &str) -> String {
+        format!("{folder}/g{self}-{}.{extension}", crate::storage::nonce())
+    }
+
+    pub fn of_path(path: &str) -> Option<Self> {
+        path.rsplit('/').next()?.strip_prefix('g')?.split_once('-')?.0.parse().ok().map(Self)
+    }
+}
+
+impl fmt::Display for GenerationNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Random, since numbers start again if the generations are lost while their links are not.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct GenerationId(pub String);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub stamp: String,
+    pub number: GenerationNumber,
+    pub id: GenerationId,
+    pub revision: RevisionNumber,
+    /// Every record that was in the log at this time is before the cut.
+    pub as_of: Time,
+    pub started: Time,
+    pub published: Time,
+    /// When the views were last folded from nothing.
+    pub last_full: Time,
+    pub streams: BTreeMap<String, StreamEntry>,
+    /// By the fold's id.
+    pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
+    /// By the view's fingerprint.
+    pub batch_only: BTreeMap<String, Result<StoredRows, String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamEntry {
+    pub fingerprint: String,
+    pub cut: Offsets,
+    pub counts: Counts,
+    /// Holds the [`StreamFiles`].
+    pub files: FileRef,
+    pub event_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredRows {
+    pub file: FileRef,
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StreamFiles {
+    /// In the order of their periods.
+    pub events: Vec<PeriodFile>,
+    pub set_aside: Vec<PeriodFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PeriodFile {
+    /// The start of the hour or day. The files of set-aside records have none, and say zero.
+    pub period: Time,
+    pub rows: u64,
+    /// Its size in memory, which bounds what is merged.
+    pub decoded_bytes: u64,
+    pub file: FileRef,
+}
+
+impl Manifest {
+    pub fn cut(&self) -> Position {
+        let mut cut = Position::default();
+        self.streams.iter().for_each(|(name, stream)| cut.advance(name, &stream.cut));
+        cut
+    }
+
+    /// The files that it names itself.
+    pub fn files(&self) -> impl Iterator<Item = &FileRef> {
+        let rows = self.folds.values().flatten().chain(self.batch_only.values().flatten());
+        self.streams.values().map(|stream| &stream.files).chain(rows.map(|rows| &rows.file))
+    }
+}

@@ -1,0 +1,88 @@
+//! Generations: numbered manifests, each published by creating the number after its parent's.
+
+mod generation;
+mod manifest;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use brackish_compute::{ipc, stamp};
+
+pub use generation::Generation;
+pub use manifest::{GenerationId, GenerationNumber, Manifest, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+
+use crate::numbered::Numbered;
+use crate::storage::{FileRef, Storage};
+use crate::{Commit, blocking, sealed};
+
+/// Where a generation's files are, apart from its events.
+pub const FILES: &str = "generations/files";
+
+#[derive(Clone)]
+pub struct Generations {
+    manifests: Numbered,
+    storage: Storage,
+}
+
+impl Generations {
+    pub fn new(storage: &Storage) -> Self {
+        Self {
+            manifests: Numbered { storage: storage.clone(), folder: "generations".into() },
+            storage: storage.clone(),
+        }
+    }
+
+    /// In rising order.
+    pub async fn numbers(&self) -> Result<Vec<GenerationNumber>> {
+        Ok(self.manifests.numbers().await?.into_iter().map(GenerationNumber).collect())
+    }
+
+    pub async fn highest(&self) -> Result<Option<GenerationNumber>> {
+        Ok(self.numbers().await?.pop())
+    }
+
+    /// `None` if it is gone, or is not one that this binary can use. Either way the remedy is a recompute.
+    pub async fn manifest(&self, number: GenerationNumber) -> Result<Option<Manifest>> {
+        let bytes = self.storage.get(&self.path(number)).await?;
+        Ok(bytes
+            .and_then(|bytes| Numbered::parse::<Manifest>(&bytes).ok())
+            .filter(|manifest| manifest.stamp == stamp()))
+    }
+
+    pub async fn latest(&self) -> Result<Option<Manifest>> {
+        let Some(number) = self.highest().await? else { return Ok(None) };
+        self.manifest(number).await
+    }
+
+    pub fn path(&self, number: GenerationNumber) -> String {
+        self.manifests.path(number.0)
+    }
+
+    /// Makes the generation the latest, unless another has been published since its parent.
+    pub async fn publish(&self, manifest: &Manifest) -> Result<Commit> {
+        let number = manifest.number;
+        // Clean-up frees old numbers, which a very slow writer could otherwise create again.
+        let is_next = self.highest().await?.unwrap_or_default().next() == number;
+        let won = is_next && self.manifests.create(number.0, manifest).await? && self.highest().await? == Some(number);
+        Ok(if won { Commit::Done } else { Commit::Lost })
+    }
+
+    pub async fn stage_rows(&self, number: GenerationNumber, rows: RecordBatch) -> Result<StoredRows> {
+        let count = rows.num_rows() as u64;
+        let content = blocking(move || Ok(sealed::seal(&ipc::encode(&rows)?))).await?;
+        Ok(StoredRows { file: self.storage.stage(number.file(FILES, "rows"), content).await?, rows: count })
+    }
+
+    pub async fn rows(&self, stored: &StoredRows) -> Result<RecordBatch> {
+        let content = self.storage.read(&stored.file).await?;
+        blocking(move || ipc::decode(&sealed::open(&content)?)).await
+    }
+
+    pub async fn stage_list(&self, number: GenerationNumber, files: &StreamFiles) -> Result<FileRef> {
+        self.storage.stage(number.file(FILES, "list"), sealed::seal(&postcard::to_stdvec(files)?)).await
+    }
+
+    pub async fn list(&self, stream: &StreamEntry) -> Result<StreamFiles> {
+        let content = self.storage.read(&stream.files).await?;
+        blocking(move || Ok(postcard::from_bytes(&sealed::open(&content)?)?)).await
+    }
+}

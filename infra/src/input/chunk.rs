@@ -1,0 +1,121 @@
+//! Gathering records into chunks, with the line that each came from.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+
+use anyhow::{Result, anyhow, ensure};
+use arrow::array::BinaryArray;
+use arrow::buffer::OffsetBuffer;
+use brackish_schemas::decode::Decoded;
+use brackish_schemas::{Encoding, MAX_RECORD_BYTES};
+
+use super::BadInput;
+use crate::BATCH_ROWS;
+
+const CHUNK_BYTES: usize = 4 << 20;
+/// How many bad rows a refusal lists.
+const LISTED: usize = 10;
+
+pub struct Chunk {
+    pub values: BinaryArray,
+    pub encodings: Vec<Encoding>,
+    input: Arc<str>,
+    unit: &'static str,
+    lines: Vec<u64>,
+    /// What the reader knows about broken rows, which is more than their records show.
+    causes: HashMap<usize, String>,
+}
+
+impl Chunk {
+    pub fn refuse_bad(&self, decoded: &Decoded) -> Result<(), BadInput> {
+        if decoded.bad.is_empty() {
+            return Ok(());
+        }
+        let describe = |(row, cause): (&usize, &String)| {
+            format!("{}, {} {}: {}", self.input, self.unit, self.lines[*row], self.causes.get(row).unwrap_or(cause))
+        };
+        let mut listed: Vec<String> = decoded.bad.iter().take(LISTED).map(describe).collect();
+        listed.extend((decoded.bad.len() > LISTED).then(|| "and more".to_owned()));
+        Err(BadInput { message: listed.join("\n"), is_row: true })
+    }
+}
+
+pub struct Chunker {
+    /// A reader appends a record's bytes here, and then calls [`Self::end_record`].
+    pub bytes: Vec<u8>,
+    /// What a record's number counts.
+    pub unit: &'static str,
+    input: Arc<str>,
+    ends: Vec<i32>,
+    encodings: Vec<Encoding>,
+    lines: Vec<u64>,
+    causes: HashMap<usize, String>,
+    notes: Vec<String>,
+    sender: SyncSender<Chunk>,
+}
+
+impl Chunker {
+    pub fn new(input: &str, sender: SyncSender<Chunk>) -> Self {
+        let (bytes, encodings, lines, causes, notes) = Default::default();
+        Self { bytes, unit: "line", input: input.into(), ends: vec![0], encodings, lines, causes, notes, sender }
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.notes.push(format!("{}: {note}", self.input));
+    }
+
+    /// The bytes of the record that has not ended yet.
+    pub fn pending(&self) -> &[u8] {
+        &self.bytes[self.ends[self.ends.len() - 1] as usize..]
+    }
+
+    pub fn discard_pending(&mut self) {
+        self.bytes.truncate(self.bytes.len() - self.pending().len());
+    }
+
+    pub fn check_size(&self, size: usize, line: u64) -> Result<()> {
+        ensure!(
+            size <= MAX_RECORD_BYTES,
+            "the record at {} {line} is longer than the limit of {MAX_RECORD_BYTES} bytes",
+            self.unit
+        );
+        Ok(())
+    }
+
+    pub fn end_record(&mut self, encoding: Encoding, line: u64) -> Result<()> {
+        self.check_size(self.pending().len(), line)?;
+        self.ends.push(self.bytes.len() as i32);
+        self.encodings.push(encoding);
+        self.lines.push(line);
+        if self.lines.len() == BATCH_ROWS || self.bytes.len() >= CHUNK_BYTES { self.send() } else { Ok(()) }
+    }
+
+    pub fn broken_row(&mut self, raw: &[u8], line: u64, cause: String) -> Result<()> {
+        self.discard_pending();
+        self.causes.insert(self.lines.len(), cause);
+        self.bytes.extend_from_slice(raw);
+        self.end_record(Encoding::BrokenRow, line)
+    }
+
+    fn send(&mut self) -> Result<()> {
+        let room = Vec::with_capacity(self.bytes.capacity().min(2 * CHUNK_BYTES));
+        let (bytes, ends) = (std::mem::replace(&mut self.bytes, room), std::mem::replace(&mut self.ends, vec![0]));
+        let chunk = Chunk {
+            values: BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None),
+            encodings: std::mem::take(&mut self.encodings),
+            input: Arc::clone(&self.input),
+            unit: self.unit,
+            lines: std::mem::take(&mut self.lines),
+            causes: std::mem::take(&mut self.causes),
+        };
+        self.sender.send(chunk).map_err(|_| anyhow!("nothing more is wanted"))
+    }
+
+    pub fn finish(mut self) -> Result<Vec<String>> {
+        if !self.lines.is_empty() {
+            self.send()?;
+        }
+        Ok(self.notes)
+    }
+}

@@ -1,0 +1,112 @@
+//! From a file or a request's body to records. Each row becomes a JSON object of all its fields.
+
+mod chunk;
+mod columnar;
+mod csv;
+mod header;
+mod json;
+mod source;
+
+use std::sync::mpsc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::Schema;
+use brackish_schemas::decode::{Decoded, Decoder};
+
+pub use chunk::Chunk;
+pub use source::{Format, Input, encoding};
+
+use chunk::Chunker;
+use source::Opened;
+
+/// The largest reference table, in memory. Every process holds each one whole.
+const MAX_TABLE_BYTES: usize = 256 << 20;
+
+/// Input that is refused for what it is, so that sending it again cannot help.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct BadInput {
+    pub message: String,
+    /// The fault is in single rows, which could be set aside.
+    pub is_row: bool,
+}
+
+/// Hands `input` to `take` in chunks, while another thread reads ahead. Returns notes on what was passed over.
+pub fn read(input: Input, decoder: &Decoder, mut take: impl FnMut(Chunk) -> Result<()>) -> Result<Vec<String>> {
+    let name = input.name.clone();
+    let (sender, chunks) = mpsc::sync_channel(2);
+    let declared = Decoder::new(decoder.columns(), brackish_schemas::Tz::UTC);
+    // Not scoped: after a bad row, nobody should wait for a pipe that has gone quiet.
+    let reader = std::thread::spawn(move || {
+        let mut chunker = Chunker::new(&input.name, sender);
+        let read = input.open().and_then(|opened| match opened {
+            Opened::Table(text, separator) => csv::read(text, separator, declared.names(), &mut chunker),
+            Opened::Json(text, lines) => json::read(text, lines, &mut chunker),
+            Opened::Parquet(file) => columnar::read_parquet(file, &declared, &mut chunker),
+            Opened::Avro(bytes) => columnar::read_avro(bytes, &declared, &mut chunker),
+        });
+        // A bad row before the place where reading failed is likely the cause, so it goes first.
+        let notes = chunker.finish()?;
+        read.map(|()| notes)
+    });
+    chunks.into_iter().try_for_each(&mut take)?;
+    let read = reader.join().unwrap_or_else(|_| Err(anyhow::anyhow!("the file is damaged")));
+    read.map_err(|error| BadInput { message: format!("{name}: {error:#}"), is_row: false }.into())
+}
+
+/// Reads a whole reference table. Also returns warnings.
+pub fn read_table(input: Input, decoder: &Decoder) -> Result<(RecordBatch, Vec<String>)> {
+    let schema =
+        std::sync::Arc::new(Schema::new(decoder.columns().iter().map(|column| column.arrow()).collect::<Vec<_>>()));
+    let mut absences = Absences::new(&input, decoder);
+    let (mut parts, mut bytes) = (Vec::new(), 0);
+    let mut warnings = read(input, decoder, |chunk| {
+        let decoded = decoder.decode(&chunk.values, &chunk.encodings);
+        absences.note(&decoded);
+        chunk.refuse_bad(&decoded)?;
+        let part = RecordBatch::try_new(schema.clone(), decoded.columns)?;
+        bytes += part.get_array_memory_size();
+        anyhow::ensure!(
+            bytes <= MAX_TABLE_BYTES,
+            "the table is larger than the limit of {MAX_TABLE_BYTES} bytes in memory"
+        );
+        parts.push(part);
+        Ok(())
+    })?;
+    warnings.extend(absences.warning());
+    Ok((concat_batches(&schema, &parts)?, warnings))
+}
+
+/// The declared columns that no record of an input has had so far.
+pub(crate) struct Absences {
+    input: String,
+    columns: Vec<Option<String>>,
+    has_records: bool,
+}
+
+impl Absences {
+    pub fn new(input: &Input, decoder: &Decoder) -> Self {
+        let columns = decoder.columns().iter().map(|column| Some(column.name.clone())).collect();
+        Self { input: input.name.clone(), columns, has_records: false }
+    }
+
+    pub fn note(&mut self, decoded: &Decoded) {
+        self.has_records = true;
+        self.columns
+            .iter_mut()
+            .zip(&decoded.present)
+            .filter(|(_, present)| **present)
+            .for_each(|(name, _)| *name = None);
+    }
+
+    pub fn warning(self) -> Option<String> {
+        let absent: Vec<String> = self.columns.into_iter().flatten().collect();
+        if !self.has_records {
+            return Some(format!("{} has no rows", self.input));
+        }
+        (!absent.is_empty())
+            .then(|| format!("{} has no field for `{}`, which will be null", self.input, absent.join("`, `")))
+    }
+}

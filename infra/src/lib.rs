@@ -1,0 +1,59 @@
+//! The stores, each behind one narrow interface, and the ways in and out of them that all layers share.
+//!
+//! The layers meet only here. Every store is safe to use from several processes at once, and none relies on a process
+//! ending cleanly: a write either is durable and whole, or is as if it had not been tried.
+
+pub mod archive;
+mod backoff;
+pub mod catalog;
+mod database;
+mod delta;
+mod events_table;
+mod feed;
+pub mod generations;
+pub mod input;
+mod known;
+pub mod links;
+pub mod log;
+mod numbered;
+pub mod parquet_file;
+mod producer;
+mod sealed;
+mod snapshot;
+pub mod storage;
+mod stores;
+mod tail;
+
+use anyhow::Result;
+use brackish_schemas::Time;
+
+pub use backoff::Backoff;
+pub use delta::Commit;
+pub use events_table::mirror_events;
+pub use feed::{Ends, Feed, PartitionReader};
+pub use known::Known;
+pub use producer::{Receipt, Spool};
+pub use snapshot::Snapshot;
+pub use stores::{Stores, StoresConfig};
+pub use tail::Tail;
+
+/// The most rows in one batch of records or events.
+pub const BATCH_ROWS: usize = 8_192;
+
+/// How often a follower asks a store for what other processes wrote.
+pub const POLL: std::time::Duration = std::time::Duration::from_millis(20);
+
+pub fn now() -> Time {
+    Time(chrono::Utc::now().timestamp_micros())
+}
+
+pub fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+/// Runs work that computes or waits for the disk away from the threads that serve the network.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

@@ -1,0 +1,67 @@
+//! A folder of JSON documents numbered from 1. Creating the next number is how a writer wins a race.
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::storage::Storage;
+
+/// The version of the documents' layout.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    document: T,
+}
+
+#[derive(Clone)]
+pub struct Numbered {
+    pub storage: Storage,
+    pub folder: String,
+}
+
+impl Numbered {
+    pub fn path(&self, number: u64) -> String {
+        format!("{}/{number:010}.json", self.folder)
+    }
+
+    /// In rising order.
+    pub async fn numbers(&self) -> Result<Vec<u64>> {
+        let names = self.storage.names(&self.folder).await?;
+        let mut numbers: Vec<u64> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    pub async fn highest(&self) -> Result<Option<u64>> {
+        Ok(self.numbers().await?.pop())
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, number: u64) -> Result<Option<T>> {
+        let path = self.path(number);
+        let bytes = self.storage.get(&path).await?;
+        bytes.map(|bytes| Self::parse(&bytes).with_context(|| format!("cannot read {path}"))).transpose()
+    }
+
+    pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+        #[derive(Deserialize)]
+        struct Nothing {}
+        let Versioned::<Nothing> { format, .. } = serde_json::from_slice(bytes)?;
+        ensure!(format == FORMAT, "it has format {format} and this Brackish knows format {FORMAT}; upgrade Brackish");
+        Ok(serde_json::from_slice(bytes)?)
+    }
+
+    pub async fn latest<T: DeserializeOwned>(&self) -> Result<Option<(u64, T)>> {
+        let Some(number) = self.highest().await? else { return Ok(None) };
+        Ok(self.get(number).await?.map(|document| (number, document)))
+    }
+
+    /// Returns false if another writer took the number.
+    pub async fn create<T: Serialize>(&self, number: u64, document: &T) -> Result<bool> {
+        self.storage
+            .create(&self.path(number), serde_json::to_vec_pretty(&Versioned { format: FORMAT, document })?)
+            .await
+    }
+}

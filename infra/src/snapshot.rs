@@ -1,0 +1,148 @@
+//! The project's data at one generation and one position, as a query reads it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use async_trait::async_trait;
+use brackish_compute::{BatchSource, Fold, KeyFilter, Link, Periods, Reading, Sifted, StreamPlan};
+use brackish_schemas::Position;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::generations::{Generation, PeriodFile};
+use crate::storage::Storage;
+use crate::{BATCH_ROWS, Stores, Tail, blocking, cores, parquet_file};
+
+/// Small files are read this many at a time, and make one batch.
+const FILES_AT_ONCE: usize = 64;
+
+pub struct Snapshot {
+    pub stores: Arc<Stores>,
+    pub generation: Arc<Generation>,
+    pub position: Position,
+    /// For each stream whose folds are read, the links that lead from the cut to the position.
+    pub links: BTreeMap<String, Vec<Arc<Link>>>,
+}
+
+impl Snapshot {
+    pub fn at_cut(stores: &Arc<Stores>, generation: &Arc<Generation>) -> Self {
+        let position = generation.manifest.cut();
+        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), position, links: BTreeMap::new() }
+    }
+
+    /// Reads files, in as many parts as there are cores.
+    pub fn scan(storage: &Storage, files: Vec<PeriodFile>, columns: Option<&[usize]>) -> Vec<BatchSource> {
+        let part = |files: &[PeriodFile]| -> BatchSource {
+            let (storage, files, columns) = (storage.clone(), files.to_vec(), columns.map(<[usize]>::to_vec));
+            Arc::new(move || read_files(storage.clone(), &files, columns.clone()))
+        };
+        files.chunks(files.len().div_ceil(cores()).max(1)).map(part).collect()
+    }
+
+    /// For each partition, one part of what its records past the cut become.
+    fn past_cut(
+        &self,
+        stream: &str,
+        part: impl Fn(Sifted) -> Result<RecordBatch> + Clone + Send + Sync + 'static,
+    ) -> Result<Vec<BatchSource>> {
+        let cut = self.generation.cut(stream)?;
+        let ahead = self.position.of(stream).iter().filter(|(partition, end)| *end > cut.get(*partition));
+        let source = |(partition, end)| -> BatchSource {
+            let (stores, generation, stream) =
+                (Arc::clone(&self.stores), Arc::clone(&self.generation), stream.to_owned());
+            let part = part.clone();
+            Arc::new(move || {
+                let batches =
+                    stream::try_unfold(Tail::new(&stores, &generation, &stream, partition), move |tail| async move {
+                        let (tail, sifted) = tail?.next(end).await?;
+                        anyhow::Ok(sifted.map(|sifted| (sifted, Ok(tail))))
+                    });
+                let part = part.clone();
+                batches.map(move |sifted| part(sifted?)).boxed()
+            })
+        };
+        Ok(ahead.map(source).collect())
+    }
+}
+
+fn read_files(
+    storage: Storage,
+    files: &[PeriodFile],
+    columns: Option<Vec<usize>>,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let mut groups: Vec<Vec<PeriodFile>> = Vec::new();
+    for file in files {
+        let has_room = |group: &Vec<PeriodFile>| {
+            group.len() < FILES_AT_ONCE
+                && group.iter().chain([file]).map(|file| file.rows).sum::<u64>() <= BATCH_ROWS as u64
+        };
+        match groups.last_mut() {
+            Some(group) if has_room(group) => group.push(file.clone()),
+            _ => groups.push(vec![file.clone()]),
+        }
+    }
+    let read = move |group: Vec<PeriodFile>| {
+        let (storage, columns) = (storage.clone(), columns.clone());
+        async move {
+            let contents = storage.read_all(group.into_iter().map(|file| file.file).collect()).await?;
+            let rows = blocking(move || {
+                let parts = contents.into_iter().map(|content| parquet_file::decode(content, columns.as_deref()));
+                let parts = parts.collect::<Result<Vec<_>>>()?;
+                Ok(concat_batches(parts[0].schema_ref(), &parts)?)
+            });
+            let rows = rows.await?;
+            let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
+            anyhow::Ok(stream::iter(
+                starts.map(move |first| Ok(rows.slice(first, BATCH_ROWS.min(rows.num_rows() - first)))),
+            ))
+        }
+    };
+    stream::iter(groups).then(read).try_flatten().boxed()
+}
+
+#[async_trait]
+impl Reading for Snapshot {
+    async fn events(&self, stream: &Arc<StreamPlan>, columns: &[usize], periods: &Periods) -> Result<Vec<BatchSource>> {
+        let name = &stream.definition.name;
+        let files = &self.generation.files(name).await?.events;
+        let wanted = periods.wanted(&files.iter().map(|file| file.period).collect::<Vec<_>>());
+        let files = files.iter().zip(wanted).filter(|(_, wanted)| *wanted).map(|(file, _)| file.clone());
+        let mut parts = Self::scan(&self.stores.storage, files.collect(), Some(columns));
+        let columns = columns.to_vec();
+        parts.extend(self.past_cut(name, move |sifted| Ok(sifted.events.project(&columns)?))?);
+        Ok(parts)
+    }
+
+    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>> {
+        let view = self.generation.batch_view(fold).await?;
+        let index = self.generation.program.folds(&fold.stream).iter().take_while(|other| *other != fold).count();
+        let links = self.links.get(&fold.stream).cloned().unwrap_or_default();
+        blocking(move || view.merged(&links.iter().map(|link| &link.partials[index]).collect::<Vec<_>>(), &filter))
+            .await
+    }
+
+    async fn stored(&self, view: &str) -> Result<Option<RecordBatch>> {
+        for stream in self.generation.program.views.get(view).iter().flat_map(|view| &view.needs.streams) {
+            if !self.generation.cut(stream)?.covers(self.position.of(stream)) {
+                return Ok(None);
+            }
+        }
+        self.generation.batch_only_rows(view).await
+    }
+
+    async fn set_aside(&self) -> Result<Vec<BatchSource>> {
+        let mut parts = Vec::new();
+        for stream in self.generation.program.streams.keys() {
+            parts.extend(Self::scan(
+                &self.stores.storage,
+                self.generation.files(stream).await?.set_aside.clone(),
+                None,
+            ));
+            parts.extend(self.past_cut(stream, |sifted| Ok(sifted.set_aside))?);
+        }
+        Ok(parts)
+    }
+}

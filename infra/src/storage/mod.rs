@@ -1,0 +1,203 @@
+//! The files of the archive, the catalog and the generations. A file is written once and never changed.
+
+mod local;
+
+use std::path::{Path as FilePath, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use brackish_schemas::Time;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{Error, ObjectStore, PutMode};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::blocking;
+
+/// Past this many files, one sync of their file system is much quicker than one of each.
+const SYNC_EACH_UP_TO: usize = 16;
+
+/// A file that something refers to, with what it takes to tell that it is intact.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRef {
+    pub path: String,
+    pub bytes: u64,
+    pub checksum: u64,
+}
+
+impl FileRef {
+    pub fn new(path: String, content: &[u8]) -> Self {
+        Self { path, bytes: content.len() as u64, checksum: xxh3_64(content) }
+    }
+}
+
+/// A file that something refers to is gone or changed.
+#[derive(Debug, thiserror::Error)]
+#[error("the file {path} is {problem}; {}", if self.is_derived() {
+    "run `brackish recompute --full` to rebuild it from the archive"
+} else {
+    "restore it from a backup"
+})]
+pub struct Damaged {
+    pub path: String,
+    problem: &'static str,
+}
+
+impl Damaged {
+    pub fn is_derived(&self) -> bool {
+        self.path.starts_with("events/") || self.path.starts_with("generations/")
+    }
+}
+
+pub struct Listed {
+    pub path: String,
+    pub bytes: u64,
+    pub modified: Time,
+}
+
+impl Listed {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether a write that is under way, or was cut short, made it.
+    pub fn is_unfinished(&self) -> bool {
+        self.name().starts_with(local::UNFINISHED)
+    }
+}
+
+#[derive(Clone)]
+pub struct Storage {
+    /// Paths in this start at the root of the file system, as Delta Lake wants them.
+    pub(crate) root: Arc<dyn ObjectStore>,
+    pub(crate) url: Url,
+    store: Arc<dyn ObjectStore>,
+    folder: Arc<PathBuf>,
+}
+
+impl Storage {
+    pub fn local(folder: &FilePath) -> Result<Self> {
+        let folder = folder.canonicalize()?;
+        let root = Arc::new(local::SyncedFiles(Arc::new(LocalFileSystem::new().with_automatic_cleanup(true))));
+        let store = Arc::new(PrefixStore::new(Arc::clone(&root), Path::from_absolute_path(&folder)?));
+        let url = Url::from_directory_path(&folder).map_err(|()| anyhow!("{} has no URL", folder.display()))?;
+        Ok(Self { root, url, store, folder: Arc::new(folder) })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        let (folder, path) = (Arc::clone(&self.folder), path.to_owned());
+        blocking(move || read_file(&folder, &path)).await
+    }
+
+    /// Fails with [`Damaged`] unless the file is as it was written.
+    pub async fn read(&self, file: &FileRef) -> Result<Bytes> {
+        Ok(self.read_all(vec![file.clone()]).await?.remove(0))
+    }
+
+    pub async fn read_all(&self, files: Vec<FileRef>) -> Result<Vec<Bytes>> {
+        let folder = Arc::clone(&self.folder);
+        let read = move |FileRef { path, checksum, .. }| match read_file(&folder, &path)? {
+            Some(content) if xxh3_64(&content) == checksum => Ok(content),
+            found => Err(Damaged { path, problem: if found.is_some() { "damaged" } else { "missing" } }.into()),
+        };
+        blocking(move || files.into_iter().map(read).collect()).await
+    }
+
+    /// Writes durably. Returns false, and changes nothing, if the file exists.
+    pub async fn create(&self, path: &str, content: Vec<u8>) -> Result<bool> {
+        match self.store.put_opts(&Path::parse(path)?, content.into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(anyhow!("cannot write {path}: {error}")),
+        }
+    }
+
+    /// Writes a file under a name that was never used. It needs [`Self::sync`] before anything refers to it.
+    pub async fn stage(&self, path: String, content: Vec<u8>) -> Result<FileRef> {
+        Ok(self.stage_all(vec![(path, content)]).await?.remove(0))
+    }
+
+    pub async fn stage_all(&self, files: Vec<(String, Vec<u8>)>) -> Result<Vec<FileRef>> {
+        let folder = Arc::clone(&self.folder);
+        let write = move |(path, content): (String, Vec<u8>)| {
+            let file = folder.join(&path);
+            let written = local::in_folder(file.parent().unwrap_or(&file), || std::fs::write(&file, &content));
+            if written.is_err() {
+                // On a full disk, the part that was written takes room that the next try needs.
+                std::fs::remove_file(&file).ok();
+            }
+            written.with_context(|| format!("cannot write {path}"))?;
+            Ok(FileRef::new(path, &content))
+        };
+        blocking(move || files.into_iter().map(write).collect()).await
+    }
+
+    /// Makes staged files durable.
+    pub async fn sync(&self, paths: &[String]) -> Result<()> {
+        let files: Vec<PathBuf> = paths.iter().map(|path| self.folder.join(path)).collect();
+        let synced = blocking(move || {
+            #[cfg(target_os = "linux")]
+            if files.len() > SYNC_EACH_UP_TO {
+                // Any table's folder may be a link to another file system.
+                let tables: std::collections::BTreeSet<_> =
+                    files.iter().filter_map(|file| file.ancestors().nth(2)).collect();
+                return tables.into_iter().try_for_each(|table| Ok(rustix::fs::syncfs(std::fs::File::open(table)?)?));
+            }
+            for file in &files {
+                std::fs::File::open(file)?.sync_all()?;
+                local::sync_folders(file)?;
+            }
+            Ok(())
+        });
+        synced.await.context("cannot make the new files durable")
+    }
+
+    /// Every file below a folder.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Listed>> {
+        let files = self.store.list(Some(&Path::parse(folder)?)).map_ok(|file| Listed {
+            path: file.location.to_string(),
+            bytes: file.size,
+            modified: Time(file.last_modified.timestamp_micros()),
+        });
+        files.try_collect().await.with_context(|| format!("cannot list {folder}"))
+    }
+
+    /// The names of the files and folders directly in a folder.
+    pub async fn names(&self, folder: &str) -> Result<Vec<String>> {
+        let path = self.folder.join(folder);
+        let names = blocking(move || match std::fs::read_dir(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+        });
+        names.await.with_context(|| format!("cannot list {folder}"))
+    }
+
+    /// Files that are already gone are no error.
+    pub async fn delete(&self, paths: &[String]) -> Result<()> {
+        let paths: Vec<_> = paths.iter().map(|path| Ok(Path::parse(path)?)).collect();
+        let mut deletions = self.store.delete_stream(futures::stream::iter(paths).boxed());
+        while let Some(deleted) = deletions.next().await {
+            if !matches!(deleted, Err(Error::NotFound { .. })) {
+                deleted.context("cannot delete a file")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_file(folder: &FilePath, path: &str) -> Result<Option<Bytes>> {
+    match std::fs::read(folder.join(path)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(read.with_context(|| format!("cannot read {path}"))?.into())),
+    }
+}
+
+/// Makes a file's name unique.
+pub fn nonce() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[16..].to_owned()
+}

@@ -1,0 +1,105 @@
+//! The events of one partition past a generation's cut.
+//!
+//! What this yields depends only on the generation and the partition's records. That is why the speed layer and the
+//! serving layer can each fold any range and get the same link.
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use brackish_compute::{Counts, Folding, Link, Seen, Sifted, StreamPlan};
+use brackish_schemas::{Offset, Partition, Time};
+use tokio::sync::Semaphore;
+
+use crate::generations::Generation;
+use crate::{PartitionReader, Stores, blocking, cores};
+
+/// The most records in one link.
+const LINK_RECORDS: i64 = 128 << 10;
+
+/// However many partitions there are, only this many hold a batch in memory at once.
+static DECODING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * cores()));
+
+/// Each method takes the tail and gives it back only on success, since one that failed or was cancelled halfway has
+/// seen events that its caller has not.
+pub struct Tail {
+    generation: Arc<Generation>,
+    stream: Arc<StreamPlan>,
+    reader: PartitionReader,
+    /// The identities of the events from the cut to the reader's position.
+    seen: Seen,
+    newest: Time,
+}
+
+impl Tail {
+    pub fn new(stores: &Stores, generation: &Arc<Generation>, stream: &str, partition: Partition) -> Result<Self> {
+        let cut = generation.cut(stream)?.get(partition);
+        let stream = Arc::clone(generation.program.stream(stream)?);
+        let reader = stores.feed(&stream.definition)?.reader(partition, cut);
+        Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), newest: Time::default() })
+    }
+
+    pub fn position(&self) -> Offset {
+        self.reader.position()
+    }
+
+    /// The next batch, or `None` at `until`.
+    pub async fn next(mut self, until: Offset) -> Result<(Self, Option<Sifted>)> {
+        let _permit = DECODING.acquire().await?;
+        let Some(records) = self.reader.next(until).await? else { return Ok((self, None)) };
+        self.newest = records.timestamps.values().last().map_or(self.newest, |last| Time(*last));
+        let stream = Arc::clone(&self.stream);
+        let Some(columns) = stream.identity_columns() else {
+            return Ok((self, Some(blocking(move || stream.sift(records)?.finish()).await?)));
+        };
+
+        let identified = blocking(move || {
+            let sifting = stream.sift(records)?;
+            let identities = stream.identities(&sifting.events().project(&columns)?)?;
+            Ok((stream.times(sifting.events())?, identities, sifting))
+        });
+        let (times, identities, mut sifting) = identified.await?;
+        let known = self.generation.known(&self.stream.definition.name).await?;
+        let mut duplicates = known.contains(&times, &identities).await?;
+        blocking(move || {
+            for (duplicate, identity) in duplicates.iter_mut().zip(identities) {
+                *duplicate = *duplicate || !self.seen.insert(identity);
+            }
+            sifting.set_aside_duplicates(&duplicates)?;
+            Ok((self, Some(sifting.finish()?)))
+        })
+        .await
+    }
+
+    /// Moves forward to `offset`. With a dedup key that means reading the records in between.
+    pub async fn skip_to(mut self, offset: Offset) -> Result<Self> {
+        if self.stream.definition.dedup_key.is_empty() {
+            self.reader.seek(offset);
+        }
+        while self.position() < offset {
+            self = self.next(offset).await?.0;
+        }
+        Ok(self)
+    }
+
+    /// Folds the records from here towards `until` into one link.
+    pub async fn link(mut self, until: Offset) -> Result<(Self, Arc<Link>)> {
+        let start = self.position();
+        let until = until.min(Offset(start.0 + LINK_RECORDS));
+        let folds = self.generation.program.folds(&self.stream.definition.name);
+        let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
+        let mut counts = Counts::default();
+        loop {
+            let sifted;
+            (self, sifted) = self.next(until).await?;
+            let Some(sifted) = sifted else { break };
+            counts = counts + sifted.counts;
+            let fold = move || {
+                foldings.iter_mut().try_for_each(|folding| folding.add_events(&sifted.events)).map(|()| foldings)
+            };
+            foldings = blocking(fold).await?;
+        }
+        let partials = blocking(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
+        let link = Link { start, end: self.position(), newest: self.newest, counts, partials };
+        Ok((self, Arc::new(link)))
+    }
+}

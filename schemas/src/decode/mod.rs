@@ -1,0 +1,106 @@
+//! From records' bytes straight into Arrow columns.
+//!
+//! Decoding has two passes over a batch. The first finds each declared field's JSON text in each record. The second
+//! fills one column at a time, so its loops are tight, and a bad value needs no undoing in other columns.
+
+mod fields;
+mod number;
+mod time;
+mod values;
+
+use std::collections::BTreeMap;
+
+use arrow::array::{Array, ArrayRef, BinaryArray};
+use chrono_tz::Tz;
+
+pub use fields::{FieldNames, fold_name};
+
+use crate::{Column, Encoding};
+use values::{Raw, Reading};
+
+/// How much of a bad value a message repeats.
+const QUOTED_CHARS: usize = 80;
+
+pub struct Decoder {
+    columns: Vec<Column>,
+    time_zone: Tz,
+    names: FieldNames,
+    /// For each column, its field's index in `names`.
+    slots: Vec<usize>,
+}
+
+pub struct Decoded {
+    /// One row for each record. The rows of bad records hold nothing of use.
+    pub columns: Vec<ArrayRef>,
+    /// The first cause found for each bad record, by row.
+    pub bad: BTreeMap<usize, String>,
+    /// Whether any record has each column's field.
+    pub present: Vec<bool>,
+}
+
+impl Decoder {
+    pub fn new(columns: &[Column], time_zone: Tz) -> Self {
+        let mut names = FieldNames::default();
+        let slots = columns.iter().map(|column| names.add(&column.field)).collect();
+        Self { columns: columns.to_vec(), time_zone, names, slots }
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub fn names(&self) -> &FieldNames {
+        &self.names
+    }
+
+    pub fn decode(&self, values: &BinaryArray, encodings: &[Encoding]) -> Decoded {
+        let rows = values.len();
+        let mut bad = BTreeMap::new();
+        let mut finder = fields::Finder::new(&self.names, rows);
+        for (row, (value, encoding)) in values.iter().zip(encodings).enumerate() {
+            let found = match (value, encoding) {
+                (None, _) => Err("the record has no value".to_owned()),
+                (_, Encoding::BrokenRow) => Err("the row's cells or quotes do not match its file's header".to_owned()),
+                (Some(bytes), _) => finder.scan(row, bytes),
+            };
+            if let Err(cause) = found {
+                bad.insert(row, cause);
+            }
+        }
+
+        let mut present = Vec::with_capacity(self.columns.len());
+        let mut columns = Vec::with_capacity(self.columns.len());
+        for (column, slot) in self.columns.iter().zip(&self.slots) {
+            let texts = finder.found(*slot);
+            let mut refuse = |row: usize, cause: String| {
+                bad.entry(row).or_insert_with(|| format!("column `{}`: {cause}", column.name));
+            };
+            let reading = Reading { column, time_zone: self.time_zone };
+            let array = if column.steps.is_empty() {
+                present.push(texts.iter().any(|text| !text.is_empty()));
+                let raws = texts.iter().zip(encodings).map(|(json, of)| Raw { json, cell: *of == Encoding::Cells });
+                reading.build(&column.kind, raws, &mut refuse)
+            } else {
+                let inner: Vec<_> = texts.iter().map(|text| fields::descend(text, &column.steps)).collect();
+                present.push(inner.iter().any(|text| !text.is_empty()));
+                reading.build(&column.kind, inner.iter().map(|json| Raw { json, cell: false }), &mut refuse)
+            };
+            if column.required && array.null_count() > 0 {
+                for row in (0..rows).filter(|row| array.is_null(*row)) {
+                    refuse(row, "a value is required, and there is none".to_owned());
+                }
+            }
+            columns.push(array);
+        }
+        Decoded { columns, bad, present }
+    }
+}
+
+/// A user's value as a message shows it: short, and with control characters escaped.
+fn quote(value: &str) -> String {
+    let shown: String = value.chars().take(QUOTED_CHARS).collect();
+    format!("{shown:?}{}", if shown.len() < value.len() { "…" } else { "" })
+}
+
+#[cfg(test)]
+mod tests;

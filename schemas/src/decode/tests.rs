@@ -1,0 +1,104 @@
+use arrow::util::display::array_value_to_string;
+
+use super::*;
+use crate::SourceFile;
+
+/// Decodes one record under `declaration`, giving the first column's value or the cause of refusal.
+fn decode(declaration: &str, record: &str) -> Result<String, String> {
+    let text = format!("CREATE STREAM s ({declaration}) WITH (time_zone = 'Europe/London')");
+    let (definitions, mistakes) = crate::sql::parse(&[SourceFile { path: String::new(), text }]);
+    mistakes.into_result().unwrap();
+    let stream = &definitions.streams["s"];
+    let decoder = Decoder::new(&stream.columns, stream.time_zone);
+    let mut decoded = decoder.decode(&BinaryArray::from_iter_values([record]), &[Encoding::Json]);
+    decoded.bad.remove(&0).map_or_else(|| Ok(array_value_to_string(&decoded.columns[0], 0).unwrap()), Err)
+}
+
+fn value(kind: &str, json: &str) -> Result<String, String> {
+    decode(&format!("x {kind}"), &format!(r#"{{"x": {json}}}"#))
+}
+
+#[test]
+fn spellings_of_one_time_agree() {
+    for spelling in [
+        r#""2025-03-14T15:09:00Z""#,
+        r#""2025-03-14 15:09""#,
+        r#""2025-03-14T20:39:00.0000000+0530""#,
+        r#""2025-03-14 10:09:00-05""#,
+        r#""20250314T150900Z""#,
+        r#""14/03/2025 15:09:00""#,
+        r#""3/14/2025 3:09 PM""#,
+        r#""14/Mar/2025:15:09:00 +0000""#,
+        r#""Fri, 14 Mar 2025 15:09:00 GMT""#,
+        r#""March 14, 2025 15:09""#,
+        "1741964940",
+        "1741964940000",
+        r#""1741964940000000""#,
+        "1.74196494e9",
+    ] {
+        assert_eq!(value("TIMESTAMP", spelling).as_deref(), Ok("2025-03-14T15:09:00Z"), "{spelling}");
+    }
+}
+
+#[test]
+fn values_are_read_exactly() {
+    for (kind, json, expected) in [
+        ("TIMESTAMP", r#""2025-07-01 12:00:00.25""#, "2025-07-01T11:00:00.250Z"),
+        ("TIMESTAMP OPTIONS (format = '%d/%m/%Y')", r#""03/02/2025""#, "2025-02-03T00:00:00Z"),
+        ("DATE", r#""20250314""#, "2025-03-14"),
+        ("INT", r#"" 12.0 ""#, "12"),
+        ("INT", r#""N/A""#, ""),
+        ("BIGINT", "9007199254740993", "9007199254740993"),
+        ("DECIMAL(38,2)", "123456789012345678901234567890123456.70", "123456789012345678901234567890123456.70"),
+        ("DOUBLE OPTIONS (decimal_separator = ',')", r#""1,5""#, "1.5"),
+        ("TEXT", r#""NA""#, "NA"),
+        ("TEXT", r#""a\u00e9\n""#, "aé\n"),
+        ("JSON", r#"{"a": [1]}"#, r#"{"a": [1]}"#),
+        ("INT[][]", r#"[[1, "2"], null, []]"#, "[[1, 2], , []]"),
+        ("DOUBLE OPTIONS (path = 'x.A[1]')", r#"{"a": "[0.5, 51.5]"}"#, "51.5"),
+    ] {
+        assert_eq!(value(kind, json).as_deref(), Ok(expected), "{kind} {json}");
+    }
+}
+
+#[test]
+fn doubtful_values_are_refused_with_the_cause() {
+    for (kind, json, cause) in [
+        ("INT", "1.9", "not a whole number"),
+        ("INT", "2147483648", "declare BIGINT"),
+        ("INT", r#""1.000""#, "thousands"),
+        ("INT NOT NULL", "null", "required"),
+        ("INT[]", "[1, true]", "not a number"),
+        ("DOUBLE", r#""1,5""#, "decimal_separator"),
+        ("DOUBLE", "NaN", "finite"),
+        ("DECIMAL(4,2)", "1.234", "decimal places"),
+        ("DECIMAL(4,2)", "100", "too large"),
+        ("TIMESTAMP", r#""03/04/2025""#, "format = '%d/%m/%Y'"),
+        ("TIMESTAMP", r#""14/03/25""#, "format"),
+        ("TIMESTAMP", r#""45730""#, "spreadsheet"),
+        ("TIMESTAMP", r#""20250314""#, "'%Y%m%d'"),
+        ("TIMESTAMP", r#""2025-10-26 01:30""#, "showed it twice"),
+        ("TIMESTAMP", r#""2025-03-30 01:30""#, "skipped"),
+        ("TIMESTAMP", r#""2025-03-14 15:09:00 EST""#, "format"),
+        ("DATE", r#""2025-03-14 15:09""#, "time of day"),
+    ] {
+        let refusal = value(kind, json).unwrap_err();
+        assert!(refusal.starts_with("column `x`: ") && refusal.contains(cause), "{kind} {json}: {refusal}");
+    }
+}
+
+#[test]
+fn an_exact_name_wins_and_two_loose_ones_are_refused() {
+    assert_eq!(decode("dep_delay INT", r#"{" Dep Delay": 1}"#).as_deref(), Ok("1"));
+    assert_eq!(decode("id INT", r#"{"id": 1, "ID": 2}"#).as_deref(), Ok("1"));
+    assert_eq!(decode("id INT", r#"{"ID": 2, "id": 1}"#).as_deref(), Ok("1"));
+    assert!(decode("id INT", r#"{"Id": 1, "ID": 2}"#).unwrap_err().contains("two fields"));
+}
+
+#[test]
+fn a_record_that_is_not_one_object_is_refused() {
+    let deep = format!(r#"{{"x": {}}}"#, "[".repeat(100_000));
+    for record in ["", "[1]", r#"{"x": 1"#, r#"{"x": 1} 2"#, &deep] {
+        assert!(decode("x INT", record).unwrap_err().contains("JSON"), "{record:.20}");
+    }
+}

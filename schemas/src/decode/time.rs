@@ -1,0 +1,200 @@
+//! Reading times and dates. A spelling is accepted only if it can be read in one way.
+
+use chrono::format::{Parsed, StrftimeItems};
+use chrono::{DateTime, Datelike, FixedOffset, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
+use chrono_tz::Tz;
+
+use super::number::scaled;
+use super::values::Scalar;
+
+const NOT_A_TIME: &str = "is not a time that can be read without the column's format, as in \
+                          OPTIONS (format = '%d/%m/%Y %H:%M')";
+/// The years 1 to 9999, which is what Delta Lake holds.
+const MICROS: std::ops::Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
+/// The days that a spreadsheet counts for 1954 to 2119.
+const SPREADSHEET_DAYS: std::ops::Range<i128> = 20_000..80_000;
+/// Spellings of a date that leave no doubt about the order of day and month.
+const DATES: [&str; 15] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %B %Y",
+    "%d-%B-%Y",
+    "%d/%B/%Y",
+    "%d. %B %Y",
+    "%d %B, %Y",
+    "%B %d, %Y",
+    "%B %d %Y",
+    "%Y-%B-%d",
+    "%A, %d %B %Y",
+    "%A %d %B %Y",
+    "%A, %B %d, %Y",
+    "%A %B %d %Y",
+];
+const CLOCKS: [&str; 5] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M", "%H%M%S%.f"];
+
+/// A time as it was written: the clock's reading and, if given, its distance from UTC.
+struct Written(NaiveDateTime, Option<FixedOffset>);
+
+pub fn timestamp(value: Scalar, format: Option<&str>, zone: Tz) -> Result<i64, String> {
+    let micros = match read(value, format)? {
+        Written(local, Some(offset)) => {
+            local.and_utc().timestamp_micros() - i64::from(offset.local_minus_utc()) * 1_000_000
+        }
+        Written(local, None) if zone == Tz::UTC => local.and_utc().timestamp_micros(),
+        Written(local, None) => match zone.from_local_datetime(&local) {
+            MappedLocalTime::Single(time) => time.timestamp_micros(),
+            MappedLocalTime::Ambiguous(..) => {
+                return Err(format!("is ambiguous: the clocks of {zone} showed it twice; write it with its offset"));
+            }
+            MappedLocalTime::None => return Err(format!("does not exist in {zone}, whose clocks skipped it")),
+        },
+    };
+    if MICROS.contains(&micros) { Ok(micros) } else { Err("is outside the years 1 to 9999".into()) }
+}
+
+pub fn date(value: Scalar, format: Option<&str>) -> Result<i32, String> {
+    let compact = (format.is_none() && value.text.len() == 8).then(|| compact_date(value.text)).flatten();
+    let local = match compact {
+        Some(date) => date.into(),
+        None => read(value, format)?.0,
+    };
+    if local.time() != NaiveTime::MIN && format.is_none() {
+        return Err("has a time of day, which a DATE would lose; declare TIMESTAMP".into());
+    } else if !(1..=9999).contains(&local.year()) {
+        return Err("is outside the years 1 to 9999".into());
+    }
+    Ok(local.and_utc().timestamp().div_euclid(86_400) as i32)
+}
+
+fn read(value: Scalar, format: Option<&str>) -> Result<Written, String> {
+    let text = value.text;
+    if let Some(format) = format {
+        // JSON writers spell times in ISO 8601 whatever the files do, and that clashes with no other order.
+        let iso = || if format.starts_with("%Y-%d") { None } else { iso(text) };
+        return with_format(text, format).or_else(iso).ok_or_else(|| format!("does not match the format '{format}'"));
+    }
+    if let Some(written) = iso(text) {
+        Ok(written)
+    } else if let Ok((whole, _)) = scaled(text, 0) {
+        unix(value, whole)
+    } else {
+        let (date, rest) = leading_date(text)?;
+        with_clock(date, rest).ok_or_else(|| NOT_A_TIME.into())
+    }
+}
+
+/// `YYYY-MM-DD` and what may follow it.
+fn iso(text: &str) -> Option<Written> {
+    let bytes = text.as_bytes();
+    let number = |at: usize, len: usize| {
+        let add = |sum: u32, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0'));
+        bytes.get(at..at + len)?.iter().try_fold(0, add)
+    };
+    if bytes.get(4) != Some(&b'-') || bytes.get(7) != Some(&b'-') {
+        return None;
+    }
+    let date = NaiveDate::from_ymd_opt(number(0, 4)? as i32, number(5, 2)?, number(8, 2)?)?;
+    // The spelling that programs write skips the search through patterns.
+    if let [b'T' | b' ', _, _, b':', _, _, b':', _, _, rest @ ..] = &bytes[10..] {
+        let digits = rest.strip_prefix(b".").map_or(0, |rest| rest.iter().take_while(|b| b.is_ascii_digit()).count());
+        let micros = number(20, digits.min(6)).unwrap_or(0) * 10_u32.pow(6 - digits.min(6) as u32);
+        let time = NaiveTime::from_hms_micro_opt(number(11, 2)?, number(14, 2)?, number(17, 2)?, micros);
+        if let (Some(time), Some(offset)) = (time, offset(&text[19 + digits + usize::from(digits > 0)..])) {
+            return Some(Written(date.and_time(time), offset));
+        }
+    }
+    with_clock(date, &text[10..])
+}
+
+fn with_clock(date: NaiveDate, rest: &str) -> Option<Written> {
+    if rest.is_empty() {
+        return Some(Written(date.into(), None));
+    }
+    let rest = rest.strip_prefix(['T', 't', ' ', ':', ','])?.trim_start();
+    CLOCKS.iter().find_map(|clock| {
+        let (time, rest) = NaiveTime::parse_and_remainder(rest, clock).ok()?;
+        Some(Written(date.and_time(time), offset(rest)?))
+    })
+}
+
+/// What follows the clock's reading: `None` if it is not understood, `Some(None)` if it is nothing.
+fn offset(text: &str) -> Option<Option<FixedOffset>> {
+    match text.trim_start() {
+        "" => Some(None),
+        "Z" | "z" | "UTC" | "GMT" | "+00:00" => Some(FixedOffset::east_opt(0)),
+        text if text.starts_with(['+', '-']) => {
+            let mut parsed = Parsed::new();
+            chrono::format::parse(&mut parsed, text, StrftimeItems::new("%#z")).ok()?;
+            Some(Some(parsed.to_fixed_offset().ok()?))
+        }
+        _ => None,
+    }
+}
+
+fn leading_date(text: &str) -> Result<(NaiveDate, &str), String> {
+    // The library takes `25` for the year 25, which nobody means.
+    let parse =
+        |pattern: &str| NaiveDate::parse_and_remainder(text, pattern).ok().filter(|(date, _)| date.year() > 999);
+    if let Some(found) = DATES.iter().find_map(|pattern| parse(pattern)) {
+        return Ok(found);
+    } else if let Some(date) = compact_date(text).filter(|_| text[8..].starts_with('T')) {
+        return Ok((date, &text[8..]));
+    }
+    for mark in ['/', '.', '-'] {
+        let (day_first, month_first) = (format!("%d{mark}%m{mark}%Y"), format!("%m{mark}%d{mark}%Y"));
+        match (parse(&day_first), parse(&month_first)) {
+            (Some(one), Some(other)) if one.0 != other.0 => {
+                let clock =
+                    ["", " %H:%M", " %H:%M:%S"][if one.1.is_empty() { 0 } else { one.1.matches(':').count().min(2) }];
+                return Err(format!(
+                    "is ambiguous: give the column OPTIONS (format = '{day_first}{clock}') if the day comes first, \
+                     or '{month_first}{clock}' if the month does"
+                ));
+            }
+            (Some(found), _) | (_, Some(found)) => return Ok(found),
+            (None, None) => {}
+        }
+    }
+    Err(NOT_A_TIME.into())
+}
+
+/// A leading `YYYYMMDD` in the years that data is about.
+fn compact_date(text: &str) -> Option<NaiveDate> {
+    let digits = text.get(..8).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_digit()))?;
+    NaiveDate::parse_from_str(digits, "%Y%m%d").ok().filter(|date| (1900..2200).contains(&date.year()))
+}
+
+fn unix(value: Scalar, whole: i128) -> Result<Written, String> {
+    if value.quoted && matches!(value.text.len(), 8 | 12 | 14) && compact_date(value.text).is_some() {
+        let format = &"%Y%m%d%H%M%S"[..value.text.len() - 2];
+        return Err(format!("is ambiguous: give the column OPTIONS (format = '{format}'), or '%s' for Unix seconds"));
+    } else if value.quoted && SPREADSHEET_DAYS.contains(&whole) {
+        return Err("looks like a spreadsheet's day number: save it as a date, or give the column \
+                    OPTIONS (format = '%s') for Unix seconds"
+            .into());
+    }
+    let to_micros = match whole.unsigned_abs() {
+        ..100_000_000_000 => 6,
+        100_000_000_000..100_000_000_000_000 => 3,
+        100_000_000_000_000..100_000_000_000_000_000 => 0,
+        _ => -3,
+    };
+    let micros = scaled(value.text, to_micros).ok().and_then(|(micros, _)| i64::try_from(micros).ok());
+    let time = micros.and_then(DateTime::from_timestamp_micros).ok_or("is outside the years 1 to 9999")?;
+    Ok(Written(time.naive_utc(), FixedOffset::east_opt(0)))
+}
+
+fn with_format(text: &str, format: &str) -> Option<Written> {
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    if parsed.timestamp().is_some() {
+        return Some(Written(parsed.to_naive_datetime_with_offset(0).ok()?, FixedOffset::east_opt(0)));
+    }
+    let time = match (parsed.hour_mod_12(), parsed.minute()) {
+        (None, None) => NaiveTime::MIN,
+        (Some(_), None) => parsed.set_minute(0).and_then(|()| parsed.to_naive_time()).ok()?,
+        _ => parsed.to_naive_time().ok()?,
+    };
+    Some(Written(parsed.to_naive_date().ok()?.and_time(time), parsed.to_fixed_offset().ok()))
+}

@@ -1,0 +1,173 @@
+//! Filling one Arrow column from its values' JSON text.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, ListArray, PrimitiveArray, PrimitiveBuilder, StringBuilder};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Field, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use chrono_tz::Tz;
+use jiter::Jiter;
+
+use super::{fields, number, quote, time};
+use crate::{Column, ColumnType};
+
+/// One value as it stands in its record; empty if the record lacks it.
+#[derive(Clone, Copy)]
+pub struct Raw<'a> {
+    pub json: &'a str,
+    /// It is a CSV cell, whose quotes say nothing about its type.
+    pub cell: bool,
+}
+
+/// A value that is not null, trimmed and without its quotes.
+#[derive(Clone, Copy)]
+pub struct Scalar<'a> {
+    pub text: &'a str,
+    /// A person or a spreadsheet may have spelled it, which a bare JSON number rules out.
+    pub quoted: bool,
+}
+
+impl<'a> Raw<'a> {
+    /// A string's content, or any other value's JSON text.
+    #[inline]
+    fn text(self) -> Result<Option<Cow<'a, str>>, String> {
+        match self.json.as_bytes() {
+            [] | b"null" => Ok(None),
+            [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => Ok(Some(self.json[1..=inner.len()].into())),
+            [b'"', ..] => match Jiter::new(self.json.as_bytes()).next_str() {
+                Ok(text) => Ok(Some(text.to_owned().into())),
+                Err(error) => Err(format!("{} is not valid text: {}", quote(self.json), error.error_type)),
+            },
+            _ => Ok(Some(self.json.into())),
+        }
+    }
+
+    /// Parses a value for a column that is not text.
+    #[inline]
+    fn parse<T>(self, parse: impl FnOnce(Scalar) -> Result<T, String>) -> Result<Option<T>, String> {
+        let Some(content) = self.text()? else { return Ok(None) };
+        let text = content.trim();
+        let is_null = match text.as_bytes() {
+            [] | b"\\N" => true,
+            [b'N' | b'n', ..] => ["NA", "N/A", "NULL"].iter().any(|null| text.eq_ignore_ascii_case(null)),
+            _ => false,
+        };
+        if is_null {
+            return Ok(None);
+        }
+        let scalar = Scalar { text, quoted: self.json.starts_with('"') };
+        parse(scalar).map(Some).map_err(|cause| format!("{} {cause}", quote(text)))
+    }
+}
+
+type Refuse<'a> = dyn FnMut(usize, String) + 'a;
+
+fn or_refuse<T>(row: usize, parsed: Result<Option<T>, String>, refuse: &mut Refuse) -> Option<T> {
+    parsed.unwrap_or_else(|cause| {
+        refuse(row, cause);
+        None
+    })
+}
+
+pub struct Reading<'a> {
+    pub column: &'a Column,
+    pub time_zone: Tz,
+}
+
+impl Reading<'_> {
+    /// A value that cannot be read becomes null and is passed to `refuse`.
+    pub fn build<'a>(&self, kind: &ColumnType, raws: impl Iterator<Item = Raw<'a>>, refuse: &mut Refuse) -> ArrayRef {
+        let (format, comma) = (self.column.format.as_deref(), self.column.decimal_comma);
+        match *kind {
+            ColumnType::Text => strings(raws, refuse, Raw::text),
+            ColumnType::Json => strings(raws, refuse, json),
+            ColumnType::Boolean => {
+                let values = raws.enumerate().map(|(row, raw)| or_refuse(row, raw.parse(boolean), refuse));
+                Arc::new(BooleanArray::from(values.collect::<Vec<_>>()))
+            }
+            ColumnType::Int => primitives::<Int32Type>(kind, raws, refuse, |value| {
+                i32::try_from(number::integer(value)?).map_err(|_| "is too large for INT; declare BIGINT".into())
+            }),
+            ColumnType::BigInt => primitives::<Int64Type>(kind, raws, refuse, number::integer),
+            ColumnType::Double => primitives::<Float64Type>(kind, raws, refuse, |value| number::double(value, comma)),
+            ColumnType::Decimal { precision, scale } => primitives::<Decimal128Type>(kind, raws, refuse, |value| {
+                number::decimal(value, comma, precision, scale)
+            }),
+            ColumnType::Timestamp => primitives::<TimestampMicrosecondType>(kind, raws, refuse, |value| {
+                time::timestamp(value, format, self.time_zone)
+            }),
+            ColumnType::Date => primitives::<Date32Type>(kind, raws, refuse, |value| time::date(value, format)),
+            ColumnType::List(ref item) => self.lists(item, &raws.collect::<Vec<_>>(), refuse),
+        }
+    }
+
+    fn lists(&self, item: &ColumnType, raws: &[Raw], refuse: &mut Refuse) -> ArrayRef {
+        let own = |value: Scalar| Ok(value.text.to_owned());
+        let texts: Vec<_> = raws.iter().enumerate().map(|(row, raw)| or_refuse(row, raw.parse(own), refuse)).collect();
+        let (mut items, mut owners, mut lengths, mut valid) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (row, text) in texts.iter().enumerate() {
+            let split = |text| fields::items(text).map_err(|_| format!("{} is not a list such as [1, 2]", quote(text)));
+            let list = or_refuse(row, text.as_deref().map(split).transpose(), refuse);
+            valid.push(list.is_some());
+            let list = list.unwrap_or_default();
+            lengths.push(list.len());
+            owners.extend(std::iter::repeat_n(row, list.len()));
+            items.extend(list.into_iter().map(|json| Raw { json, cell: false }));
+        }
+        let values = self.build(item, items.into_iter(), &mut |index, cause| refuse(owners[index], cause));
+        let field = Arc::new(Field::new_list_field(item.arrow(), true));
+        Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), values, Some(valid.into())))
+    }
+}
+
+fn primitives<'a, T: ArrowPrimitiveType>(
+    kind: &ColumnType,
+    raws: impl Iterator<Item = Raw<'a>>,
+    refuse: &mut Refuse,
+    parse: impl Fn(Scalar) -> Result<T::Native, String>,
+) -> ArrayRef {
+    let mut builder = PrimitiveBuilder::<T>::with_capacity(raws.size_hint().0);
+    for (row, raw) in raws.enumerate() {
+        builder.append_option(or_refuse(row, raw.parse(&parse), refuse));
+    }
+    let array: PrimitiveArray<T> = builder.finish();
+    Arc::new(array.with_data_type(kind.arrow()))
+}
+
+fn strings<'a>(
+    raws: impl Iterator<Item = Raw<'a>>,
+    refuse: &mut Refuse,
+    read: impl Fn(Raw<'a>) -> Result<Option<Cow<'a, str>>, String>,
+) -> ArrayRef {
+    let rows = raws.size_hint().0;
+    let mut builder = StringBuilder::with_capacity(rows, rows * 4);
+    for (row, raw) in raws.enumerate() {
+        builder.append_option(or_refuse(row, read(raw), refuse));
+    }
+    Arc::new(builder.finish())
+}
+
+fn json(raw: Raw<'_>) -> Result<Option<Cow<'_, str>>, String> {
+    if !raw.cell {
+        return Ok((!matches!(raw.json, "" | "null")).then_some(raw.json.into()));
+    }
+    raw.parse(|cell| {
+        let mut jiter = Jiter::new(cell.text.as_bytes());
+        let checked = jiter.next_skip().and_then(|()| jiter.finish());
+        checked.map(|()| cell.text.to_owned().into()).map_err(|error| format!("is not JSON: {}", error.error_type))
+    })
+}
+
+fn boolean(value: Scalar) -> Result<bool, String> {
+    let is_among = |spellings: [&str; 5]| spellings.iter().any(|spelling| value.text.eq_ignore_ascii_case(spelling));
+    if is_among(["true", "t", "yes", "y", "1"]) {
+        Ok(true)
+    } else if is_among(["false", "f", "no", "n", "0"]) {
+        Ok(false)
+    } else {
+        Err("is not true or false".into())
+    }
+}

@@ -1,0 +1,130 @@
+//! A project's definitions, parsed but not yet planned.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use chrono_tz::Tz;
+use sqlparser::ast::{Expr, Query};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+
+use crate::{Column, Mistake, SourceFile};
+
+/// The statement that a definition came from.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub file: Arc<SourceFile>,
+    /// Without white space and comments.
+    pub tokens: Vec<TokenWithSpan>,
+    pub name: Span,
+}
+
+impl Origin {
+    pub fn mistake(&self, span: Span, message: impl Into<String>) -> Mistake {
+        let span = if span.start.line == 0 { self.name } else { span };
+        Mistake { file: Arc::clone(&self.file), span, message: message.into() }
+    }
+
+    /// Where `word` first stands after the definition's name.
+    pub fn find(&self, word: &str) -> Option<Span> {
+        let is_word = |token: &Token| match token {
+            Token::Word(found) => found.value.eq_ignore_ascii_case(word),
+            Token::SingleQuotedString(found) => found == word,
+            _ => false,
+        };
+        self.tokens.iter().find(|token| token.span.start > self.name.start && is_word(&token.token)).map(|t| t.span)
+    }
+
+    /// The statement, such that layout, comments and the case of unquoted words make no difference.
+    pub fn canonical(&self) -> String {
+        let spell = |token: &TokenWithSpan| match &token.token {
+            Token::Word(word) if word.quote_style.is_none() => word.value.to_ascii_lowercase(),
+            other => format!("{:?}", other.to_string()),
+        };
+        self.tokens.iter().map(spell).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// The span of time that one folder of `events` holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Granularity {
+    Hour,
+    Day,
+}
+
+impl Granularity {
+    pub fn micros(self) -> i64 {
+        match self {
+            Self::Hour => 3_600_000_000,
+            Self::Day => 86_400_000_000,
+        }
+    }
+
+    /// The start of the hour or day that holds `micros`.
+    pub fn floor(self, micros: i64) -> crate::Time {
+        crate::Time(micros - micros.rem_euclid(self.micros()))
+    }
+
+    /// The column that `events` is partitioned by.
+    pub fn column(self) -> &'static str {
+        if self == Self::Hour { "_hour" } else { "_day" }
+    }
+
+    /// How a folder spells the hour or day.
+    pub fn label(self, time: crate::Time) -> String {
+        time.utc().format(if self == Self::Hour { "%Y-%m-%d-%H" } else { "%Y-%m-%d" }).to_string()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub name: String,
+    pub origin: Origin,
+    pub columns: Vec<Column>,
+    /// An index into `columns`. Without one, the log's timestamp dates an event.
+    pub event_time: Option<usize>,
+    /// Indices into `columns`; empty when duplicates are kept.
+    pub dedup_key: Vec<usize>,
+    pub exclude: Option<(Expr, Span)>,
+    pub time_zone: Tz,
+    pub topic: String,
+    pub partitions: u32,
+    pub partition_by: Granularity,
+}
+
+/// Reference data, copied from a file at `apply`.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: String,
+    pub origin: Origin,
+    pub columns: Vec<Column>,
+    pub file: String,
+    pub encoding: Option<String>,
+    pub time_zone: Tz,
+}
+
+#[derive(Clone, Debug)]
+pub struct View {
+    pub name: String,
+    pub origin: Origin,
+    pub materialized: bool,
+    pub query: Box<Query>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Definitions {
+    pub streams: BTreeMap<String, Stream>,
+    pub tables: BTreeMap<String, Table>,
+    pub views: BTreeMap<String, View>,
+    /// Names whose statements have mistakes. What builds on them is not reported again.
+    pub broken: BTreeSet<String>,
+}
+
+impl Definitions {
+    /// Each definition's name, what it is, and its statement.
+    pub fn origins(&self) -> impl Iterator<Item = (&str, &'static str, &Origin)> {
+        let kind = |view: &View| if view.materialized { "materialized view" } else { "view" };
+        let streams = self.streams.values().map(|stream| (stream.name.as_str(), "stream", &stream.origin));
+        let tables = self.tables.values().map(|table| (table.name.as_str(), "table", &table.origin));
+        streams.chain(tables).chain(self.views.values().map(move |view| (view.name.as_str(), kind(view), &view.origin)))
+    }
+}

@@ -1,0 +1,19 @@
+//! What a user's definitions mean: parsing them, their types, and decoding records under them.
+//!
+//! Nothing here does I/O or reads the clock. Whether a record is an event depends only on its bytes and on the
+//! stream's definition, which is what lets both layers, and a replay years later, agree.
+
+pub mod decode;
+mod definitions;
+mod mistake;
+mod place;
+mod records;
+pub mod sql;
+mod types;
+
+pub use chrono_tz::Tz;
+pub use definitions::{Definitions, Granularity, Origin, Stream, Table, View};
+pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
+pub use place::{Offset, Offsets, Partition, Place, Position};
+pub use records::{Encoding, MAX_RECORD_BYTES, Records};
+pub use types::{Column, ColumnType, Step, Time, UTC, timestamp_type};

@@ -1,0 +1,127 @@
+//! The column lists of streams and tables.
+
+use chrono::format::StrftimeItems;
+use sqlparser::ast::{ArrayElemTypeDef, DataType, ExactNumberInfo};
+
+use super::cursor::Cursor;
+use super::options::Options;
+use crate::{Column, ColumnType, Mistake, Mistakes, Step, did_you_mean};
+
+pub const MAX_COLUMNS: usize = 2_000;
+const MAX_LIST_DEPTH: usize = 8;
+/// The columns that Brackish adds to `events`.
+const RESERVED: [&str; 6] = ["_epoch", "_partition", "_offset", "_timestamp", "_hour", "_day"];
+const TYPES: [&str; 9] = ["TEXT", "BOOLEAN", "INT", "BIGINT", "DOUBLE", "DECIMAL", "TIMESTAMP", "DATE", "JSON"];
+
+pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Vec<Column>, Mistake> {
+    let mut names: Vec<String> = Vec::new();
+    cursor.list(|cursor| {
+        let (name, span) = cursor.name("a column's name")?;
+        // Delta Lake, which stores the events, compares column names whatever their case.
+        let folded = name.to_lowercase();
+        if names.len() == MAX_COLUMNS {
+            return Err(cursor.origin.mistake(span, format!("more than the limit of {MAX_COLUMNS} columns")));
+        } else if names.contains(&folded) {
+            mistakes.0.push(cursor.origin.mistake(span, format!("the column `{name}` is declared twice")));
+        } else if name.is_empty() || RESERVED.contains(&folded.as_str()) {
+            let message = format!("the name `{name}` is reserved; choose another and add OPTIONS (path = '…')");
+            mistakes.0.push(cursor.origin.mistake(span, message));
+        }
+        names.push(folded);
+        column(cursor, &name, mistakes)
+    })
+}
+
+fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Column, Mistake> {
+    let span = cursor.here();
+    let written = cursor.parser.parse_data_type().map_err(|error| cursor.explain(error))?;
+    let kind = mistakes.note(column_type(&written, 0).map_err(|cause| cursor.origin.mistake(span, cause)));
+    let mut column = Column::new(name, kind.unwrap_or(ColumnType::Text));
+    column.required = not_null(cursor)?;
+    let options = Options::parse(cursor, "OPTIONS", &["path", "format", "decimal_separator"], mistakes)?;
+    column.required |= not_null(cursor)?;
+
+    let origin = &cursor.origin;
+    if let Some((field, steps)) = options.read("path", origin, mistakes, path) {
+        (column.field, column.steps) = (field, steps);
+    }
+    let leaf = column.kind.leaf().clone();
+    column.format = options.read("format", origin, mistakes, |format| {
+        if !matches!(leaf, ColumnType::Timestamp | ColumnType::Date) {
+            return Err("only TIMESTAMP and DATE columns have a format".into());
+        }
+        StrftimeItems::new(format).parse().map_err(|_| "this is not a strftime pattern, such as '%d/%m/%Y %H:%M'")?;
+        Ok(format.to_owned())
+    });
+    let comma = options.read("decimal_separator", origin, mistakes, |separator| match (separator, &leaf) {
+        ("," | ".", ColumnType::Double | ColumnType::Decimal { .. }) => Ok(separator == ","),
+        ("," | ".", _) => Err("only DOUBLE and DECIMAL columns have a decimal separator".into()),
+        _ => Err("the choices are '.' and ','".into()),
+    });
+    column.decimal_comma = comma.unwrap_or(false);
+    Ok(column)
+}
+
+fn not_null(cursor: &mut Cursor) -> Result<bool, Mistake> {
+    match (cursor.take("NOT"), cursor.take("NULL")) {
+        (true, false) => Err(cursor.expected("NULL")),
+        (not, _) => Ok(not),
+    }
+}
+
+fn column_type(written: &DataType, depth: usize) -> Result<ColumnType, String> {
+    use DataType as Sql;
+    Ok(match written {
+        Sql::Text | Sql::String(None) | Sql::Varchar(_) | Sql::CharacterVarying(_) => ColumnType::Text,
+        Sql::Boolean | Sql::Bool => ColumnType::Boolean,
+        Sql::Int(_) | Sql::Integer(_) | Sql::Int4(_) | Sql::SmallInt(_) => ColumnType::Int,
+        Sql::BigInt(_) | Sql::Int8(_) => ColumnType::BigInt,
+        Sql::Double(_) | Sql::DoublePrecision | Sql::Float8 | Sql::Float(_) | Sql::Real => ColumnType::Double,
+        Sql::Decimal(size) | Sql::Numeric(size) => {
+            let (precision, scale) = match *size {
+                ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+                ExactNumberInfo::Precision(precision) => (precision, 0),
+                ExactNumberInfo::None => (0, 0),
+            };
+            if !(1..=38).contains(&precision) || !(0..=precision as i64).contains(&scale) {
+                return Err("write DECIMAL(p,s) with p digits in all, from 1 to 38, of which s follow the point".into());
+            }
+            ColumnType::Decimal { precision: precision as u8, scale: scale as i8 }
+        }
+        Sql::Timestamp(..) => ColumnType::Timestamp,
+        Sql::Date => ColumnType::Date,
+        Sql::JSON | Sql::JSONB => ColumnType::Json,
+        Sql::Array(_) if depth == MAX_LIST_DEPTH => {
+            return Err(format!("lists are nested deeper than the limit of {MAX_LIST_DEPTH}"));
+        }
+        Sql::Array(ArrayElemTypeDef::SquareBracket(item, None) | ArrayElemTypeDef::AngleBracket(item)) => {
+            ColumnType::List(Box::new(column_type(item, depth + 1)?))
+        }
+        other => return Err(format!("unknown type `{other}`{}", did_you_mean(&other.to_string(), TYPES))),
+    })
+}
+
+/// Reads `a.b[0]`. A key that has a dot or a bracket in it is written `["a.b"]`.
+fn path(text: &str) -> Result<(String, Vec<Step>), String> {
+    let refusal = || format!("`{text}` is not a path such as 'a.b[0]' or '[\"key.with.dots\"]'");
+    let mut rest = text.strip_prefix("$.").unwrap_or(text);
+    let mut steps = Vec::new();
+    while !rest.is_empty() {
+        let (step, after) = if let Some(quoted) = rest.strip_prefix("[\"") {
+            quoted.split_once("\"]").map(|(key, after)| (Step::Key(key.to_owned()), after))
+        } else if let Some(index) = rest.strip_prefix('[') {
+            index.split_once(']').and_then(|(index, after)| Some((Step::Index(index.parse().ok()?), after)))
+        } else {
+            let key = if steps.is_empty() { rest } else { rest.strip_prefix('.').ok_or_else(refusal)? };
+            let (key, after) = key.split_at(key.find(['.', '[']).unwrap_or(key.len()));
+            (!key.is_empty()).then(|| (Step::Key(key.to_owned()), after))
+        }
+        .ok_or_else(refusal)?;
+        steps.push(step);
+        rest = after;
+    }
+    match steps.split_first() {
+        Some((Step::Key(field), below)) => Ok((field.clone(), below.to_vec())),
+        _ => Err(refusal()),
+    }
+}

@@ -1,0 +1,115 @@
+//! From SQL text to [`Definitions`].
+
+mod columns;
+mod cursor;
+mod dialect;
+mod options;
+mod statements;
+
+use std::sync::Arc;
+
+use miette::SourceOffset;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+
+pub use columns::MAX_COLUMNS;
+pub use dialect::Dialect;
+
+use crate::{Definitions, Mistake, Mistakes, SourceFile};
+
+/// The longest query, and the largest `*.sql` file.
+pub const MAX_SQL_BYTES: usize = 1 << 20;
+/// A chain of operators becomes a tree as deep as the chain is long, and planners recurse on it.
+pub const MAX_OPERATORS: usize = 1_000;
+
+/// Parses all files. The definitions that have no mistake are returned even when others do.
+pub fn parse(files: &[SourceFile]) -> (Definitions, Mistakes) {
+    let (mut definitions, mut mistakes) = (Definitions::default(), Mistakes::default());
+    for file in files {
+        let file = Arc::new(file.clone());
+        let at = |(span, message)| Mistake { file: Arc::clone(&file), span, message };
+        let Some(statements) = mistakes.note(tokenize(&file.text).map_err(at)) else { continue };
+        for tokens in statements {
+            statements::parse(Arc::clone(&file), tokens, &mut definitions, &mut mistakes);
+        }
+    }
+    (definitions, mistakes)
+}
+
+/// Splits SQL into statements without white space or comments, refusing any that is past a limit.
+pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
+    let point = |location| Span::new(location, location);
+    if text.len() > MAX_SQL_BYTES {
+        return Err((point((1, 1).into()), format!("the SQL is longer than the limit of {MAX_SQL_BYTES} bytes")));
+    }
+    let tokens = Tokenizer::new(&Dialect, text).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| (point(error.location), error.message))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
+    let check = |tokens: &[TokenWithSpan]| {
+        // A sign after a comma or a bracket belongs to a number, as in a long `IN` list.
+        let operators = tokens
+            .windows(2)
+            .filter(|pair| is_operator(&pair[1].token) && !matches!(pair[0].token, Token::Comma | Token::LParen));
+        match operators.map(|pair| pair[1].span).nth(MAX_OPERATORS) {
+            Some(span) => Err((span, format!("the statement has more than the limit of {MAX_OPERATORS} operators"))),
+            None => Ok(tokens.to_vec()),
+        }
+    };
+    statements.map(check).collect()
+}
+
+/// The text of each statement in a script. One that cannot be split is left whole, for its parser to refuse.
+pub fn statements(script: &str) -> Vec<&str> {
+    let script = script.trim_start_matches('\u{feff}');
+    let offset = |at: Location| SourceOffset::from_location(script, at.line as usize, at.column as usize).offset();
+    match tokenize(script) {
+        Ok(statements) if statements.len() > 1 => {
+            let text = |tokens: &Vec<TokenWithSpan>| {
+                &script[offset(tokens[0].span.start)..offset(tokens[tokens.len() - 1].span.end)]
+            };
+            statements.iter().map(text).collect()
+        }
+        _ => vec![script],
+    }
+}
+
+/// A name as SQL must spell it.
+pub fn identifier(name: &str) -> String {
+    const SPECIAL: [&str; 12] = [
+        "all",
+        "case",
+        "cast",
+        "current_date",
+        "current_time",
+        "current_timestamp",
+        "distinct",
+        "false",
+        "interval",
+        "not",
+        "null",
+        "true",
+    ];
+    let is_reserved = |keyword: &Keyword| format!("{keyword:?}").eq_ignore_ascii_case(name);
+    let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        && !SPECIAL.contains(&name)
+        && !RESERVED_FOR_TABLE_ALIAS.iter().chain(RESERVED_FOR_COLUMN_ALIAS).any(is_reserved);
+    if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+fn is_operator(token: &Token) -> bool {
+    use Keyword::{AND, AT, BETWEEN, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, NOTNULL, OR, SIMILAR, UNION, XOR};
+    match token {
+        Token::Word(word) => {
+            [AND, AT, BETWEEN, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, NOTNULL, OR, SIMILAR, UNION, XOR]
+                .contains(&word.keyword)
+        }
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
+        Token::Comma | Token::Period | Token::LParen | Token::RParen | Token::RBracket => false,
+        _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,56 @@
+//! The `(name = 'value', …)` lists of statements and columns.
+
+use sqlparser::tokenizer::{Span, Token};
+
+use super::cursor::Cursor;
+use crate::{Mistake, Mistakes, Origin, did_you_mean};
+
+#[derive(Default)]
+pub struct Options(Vec<(String, String, Span)>);
+
+impl Options {
+    /// Parses the list if `keyword` is next. Unknown and repeated names are noted and left out.
+    pub fn parse(cursor: &mut Cursor, keyword: &str, known: &[&str], mistakes: &mut Mistakes) -> Result<Self, Mistake> {
+        let mut options = Self::default();
+        if !cursor.take(keyword) {
+            return Ok(options);
+        }
+        cursor.list(|cursor| {
+            let (name, span) = cursor.name("an option's name")?;
+            cursor.expect(&Token::Eq)?;
+            let next = cursor.parser.peek_token();
+            let value = match next.token {
+                Token::SingleQuotedString(text) | Token::Number(text, _) => text,
+                Token::Word(word) => word.value,
+                _ => return Err(cursor.expected("a value in single quotes")),
+            };
+            cursor.parser.advance_token();
+            if !known.contains(&name.as_str()) {
+                let hint = did_you_mean(&name, known.iter().copied());
+                mistakes.0.push(cursor.origin.mistake(span, format!("unknown option `{name}`{hint}")));
+            } else if options.get(&name).is_some() {
+                mistakes.0.push(cursor.origin.mistake(span, format!("the option `{name}` is given twice")));
+            } else {
+                options.0.push((name, value, next.span));
+            }
+            Ok(())
+        })?;
+        Ok(options)
+    }
+
+    pub fn get(&self, name: &str) -> Option<(&str, Span)> {
+        self.0.iter().find(|option| option.0 == name).map(|(_, value, span)| (value.as_str(), *span))
+    }
+
+    /// Reads an option's value, noting the mistake if `read` refuses it.
+    pub fn read<T>(
+        &self,
+        name: &str,
+        origin: &Origin,
+        mistakes: &mut Mistakes,
+        read: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let (value, span) = self.get(name)?;
+        mistakes.note(read(value).map_err(|cause| origin.mistake(span, format!("{name}: {cause}"))))
+    }
+}

@@ -1,0 +1,189 @@
+//! The `CREATE` statements.
+
+use std::sync::Arc;
+
+use chrono_tz::Tz;
+use sqlparser::ast::Expr;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::cursor::Cursor;
+use super::options::Options;
+use super::{Dialect, columns, tokenize};
+use crate::{
+    Column, ColumnType, Definitions, Granularity, Mistake, Mistakes, Origin, SourceFile, Stream, Table, View,
+    did_you_mean,
+};
+
+const DEFAULT_PARTITIONS: u32 = 4;
+const MAX_PARTITIONS: u32 = 256;
+const MAX_NAME_BYTES: usize = 128;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Stream,
+    Table,
+    View { materialized: bool },
+}
+
+/// Adds one statement to `definitions`, or its mistakes to `mistakes`.
+pub fn parse(
+    file: Arc<SourceFile>,
+    tokens: Vec<TokenWithSpan>,
+    definitions: &mut Definitions,
+    mistakes: &mut Mistakes,
+) {
+    let mut cursor = Cursor::new(Origin { file, name: tokens[0].span, tokens });
+    let Some((kind, name)) = mistakes.note(head(&mut cursor, definitions)) else { return };
+    let before = mistakes.0.len();
+    let parsed = match kind {
+        Kind::Stream => stream(&mut cursor, &name, definitions, mistakes)
+            .map(|stream| drop(definitions.streams.insert(name.clone(), stream))),
+        Kind::Table => {
+            table(&mut cursor, &name, mistakes).map(|table| drop(definitions.tables.insert(name.clone(), table)))
+        }
+        Kind::View { materialized } => {
+            view(&mut cursor, &name, materialized).map(|view| drop(definitions.views.insert(name.clone(), view)))
+        }
+    };
+    mistakes.note(parsed);
+    if mistakes.0.len() > before {
+        definitions.broken.insert(name);
+    }
+}
+
+fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String), Mistake> {
+    if !cursor.take("CREATE") {
+        return Err(cursor.expected("CREATE (a project's files hold definitions only)"));
+    }
+    if cursor.take("OR") && !cursor.take("REPLACE") {
+        return Err(cursor.expected("REPLACE"));
+    }
+    let materialized = cursor.take("MATERIALIZED");
+    let kind = if cursor.take("VIEW") {
+        Kind::View { materialized }
+    } else if materialized {
+        return Err(cursor.expected("VIEW"));
+    } else if cursor.take("STREAM") {
+        Kind::Stream
+    } else if cursor.take("TABLE") {
+        Kind::Table
+    } else {
+        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW or TABLE"));
+    };
+    let (name, span) = cursor.name("a name")?;
+    cursor.origin.name = span;
+    if let Some((_, kind, earlier)) = definitions.origins().find(|(other, ..)| *other == name) {
+        let (path, line) = (&earlier.file.path, earlier.name.start.line);
+        return Err(cursor.origin.mistake(span, format!("`{name}` is already a {kind}, defined at {path}:{line}")));
+    }
+    // A name becomes a folder and a part of URLs, on file systems that may ignore case.
+    let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.bytes().all(is_plain) {
+        let message = format!("a name has 1 to {MAX_NAME_BYTES} of these characters: a-z, 0-9, `_` and `-`");
+        return Err(cursor.origin.mistake(span, message));
+    }
+    Ok((kind, name))
+}
+
+fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mistake> {
+    if !cursor.take("AS") {
+        return Err(cursor.expected("AS"));
+    }
+    let query = cursor.parser.parse_query().map_err(|error| cursor.explain(error))?;
+    cursor.end()?;
+    Ok(View { name: name.to_owned(), origin: cursor.origin.clone(), materialized, query })
+}
+
+fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Table, Mistake> {
+    let columns = columns::parse(cursor, mistakes)?;
+    let options = Options::parse(cursor, "WITH", &["file", "encoding", "time_zone"], mistakes)?;
+    cursor.end()?;
+    let origin = cursor.origin.clone();
+    let missing = || origin.mistake(origin.name, "a table needs WITH (file = '…'), the file that holds its rows");
+    Ok(Table {
+        name: name.to_owned(),
+        columns,
+        file: options.get("file").ok_or_else(missing)?.0.to_owned(),
+        encoding: options.get("encoding").map(|(label, _)| label.to_owned()),
+        time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
+        origin,
+    })
+}
+
+fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
+    const OPTIONS: [&str; 8] =
+        ["event_time", "dedup_key", "exclude", "time_zone", "format", "topic", "partitions", "partition_by"];
+    let mut columns = columns::parse(cursor, mistakes)?;
+    let options = Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
+    cursor.end()?;
+    let origin = cursor.origin.clone();
+
+    let event_time = options.read("event_time", &origin, mistakes, |name| {
+        let index = find_column(&columns, name)?;
+        match &columns[index].kind {
+            ColumnType::Timestamp | ColumnType::Date => Ok(index),
+            other => Err(format!("`{name}` is {other}, and must be TIMESTAMP or DATE")),
+        }
+    });
+    if let Some(index) = event_time {
+        columns[index].required = true;
+    }
+    let dedup_key = options.read("dedup_key", &origin, mistakes, |names| {
+        if options.get("event_time").is_none() {
+            return Err("needs the option event_time, since the two together identify an event".into());
+        }
+        names.split(',').map(|name| find_column(&columns, name)).collect()
+    });
+    options.read("format", &origin, mistakes, |format| match format {
+        "json" => Ok(()),
+        other => {
+            Err(format!("`{other}` is not supported; a stream's records are 'json', whatever file they came from"))
+        }
+    });
+    let partitions = options.read("partitions", &origin, mistakes, |count| {
+        let count = count.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count));
+        count.ok_or(format!("must be a whole number from 1 to {MAX_PARTITIONS}"))
+    });
+    let partition_by = options.read("partition_by", &origin, mistakes, |unit| match unit {
+        "hour" => Ok(Granularity::Hour),
+        "day" => Ok(Granularity::Day),
+        _ => Err("the choices are 'hour' and 'day'".into()),
+    });
+    let (topic, topic_span) = options.get("topic").unwrap_or((name, origin.name));
+    if let Some(other) = others.streams.values().find(|other| other.topic == topic) {
+        let message = format!("the stream `{}` already reads the topic `{topic}`; use a view instead", other.name);
+        mistakes.0.push(origin.mistake(topic_span, message));
+    }
+    let exclude = options.read("exclude", &origin, mistakes, condition);
+    Ok(Stream {
+        name: name.to_owned(),
+        event_time,
+        dedup_key: dedup_key.unwrap_or_default(),
+        exclude: exclude.zip(options.get("exclude").map(|(_, span)| span)),
+        time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
+        topic: topic.to_owned(),
+        partitions: partitions.unwrap_or(DEFAULT_PARTITIONS),
+        partition_by: partition_by.unwrap_or(Granularity::Hour),
+        columns,
+        origin,
+    })
+}
+
+fn find_column(columns: &[Column], name: &str) -> Result<usize, String> {
+    let name = name.trim().trim_matches('"');
+    let found = columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase());
+    found.ok_or_else(|| format!("no column `{name}`{}", did_you_mean(name, columns.iter().map(|c| c.name.as_str()))))
+}
+
+fn time_zone(name: &str) -> Result<Tz, String> {
+    name.parse().map_err(|_| format!("`{name}` is not a time zone such as 'Europe/London'"))
+}
+
+fn condition(text: &str) -> Result<Expr, String> {
+    let statements = tokenize(text).map_err(|(_, message)| message)?;
+    let [tokens] = <[_; 1]>::try_from(statements).map_err(|_| "must be one condition")?;
+    let mut parser = Parser::new(&Dialect).with_tokens_with_locations(tokens);
+    let condition = parser.parse_expr().and_then(|condition| parser.expect_token(&Token::EOF).map(|_| condition));
+    condition.map_err(|error| error.to_string())
+}

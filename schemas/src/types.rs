@@ -1,0 +1,122 @@
+//! Declared columns and their types.
+
+use std::fmt;
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
+
+pub const UTC: &str = "UTC";
+
+/// The Arrow type of `TIMESTAMP`.
+pub fn timestamp_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))
+}
+
+/// Microseconds since the Unix epoch. Displays as RFC 3339 in UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub fn utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_micros(self.0).unwrap_or_default()
+    }
+
+    /// The time from `earlier` to `self`, or zero if the clock went back.
+    pub fn since(self, earlier: Self) -> std::time::Duration {
+        std::time::Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnType {
+    Text,
+    Boolean,
+    Int,
+    BigInt,
+    Double,
+    Decimal { precision: u8, scale: i8 },
+    Timestamp,
+    Date,
+    Json,
+    List(Box<ColumnType>),
+}
+
+impl ColumnType {
+    pub fn arrow(&self) -> DataType {
+        match self {
+            Self::Text | Self::Json => DataType::Utf8,
+            Self::Boolean => DataType::Boolean,
+            Self::Int => DataType::Int32,
+            Self::BigInt => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale),
+            Self::Timestamp => timestamp_type(),
+            Self::Date => DataType::Date32,
+            Self::List(item) => DataType::new_list(item.arrow(), true),
+        }
+    }
+
+    /// The type inside any lists.
+    pub fn leaf(&self) -> &Self {
+        match self {
+            Self::List(item) => item.leaf(),
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Text => "TEXT",
+            Self::Boolean => "BOOLEAN",
+            Self::Int => "INT",
+            Self::BigInt => "BIGINT",
+            Self::Double => "DOUBLE",
+            Self::Timestamp => "TIMESTAMP",
+            Self::Date => "DATE",
+            Self::Json => "JSON",
+            Self::Decimal { precision, scale } => return write!(f, "DECIMAL({precision},{scale})"),
+            Self::List(item) => return write!(f, "{item}[]"),
+        })
+    }
+}
+
+/// One step of a column's `path` below its top-level field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Key(String),
+    Index(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    pub kind: ColumnType,
+    pub required: bool,
+    /// The top-level field that holds the value.
+    pub field: String,
+    pub steps: Vec<Step>,
+    /// A `strftime` pattern, for times and dates.
+    pub format: Option<String>,
+    pub decimal_comma: bool,
+}
+
+impl Column {
+    /// An optional column that reads the field of the same name.
+    pub fn new(name: &str, kind: ColumnType) -> Self {
+        let (name, field) = (name.to_owned(), name.to_owned());
+        Self { name, kind, required: false, field, steps: Vec::new(), format: None, decimal_comma: false }
+    }
+
+    pub fn arrow(&self) -> Field {
+        Field::new(&self.name, self.kind.arrow(), !self.required)
+    }
+}

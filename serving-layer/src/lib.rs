@@ -1,0 +1,14 @@
+//! The serving layer: it merges a generation with the links, and answers.
+//!
+//! A query pins one generation and one position, and its answer reports both. Serving can fold the log itself, so the
+//! speed layer and the links make answers cheap but are never needed to make them right.
+
+mod answer;
+pub mod http;
+mod level;
+pub mod output;
+pub mod status;
+mod tracker;
+
+pub use answer::{Answer, Ask, Refusal, Serving};
+pub use level::Level;

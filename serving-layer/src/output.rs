@@ -1,0 +1,59 @@
+//! Result rows as users get them.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::json::writer::{JsonFormat, Writer, WriterBuilder};
+use brackish_schemas::UTC;
+
+/// The same instants, with every time in UTC.
+pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
+    fn field(field: &FieldRef) -> FieldRef {
+        Arc::new(Field::new(field.name(), kind(field.data_type()), true))
+    }
+    fn kind(original: &DataType) -> DataType {
+        match original {
+            DataType::Timestamp(unit, _) => DataType::Timestamp(*unit, Some(UTC.into())),
+            DataType::List(item) => DataType::List(field(item)),
+            DataType::Struct(members) => DataType::Struct(members.iter().map(field).collect()),
+            DataType::Dictionary(_, values) => kind(values),
+            other => other.clone(),
+        }
+    }
+    let mut fields: Vec<FieldRef> = Vec::new();
+    for (number, original) in (1..).zip(rows.schema().fields()) {
+        // Columns of two tables can share a name, and one would hide the other in a JSON object.
+        let is_taken = fields.iter().any(|earlier| earlier.name() == original.name());
+        let name = if is_taken { format!("{}_{number}", original.name()) } else { original.name().clone() };
+        fields.push(Arc::new(Field::new(name, kind(original.data_type()), true)));
+    }
+    let columns = rows.columns().iter().zip(&fields).map(|(column, field)| cast(column, field.data_type()));
+    let columns = columns.collect::<Result<_, _>>()?;
+    let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}
+
+pub fn json_writer<W: std::io::Write, F: JsonFormat>(out: W) -> Writer<W, F> {
+    WriterBuilder::new().with_explicit_nulls(true).build(out)
+}
+
+/// The SQL name of a result column's type.
+pub fn type_name(kind: &DataType) -> String {
+    match kind {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Null => "TEXT".into(),
+        DataType::Boolean => "BOOLEAN".into(),
+        DataType::Int64 | DataType::UInt64 | DataType::UInt32 => "BIGINT".into(),
+        DataType::Decimal128(precision, scale) => format!("DECIMAL({precision},{scale})"),
+        DataType::Timestamp(..) => "TIMESTAMP".into(),
+        DataType::Date32 | DataType::Date64 => "DATE".into(),
+        DataType::Time32(_) | DataType::Time64(_) => "TIME".into(),
+        DataType::Interval(_) | DataType::Duration(_) => "INTERVAL".into(),
+        DataType::List(item) | DataType::LargeList(item) => format!("{}[]", type_name(item.data_type())),
+        other if other.is_integer() => "INT".into(),
+        other if other.is_floating() => "DOUBLE".into(),
+        other => other.to_string(),
+    }
+}

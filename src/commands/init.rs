@@ -1,0 +1,85 @@
+//! `brackish init`
+
+use std::fs;
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+
+use super::infer;
+use super::ingest::Reading;
+use crate::project::{DATA_FOLDER, sql_paths};
+
+const STARTER: &str = "\
+-- A stream gives types to a log of JSON or CSV records.
+CREATE STREAM events (
+  at      TIMESTAMP NOT NULL,
+  user_id TEXT,
+  action  TEXT,
+  amount  DECIMAL(12,2)
+) WITH (event_time = 'at');
+
+-- A materialized view stays fresh, and exact however late its events come.
+CREATE MATERIALIZED VIEW events_by_day AS
+SELECT date_trunc('day', at) AS day, action, count(*) AS events, count(DISTINCT user_id) AS users, sum(amount) AS amount
+FROM events
+GROUP BY day, action;
+";
+
+const SAMPLE: &str = "\
+at,user_id,action,amount
+2025-03-01T09:00:00Z,u1,view,
+2025-03-01T09:02:00Z,u1,buy,19.90
+2025-03-01T17:30:00Z,u2,view,
+2025-03-02T08:15:00Z,u2,buy,5.00
+";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder to write to [default: the project's folder]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Infer a stream from this sample file
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(project: &Path, Arguments { folder, from, reading }: Arguments) -> Result<()> {
+    let folder = folder.map_or_else(|| project.to_owned(), |folder| project.join(folder));
+    let folder = folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(&folder);
+    ensure!(
+        !folder.exists() || sql_paths(folder)?.is_empty(),
+        "{} already has *.sql files, so nothing was written",
+        folder.display()
+    );
+    let (stream, view, sql, sample) = match &from {
+        None => ("events".to_owned(), "events_by_day".to_owned(), STARTER.to_owned(), folder.join("sample.csv")),
+        Some(sample) => {
+            let inferred =
+                infer::project(sample, reading.open(sample, &std::env::temp_dir(), &ProgressBar::hidden())?)?;
+            (inferred.stream, inferred.view, inferred.sql, sample.clone())
+        }
+    };
+    let definitions = folder.join(format!("{stream}.sql"));
+    let ignored = format!("/{DATA_FOLDER}/\n");
+    let files = [(&definitions, sql.as_str()), (&folder.join(".gitignore"), &ignored), (&sample, SAMPLE)];
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for (path, text) in files.iter().take(if from.is_some() { 2 } else { 3 }).filter(|(path, _)| !path.exists()) {
+        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+
+    let command =
+        if folder == Path::new(".") { "brackish".to_owned() } else { format!("brackish -C {}", for_shell(folder)) };
+    writeln!(stdout(), "Wrote {}. Look it over, then:", definitions.display())?;
+    writeln!(stdout(), "  {command} apply\n  {command} ingest {stream} {}", for_shell(&sample))?;
+    Ok(writeln!(stdout(), "  {command} sql 'SELECT * FROM {view}'")?)
+}
+
+fn for_shell(path: &Path) -> String {
+    let text = path.display().to_string();
+    let is_plain = text.chars().all(|ch| ch.is_alphanumeric() || "/._-".contains(ch));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,85 @@
+//! `brackish status`
+
+use std::io::{Write, stdout};
+use std::time::Duration;
+
+use anyhow::Result;
+use brackish_batch::recompute::ensure_generation;
+use brackish_serving::Serving;
+use brackish_serving::status::{Sizes, Status};
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+
+use super::counted;
+use crate::project::Project;
+
+pub async fn run(project: &Project, json: bool) -> Result<()> {
+    if project.stores.latest_generation().await?.is_none() {
+        ensure_generation(&project.stores).await?;
+    }
+    let status = Serving::new(&project.stores).status().await?;
+    let text = if json { serde_json::to_string_pretty(&status)? } else { describe(&status).join("\n") };
+    Ok(writeln!(stdout(), "{text}")?)
+}
+
+fn describe(status: &Status) -> Vec<String> {
+    let generation = &status.generation;
+    let age = humantime::format_duration(Duration::from_secs(generation.age_seconds as u64));
+    let mut lines = vec![format!(
+        "Revision {}, generation {}, recomputed {age} ago in {:.1} s",
+        status.revision, generation.number, generation.took_seconds
+    )];
+    for stream in &status.streams {
+        let aside = &stream.set_aside;
+        let parts = [
+            (aside.bad, "bad"),
+            (aside.duplicate, "duplicate"),
+            (aside.excluded, "excluded"),
+            (stream.uncounted, "not counted yet"),
+        ];
+        let rest: String = parts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!(" + {} {what}", HumanCount(*count)))
+            .collect();
+        lines.push(format!(
+            "\nStream {}: {} = {}{rest}",
+            stream.name,
+            counted(stream.records, "record"),
+            counted(stream.events, "event")
+        ));
+        lines.push(format!("  lag {}, not archived {}", HumanCount(stream.lag), HumanCount(stream.unarchived)));
+        lines.push(format!(
+            "  {:>5} {:>9} {:>12} {:>12} {:>12} {:>12}",
+            "epoch", "partition", "cut", "archived", "linked", "end"
+        ));
+        lines.extend(stream.partitions.iter().map(|at| {
+            format!(
+                "  {:>5} {:>9} {:>12} {:>12} {:>12} {:>12}",
+                at.epoch, at.partition, at.cut, at.archived, at.linked, at.end
+            )
+        }));
+    }
+    lines.push(String::new());
+    for view in &status.views {
+        let reason = view.reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let state = match (&view.failure, view.stored_rows) {
+            (Some(_), _) => "; FAILED".to_owned(),
+            (None, 0) => String::new(),
+            (None, rows) => format!("; {} stored at the cut", counted(rows, "row")),
+        };
+        lines.push(format!("View {}: {}{reason}{state}", view.name, view.kind));
+    }
+    let Sizes { log, archive, catalog, events, generations, links } = status.bytes;
+    let sizes = [
+        ("log", log),
+        ("archive", archive),
+        ("catalog", catalog),
+        ("events", events),
+        ("generations", generations),
+        ("links", links),
+    ];
+    lines.push(format!("\nSizes: {}", sizes.map(|(store, bytes)| format!("{store} {}", ByteSize(bytes))).join(", ")));
+    lines.extend(status.failures.iter().map(|failure| format!("\nFailure in {}: {}", failure.name, failure.message)));
+    lines
+}

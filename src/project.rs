@@ -1,0 +1,92 @@
+//! A project's folder: its settings, its SQL files and its stores.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use brackish_infra::{Stores, StoresConfig};
+use brackish_schemas::SourceFile;
+use brackish_schemas::sql::MAX_SQL_BYTES;
+
+use crate::settings::Settings;
+
+pub const SETTINGS_FILE: &str = "brackish.toml";
+pub const DATA_FOLDER: &str = "data";
+
+pub struct Project {
+    pub folder: PathBuf,
+    pub settings: Settings,
+    pub stores: Arc<Stores>,
+}
+
+impl Project {
+    /// Opens a project that has been applied. A folder that is not one is left untouched.
+    pub fn open(folder: &Path) -> Result<Self> {
+        if !folder.join(DATA_FOLDER).join("catalog").is_dir() {
+            require_sql(folder)?;
+            anyhow::bail!("the definitions in {} have not been applied yet; run `brackish apply`", shown(folder));
+        }
+        Self::open_or_start(folder)
+    }
+
+    pub fn open_or_start(folder: &Path) -> Result<Self> {
+        let data = folder.join(DATA_FOLDER);
+        if !data.join("catalog").is_dir() {
+            require_sql(folder)?;
+        }
+        let path = folder.join(SETTINGS_FILE);
+        let settings = if path.exists() {
+            Settings::parse(&read_text(&path)?).context(SETTINGS_FILE)?
+        } else {
+            Settings::default()
+        };
+        let stores = Stores::open(&StoresConfig { data, query_memory: settings.limits.query_memory.0 as usize })?;
+        Ok(Self { folder: folder.to_owned(), settings, stores })
+    }
+
+    pub fn sql_files(&self) -> Result<Vec<SourceFile>> {
+        let read = |path: PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            Ok(SourceFile { path: name, text: read_text(&path)? })
+        };
+        require_sql(&self.folder)?.into_iter().map(read).collect()
+    }
+}
+
+fn shown(folder: &Path) -> String {
+    folder.canonicalize().unwrap_or_else(|_| folder.to_owned()).display().to_string()
+}
+
+/// The `*.sql` files directly in a folder, by name. Hidden ones, such as editors leave, do not count.
+pub fn sql_paths(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).with_context(|| format!("cannot open the folder {}", folder.display()))?;
+    let is_sql = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        name.ends_with(".sql") && !name.starts_with('.') && !path.is_dir()
+    };
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(is_sql);
+    paths.sort();
+    Ok(paths)
+}
+
+fn require_sql(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = sql_paths(folder)?;
+    ensure!(
+        !paths.is_empty(),
+        "{} has no *.sql files; name a project with -C DIR, or start one with `brackish init`",
+        shown(folder)
+    );
+    Ok(paths)
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let cannot = || format!("cannot read {}", path.display());
+    let size = fs::metadata(path).with_context(cannot)?.len();
+    ensure!(size <= MAX_SQL_BYTES as u64, "{} is larger than the limit of {MAX_SQL_BYTES} bytes", path.display());
+    let bytes = fs::read(path).with_context(cannot)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "{} is not UTF-8; save it as UTF-8", path.display());
+    Ok(text.into_owned())
+}
