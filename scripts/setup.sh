@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Everything that they build or install goes to one cache outside the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+cache="${BRACKISH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/brackish}"
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$cache/target}"
+export PATH="$PATH:$HOME/.cargo/bin"
+
+# Installs Debian packages where that is possible, and otherwise says what is missing.
+install_packages() {
+  local as_root=()
+  [[ $EUID -eq 0 ]] || as_root=(sudo)
+  if ! command -v apt-get >/dev/null; then
+    echo "Install what Debian calls: $*. Then run this again." >&2
+    exit 1
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq "$@"
+}
+
+need_rust() {
+  command -v cc >/dev/null || install_packages build-essential
+  if ! command -v cargo >/dev/null; then
+    command -v curl >/dev/null || install_packages curl ca-certificates
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
+  fi
+}
+
+need_python() {
+  local venv="$cache/venv"
+  if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt
+    cp scripts/requirements.txt "$venv/requirements.txt"
+  fi
+  export PATH="$venv/bin:$PATH"
+}
