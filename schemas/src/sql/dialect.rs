@@ -6,7 +6,7 @@ use sqlparser::dialect::{self, GenericDialect};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-/// DataFusion's usual dialect, except that `->` and `->>` bind tightly. There, `j ->> 'a' = 'x'` would mean
+/// DataFusion's usual dialect, except that `->`, `->>` and `?` bind tightly. There, `j ->> 'a' = 'x'` would mean
 /// `j ->> ('a' = 'x')`.
 #[derive(Debug)]
 pub struct Dialect;
@@ -32,7 +32,7 @@ impl dialect::Dialect for Dialect {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        matches!(parser.peek_token_ref().token, Token::Arrow | Token::LongArrow).then_some(Ok(JSON_PRECEDENCE))
+        matches!(parser.peek_token_ref().token, Token::Arrow | Token::LongArrow | Token::Question).then_some(Ok(JSON_PRECEDENCE))
     }
 
     as_generic! {

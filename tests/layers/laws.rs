@@ -1,0 +1,195 @@
+//! The first promise: however events are partitioned, linked and cut, the merged answer equals the plain query.
+
+use std::collections::{HashMap, HashSet};
+
+use brackish_batch::archiver;
+use brackish_batch::recompute::Mode;
+use brackish_schemas::Offset;
+use brackish_serving::Level;
+use brackish_speed::Worker;
+use datafusion::prelude::SessionContext;
+use proptest::collection::vec;
+use proptest::option::weighted;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::world::{Rows, World, cells, query, run};
+
+const VIEWS: [&str; 7] = [
+    "SELECT k, date_trunc('hour', at) AS h, count(*) AS c, count(n) AS cn, sum(n) AS s, avg(n) AS a, min(n) AS lo, max(x) AS hi,
+            sum(d) AS sd, avg(d) AS ad, stddev(x) AS sx, var(n) AS vn, bool_and(n > 0) AS every, bool_or(n > 0) AS some
+     FROM s GROUP BY k, h",
+    "SELECT count(*) AS c, count(DISTINCT n) AS dn, approx_distinct(k) AS dk, approx_percentile_cont(n, 0.25) AS p,
+            sum(n) FILTER (WHERE k = 'a') AS sa, min(k) AS lo, min(x) FILTER (WHERE n > 99) AS never FROM s",
+    "SELECT k, first_value(n ORDER BY at, id) AS f, last_value(x ORDER BY at, id) FILTER (WHERE n > 0) AS l,
+            count(DISTINCT at) FILTER (WHERE x > 0) AS times FROM s GROUP BY k HAVING count(*) > 1",
+    "SELECT r.name, sum(s.n * r.weight) AS total FROM s LEFT JOIN r ON s.k = r.k GROUP BY r.name",
+    "SELECT tag, count(*) AS c, max(n) AS hi FROM (SELECT unnest(tags) AS tag, n FROM s) GROUP BY tag",
+    "SELECT c, count(*) AS ids FROM (SELECT id, count(*) AS c FROM s GROUP BY id) GROUP BY c",
+    "SELECT id, at, n FROM s WHERE n > 10",
+];
+/// Its ties fall to the place, which only Brackish's own plain query knows.
+const TIES: &str = "SELECT k, first_value(id) AS f, last_value(n ORDER BY date_trunc('day', at)) AS l FROM s GROUP BY k";
+const REFERENCE: &str = "CREATE VIEW r AS SELECT * FROM (VALUES ('a', 'one', 2), ('a', 'two', 3), ('b', 'one', 5)) AS v (k, name, weight)";
+
+#[derive(Clone, Debug)]
+struct Event {
+    id: u8,
+    /// In steps of 25 minutes, so that events share times and hours.
+    step: u8,
+    k: Option<&'static str>,
+    n: Option<i8>,
+    x: Option<i8>,
+    tags: Vec<u8>,
+    is_bad: bool,
+}
+
+impl Event {
+    fn seconds(&self) -> i64 {
+        1_700_000_000 + i64::from(self.step) * 1_500
+    }
+
+    fn json(&self) -> String {
+        let x = self.x.map(|x| f64::from(x) / 4.0);
+        let at = if self.is_bad { "never".into() } else { serde_json::json!(self.seconds()) };
+        serde_json::json!({"id": self.id, "at": at, "k": self.k, "n": self.n, "x": x, "d": x, "tags": self.tags}).to_string()
+    }
+
+    fn sql(&self) -> String {
+        let or_null = |value: Option<String>| value.unwrap_or("NULL".into());
+        let (k, n) = (or_null(self.k.map(|k| format!("'{k}'"))), or_null(self.n.map(|n| n.to_string())));
+        let x = or_null(self.x.map(|x| format!("{:?}", f64::from(x) / 4.0)));
+        format!("({}, to_timestamp_seconds({}), {k}, {n}, {x}, {x}, {:?})", self.id, self.seconds(), self.tags)
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Write(Vec<Event>),
+    /// One of two workers, which do not know of each other, links a partition to some percentage of its end.
+    Link { worker: bool, partition: usize, percent: i64 },
+    Archive,
+    Recompute(Mode),
+    Vacuum,
+    Restart,
+    Check,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let k = weighted(0.8, prop::sample::select(vec!["a", "b", "c"]));
+    let number = || weighted(0.8, -20_i8..20);
+    let event = (0_u8..8, 0_u8..8, k, number(), number(), vec(0_u8..3, 0..3), prop::bool::weighted(0.05));
+    let event = event.prop_map(|(id, step, k, n, x, tags, is_bad)| Event { id, step, k, n, x, tags, is_bad });
+    prop_oneof![
+        6 => vec(event, 1..15).prop_map(Step::Write),
+        8 => (any::<bool>(), 0_usize..4, 30_i64..130).prop_map(|(worker, partition, percent)| Step::Link { worker, partition, percent }),
+        1 => Just(Step::Archive),
+        2 => prop::sample::select(vec![Mode::Incremental, Mode::Incremental, Mode::Full, Mode::Replay]).prop_map(Step::Recompute),
+        1 => Just(Step::Vacuum),
+        1 => Just(Step::Restart),
+        1 => Just(Step::Check),
+    ]
+}
+
+/// Stock DataFusion over the events that a naive reading of the rules accepts.
+async fn oracle(written: &[Event], dedup: bool) -> SessionContext {
+    let mut seen = HashSet::new();
+    let kept = written.iter().filter(|event| !event.is_bad && event.n != Some(13) && (!dedup || seen.insert((event.id, event.step))));
+    let rows: Vec<String> = kept.map(Event::sql).collect();
+    let oracle = SessionContext::new();
+    let mut statements = vec!["CREATE TABLE s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])".into(), REFERENCE.into()];
+    statements.extend((!rows.is_empty()).then(|| format!("INSERT INTO s VALUES {}", rows.join(", "))));
+    for statement in statements {
+        oracle.sql(&statement).await.unwrap().collect().await.unwrap();
+    }
+    oracle
+}
+
+fn assert_same(mut actual: Rows, mut expected: Rows, what: &str) {
+    // Every view starts with its keys, so rounding in later columns does not change the order.
+    actual.sort();
+    expected.sort();
+    let is_close = |(a, b): (&String, &String)| {
+        a == b || a.parse::<f64>().is_ok_and(|a| b.parse::<f64>().is_ok_and(|b| (a - b).abs() <= 1e-9 * (1.0 + b.abs())))
+    };
+    let (flat, flat_expected) = (actual.concat(), expected.concat());
+    let same = flat.len() == flat_expected.len() && flat.iter().zip(&flat_expected).all(is_close);
+    assert!(same, "{what}\n  merged: {actual:?}\n   plain: {expected:?}");
+}
+
+async fn check(world: &World, written: &[Event], dedup: bool) {
+    // Wherever the links happen to end, the answer is the plain query at the position that it reports.
+    let both = "SELECT (SELECT c FROM v1), (SELECT count(*) FROM s)";
+    let live = world.rows(both, Level::Live).await.concat();
+    assert_eq!(live[0], live[1]);
+
+    let oracle = oracle(written, dedup).await;
+    for (number, view) in VIEWS.iter().enumerate() {
+        // The sketches are exact on so few and such small values.
+        let exact = view.replace("approx_distinct(", "count(DISTINCT ").replace("approx_percentile_cont(n", "percentile_cont(n::DOUBLE");
+        let expected = cells(&oracle.sql(&exact).await.unwrap().collect().await.unwrap());
+        assert_same(world.rows(&format!("SELECT * FROM v{number}"), Level::Strong).await, expected, view);
+    }
+    assert_same(world.rows("SELECT * FROM ties", Level::Strong).await, world.rows(TIES, Level::Strong).await, TIES);
+    let ledger = "SELECT (SELECT count(*) FROM s) + (SELECT count(*) FROM system.set_aside)";
+    assert_eq!(world.value(ledger, Level::Strong).await, written.len().to_string());
+}
+
+async fn play(partitions: usize, dedup: bool, steps: Vec<Step>) {
+    let views: String = VIEWS.iter().enumerate().map(|(number, view)| format!("CREATE MATERIALIZED VIEW v{number} AS {view};")).collect();
+    let key = if dedup { ", dedup_key = 'id'" } else { "" };
+    let mut world = World::new();
+    let definitions = format!(
+        "CREATE STREAM s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])
+         WITH (event_time = 'at', exclude = 'n = 13', partitions = {partitions}{key});
+         {REFERENCE}; {views} CREATE MATERIALIZED VIEW ties AS {TIES}"
+    );
+    world.apply(&definitions).await.unwrap();
+    assert!(world.generation().await.program.views.values().all(|view| view.batch_only.is_none()));
+
+    let (mut written, mut workers) = (Vec::new(), HashMap::new());
+    let mut served = brackish_schemas::Position::default();
+    for step in steps.into_iter().chain([Step::Check]) {
+        match step {
+            Step::Write(events) => {
+                world.write("s", &events.iter().map(Event::json).collect::<Vec<_>>().join("\n")).await;
+                written.extend(events);
+            }
+            Step::Link { worker, partition, percent } => {
+                let (generation, ends) = (world.generation().await, world.feed("s").await.ends().await.unwrap());
+                let partition = ends.partitions[partition % partitions];
+                let end = ends.offsets.get(partition).0;
+                let new = || Worker::new(&world.stores, &generation, "s", partition);
+                let worker = workers.entry((worker, partition, generation.manifest.number.0)).or_insert_with(new);
+                worker.advance(Offset(end.min(end * percent / 100))).await.unwrap();
+            }
+            Step::Archive => drop(archiver::archive(&world.feed("s").await).await.unwrap()),
+            Step::Recompute(mode) => drop(world.recompute(mode).await),
+            Step::Vacuum => drop(world.vacuum().await),
+            Step::Restart => (world, workers, served) = (world.other_process(), HashMap::new(), Default::default()),
+            Step::Check => check(&world, &written, dedup).await,
+        }
+        let (_, position) = world.answer(query("SELECT c FROM v1"), &Level::Live).await.unwrap();
+        assert!(position.of("s").covers(served.of("s")), "an answer went back from {served:?} to {position:?}");
+        served = position;
+    }
+}
+
+proptest! {
+    // PROPTEST_CASES and PROPTEST_RNG_SEED draw more, or others.
+    #![proptest_config({
+        let (asked, is_set) = (Config::default(), |name| std::env::var_os(name).is_some());
+        Config {
+            cases: if is_set("PROPTEST_CASES") { asked.cases } else { 32 },
+            rng_seed: if is_set("PROPTEST_RNG_SEED") { asked.rng_seed } else { RngSeed::Fixed(1) },
+            max_shrink_iters: 100,
+            failure_persistence: None,
+            ..asked
+        }
+    })]
+
+    #[test]
+    fn the_merged_answer_equals_the_plain_query(partitions in 1_usize..=4, dedup: bool, steps in vec(step(), 0..30)) {
+        run(play(partitions, dedup, steps));
+    }
+}

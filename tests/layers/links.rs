@@ -1,0 +1,96 @@
+//! Chains that are long, forked or large, and duplicates that links cannot see.
+
+use brackish_batch::recompute::Mode;
+use brackish_schemas::{Offset, Partition};
+use brackish_serving::{Ask, Level};
+use brackish_speed::Worker;
+
+use crate::world::{World, run};
+
+const FIRST: Partition = Partition { epoch: 1, index: 0 };
+
+async fn project(numbers: std::ops::Range<i32>) -> World {
+    let world = World::new();
+    let sql = "CREATE STREAM s (n INT) WITH (partitions = 1); CREATE MATERIALIZED VIEW each AS SELECT n, count(*) AS c FROM s GROUP BY n";
+    world.apply(sql).await.unwrap();
+    write(&world, numbers).await;
+    world
+}
+
+async fn write(world: &World, numbers: std::ops::Range<i32>) {
+    world.write("s", &numbers.fold("n".to_owned(), |text, n| format!("{text}\n{n}"))).await;
+}
+
+#[test]
+fn a_cumulative_link_lets_a_new_reader_pass_a_hole() {
+    run(async {
+        let world = project(0..70).await;
+        let mut worker = Worker::new(&world.stores, &world.generation().await, "s", FIRST);
+        for end in 1..=70 {
+            worker.advance(Offset(end)).await.unwrap();
+        }
+        let links = rusqlite::Connection::open(world.folder.path().join("data/links.sqlite")).unwrap();
+        assert_eq!(links.execute("DELETE FROM links WHERE first = 10", []), Ok(1));
+        assert_eq!(links.execute("UPDATE links SET content = x'00' WHERE first = 68", []), Ok(1));
+
+        assert_eq!(world.value("SELECT sum(c) FROM each", Level::Live).await, "68");
+        assert_eq!(world.value("SELECT sum(c) FROM each", Level::Strong).await, "70");
+    });
+}
+
+#[test]
+fn a_reader_on_a_dead_fork_switches_to_the_longer_one() {
+    run(async {
+        let world = project(0..9).await;
+        let generation = world.generation().await;
+        let [mut dead, mut alive] = [(); 2].map(|()| Worker::new(&world.stores, &generation, "s", FIRST));
+        alive.advance(Offset(0)).await.unwrap();
+        dead.advance(Offset(5)).await.unwrap();
+        assert_eq!(world.value("SELECT sum(c) FROM each", Level::Live).await, "5");
+
+        alive.advance(Offset(3)).await.unwrap();
+        assert_eq!(world.value("SELECT sum(c) FROM each", Level::Live).await, "5");
+        alive.advance(Offset(9)).await.unwrap();
+        assert_eq!(world.value("SELECT sum(c), max(c) FROM each", Level::Live).await, "9 1");
+    });
+}
+
+#[test]
+fn links_that_touch_few_groups_of_a_large_view_are_merged_with_those_alone() {
+    run(async {
+        let world = project(0..2_000).await;
+        world.recompute(Mode::Incremental).await;
+        write(&world, 1_990..2_010).await;
+        world.link().await;
+
+        let summary = "SELECT c, count(*), min(n), max(n) FROM each WHERE n >= 100 AND n <> 1995 GROUP BY c ORDER BY c";
+        assert_eq!(world.value(summary, Level::Live).await, "1 1900 100 2009 2 9 1990 1999");
+        let lookup = Ask::Lookup { view: "each".into(), keys: vec![("n".into(), "1999".into())] };
+        assert_eq!(world.answer(lookup, &Level::Live).await.unwrap().0, [["1999", "2"]]);
+    });
+}
+
+#[test]
+fn a_duplicate_in_another_partition_counts_until_the_next_recompute_and_the_first_copy_wins() {
+    run(async {
+        let world = World::new();
+        let sql = |partitions| {
+            format!(
+                "CREATE STREAM s (id INT, at TIMESTAMP, copy INT) WITH (event_time = 'at', dedup_key = 'id', partitions = {partitions});
+                 CREATE MATERIALIZED VIEW total AS SELECT count(*), max(copy) FROM s"
+            )
+        };
+        let copies = |copy| (0..20).fold("id,at,copy".to_owned(), |text, id| format!("{text}\n{id},2025-01-01,{copy}"));
+        world.apply(&sql(3)).await.unwrap();
+        world.write("s", &copies(1)).await;
+        // With more partitions, a key moves.
+        world.feed("s").await.prepare(4).await.unwrap();
+        world.write("s", &copies(2)).await;
+        assert!(world.value("SELECT * FROM total", Level::Strong).await.ends_with(" 2"));
+
+        for mode in [Mode::Incremental, Mode::Full, Mode::Replay] {
+            world.recompute(mode).await;
+            assert_eq!(world.value("SELECT * FROM total", Level::Strong).await, "20 1");
+        }
+    });
+}

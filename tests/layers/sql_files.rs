@@ -1,0 +1,125 @@
+//! Runs each file in `tests/sql` three ways: batch only, links only, and merged.
+//!
+//! The files are in the sqllogictest format, with three statements of their own. `FILE name` and `WRITE stream` take
+//! the lines that follow as content, and `VIEWS` lists each materialized view as live or batch-only.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use brackish_batch::recompute::Mode;
+use brackish_serving::{Level, Refusal};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+
+use crate::world::{Rows, World, query, run};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Way {
+    BatchOnly,
+    LinksOnly,
+    Merged,
+}
+
+struct Project {
+    world: World,
+    way: Way,
+    definitions: String,
+}
+
+impl Project {
+    /// The content is CSV. Each row is a write of its own, so that rows land in different partitions and links.
+    async fn write(&self, stream: &str, content: &str) {
+        let (header, rows) = content.split_once('\n').unwrap();
+        let count = rows.lines().count();
+        for (done, row) in (1..).zip(rows.lines()) {
+            self.world.write(stream, &format!("{header}\n{row}")).await;
+            match self.way {
+                Way::BatchOnly if done < count => {}
+                Way::BatchOnly => drop(self.world.recompute(Mode::Full).await),
+                Way::Merged if done == count / 2 => drop(self.world.recompute(Mode::Incremental).await),
+                Way::Merged | Way::LinksOnly => self.world.link().await,
+            }
+        }
+    }
+
+    async fn select(&self, sql: &str) -> Result<Rows, Refusal> {
+        let generation = self.world.generation().await;
+        let is_batch_only = generation.program.query(sql, Vec::new()).await.is_ok_and(|query| query.needs.batch_only);
+        let level = match self.way {
+            Way::BatchOnly => Level::Batch,
+            _ if is_batch_only => Level::Strong,
+            _ => Level::Live,
+        };
+        Ok(self.world.answer(query(sql), &level).await?.0)
+    }
+}
+
+#[async_trait]
+impl AsyncDB for Project {
+    type Error = Refusal;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Refusal> {
+        let (first, content) = sql.split_once('\n').unwrap_or((sql, ""));
+        let rows = match first.split_once(' ').unwrap_or((first, "")) {
+            ("CREATE", _) => {
+                let definitions = format!("{}\n{sql};", self.definitions);
+                self.world.apply(&definitions).await?;
+                self.definitions = definitions;
+                return Ok(DBOutput::StatementComplete(0));
+            }
+            ("FILE", name) => {
+                std::fs::write(self.world.folder.path().join(name), content).unwrap();
+                return Ok(DBOutput::StatementComplete(0));
+            }
+            ("WRITE", stream) => {
+                self.write(stream, content).await;
+                return Ok(DBOutput::StatementComplete(0));
+            }
+            ("VIEWS", _) => {
+                let views = self.world.serving.status().await?.views.into_iter().filter(|view| view.kind != "virtual");
+                views.map(|view| [view.name, view.kind.into()].into_iter().chain(view.reason).collect()).collect()
+            }
+            _ => self.select(sql).await?,
+        };
+        Ok(DBOutput::Rows { types: Vec::new(), rows })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+fn run_files(way: Way) {
+    let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap();
+    let mut failures = Vec::new();
+    for path in files.map(|file| file.unwrap().path()) {
+        failures.extend(run(async move {
+            let mut runner = Runner::new(move || async move { Ok(Project { world: World::new(), way, definitions: String::new() }) });
+            let mut failures = Vec::new();
+            for record in sqllogictest::parse_file(&path).unwrap() {
+                let is_query = matches!(record, sqllogictest::Record::Query { .. });
+                if let Err(failure) = runner.run_async(record).await {
+                    failures.push(failure.display(false).to_string());
+                    if !is_query {
+                        break;
+                    }
+                }
+            }
+            failures
+        }));
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn batch_only() {
+    run_files(Way::BatchOnly);
+}
+
+#[test]
+fn links_only() {
+    run_files(Way::LinksOnly);
+}
+
+#[test]
+fn merged() {
+    run_files(Way::Merged);
+}

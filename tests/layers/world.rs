@@ -1,0 +1,120 @@
+//! A project in a temporary folder.
+
+use std::io::Cursor;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use brackish_batch::apply::Proposal;
+use brackish_batch::recompute::{Mode, recompute};
+use brackish_batch::vacuum::{Freed, Retention, vacuum};
+use brackish_infra::generations::Generation;
+use brackish_infra::input::Input;
+use brackish_infra::{Feed, Spool, Stores, StoresConfig, blocking};
+use brackish_schemas::{Position, SourceFile};
+use brackish_serving::output::in_utc;
+use brackish_serving::{Ask, Level, Refusal, Serving};
+use brackish_speed::Worker;
+use futures::TryStreamExt;
+use tempfile::TempDir;
+
+pub type Rows = Vec<Vec<String>>;
+
+/// Runs a test on threads with stacks like the binary's.
+pub fn run<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) -> T {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(64 << 20).build().unwrap();
+    runtime.block_on(runtime.spawn(test)).unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub folder: Arc<TempDir>,
+    pub stores: Arc<Stores>,
+    pub serving: Arc<Serving>,
+}
+
+impl World {
+    pub fn new() -> Self {
+        Self::open(Arc::new(tempfile::tempdir().unwrap()))
+    }
+
+    fn open(folder: Arc<TempDir>) -> Self {
+        let stores = Stores::open(&StoresConfig { data: folder.path().join("data"), query_memory: 1 << 30 }).unwrap();
+        Self { serving: Serving::new(&stores), stores, folder }
+    }
+
+    /// The same project as another process has it, sharing nothing but the files.
+    pub fn other_process(&self) -> Self {
+        Self::open(Arc::clone(&self.folder))
+    }
+
+    pub async fn apply(&self, sql: &str) -> Result<()> {
+        let files = vec![SourceFile { path: "test.sql".into(), text: sql.into() }];
+        Proposal::new(&self.stores, files, self.folder.path()).await?.apply(&self.stores).await.map(drop)
+    }
+
+    pub async fn generation(&self) -> Arc<Generation> {
+        self.stores.latest_generation().await.unwrap().unwrap()
+    }
+
+    pub async fn feed(&self, stream: &str) -> Arc<Feed> {
+        self.stores.feed(&self.generation().await.program.streams[stream].definition).unwrap()
+    }
+
+    /// Bad rows are kept.
+    pub async fn write(&self, stream: &str, text: &str) {
+        let plan = Arc::clone(&self.generation().await.program.streams[stream]);
+        let spool = Spool::new(&plan, self.feed(stream).await, &self.stores.scratch, true).await.unwrap();
+        let input = Input::new("test", Cursor::new(text.to_owned()), &self.stores.scratch);
+        blocking(move || spool.add(input)).await.unwrap().commit().await.unwrap();
+    }
+
+    pub async fn recompute(&self, mode: Mode) -> Arc<Generation> {
+        recompute(&self.stores, mode).await.unwrap()
+    }
+
+    /// Keeps nothing that it need not.
+    pub async fn vacuum(&self) -> Freed {
+        vacuum(&self.stores, Retention { generations: 1, grace: Duration::ZERO }, false).await.unwrap()
+    }
+
+    /// Writes links to the end of every partition.
+    pub async fn link(&self) {
+        let generation = self.generation().await;
+        for stream in generation.program.streams.keys() {
+            for (partition, end) in self.feed(stream).await.ends().await.unwrap().offsets.iter() {
+                Worker::new(&self.stores, &generation, stream, partition).advance(end).await.unwrap();
+            }
+        }
+    }
+
+    pub async fn answer(&self, ask: Ask, level: &Level) -> Result<(Rows, Position), Refusal> {
+        let answer = self.serving.answer(ask, level).await?;
+        let batches: Vec<_> = answer.rows.try_collect().await.map_err(|error| Refusal::of_running(&error))?;
+        Ok((cells(&batches), answer.position))
+    }
+
+    pub async fn rows(&self, sql: &str, level: Level) -> Rows {
+        self.answer(query(sql), &level).await.unwrap_or_else(|refusal| panic!("{sql}: {refusal}")).0
+    }
+
+    pub async fn value(&self, sql: &str, level: Level) -> String {
+        self.rows(sql, level).await.concat().join(" ")
+    }
+}
+
+pub fn query(sql: &str) -> Ask {
+    Ask::Sql { text: sql.to_owned(), parameters: Vec::new() }
+}
+
+pub fn cells(batches: &[RecordBatch]) -> Rows {
+    let options = FormatOptions::default().with_null("NULL");
+    let mut rows = Vec::new();
+    for batch in batches.iter().map(|batch| in_utc(batch).unwrap()) {
+        let columns: Vec<_> = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
+        rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|column| column.value(row).to_string()).collect()));
+    }
+    rows
+}
