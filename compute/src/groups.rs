@@ -16,7 +16,7 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use crate::aggregates::{CountDistinct, Kind, Pick, States};
+use crate::aggregates::{CountDistinct, Kind, Pick, States, is_ours};
 use crate::pipeline::{Expression, batch};
 
 /// The functions whose states merge in any order and do not grow with every event.
@@ -134,7 +134,7 @@ fn accumulator(call: &AggregateFunction, schema: &DFSchema, session: &SessionSta
         return Ok((ours(pick), arguments.cloned().collect()));
     } else if name == "count" && params.distinct {
         return Ok((ours(CountDistinct::new(&types)?), params.args.clone()));
-    } else if params.distinct && !matches!(name, "min" | "max" | "bool_and" | "bool_or" | "approx_distinct") {
+    } else if params.distinct && !is_ours(&call.func) && !matches!(name, "min" | "max" | "bool_and" | "bool_or") {
         return not_impl_err!("`{name}(DISTINCT …)` cannot be merged from parts");
     } else if !MERGEABLE.contains(&name) {
         return not_impl_err!("`{name}` cannot be merged from parts");
@@ -153,7 +153,11 @@ fn accumulator(call: &AggregateFunction, schema: &DFSchema, session: &SessionSta
     let arguments = params.args.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;
     let order = params.order_by.first().map(|sort| PhysicalSortExpr::new(Arc::clone(&arguments[0]), options(sort)));
     let builder = AggregateExprBuilder::new(Arc::clone(&call.func), arguments).order_by(order.into_iter().collect());
-    let function = builder.schema(numbered(types.clone())).alias(name).build()?;
+    let function = builder
+        .schema(numbered(types.clone()))
+        .alias(name)
+        .with_distinct(params.distinct && is_ours(&call.func))
+        .build()?;
     if function.groups_accumulator_supported() {
         Ok((Box::new(move || function.create_groups_accumulator()), params.args.clone()))
     } else if matches!(name, "min" | "max") {

@@ -29,8 +29,10 @@ const VIEWS: [&str; 7] = [
     "SELECT id, at, n FROM s WHERE n > 10",
 ];
 /// Its ties fall to the place, which only Brackish's own plain query knows.
-const TIES: &str = "SELECT k, first_value(id) AS f, last_value(n ORDER BY date_trunc('day', at)) AS l FROM s GROUP BY k";
-const REFERENCE: &str = "CREATE VIEW r AS SELECT * FROM (VALUES ('a', 'one', 2), ('a', 'two', 3), ('b', 'one', 5)) AS v (k, name, weight)";
+const TIES: &str =
+    "SELECT k, first_value(id) AS f, last_value(n ORDER BY date_trunc('day', at)) AS l FROM s GROUP BY k";
+const REFERENCE: &str =
+    "CREATE VIEW r AS SELECT * FROM (VALUES ('a', 'one', 2), ('a', 'two', 3), ('b', 'one', 5)) AS v (k, name, weight)";
 
 #[derive(Clone, Debug)]
 struct Event {
@@ -52,7 +54,8 @@ impl Event {
     fn json(&self) -> String {
         let x = self.x.map(|x| f64::from(x) / 4.0);
         let at = if self.is_bad { "never".into() } else { serde_json::json!(self.seconds()) };
-        serde_json::json!({"id": self.id, "at": at, "k": self.k, "n": self.n, "x": x, "d": x, "tags": self.tags}).to_string()
+        serde_json::json!({"id": self.id, "at": at, "k": self.k, "n": self.n, "x": x, "d": x, "tags": self.tags})
+            .to_string()
     }
 
     fn sql(&self) -> String {
@@ -67,7 +70,11 @@ impl Event {
 enum Step {
     Write(Vec<Event>),
     /// One of two workers, which do not know of each other, links a partition to some percentage of its end.
-    Link { worker: bool, partition: usize, percent: i64 },
+    Link {
+        worker: bool,
+        partition: usize,
+        percent: i64,
+    },
     Archive,
     Recompute(Mode),
     Vacuum,
@@ -94,10 +101,15 @@ fn step() -> impl Strategy<Value = Step> {
 /// Stock DataFusion over the events that a naive reading of the rules accepts.
 async fn oracle(written: &[Event], dedup: bool) -> SessionContext {
     let mut seen = HashSet::new();
-    let kept = written.iter().filter(|event| !event.is_bad && event.n != Some(13) && (!dedup || seen.insert((event.id, event.step))));
+    let kept = written
+        .iter()
+        .filter(|event| !event.is_bad && event.n != Some(13) && (!dedup || seen.insert((event.id, event.step))));
     let rows: Vec<String> = kept.map(Event::sql).collect();
     let oracle = SessionContext::new();
-    let mut statements = vec!["CREATE TABLE s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])".into(), REFERENCE.into()];
+    let mut statements = vec![
+        "CREATE TABLE s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])".into(),
+        REFERENCE.into(),
+    ];
     statements.extend((!rows.is_empty()).then(|| format!("INSERT INTO s VALUES {}", rows.join(", "))));
     for statement in statements {
         oracle.sql(&statement).await.unwrap().collect().await.unwrap();
@@ -110,7 +122,8 @@ fn assert_same(mut actual: Rows, mut expected: Rows, what: &str) {
     actual.sort();
     expected.sort();
     let is_close = |(a, b): (&String, &String)| {
-        a == b || a.parse::<f64>().is_ok_and(|a| b.parse::<f64>().is_ok_and(|b| (a - b).abs() <= 1e-9 * (1.0 + b.abs())))
+        a == b
+            || a.parse::<f64>().is_ok_and(|a| b.parse::<f64>().is_ok_and(|b| (a - b).abs() <= 1e-9 * (1.0 + b.abs())))
     };
     let (flat, flat_expected) = (actual.concat(), expected.concat());
     let same = flat.len() == flat_expected.len() && flat.iter().zip(&flat_expected).all(is_close);
@@ -126,7 +139,9 @@ async fn check(world: &World, written: &[Event], dedup: bool) {
     let oracle = oracle(written, dedup).await;
     for (number, view) in VIEWS.iter().enumerate() {
         // The sketches are exact on so few and such small values.
-        let exact = view.replace("approx_distinct(", "count(DISTINCT ").replace("approx_percentile_cont(n", "percentile_cont(n::DOUBLE");
+        let exact = view
+            .replace("approx_distinct(", "count(DISTINCT ")
+            .replace("approx_percentile_cont(n", "percentile_cont(n::DOUBLE");
         let expected = cells(&oracle.sql(&exact).await.unwrap().collect().await.unwrap());
         assert_same(world.rows(&format!("SELECT * FROM v{number}"), Level::Strong).await, expected, view);
     }
@@ -136,7 +151,11 @@ async fn check(world: &World, written: &[Event], dedup: bool) {
 }
 
 async fn play(partitions: usize, dedup: bool, steps: Vec<Step>) {
-    let views: String = VIEWS.iter().enumerate().map(|(number, view)| format!("CREATE MATERIALIZED VIEW v{number} AS {view};")).collect();
+    let views: String = VIEWS
+        .iter()
+        .enumerate()
+        .map(|(number, view)| format!("CREATE MATERIALIZED VIEW v{number} AS {view};"))
+        .collect();
     let key = if dedup { ", dedup_key = 'id'" } else { "" };
     let mut world = World::new();
     let definitions = format!(

@@ -80,7 +80,12 @@ fn a_slow_recompute_does_not_move_the_cut_back() {
                 world.recompute(Mode::Incremental).await;
             }
             if newer > 1 {
-                world.stores.storage.delete(&[world.stores.generations.path(brackish_infra::generations::GenerationNumber(2))]).await.unwrap();
+                world
+                    .stores
+                    .storage
+                    .delete(&[world.stores.generations.path(brackish_infra::generations::GenerationNumber(2))])
+                    .await
+                    .unwrap();
             }
 
             assert!(slow.publish().await.unwrap().is_none());
@@ -138,7 +143,8 @@ fn records_of_many_hours_in_one_range_come_back_in_order() {
         let mut records = feed.reader(partition, Default::default()).next(end).await.unwrap().unwrap();
         records.timestamps = [5, 1, 5, 3, 1, 5].map(|hour| hour * 3_600_000_000_i64).to_vec().into();
 
-        let (base, files) = (feed.archive.contents().await.unwrap(), feed.archive.stage(vec![records.clone()]).await.unwrap());
+        let (base, files) =
+            (feed.archive.contents().await.unwrap(), feed.archive.stage(vec![records.clone()]).await.unwrap());
         assert_eq!((files.len(), feed.archive.commit(&base, &files, &[]).await.unwrap()), (3, Commit::Done));
         archiver::compact(&feed).await.unwrap();
         let read = feed.archive_reader(partition, Default::default()).next(end).await.unwrap().unwrap();

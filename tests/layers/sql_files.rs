@@ -92,7 +92,10 @@ fn run_files(way: Way) {
     let mut failures = Vec::new();
     for path in files.map(|file| file.unwrap().path()) {
         failures.extend(run(async move {
-            let mut runner = Runner::new(move || async move { Ok(Project { world: World::new(), way, definitions: String::new() }) });
+            let mut runner =
+                Runner::new(
+                    move || async move { Ok(Project { world: World::new(), way, definitions: String::new() }) },
+                );
             let mut failures = Vec::new();
             for record in sqllogictest::parse_file(&path).unwrap() {
                 let is_query = matches!(record, sqllogictest::Record::Query { .. });

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use super::extreme::Extreme;
 use super::hyperloglog::HyperLogLog;
 use super::quantile::Quantile;
-use super::sum::Sum;
+use super::sum::{DistinctSum, Sum};
 use super::{Kind, States};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -33,18 +33,19 @@ impl Function {
     }
 
     fn accumulators(&self, args: &AccumulatorArgs) -> Result<Box<dyn Accumulators>> {
-        if args.is_distinct && !matches!(self.name.as_str(), "min" | "max" | "approx_distinct") {
-            return plan_err!("{} does not take DISTINCT", self.name);
-        }
-        let result = args.return_type().clone();
-        Ok(match (self.name.as_str(), args.expr_fields[0].data_type(), &result) {
+        let sum = |mean_places| -> Box<dyn Accumulators> {
+            let sum = Sum { result: args.return_type().clone(), mean_places };
+            if args.is_distinct { Box::new(DistinctSum(sum)) } else { Box::new(sum) }
+        };
+        Ok(match (self.name.as_str(), args.expr_fields[0].data_type(), args.return_type()) {
             ("avg", DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => {
-                Box::new(Sum { mean_places: Some((to - from).unsigned_abs().into()), result })
+                sum(Some((to - from).unsigned_abs().into()))
             }
-            ("sum", ..) => Box::new(Sum { result, mean_places: None }),
+            ("sum", ..) => sum(None),
             ("min", ..) => Box::new(Extreme(Ordering::Less)),
             ("max", ..) => Box::new(Extreme(Ordering::Greater)),
             ("approx_distinct", ..) => Box::new(HyperLogLog),
+            _ if args.is_distinct => return plan_err!("`{}` does not take DISTINCT", self.name),
             ("approx_median", ..) => Box::new(Quantile(0.5)),
             _ => Box::new(Quantile(fraction(args)?)),
         })
@@ -56,14 +57,17 @@ pub fn sketches() -> [Arc<AggregateUDF>; 3] {
     ["approx_distinct", "approx_median", "approx_percentile_cont"].map(|name| Function::udf(name, None))
 }
 
+pub fn is_ours(function: &AggregateUDF) -> bool {
+    (function.inner().as_ref() as &dyn std::any::Any).is::<Function>()
+}
+
 /// Our version of a function, if DataFusion's is not exact for this type of argument.
 pub fn replacement(function: &Arc<AggregateUDF>, argument: &DataType) -> Option<Arc<AggregateUDF>> {
     let inexact = matches!(
         (function.name(), argument),
         ("sum", DataType::Int64) | ("sum" | "avg", DataType::Decimal128(..)) | ("min" | "max", DataType::Float64)
     );
-    let replaced = (function.inner().as_ref() as &dyn std::any::Any).is::<Function>();
-    (inexact && !replaced).then(|| Function::udf(function.name(), Some(Arc::clone(function))))
+    (inexact && !is_ours(function)).then(|| Function::udf(function.name(), Some(Arc::clone(function))))
 }
 
 fn fraction(args: &AccumulatorArgs) -> Result<f64> {

@@ -18,7 +18,7 @@ use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 pub use distinct::CountDistinct;
-pub use function::{replacement, sketches};
+pub use function::{is_ours, replacement, sketches};
 pub use pick::Pick;
 
 /// One aggregate: how a group's state takes in rows, and other states as bytes.
@@ -29,6 +29,14 @@ pub trait Kind: Clone + Send + Sync + 'static {
     const MAX_HEAP_BYTES: usize = 0;
 
     fn update(&mut self, states: &mut [Self::State], arguments: &[ArrayRef], rows: Rows) -> Result<()>;
+
+    /// Whether [`Self::retract`] works, which a sliding window needs.
+    const RETRACTS: bool = false;
+
+    /// Takes out rows that were taken in.
+    fn retract(&mut self, _: &mut Self::State, _: &[ArrayRef]) -> Result<()> {
+        Err(internal_datafusion_err!("this aggregate cannot slide"))
+    }
 
     /// `None` if the bytes are not what `save` writes.
     fn merge(&mut self, state: &mut Self::State, saved: &[u8]) -> Option<()>;
@@ -136,6 +144,15 @@ impl<K: Kind> Accumulator for States<K> {
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         GroupsAccumulator::merge_batch(self, states, &vec![0; states[0].len()], 1)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        K::RETRACTS
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.states.resize_with(1, Default::default);
+        self.kind.retract(&mut self.states[0], values)
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, i256};
 use datafusion::common::{Result, exec_datafusion_err};
+use hashbrown::HashSet;
 
 use super::{Kind, Rows};
 
@@ -29,17 +30,30 @@ impl Total {
     }
 }
 
+#[inline]
+fn each_value(values: &ArrayRef, rows: Rows, mut visit: impl FnMut(usize, i128)) {
+    let rows = rows.without_nulls_of(values);
+    if let Some(integers) = values.as_primitive_opt::<Int64Type>() {
+        rows.for_each(|row, group| visit(group, integers.value(row).into()));
+    } else {
+        let decimals = values.as_primitive::<Decimal128Type>();
+        rows.for_each(|row, group| visit(group, decimals.value(row)));
+    }
+}
+
 impl Kind for Sum {
     type State = Total;
 
+    const RETRACTS: bool = true;
+
     fn update(&mut self, states: &mut [Total], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
-        let rows = rows.without_nulls_of(&arguments[0]);
-        if let Some(integers) = arguments[0].as_primitive_opt::<Int64Type>() {
-            rows.for_each(|row, group| states[group].add(integers.value(row).into(), 1));
-        } else {
-            let decimals = arguments[0].as_primitive::<Decimal128Type>();
-            rows.for_each(|row, group| states[group].add(i256::from_i128(decimals.value(row)), 1));
-        }
+        each_value(&arguments[0], rows, |group, value| states[group].add(i256::from_i128(value), 1));
+        Ok(())
+    }
+
+    fn retract(&mut self, state: &mut Total, arguments: &[ArrayRef]) -> Result<()> {
+        let rows = Rows { groups: &vec![0; arguments[0].len()], kept: None };
+        each_value(&arguments[0], rows, |_, value| state.add(-i256::from_i128(value), -1));
         Ok(())
     }
 
@@ -83,5 +97,39 @@ impl Kind for Sum {
         } else {
             Arc::new(values.collect::<Result<Decimal128Array>>()?.with_data_type(self.result.clone()))
         })
+    }
+}
+
+/// The same with `DISTINCT`. The state is the set of values.
+#[derive(Clone)]
+pub struct DistinctSum(pub Sum);
+
+impl Kind for DistinctSum {
+    type State = HashSet<i128>;
+
+    const MAX_HEAP_BYTES: usize = 1 << 32;
+
+    fn update(&mut self, states: &mut [HashSet<i128>], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
+        each_value(&arguments[0], rows, |group, value| states[group].extend([value]));
+        Ok(())
+    }
+
+    fn merge(&mut self, state: &mut HashSet<i128>, saved: &[u8]) -> Option<()> {
+        let (values, rest) = saved.as_chunks();
+        state.extend(values.iter().map(|value| i128::from_le_bytes(*value)));
+        rest.is_empty().then_some(())
+    }
+
+    fn save(&self, state: &HashSet<i128>, out: &mut Vec<u8>) {
+        out.extend(state.iter().flat_map(|value| value.to_le_bytes()));
+    }
+
+    fn finish(&self, states: &[HashSet<i128>]) -> Result<ArrayRef> {
+        let total = |values: &HashSet<i128>| {
+            let mut total = Total::default();
+            values.iter().for_each(|value| total.add(i256::from_i128(*value), 1));
+            total
+        };
+        self.0.finish(&states.iter().map(total).collect::<Vec<_>>())
     }
 }

@@ -1,10 +1,12 @@
 //! Swaps the operations that DataFusion lets wrap around for ones that report an overflow.
 
+use arrow::array::timezone::Tz;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -30,15 +32,24 @@ impl AnalyzerRule for Exactness {
             let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
             plan.map_expressions(|expr| {
                 let name = names.save(&expr);
-                Ok(expr.transform_up(|expr| Ok(exact(expr, &schema)))?.update_data(|expr| name.restore(expr)))
+                Ok(expr.transform_up(|expr| exact(expr, &schema))?.update_data(|expr| name.restore(expr)))
             })
         };
         plan.transform_up_with_subqueries(rewrite).data()
     }
 }
 
-fn exact(expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
-    match expr {
+fn exact(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let replacement =
+        |function, arguments: &[Expr]| aggregates::replacement(function, &arguments.first()?.get_type(schema).ok()?);
+    Ok(match expr {
+        // Left alone, an unknown zone passes for UTC in some functions and fails on the first event in others.
+        Expr::Cast(ref cast)
+            if let DataType::Timestamp(_, Some(zone)) = cast.field.data_type()
+                && zone.parse::<Tz>().is_err() =>
+        {
+            return plan_err!("'{zone}' is not a time zone such as 'Europe/London'");
+        }
         Expr::BinaryExpr(BinaryExpr {
             left,
             op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
@@ -47,14 +58,19 @@ fn exact(expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
             let checked = Checked { op, signature: Signature::any(2, Volatility::Immutable) };
             Transformed::yes(ScalarUDF::new_from_impl(checked).call(vec![*left, *right]))
         }
-        Expr::AggregateFunction(mut call) if !call.params.distinct => {
-            let argument = call.params.args.first().and_then(|argument| argument.get_type(schema).ok());
-            let replacement = argument.and_then(|kind| aggregates::replacement(&call.func, &kind));
-            let replaced = replacement.map(|function| call.func = function).is_some();
-            Transformed::new_transformed(Expr::AggregateFunction(call), replaced)
+        Expr::AggregateFunction(ref call) if let Some(func) = replacement(&call.func, &call.params.args) => {
+            Transformed::yes(Expr::AggregateFunction(AggregateFunction { func, params: call.params.clone() }))
+        }
+        Expr::WindowFunction(ref call)
+            if let WindowFunctionDefinition::AggregateUDF(function) = &call.fun
+                && matches!(function.name(), "sum" | "avg")
+                && !call.params.distinct
+                && let Some(function) = replacement(function, &call.params.args) =>
+        {
+            Transformed::yes(WindowFunction { fun: function.into(), params: call.params.clone() }.into())
         }
         other => Transformed::no(other),
-    }
+    })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,7 @@
 //! DataFusion as Brackish sets it up, for definitions and queries alike.
 
 mod exactness;
+mod lateral;
 mod syntax;
 mod ties;
 
@@ -27,6 +28,7 @@ pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
 
     let mut rules = Analyzer::new().rules;
+    rules.insert(0, Arc::new(lateral::LateralUnnest));
     rules.push(Arc::new(exactness::Exactness));
     rules.push(Arc::new(ties::TiesByPlace));
     let mut state = SessionStateBuilder::new_with_default_features()

@@ -66,7 +66,9 @@ impl Join {
             (JoinType::LeftSemi, true) | (JoinType::RightSemi, false) => Output::IfMatched,
             (JoinType::LeftAnti, true) | (JoinType::RightAnti, false) => Output::IfUnmatched,
             _ => {
-                return not_impl_err!("it has a join whose rows depend on all events together, or a subquery inside OR");
+                return not_impl_err!(
+                    "it has a join whose rows depend on all events together, or a subquery inside OR"
+                );
             }
         };
         let mut keys = [

@@ -16,6 +16,8 @@ pub fn explain(error: &DataFusionError) -> String {
         DataFusionError::SQL(error, _) => error.to_string(),
         root => root.message().into_owned(),
     };
+    // A call with the wrong types comes wrapped in a request to report a bug.
+    let message = message.find("No function matches").map_or(message.as_str(), |start| &message[start..]);
     message.replace(&format!("{CATALOG}.{SCHEMA}."), "").trim_end_matches('.').to_owned()
 }
 

@@ -32,7 +32,8 @@ impl dialect::Dialect for Dialect {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        matches!(parser.peek_token_ref().token, Token::Arrow | Token::LongArrow | Token::Question).then_some(Ok(JSON_PRECEDENCE))
+        matches!(parser.peek_token_ref().token, Token::Arrow | Token::LongArrow | Token::Question)
+            .then_some(Ok(JSON_PRECEDENCE))
     }
 
     as_generic! {
