@@ -50,6 +50,10 @@ pub(super) struct Finder<'a> {
     texts: Vec<&'a str>,
     /// The previous record's keys in order. Neighbours nearly always share them, which saves the look-up.
     shape: Vec<(String, Option<(usize, bool)>)>,
+    /// The last record that was parsed in full, as the text before each value and the field that took the value, and
+    /// then the text after them all. A record with the same text around its values needs only those checked.
+    template: Vec<(&'a str, Option<usize>)>,
+    ending: Option<&'a str>,
     /// Whether the text that the current record has given each field came from an exact name.
     exact: Vec<bool>,
 }
@@ -68,7 +72,8 @@ impl From<JiterError> for Refusal {
 impl<'a> Finder<'a> {
     pub fn new(names: &'a FieldNames, rows: usize) -> Self {
         let count = names.written.len();
-        Self { names, rows, texts: vec![""; count * rows], shape: Vec::new(), exact: vec![false; count] }
+        let (texts, exact) = (vec![""; count * rows], vec![false; count]);
+        Self { names, rows, texts, shape: Vec::new(), template: Vec::new(), ending: None, exact }
     }
 
     pub fn found(&self, slot: usize) -> &[&'a str] {
@@ -82,6 +87,10 @@ impl<'a> Finder<'a> {
                 "the text is not UTF-8 (it has the byte 0x{byte:02X}); name its encoding, as in --encoding windows-1252"
             )
         })?;
+        if self.scan_by_template(row, text).is_some() {
+            return Ok(());
+        }
+        self.texts.iter_mut().skip(row).step_by(self.rows).for_each(|text| *text = "");
         self.scan_object(row, text).map_err(|refusal| match refusal {
             Refusal::Twice(slot) => format!("two fields could be `{}`", self.names.written[slot]),
             Refusal::Json(JiterError { error_type: JiterErrorType::WrongType { .. }, .. }) => {
@@ -91,10 +100,25 @@ impl<'a> Finder<'a> {
         })
     }
 
+    fn scan_by_template(&mut self, row: usize, mut rest: &'a str) -> Option<()> {
+        let ending = self.ending?;
+        for (before, slot) in &self.template {
+            rest = rest.strip_prefix(before)?;
+            let value;
+            (value, rest) = rest.split_at_checked(value_length(rest.as_bytes())?)?;
+            if let Some(slot) = slot {
+                self.texts[slot * self.rows + row] = value;
+            }
+        }
+        (rest == ending).then_some(())
+    }
+
     fn scan_object(&mut self, row: usize, text: &'a str) -> Result<(), Refusal> {
+        self.template.clear();
+        self.ending = None;
         let mut jiter = Jiter::new(text.as_bytes()).with_allow_inf_nan();
         let mut next = jiter.next_object()?;
-        let mut ordinal = 0;
+        let (mut ordinal, mut end) = (0, 0);
         while let Some(key) = next {
             if self.shape.get(ordinal).is_none_or(|(expected, _)| expected != key) {
                 self.learn(ordinal, key);
@@ -102,19 +126,23 @@ impl<'a> Finder<'a> {
             let peek = jiter.peek()?;
             let start = jiter.current_index();
             jiter.known_skip(peek)?;
+            let (before, mut taker) = (&text[end..start], None);
+            end = jiter.current_index();
             if let Some((slot, exact)) = self.shape[ordinal].1 {
                 let found = &mut self.texts[slot * self.rows + row];
                 if found.is_empty() || exact {
-                    *found = &text[start..jiter.current_index()];
-                    self.exact[slot] = exact;
+                    (*found, self.exact[slot], taker) = (&text[start..end], exact, Some(slot));
                 } else if !self.exact[slot] {
                     return Err(Refusal::Twice(slot));
                 }
             }
+            self.template.push((before, taker));
             ordinal += 1;
             next = jiter.next_key()?;
         }
-        Ok(jiter.finish()?)
+        jiter.finish()?;
+        self.ending = Some(&text[end..]);
+        Ok(())
     }
 
     #[cold]
@@ -125,6 +153,26 @@ impl<'a> Finder<'a> {
             None => self.shape.push(entry),
         }
     }
+}
+
+/// The length of the valid JSON value that `bytes` starts with. The commonest two kinds are measured without a parser.
+#[inline]
+fn value_length(bytes: &[u8]) -> Option<usize> {
+    let plain = match bytes.first()? {
+        b'"' => {
+            let stop = 1 + bytes[1..].iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            (bytes[stop] == b'"').then_some(stop + 1)
+        }
+        b'1'..=b'9' => {
+            bytes.iter().position(|byte| !byte.is_ascii_digit()).filter(|end| matches!(bytes[*end], b',' | b'}'))
+        }
+        byte if byte.is_ascii_whitespace() => return None,
+        _ => None,
+    };
+    plain.or_else(|| {
+        let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
+        jiter.next_skip().ok().map(|()| jiter.current_index())
+    })
 }
 
 /// The JSON text at `steps` below `json`, or the empty text. A string that holds JSON is entered too.

@@ -1,7 +1,7 @@
 use arrow::util::display::array_value_to_string;
 
 use super::*;
-use crate::SourceFile;
+use crate::{ColumnType, SourceFile};
 
 /// Decodes one record under `declaration`, giving the first column's value or the cause of refusal.
 fn decode(declaration: &str, record: &str) -> Result<String, String> {
@@ -100,5 +100,31 @@ fn a_record_that_is_not_one_object_is_refused() {
     let deep = format!(r#"{{"x": {}}}"#, "[".repeat(100_000));
     for record in ["", "[1]", r#"{"x": 1"#, r#"{"x": 1} 2"#, &deep] {
         assert!(decode("x INT", record).unwrap_err().contains("JSON"), "{record:.20}");
+    }
+}
+
+/// Each record is decoded after a neighbour whose shape it may be taken to have, and must fare as it does alone.
+#[test]
+fn a_record_does_not_depend_on_its_neighbour() {
+    let columns = [("a", ColumnType::Text), ("n", ColumnType::BigInt), ("j", ColumnType::Json)];
+    let decoder = Decoder::new(&columns.map(|(name, kind)| Column::new(name, kind)), Tz::UTC);
+    let last_of = |records: &[&[u8]]| {
+        let mut decoded = decoder.decode(&BinaryArray::from_iter_values(records), &vec![Encoding::Json; records.len()]);
+        let row = records.len() - 1;
+        decoded
+            .bad
+            .remove(&row)
+            .map_or_else(|| Ok(decoded.columns.iter().map(|column| column.slice(row, 1)).collect::<Vec<_>>()), Err)
+    };
+    let neighbour = br#"{"A":"x", "n":12,"other":"y","a":"z","j":[1,{}],"N":345}"#;
+    for at in 0..neighbour.len() {
+        for byte in *b"\"\\{}[],:0159-.e \t\nNa\xff" {
+            for record in [
+                [&neighbour[..at], &[byte], &neighbour[at..]].concat(),
+                [&neighbour[..at], &[byte], &neighbour[at + 1..]].concat(),
+            ] {
+                assert_eq!(last_of(&[neighbour, &record]), last_of(&[&record]), "{}", String::from_utf8_lossy(&record));
+            }
+        }
     }
 }

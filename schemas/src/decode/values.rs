@@ -32,17 +32,31 @@ pub struct Scalar<'a> {
 
 impl<'a> Raw<'a> {
     /// A string's content, or any other value's JSON text.
-    #[inline]
+    #[inline(always)]
     fn text(self) -> Result<Option<Cow<'a, str>>, String> {
         match self.json.as_bytes() {
             [] | b"null" => Ok(None),
-            [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => Ok(Some(self.json[1..=inner.len()].into())),
-            [b'"', ..] => match Jiter::new(self.json.as_bytes()).next_str() {
-                Ok(text) => Ok(Some(text.to_owned().into())),
-                Err(error) => Err(format!("{} is not valid text: {}", quote(self.json), error.error_type)),
-            },
+            [b'"', inner @ .., b'"'] if inner.iter().all(|byte| *byte != b'\\') => {
+                Ok(Some(self.json[1..=inner.len()].into()))
+            }
+            [b'"', ..] => self.unescaped().map(|text| Some(text.into())),
             _ => Ok(Some(self.json.into())),
         }
+    }
+
+    fn unescaped(self) -> Result<String, String> {
+        let text = Jiter::new(self.json.as_bytes()).next_str().map(str::to_owned);
+        text.map_err(|error| format!("{} is not valid text: {}", quote(self.json), error.error_type))
+    }
+
+    /// A short run of digits, in quotes or not, as nearly every integer is.
+    #[inline(always)]
+    fn small_integer(self) -> Option<i32> {
+        let ([b'"', text @ .., b'"'] | text) = self.json.as_bytes();
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
+        let add = |sum: i32, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i32::from(digit - b'0'));
+        let magnitude = (1..=9).contains(&digits.len()).then(|| digits.iter().try_fold(0, add))??;
+        Some(if digits.len() < text.len() { -magnitude } else { magnitude })
     }
 
     /// Parses a value for a column that is not text.
@@ -88,18 +102,32 @@ impl Reading<'_> {
                 let values = raws.enumerate().map(|(row, raw)| or_refuse(row, raw.parse(boolean), refuse));
                 Arc::new(BooleanArray::from(values.collect::<Vec<_>>()))
             }
-            ColumnType::Int => primitives::<Int32Type>(kind, raws, refuse, |value| {
+            ColumnType::Int => primitives::<Int32Type>(kind, raws, refuse, Raw::small_integer, |value| {
                 i32::try_from(number::integer(value)?).map_err(|_| "is too large for INT; declare BIGINT".into())
             }),
-            ColumnType::BigInt => primitives::<Int64Type>(kind, raws, refuse, number::integer),
-            ColumnType::Double => primitives::<Float64Type>(kind, raws, refuse, |value| number::double(value, comma)),
-            ColumnType::Decimal { precision, scale } => primitives::<Decimal128Type>(kind, raws, refuse, |value| {
-                number::decimal(value, comma, precision, scale)
-            }),
-            ColumnType::Timestamp => primitives::<TimestampMicrosecondType>(kind, raws, refuse, |value| {
-                time::timestamp(value, format, self.time_zone)
-            }),
-            ColumnType::Date => primitives::<Date32Type>(kind, raws, refuse, |value| time::date(value, format)),
+            ColumnType::BigInt => {
+                primitives::<Int64Type>(kind, raws, refuse, |raw| raw.small_integer().map(i64::from), number::integer)
+            }
+            ColumnType::Double => {
+                primitives::<Float64Type>(kind, raws, refuse, |_| None, |value| number::double(value, comma))
+            }
+            ColumnType::Decimal { precision, scale } => primitives::<Decimal128Type>(
+                kind,
+                raws,
+                refuse,
+                |_| None,
+                |value| number::decimal(value, comma, precision, scale),
+            ),
+            ColumnType::Timestamp => primitives::<TimestampMicrosecondType>(
+                kind,
+                raws,
+                refuse,
+                |_| None,
+                |value| time::timestamp(value, format, self.time_zone),
+            ),
+            ColumnType::Date => {
+                primitives::<Date32Type>(kind, raws, refuse, |_| None, |value| time::date(value, format))
+            }
             ColumnType::List(ref item) => self.lists(item, &raws.collect::<Vec<_>>(), refuse),
         }
     }
@@ -123,15 +151,17 @@ impl Reading<'_> {
     }
 }
 
+/// `quick` reads the common spellings, and leaves the others to `parse`.
 fn primitives<'a, T: ArrowPrimitiveType>(
     kind: &ColumnType,
     raws: impl Iterator<Item = Raw<'a>>,
     refuse: &mut Refuse,
+    quick: impl Fn(Raw<'a>) -> Option<T::Native>,
     parse: impl Fn(Scalar) -> Result<T::Native, String>,
 ) -> ArrayRef {
     let mut builder = PrimitiveBuilder::<T>::with_capacity(raws.size_hint().0);
     for (row, raw) in raws.enumerate() {
-        builder.append_option(or_refuse(row, raw.parse(&parse), refuse));
+        builder.append_option(quick(raw).or_else(|| or_refuse(row, raw.parse(&parse), refuse)));
     }
     let array: PrimitiveArray<T> = builder.finish();
     Arc::new(array.with_data_type(kind.arrow()))
