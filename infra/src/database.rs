@@ -50,7 +50,7 @@ impl Database {
             }
             Ok(result)
         });
-        read.await.map_err(plain).with_context(|| format!("cannot read {}", self.path.display()))
+        read.await.map_err(|error| self.plain(error)).with_context(|| format!("cannot read {}", self.path.display()))
     }
 
     /// Runs `work` in a transaction, which is committed only if it succeeds.
@@ -67,12 +67,29 @@ impl Database {
             *writer = Some(connection);
             Ok(result)
         });
-        written.await.map_err(plain).with_context(|| format!("cannot write to {}", self.path.display()))
+        written
+            .await
+            .map_err(|error| self.plain(error))
+            .with_context(|| format!("cannot write to {}", self.path.display()))
     }
 
     pub fn bytes(&self) -> u64 {
         let size = |path: PathBuf| path.metadata().map_or(0, |file| file.len());
         size(self.path.clone()) + size(self.path.with_extension("sqlite-wal"))
+    }
+
+    /// SQLite's errors give their cause twice, or, when it cannot make a file beside its own, not at all.
+    fn plain(&self, error: anyhow::Error) -> anyhow::Error {
+        let disk = self.path.parent().and_then(|folder| rustix::fs::statvfs(folder).ok());
+        match error.downcast_ref::<rusqlite::Error>().map(rusqlite::Error::sqlite_error_code) {
+            Some(Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen))
+                if disk.is_some_and(|disk| disk.f_bavail == 0) =>
+            {
+                anyhow::anyhow!("the disk is full")
+            }
+            Some(_) => anyhow::anyhow!("{error}"),
+            None => error,
+        }
     }
 
     fn connect(&self) -> Result<Connection> {
@@ -127,9 +144,4 @@ pub fn release_space(transaction: &Transaction) -> Result<()> {
 fn is_busy(error: &anyhow::Error) -> bool {
     error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code)
         == Some(ErrorCode::DatabaseBusy)
-}
-
-/// SQLite's errors give their cause twice.
-fn plain(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<rusqlite::Error>() { anyhow::anyhow!("{error}") } else { error }
 }
