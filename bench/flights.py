@@ -144,6 +144,7 @@ def main() -> None:
                 print(f"{report.count(years, 'year')}: run {number} of {repeats}", file=sys.stderr)
                 with tempfile.TemporaryDirectory(dir=scratch) as folder:
                     runs.append(run_once(Project(options.binary, Path(folder).resolve()), data))
+                    print("removing its hourly folders, which takes minutes on some disks", file=sys.stderr)
         print(f"\n{report.table(years, data.count, runs)}", flush=True)
     print("\nEvery view equalled DuckDB's at every stage.")
 
