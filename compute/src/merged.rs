@@ -100,7 +100,9 @@ impl KeyIndex {
         let keys = converter.convert_columns(columns).ok()?;
         let hash = |row: &u32| xxh3_64(keys.row(*row as usize).data());
         let mut rows = HashTable::with_capacity(state.num_rows());
-        (0..state.num_rows() as u32).for_each(|row| drop(rows.insert_unique(hash(&row), row, hash)));
+        for row in 0..state.num_rows() as u32 {
+            rows.insert_unique(hash(&row), row, hash);
+        }
         Some(Self { converter, keys, rows })
     }
 }

@@ -15,10 +15,17 @@ const LOCK_WAIT: Duration = Duration::from_secs(120);
 const MAX_IDLE_READERS: usize = 8;
 
 pub struct Layout {
-    /// `FULL` makes each commit survive a power cut. `NORMAL` may forget the latest ones, but is never corrupt.
-    pub synchronous: &'static str,
+    /// A derived file may forget its latest commits in a power cut, and is replaced if it cannot be used.
+    pub is_derived: bool,
     pub version: i32,
     pub tables: &'static str,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has format {found} and this Brackish knows format {known}; upgrade Brackish")]
+struct OtherFormat {
+    found: i32,
+    known: i32,
 }
 
 pub struct Database {
@@ -80,15 +87,29 @@ impl Database {
 
     /// SQLite's errors give their cause twice, or, when it cannot make a file beside its own, not at all.
     fn plain(&self, error: anyhow::Error) -> anyhow::Error {
-        let disk = self.path.parent().and_then(|folder| rustix::fs::statvfs(folder).ok());
+        let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+        let is_unusable =
+            matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) || error.is::<OtherFormat>();
+        if self.layout.is_derived && is_unusable {
+            self.discard();
+            return anyhow::anyhow!("it could not be used, and is being made anew");
+        }
+        let is_full =
+            self.path.parent().is_some_and(|folder| rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail == 0));
         match error.downcast_ref::<rusqlite::Error>().map(rusqlite::Error::sqlite_error_code) {
-            Some(Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen))
-                if disk.is_some_and(|disk| disk.f_bavail == 0) =>
-            {
+            Some(Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen)) if is_full => {
                 anyhow::anyhow!("the disk is full")
             }
             Some(_) => anyhow::anyhow!("{error}"),
             None => error,
+        }
+    }
+
+    fn discard(&self) {
+        self.readers.lock().clear();
+        self.writer.try_lock().map(|mut writer| writer.take()).ok();
+        for extension in ["sqlite-wal", "sqlite-shm", "sqlite"] {
+            std::fs::remove_file(self.path.with_extension(extension)).ok();
         }
     }
 
@@ -106,7 +127,8 @@ impl Database {
     }
 
     fn try_connect(&self) -> Result<Connection> {
-        let Layout { synchronous, version, tables } = self.layout;
+        let Layout { is_derived, version, tables } = self.layout;
+        let synchronous = if *is_derived { "NORMAL" } else { "FULL" };
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(LOCK_WAIT)?;
         let stored =
@@ -122,10 +144,9 @@ impl Database {
             transaction.commit()?;
         }
         let found = stored(&connection)?;
-        anyhow::ensure!(
-            found == *version,
-            "it has format {found} and this Brackish knows format {version}; upgrade Brackish"
-        );
+        if found != *version {
+            return Err(OtherFormat { found, known: *version }.into());
+        }
         connection.execute_batch(&format!(
             "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 33554432"
         ))?;

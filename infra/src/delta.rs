@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use arrow::datatypes::Schema;
 use brackish_schemas::Time;
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
@@ -24,6 +24,13 @@ pub enum Commit {
     Done,
     /// Another writer came first, and nothing was changed.
     Lost,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {folder}/_delta_log: {cause}")]
+pub struct Unreadable {
+    folder: String,
+    cause: String,
 }
 
 /// A data file, by its path below the table's folder.
@@ -76,7 +83,9 @@ impl Table {
         // Versions that this process had not yet seen may have been cleaned away since.
         if self.table.update_state().await.is_err() {
             self.table = DeltaTable::new(self.table.log_store());
-            self.table.load().await.with_context(|| format!("cannot open the Delta table {}", self.folder))?;
+            // The library's errors repeat their cause at each level, and may end in a backtrace.
+            let brief = |error: DeltaTableError| error.to_string().lines().next().unwrap_or_default().to_owned();
+            self.table.load().await.map_err(|error| Unreadable { folder: self.folder.clone(), cause: brief(error) })?;
         }
         Ok(true)
     }

@@ -10,13 +10,22 @@ use anyhow::Result;
 use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::Stores;
-use crate::delta::{Change, Commit, DataFile, Shape, Table};
+use crate::delta::{Change, Commit, DataFile, Shape, Table, Unreadable};
 
 pub async fn mirror_events(stores: &Stores, stream: &str) -> Result<()> {
     let mut table = Table::new(&stores.storage, format!("events/{stream}"))?;
+    let mut is_rebuilt = false;
     loop {
         // In this order a commit never replaces a newer generation's files with an older one's.
-        let exists = table.refresh(&stores.storage).await?;
+        let exists = match table.refresh(&stores.storage).await {
+            Err(error) if error.is::<Unreadable>() && !std::mem::replace(&mut is_rebuilt, true) => {
+                tracing::warn!("{error}; it is written anew");
+                let log = stores.storage.list(&format!("{}/_delta_log", table.folder)).await?;
+                stores.storage.delete(&log.into_iter().map(|file| file.path).collect::<Vec<_>>()).await?;
+                continue;
+            }
+            exists => exists?,
+        };
         let Some(generation) = stores.latest_generation().await? else { return Ok(()) };
         let Some(plan) = generation.program.streams.get(stream) else { return Ok(()) };
         let period = Arc::new(Field::new(plan.definition.partition_by.column(), DataType::Utf8, true));

@@ -18,7 +18,7 @@ use crate::generations::{Generation, GenerationId};
 use crate::{blocking, sealed};
 
 static LAYOUT: Layout = Layout {
-    synchronous: "NORMAL",
+    is_derived: true,
     version: 1,
     tables: "CREATE TABLE links (generation TEXT NOT NULL, stream TEXT NOT NULL, epoch INTEGER NOT NULL,
                                  number INTEGER NOT NULL, first INTEGER NOT NULL, next INTEGER NOT NULL,

@@ -57,7 +57,7 @@ impl Spool {
     }
 
     /// Reads all of `input`, on this thread and one more. Fails with [`input::BadInput`] if it must be refused.
-    pub fn add(mut self, input: Input) -> Result<Self> {
+    pub fn read(mut self, input: Input) -> Result<Self> {
         let stream = Arc::clone(&self.stream);
         let mut absences = input::Absences::new(&input, &stream.decoder);
         let notes = input::read(input, &stream.decoder, |chunk| {

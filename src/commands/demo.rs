@@ -24,6 +24,8 @@ const PAGE: &str = include_str!("../../examples/pageviews/index.html");
 const SECOND: i64 = 1_000_000;
 const HISTORY: i64 = 6 * 86_400 * SECOND;
 const HISTORY_VISITS: usize = 8_000;
+/// The visitors who keep coming back, and make three visits in ten.
+const REGULARS: u32 = 150;
 const TICK: Duration = Duration::from_millis(200);
 const VISITS_EACH_TICK: usize = 6;
 
@@ -74,7 +76,10 @@ pub async fn run(Arguments { name: Name::Pageviews, address }: Arguments) -> Res
 fn visits(count: usize, late: f64) -> String {
     let (mut random, mut lines) = (rand::rng(), String::new());
     for _ in 0..count {
-        let visitor = format!("v{}", random.random_range(0..200_000_u32).min(random.random_range(0..200_000)));
+        let visitor = format!(
+            "v{}",
+            if random.random_bool(0.3) { random.random_range(0..REGULARS) } else { random.random::<u32>() }
+        );
         let mut time =
             now().0 - 5 * SECOND - if random.random_bool(late) { random.random_range(0..HISTORY) } else { 0 };
         let browsing = random.random_range(0..3);
@@ -95,5 +100,5 @@ async fn write(stores: &Stores, lines: String) -> Result<()> {
     let stream = program.stream("pageviews")?;
     let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, false).await?;
     let input = Input::new("generated.jsonl", Cursor::new(lines), &stores.scratch);
-    blocking(move || spool.add(input)).await?.commit().await.map(drop)
+    blocking(move || spool.read(input)).await?.commit().await.map(drop)
 }

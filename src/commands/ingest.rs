@@ -68,7 +68,7 @@ pub async fn run(project: &Project, Arguments { stream: name, files, keep_bad, r
         progress.with_style(ProgressStyle::with_template(layout)?.progress_chars("=> ")).with_message("Reading");
     for path in &files {
         let input = reading.open(path, &stores.scratch, &progress)?;
-        let added = blocking(move || spool.add(input)).await;
+        let added = blocking(move || spool.read(input)).await;
         spool = added.inspect_err(|_| progress.finish_and_clear()).map_err(|error| match error.downcast_ref() {
             Some(BadInput { is_row: true, .. }) => {
                 anyhow!("{error}\nNothing was written. With --keep-bad, bad rows are set aside instead.")

@@ -46,7 +46,11 @@ pub async fn resume(project: &Project, stream: &str, accept_new_log: bool) -> Re
         feed.ends().await.map(|_| None)?
     };
     match epoch {
-        Some(epoch) => writeln!(stdout(), "`{stream}` goes on in epoch {epoch}, after the records in its archive.")?,
+        Some(epoch) => {
+            // Links may hold records that were never archived, and are now given up.
+            recompute::recompute(&project.stores, Mode::Incremental).await?;
+            writeln!(stdout(), "`{stream}` goes on in epoch {epoch}, after the records in its archive.")?;
+        }
         None => writeln!(stdout(), "`{stream}` was not stopped.")?,
     }
     Ok(())

@@ -184,7 +184,7 @@ async fn play(partitions: usize, dedup: bool, steps: Vec<Step>) {
             }
             Step::Archive => drop(archiver::archive(&world.feed("s").await).await.unwrap()),
             Step::Recompute(mode) => drop(world.recompute(mode).await),
-            Step::Vacuum => drop(world.vacuum().await),
+            Step::Vacuum => _ = world.vacuum().await,
             Step::Restart => (world, workers, served) = (world.other_process(), HashMap::new(), Default::default()),
             Step::Check => check(&world, &written, dedup).await,
         }

@@ -68,7 +68,7 @@ impl World {
         let plan = Arc::clone(&self.generation().await.program.streams[stream]);
         let spool = Spool::new(&plan, self.feed(stream).await, &self.stores.scratch, true).await.unwrap();
         let input = Input::new("test", Cursor::new(text.to_owned()), &self.stores.scratch);
-        blocking(move || spool.add(input)).await.unwrap().commit().await.unwrap();
+        blocking(move || spool.read(input)).await.unwrap().commit().await.unwrap();
     }
 
     pub async fn recompute(&self, mode: Mode) -> Arc<Generation> {

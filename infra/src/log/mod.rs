@@ -21,7 +21,7 @@ use crate::{BATCH_ROWS, now};
 const READ_BYTES: usize = 4 << 20;
 
 static LAYOUT: Layout = Layout {
-    synchronous: "FULL",
+    is_derived: false,
     version: 1,
     tables: "CREATE TABLE topics (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, newest INTEGER NOT NULL) STRICT;
              CREATE TABLE partitions (topic TEXT NOT NULL, number INTEGER NOT NULL, first INTEGER NOT NULL,

@@ -72,7 +72,7 @@ pub async fn write(
         charset.map(|label| input::encoding(label.trim_matches('"'))).transpose().map_err(Problem::invalid)?;
 
     let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, options.keep_bad).await?;
-    let spool = blocking(move || spool.add(input)).await.map_err(|error| match error.downcast::<BadInput>() {
+    let spool = blocking(move || spool.read(input)).await.map_err(|error| match error.downcast::<BadInput>() {
         Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(
             "{message}\nNothing was written. With ?keep_bad=true, bad rows are set aside instead."
         )),
