@@ -244,6 +244,11 @@ def test_errors_are_problems_that_name_the_cause(loaded, path, body, status, cau
     assert cause in problem(loaded.get(path) if body is None else loaded.post(path, data=text), status)
 
 
+def test_a_refusal_that_leaves_the_body_unread_does_not_break_the_next_request(loaded):
+    for _ in range(300):
+        problem(loaded.post("/v1/streams/absent/events", data=LINES), 404)
+
+
 def test_a_query_past_a_limit_is_refused_and_the_server_goes_on(loaded):
     for sql in ["SELECT " + "(" * 10_000, "SELECT 1" + " + 1" * 50_000, "SELECT 1" + " " * (1 << 20)]:
         assert "limit" in problem(loaded.post("/v1/sql", json={"sql": sql}), 400)
