@@ -76,7 +76,6 @@ def test_a_backlog_shuffled_over_2000_hours_needs_few_files_and_no_more_memory_t
 
         assert project.sql(DAILY, "batch") == daily(events)
         assert len({file.parent for file in files(project.data / "events")}) == hours
-    # One open Parquet writer for each hour would take several times this.
     assert peaks[2000] < peaks[1] + 100 * MIB, peaks
 
 
