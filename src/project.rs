@@ -88,5 +88,6 @@ fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).with_context(cannot)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!is_malformed, "{} is not UTF-8; save it as UTF-8", path.display());
-    Ok(text.into_owned())
+    // With the line ends of old Macs, the first comment would run to the end of the file.
+    Ok(if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") })
 }

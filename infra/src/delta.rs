@@ -4,6 +4,7 @@
 //! writer that has fallen behind reloads and decides again. So any commit fences every writer in flight.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::datatypes::Schema;
@@ -11,9 +12,11 @@ use brackish_schemas::Time;
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, TransactionError};
 use deltalake_core::kernel::{Action, Add, MetadataExt, Remove, StructType, new_metadata};
+use deltalake_core::logstore::{StorageConfig, default_logstore};
 use deltalake_core::protocol::{DeltaOperation, SaveMode};
-use deltalake_core::{DeltaTable, DeltaTableBuilder, DeltaTableError};
+use deltalake_core::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
+use object_store::prefix::PrefixStore;
 
 use crate::now;
 use crate::storage::Storage;
@@ -69,9 +72,12 @@ pub struct Table {
 
 impl Table {
     pub fn new(storage: &Storage, folder: String) -> Result<Self> {
-        let url = storage.url.join(&format!("{folder}/"))?;
-        let builder = DeltaTableBuilder::from_url(url.clone())?.with_storage_backend(storage.root.clone(), url);
-        Ok(Self { table: builder.build()?, folder })
+        // The library sees the store under a made-up address. Given the real location, it would decode any `%` in
+        // it twice.
+        let url = url::Url::parse(&format!("brackish://store/{folder}/"))?;
+        let prefixed = Arc::new(PrefixStore::new(Arc::clone(&storage.store), folder.as_str()));
+        let log = default_logstore(prefixed, Arc::clone(&storage.store), &url, &StorageConfig::default());
+        Ok(Self { table: DeltaTable::new(log), folder })
     }
 
     /// Moves to the latest version. Returns false if the table does not exist.

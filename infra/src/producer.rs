@@ -70,7 +70,7 @@ impl Spool {
             let key: Vec<_> = stream.definition.dedup_key.iter().map(|column| &decoded.columns[*column]).collect();
             self.spool(&chunk, &partition_hashes(&key)?).context("cannot spool the input")
         })?;
-        self.receipt.warnings.extend(notes.into_iter().chain(absences.warning()));
+        self.receipt.warnings.extend(notes.into_iter().chain(absences.warning()?));
         Ok(self)
     }
 

@@ -16,4 +16,4 @@ pub use definitions::{Definitions, Granularity, Origin, Stream, Table, View};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use place::{Offset, Offsets, Partition, Place, Position};
 pub use records::{Encoding, MAX_RECORD_BYTES, Records};
-pub use types::{Column, ColumnType, Step, Time, UTC, timestamp_type};
+pub use types::{Column, ColumnType, Step, Time, UTC, timestamp_type, type_name};

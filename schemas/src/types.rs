@@ -89,6 +89,24 @@ impl fmt::Display for ColumnType {
     }
 }
 
+/// The SQL name of a result column's type.
+pub fn type_name(kind: &DataType) -> String {
+    match kind {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Null => "TEXT".into(),
+        DataType::Boolean => "BOOLEAN".into(),
+        DataType::Int64 | DataType::UInt64 | DataType::UInt32 => "BIGINT".into(),
+        DataType::Decimal128(precision, scale) => format!("DECIMAL({precision},{scale})"),
+        DataType::Timestamp(..) => "TIMESTAMP".into(),
+        DataType::Date32 | DataType::Date64 => "DATE".into(),
+        DataType::Time32(_) | DataType::Time64(_) => "TIME".into(),
+        DataType::Interval(_) | DataType::Duration(_) => "INTERVAL".into(),
+        DataType::List(item) | DataType::LargeList(item) => format!("{}[]", type_name(item.data_type())),
+        other if other.is_integer() => "INT".into(),
+        other if other.is_floating() => "DOUBLE".into(),
+        other => other.to_string(),
+    }
+}
+
 /// One step of a column's `path` below its top-level field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {

@@ -158,6 +158,8 @@ fn write(stream: String, columns: &[Column]) -> Inferred {
     };
     let sql = format!(
         "-- The types are inferred from a sample. Correcting one later applies to all that was ingested.\n\
+         -- A column of dates such as 03/04/2025, or of numbers such as 1,5, is TEXT until you say how to read it:\n\
+         -- DATE OPTIONS (format = '%d/%m/%Y'), or DOUBLE OPTIONS (decimal_separator = ',').\n\
          CREATE STREAM {stream} (\n{declared}\n){options};\n\nCREATE MATERIALIZED VIEW {view} AS\n{query};\n"
     );
     Inferred { stream, view, sql }

@@ -80,11 +80,12 @@ pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result
         Format::Parquet => {
             ensure!(!stdout().is_terminal(), "Parquet is binary; send it to a file, as in > result.parquet");
             let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-            let mut writer = ArrowWriter::try_new(stdout(), empty.schema(), Some(properties))?;
+            let mut writer = ArrowWriter::try_new(Vec::new(), empty.schema(), Some(properties))?;
             while let Some(batch) = rows.next().await? {
                 writer.write(&batch)?;
+                emit(writer.inner_mut())?;
             }
-            Ok(writer.into_inner()?.flush()?)
+            emit(&mut writer.into_inner()?)
         }
     }
 }

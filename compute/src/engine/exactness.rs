@@ -1,8 +1,10 @@
-//! Swaps the operations that DataFusion lets wrap around for ones that report an overflow.
+//! Swaps the operations that DataFusion lets wrap around for ones that report an overflow, and refuses constants
+//! that could only fail, or be ignored, once there are events.
 
 use arrow::array::timezone::Tz;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType;
+use brackish_schemas::did_you_mean;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::config::ConfigOptions;
@@ -17,6 +19,9 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_expr_common::datum::apply;
 
 use crate::aggregates;
+
+const TRUNCATION_UNITS: [&str; 10] =
+    ["microsecond", "millisecond", "second", "minute", "hour", "day", "week", "month", "quarter", "year"];
 
 /// Runs after type coercion, so both sides of an operator have one type.
 #[derive(Debug)]
@@ -55,8 +60,25 @@ fn exact(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
             right,
         }) if matches!((left.get_type(schema), right.get_type(schema)), (Ok(a), Ok(b)) if a == b && a.is_integer()) => {
-            let checked = Checked { op, signature: Signature::any(2, Volatility::Immutable) };
-            Transformed::yes(ScalarUDF::new_from_impl(checked).call(vec![*left, *right]))
+            // A chain becomes one call. Nested calls would take the planner time cubic in its length.
+            let (mut ops, mut operands) = match *left {
+                Expr::ScalarFunction(ref call) if let Some(chain) = call.func.inner().downcast_ref::<Checked>() => {
+                    (chain.ops.clone(), call.args.clone())
+                }
+                first => (Vec::new(), vec![first]),
+            };
+            ops.push(op);
+            operands.push(*right);
+            let name = format!("checked[{}]", ops.iter().map(Operator::to_string).collect::<String>());
+            let checked = Checked { ops, name, signature: Signature::variadic_any(Volatility::Immutable) };
+            Transformed::yes(ScalarUDF::new_from_impl(checked).call(operands))
+        }
+        Expr::ScalarFunction(ref call)
+            if call.name() == "date_trunc"
+                && let Some(unit) = call.args.first().and_then(|unit| unit.as_literal()?.try_as_str()?)
+                && !TRUNCATION_UNITS.contains(&unit.to_lowercase().as_str()) =>
+        {
+            return plan_err!("'{unit}' is not a unit of date_trunc{}", did_you_mean(unit, TRUNCATION_UNITS));
         }
         Expr::AggregateFunction(ref call) if let Some(func) = replacement(&call.func, &call.params.args) => {
             Transformed::yes(Expr::AggregateFunction(AggregateFunction { func, params: call.params.clone() }))
@@ -75,17 +97,16 @@ fn exact(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
-    op: Operator,
+    /// Applied from left to right.
+    ops: Vec<Operator>,
+    /// Has the operators in it, since the planner tells some expressions apart by their names alone.
+    name: String,
     signature: Signature,
 }
 
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
-        match self.op {
-            Operator::Plus => "add",
-            Operator::Minus => "subtract",
-            _ => "multiply",
-        }
+        &self.name
     }
 
     fn signature(&self) -> &Signature {
@@ -97,11 +118,11 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let kernel = match self.op {
-            Operator::Plus => numeric::add,
-            Operator::Minus => numeric::sub,
-            _ => numeric::mul,
+        let step = |sum: ColumnarValue, (op, operand): (&Operator, &ColumnarValue)| match op {
+            Operator::Plus => apply(&sum, operand, numeric::add),
+            Operator::Minus => apply(&sum, operand, numeric::sub),
+            _ => apply(&sum, operand, numeric::mul),
         };
-        apply(&call.args[0], &call.args[1], kernel)
+        self.ops.iter().zip(&call.args[1..]).try_fold(call.args[0].clone(), step)
     }
 }

@@ -44,7 +44,10 @@ impl Program {
             Compiler { broken: program.definitions.broken.clone(), program, mistakes, known: BTreeMap::new() };
         let definitions = compiler.program.definitions.clone();
         for stream in definitions.streams.values() {
-            compiler.stream(stream)?;
+            // One with a mistake is still planned, for the mistakes of its views, unless that is what is wrong with it.
+            compiler
+                .stream(stream)
+                .or_else(|error| if definitions.broken.contains(&stream.name) { Ok(()) } else { Err(error) })?;
         }
         for (name, table) in &definitions.tables {
             let Some(data) = tables.get(name) else {

@@ -18,6 +18,7 @@ pub fn explain(error: &DataFusionError) -> String {
     };
     // A call with the wrong types comes wrapped in a request to report a bug.
     let message = message.find("No function matches").map_or(message.as_str(), |start| &message[start..]);
+    let message = message.replace("While expanding wildcard, column", "Column");
     message.replace(&format!("{CATALOG}.{SCHEMA}."), "").trim_end_matches('.').to_owned()
 }
 

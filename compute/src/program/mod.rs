@@ -68,8 +68,13 @@ pub struct Program {
 
 impl Program {
     pub fn stream(&self, name: &str) -> Result<&Arc<StreamPlan>> {
-        let known = self.streams.keys().map(String::as_str);
-        self.streams.get(name).with_context(|| format!("there is no stream `{name}`{}", did_you_mean(name, known)))
+        let name = name.to_ascii_lowercase();
+        self.streams.get(&name).with_context(|| match self.definitions.origins().find(|(other, ..)| *other == name) {
+            Some((_, kind, _)) => format!("`{name}` is a {kind}, and not a stream"),
+            None => {
+                format!("there is no stream `{name}`{}", did_you_mean(&name, self.streams.keys().map(String::as_str)))
+            }
+        })
     }
 
     pub fn folds(&self, stream: &str) -> &[Arc<Fold>] {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, StringArray};
+use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
-use brackish_schemas::did_you_mean;
+use brackish_schemas::decode::Decoder;
 use brackish_schemas::sql::{Dialect, tokenize};
+use brackish_schemas::{ColumnType, Encoding, Tz, did_you_mean, type_name};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
@@ -22,7 +23,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::{BatchOnly, Program};
 use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
 use crate::reading::Pinned;
-use crate::{Fold, KeyFilter, Needs, Reading, StoreError};
+use crate::{Fold, KeyFilter, Needs, Reading, StoreError, explain};
 
 /// How many groups go through a lookup's finish at once.
 const LOOKUP_BATCH: usize = 8_192;
@@ -55,7 +56,16 @@ impl Query {
 
 impl Program {
     pub async fn query(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
-        let plan = self.session.statement_to_plan(statement(sql)?).await?;
+        let plan = self.session.statement_to_plan(statement(sql)?).await.map_err(|error| {
+            let message = explain(&error);
+            match message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found")) {
+                Some(name) => plan_datafusion_err!(
+                    "{message}{}",
+                    did_you_mean(name, self.definitions.origins().map(|(name, ..)| name))
+                ),
+                None => error,
+            }
+        })?;
         read_only().verify_plan(&plan).map_err(|_| not_a_query())?;
         let wanted = plan.get_parameter_names()?.len();
         if wanted != parameters.len() {
@@ -79,7 +89,7 @@ impl Program {
             })?;
             let kind = schema.field(column).data_type();
             let value = parse(text, kind)
-                .map_err(|_| plan_datafusion_err!("`{name}`: {text:?} is not a value of type {kind}"))?;
+                .map_err(|_| plan_datafusion_err!("`{name}`: {text:?} is not a value of type {}", type_name(kind)))?;
             equalities.push((column, value));
         }
 
@@ -155,6 +165,21 @@ fn statement(sql: &str) -> Result<Statement> {
 }
 
 fn parse(text: &str, kind: &DataType) -> Result<ScalarValue> {
+    // Arrow's casts would round `1.504` to a key of two places, and drop a date's time.
+    let exact = match *kind {
+        DataType::Decimal128(precision, scale) => Some(ColumnType::Decimal { precision, scale }),
+        DataType::Date32 => Some(ColumnType::Date),
+        _ => None,
+    };
+    let value: ArrayRef = match exact {
+        None => Arc::new(StringArray::from(vec![text])),
+        Some(exact) => {
+            let column = brackish_schemas::Column { required: true, ..brackish_schemas::Column::new("key", exact) };
+            let record = BinaryArray::from_iter_values([format!(r#"{{"key":{text:?}}}"#)]);
+            let mut decoded = Decoder::new(&[column], Tz::UTC).decode(&record, &[Encoding::Json]);
+            decoded.bad.remove(&0).map_or_else(|| Ok(decoded.columns.remove(0)), |cause| plan_err!("{cause}"))?
+        }
+    };
     let strict = CastOptions { safe: false, ..CastOptions::default() };
-    ScalarValue::try_from_array(&cast_with_options(&StringArray::from(vec![text]), kind, &strict)?, 0)
+    ScalarValue::try_from_array(&cast_with_options(&value, kind, &strict)?, 0)
 }

@@ -75,10 +75,20 @@ fn as_declared(batch: RecordBatch, declared: &Decoder) -> Result<StructArray> {
             matches!(column.kind, ColumnType::Int | ColumnType::BigInt)
                 && fold_name(&column.field) == fold_name(field.name())
         });
-        let values = if wants_integer && values.data_type().is_temporal() {
-            cast(values, &DataType::Int64)?
-        } else {
-            Arc::clone(values)
+        let values = match values.data_type() {
+            kind if wants_integer && kind.is_temporal() => cast(values, &DataType::Int64)?,
+            // The keys of a JSON object are text.
+            DataType::Map(entries, sorted) if let DataType::Struct(pair) = entries.data_type() => {
+                let pair = vec![Field::clone(&pair[0]).with_data_type(DataType::Utf8), Field::clone(&pair[1])];
+                cast(
+                    values,
+                    &DataType::Map(
+                        Arc::new(Field::clone(entries).with_data_type(DataType::Struct(pair.into()))),
+                        *sorted,
+                    ),
+                )?
+            }
+            _ => Arc::clone(values),
         };
         Ok((Arc::new(Field::new(field.name(), values.data_type().clone(), true)), values))
     };

@@ -14,6 +14,8 @@ use super::source::{Text, peek};
 /// The header is looked for in this much of the text.
 const SAMPLE_BYTES: usize = 256 << 10;
 
+const STRAY_QUOTE: &str = "a quote opens a cell and is not closed at its end; a quote inside a cell is written twice";
+
 pub fn read(text: Text, preferred: u8, declared: &FieldNames, chunker: &mut Chunker) -> Result<()> {
     let (sample, text) = peek(text, SAMPLE_BYTES)?;
     let Some(header) = header::find(&sample, preferred, declared)? else { return Ok(()) };
@@ -24,7 +26,9 @@ pub fn read(text: Text, preferred: u8, declared: &FieldNames, chunker: &mut Chun
             continue;
         } else if rows.line < header.line {
             above += 1;
-        } else if header.keys.len() > 1 && rows.raw == header.raw {
+        } else if header.keys.len() > 1
+            && rows.raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rows.raw) == header.raw
+        {
             repeats += 1;
         } else if let Err(cause) = write_object(&rows, &header, &mut chunker.bytes) {
             chunker.broken_row(&rows.raw, rows.line, cause)?;
@@ -43,7 +47,9 @@ pub fn read(text: Text, preferred: u8, declared: &FieldNames, chunker: &mut Chun
 
 fn write_object<R>(row: &Rows<R>, header: &Header, out: &mut Vec<u8>) -> Result<(), String> {
     let (count, width) = (row.count, header.keys.len());
-    if count < header.named || row.cells().skip(width).any(|cell| !cell.trim_ascii().is_empty()) {
+    if row.raw.contains(&b'"') && row.has_stray_quote() {
+        return Err(STRAY_QUOTE.into());
+    } else if count < header.named || row.cells().skip(width).any(|cell| !cell.trim_ascii().is_empty()) {
         let hint = if count > width { "; a cell that has the separator in it needs quotes" } else { "" };
         return Err(format!("the row has {count} cell(s) and the header has {width}{hint}"));
     }
@@ -59,7 +65,7 @@ fn write_object<R>(row: &Rows<R>, header: &Header, out: &mut Vec<u8>) -> Result<
             out.extend_from_slice(cell);
             out.push(b'"');
         } else {
-            let text = std::str::from_utf8(cell).map_err(|_| header::NOT_UTF8)?;
+            let text = std::str::from_utf8(cell).map_err(|_| header::not_utf8())?;
             serde_json::to_writer(&mut *out, text).map_err(|error| error.to_string())?;
         }
     }
@@ -138,10 +144,7 @@ impl<R: BufRead> Rows<R> {
         let more = self.next_leniently()?;
         let inner_lines = memchr::memchr2_iter(b'\n', b'\r', &self.raw).next().is_some();
         if more && inner_lines && self.has_stray_quote() {
-            bail!(
-                "line {}: a quote opens a cell and is not closed at its end; a quote inside a cell is written twice",
-                self.line
-            );
+            bail!("line {}: {STRAY_QUOTE}", self.line);
         }
         Ok(more)
     }

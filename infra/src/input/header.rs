@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
-use brackish_schemas::decode::FieldNames;
+use brackish_schemas::decode::{FieldNames, NAME_THE_ENCODING};
 
 use super::csv::Rows;
 
 const SEPARATORS: [u8; 4] = *b",\t;|";
 /// The header is looked for in this many rows.
 const SAMPLE_ROWS: usize = 100;
-pub const NOT_UTF8: &str = "the text is not UTF-8; name its encoding, as in --encoding windows-1252";
 
 pub struct Header {
     pub separator: u8,
@@ -30,6 +29,10 @@ struct Candidate {
     line: u64,
     raw: Vec<u8>,
     cells: Vec<String>,
+}
+
+pub fn not_utf8() -> String {
+    format!("the text is not UTF-8; {NAME_THE_ENCODING}")
 }
 
 /// After a space, the parser does not take a quote for one.
@@ -71,7 +74,7 @@ pub fn find(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Optio
     let width = |row: &Candidate| if declared.all().is_empty() { 0 } else { row.cells.len() };
     let best = candidates.iter().min_by_key(|row| Reverse((score(row), width(row)))).unwrap_or(first);
     if score(best) == 0 {
-        ensure!(!sample.contains(&0), NOT_UTF8);
+        ensure!(!sample.contains(&0), not_utf8());
         let shown: String = String::from_utf8_lossy(&first.raw).chars().take(120).collect();
         bail!(
             "no header: none of the first rows names a declared column ({}). Line {} is {shown:?}",
@@ -79,7 +82,7 @@ pub fn find(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Optio
             first.line
         );
     }
-    ensure!(std::str::from_utf8(&best.raw).is_ok(), "line {}: {NOT_UTF8}", best.line);
+    ensure!(std::str::from_utf8(&best.raw).is_ok(), "line {}: {}", best.line, not_utf8());
     header(best, declared).map(Some)
 }
 

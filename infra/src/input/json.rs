@@ -42,12 +42,14 @@ struct Json {
 impl Json {
     /// Returns the next byte that is not white space, without taking it.
     fn skip_space(&mut self) -> Result<Option<u8>> {
+        let mut after_return = false;
         loop {
             let next = self.text.fill_buf()?.first().copied();
             if !next.is_some_and(|byte| byte.is_ascii_whitespace()) {
                 return Ok(next);
             }
-            self.line += u64::from(next == Some(b'\n'));
+            self.line += u64::from(next == Some(b'\r') || (next == Some(b'\n') && !after_return));
+            after_return = next == Some(b'\r');
             self.text.consume(1);
         }
     }

@@ -75,7 +75,7 @@ pub fn read_table(input: Input, decoder: &Decoder) -> Result<(RecordBatch, Vec<S
         parts.push(part);
         Ok(())
     })?;
-    warnings.extend(absences.warning());
+    warnings.extend(absences.warning()?);
     Ok((concat_batches(&schema, &parts)?, warnings))
 }
 
@@ -83,17 +83,19 @@ pub fn read_table(input: Input, decoder: &Decoder) -> Result<(RecordBatch, Vec<S
 pub(crate) struct Absences {
     input: String,
     columns: Vec<Option<String>>,
-    has_records: bool,
+    records: usize,
+    bad: usize,
 }
 
 impl Absences {
     pub fn new(input: &Input, decoder: &Decoder) -> Self {
         let columns = decoder.columns().iter().map(|column| Some(column.name.clone())).collect();
-        Self { input: input.name.clone(), columns, has_records: false }
+        Self { input: input.name.clone(), columns, records: 0, bad: 0 }
     }
 
     pub fn note(&mut self, decoded: &Decoded) {
-        self.has_records = true;
+        self.records += decoded.columns.first().map_or(0, |column| column.len());
+        self.bad += decoded.bad.len();
         self.columns
             .iter_mut()
             .zip(&decoded.present)
@@ -101,12 +103,20 @@ impl Absences {
             .for_each(|(name, _)| *name = None);
     }
 
-    pub fn warning(self) -> Option<String> {
+    /// Records with none of the declared fields, such as an API's wrapper around the real ones, are refused.
+    pub fn warning(self) -> Result<Option<String>, BadInput> {
+        let (input, declared) = (self.input, self.columns.len());
         let absent: Vec<String> = self.columns.into_iter().flatten().collect();
-        if !self.has_records {
-            return Some(format!("{} has no rows", self.input));
+        let names = absent.join("`, `");
+        if self.records == 0 {
+            Ok(Some(format!("{input} has no rows")))
+        } else if absent.len() == declared && self.bad < self.records {
+            let message = format!(
+                "{input} has no field for any declared column (`{names}`); each record must be an object with those fields"
+            );
+            Err(BadInput { message, is_row: false })
+        } else {
+            Ok((!absent.is_empty()).then(|| format!("{input} has no field for `{names}`, which will be null")))
         }
-        (!absent.is_empty())
-            .then(|| format!("{} has no field for `{}`, which will be null", self.input, absent.join("`, `")))
     }
 }

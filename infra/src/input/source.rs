@@ -113,6 +113,11 @@ impl Input {
             [b'P', b'A', b'R', b'1', ..=0x1f] => Some(Format::Parquet),
             [b'O', b'b', b'j', 1, ..] => Some(Format::Avro),
             [b'P', b'K', 3, 4, ..] => bail!("this is a ZIP archive or a spreadsheet; unpack it, or save it as CSV"),
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1'] | [0xfd, b'7', b'z', b'X', b'Z'] => {
+                bail!(
+                    "this is compressed with bzip2 or xz; unpack it first, or pipe it in, as only gzip and zstd are read"
+                )
+            }
             _ => None,
         };
         let name = self.name.to_ascii_lowercase();

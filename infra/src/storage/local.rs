@@ -6,8 +6,8 @@ use std::path::Path as FilePath;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
@@ -89,7 +89,12 @@ impl ObjectStore for SyncedFiles {
     }
 
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list_with_offset(prefix, offset)
+        // Delta Lake counts on the order that S3 lists in.
+        let sorted = self.0.list_with_offset(prefix, offset).try_collect::<Vec<_>>().map_ok(|mut files| {
+            files.sort_by(|a, b| a.location.cmp(&b.location));
+            futures::stream::iter(files).map(Ok)
+        });
+        sorted.try_flatten_stream().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

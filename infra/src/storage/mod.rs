@@ -14,7 +14,6 @@ use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{Error, ObjectStore, PutMode};
 use serde::{Deserialize, Serialize};
-use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::blocking;
@@ -73,10 +72,7 @@ impl Listed {
 
 #[derive(Clone)]
 pub struct Storage {
-    /// Paths in this start at the root of the file system, as Delta Lake wants them.
-    pub(crate) root: Arc<dyn ObjectStore>,
-    pub(crate) url: Url,
-    store: Arc<dyn ObjectStore>,
+    pub(crate) store: Arc<dyn ObjectStore>,
     folder: Arc<PathBuf>,
 }
 
@@ -84,9 +80,8 @@ impl Storage {
     pub fn local(folder: &FilePath) -> Result<Self> {
         let folder = folder.canonicalize()?;
         let root = Arc::new(local::SyncedFiles(Arc::new(LocalFileSystem::new().with_automatic_cleanup(true))));
-        let store = Arc::new(PrefixStore::new(Arc::clone(&root), Path::from_absolute_path(&folder)?));
-        let url = Url::from_directory_path(&folder).map_err(|()| anyhow!("{} has no URL", folder.display()))?;
-        Ok(Self { root, url, store, folder: Arc::new(folder) })
+        let store = Arc::new(PrefixStore::new(root, Path::from_absolute_path(&folder)?));
+        Ok(Self { store, folder: Arc::new(folder) })
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {

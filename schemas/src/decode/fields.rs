@@ -83,9 +83,7 @@ impl<'a> Finder<'a> {
     pub fn scan(&mut self, row: usize, bytes: &'a [u8]) -> Result<(), String> {
         let text = std::str::from_utf8(bytes).map_err(|error| {
             let byte = bytes[error.valid_up_to()];
-            format!(
-                "the text is not UTF-8 (it has the byte 0x{byte:02X}); name its encoding, as in --encoding windows-1252"
-            )
+            format!("the text is not UTF-8 (it has the byte 0x{byte:02X}); {}", super::NAME_THE_ENCODING)
         })?;
         if self.scan_by_template(row, text).is_some() {
             return Ok(());

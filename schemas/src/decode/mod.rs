@@ -18,6 +18,10 @@ pub use fields::{FieldNames, fold_name};
 use crate::{Column, Encoding};
 use values::{Raw, Reading};
 
+/// The remedy for text that is not UTF-8.
+pub const NAME_THE_ENCODING: &str =
+    "name its encoding, such as windows-1252 or utf-16le, with --encoding, a request's charset or a table's `encoding`";
+
 /// How much of a bad value a message repeats.
 const QUOTED_CHARS: usize = 80;
 

@@ -50,7 +50,11 @@ fn with_point(value: Scalar<'_>, decimal_comma: bool) -> Result<Cow<'_, str>, St
 
 fn not_a_number(text: &str, may_have_decimal_comma: bool) -> String {
     let is_separator = |ch: char| ch == ',' || ch == '.' || ch == '\'' || ch.is_whitespace();
-    let separated = text.trim_start_matches('-').chars().all(|ch| ch.is_ascii_digit() || is_separator(ch));
+    if text.starts_with(['\u{2212}', '\u{2013}']) {
+        return "has a typographic minus sign; replace it with `-`".into();
+    }
+    let separated = text.contains(|ch: char| ch.is_ascii_digit())
+        && text.trim_start_matches('-').chars().all(|ch| ch.is_ascii_digit() || is_separator(ch));
     match (separated, may_have_decimal_comma && text.contains(',')) {
         (true, true) => {
             "is not a plain number: remove any thousands separator, and for a decimal comma give the \

@@ -1,6 +1,6 @@
 //! Reading times and dates. A spelling is accepted only if it can be read in one way.
 
-use chrono::format::{Parsed, StrftimeItems};
+use chrono::format::{ParseErrorKind, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 use chrono_tz::Tz;
 
@@ -78,6 +78,8 @@ fn read(value: Scalar, format: Option<&str>) -> Result<Written, String> {
         Ok(written)
     } else if let Ok((whole, _)) = scaled(text, 0) {
         unix(value, whole)
+    } else if let Ok(time) = NaiveDateTime::parse_from_str(text, "%a %b %e %H:%M:%S UTC %Y") {
+        Ok(Written(time, FixedOffset::east_opt(0)))
     } else {
         let (date, rest) = leading_date(text)?;
         with_clock(date, rest).ok_or_else(|| NOT_A_TIME.into())
@@ -112,6 +114,8 @@ fn with_clock(date: NaiveDate, rest: &str) -> Option<Written> {
         return Some(Written(date.into(), None));
     }
     let rest = rest.strip_prefix(['T', 't', ' ', ':', ','])?.trim_start();
+    // ISO 8601 also allows a decimal comma, and an hour alone.
+    let rest = &if rest.len() == 2 { format!("{rest}:00") } else { rest.replacen(',', ".", 1) };
     CLOCKS.iter().find_map(|clock| {
         let (time, rest) = NaiveTime::parse_and_remainder(rest, clock).ok()?;
         Some(Written(date.and_time(time), offset(rest)?))
@@ -156,7 +160,9 @@ fn leading_date(text: &str) -> Result<(NaiveDate, &str), String> {
             (None, None) => {}
         }
     }
-    Err(NOT_A_TIME.into())
+    let is_out_of_range =
+        NaiveDate::parse_and_remainder(text, "%Y-%m-%d").is_err_and(|error| error.kind() == ParseErrorKind::OutOfRange);
+    Err(if is_out_of_range && text.find('-') == Some(4) { "is a day that does not exist" } else { NOT_A_TIME }.into())
 }
 
 /// A leading `YYYYMMDD` in the years that data is about.
@@ -190,6 +196,10 @@ fn with_format(text: &str, format: &str) -> Option<Written> {
     chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
     if parsed.timestamp().is_some() {
         return Some(Written(parsed.to_naive_datetime_with_offset(0).ok()?, FixedOffset::east_opt(0)));
+    }
+    // `%Y` would take the `25` that a spreadsheet wrote for the year 25.
+    if parsed.year().is_some_and(|year| year < 1_000 && !text.contains(&format!("{year:04}"))) {
+        return None;
     }
     let time = match (parsed.hour_mod_12(), parsed.minute()) {
         (None, None) => NaiveTime::MIN,

@@ -51,6 +51,9 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
             return Err("only TIMESTAMP and DATE columns have a format".into());
         }
         StrftimeItems::new(format).parse().map_err(|_| "this is not a strftime pattern, such as '%d/%m/%Y %H:%M'")?;
+        if format.replace("%%", "").contains("%Z") {
+            return Err("%Z would skip a zone's name, which can mean several zones; write the name itself, as in '%H:%M EST', and give the stream a `time_zone`".into());
+        }
         Ok(format.to_owned())
     });
     let comma = options.read("decimal_separator", origin, mistakes, |separator| match (separator, &leaf) {

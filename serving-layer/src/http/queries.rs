@@ -12,13 +12,14 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use brackish_infra::BATCH_ROWS;
 use brackish_schemas::sql::MAX_SQL_BYTES;
+use brackish_schemas::type_name;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Problem, Server, read_body};
-use crate::output::{in_utc, json_writer, type_name};
+use crate::output::{in_utc, json_writer};
 use crate::{Answer, Ask, Level, Refusal};
 
 #[derive(Deserialize)]
