@@ -19,7 +19,10 @@ install_packages() {
 }
 
 need_rust() {
-  command -v cc >/dev/null || install_packages build-essential
+  # librdkafka is built from source, against the system's OpenSSL and zlib.
+  if ! { command -v c++ && command -v make && pkg-config --exists openssl zlib; } &>/dev/null; then
+    install_packages build-essential pkg-config libssl-dev zlib1g-dev
+  fi
   if ! command -v cargo >/dev/null; then
     command -v curl >/dev/null || install_packages curl ca-certificates
     curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path

@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{apply, demo, ingest, init, maintain, sql, status, up};
+use commands::{apply, demo, ingest, init, maintain, pause, sql, status, up};
 use project::Project;
 
 #[global_allocator]
@@ -67,30 +67,28 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Go on reading a stream whose log was lost
-    Resume {
+    /// Stop reading a stream. Its views stay where they are, and its log goes on taking records
+    Pause {
         #[arg(value_name = "NAME")]
         stream: String,
-        /// Take the log that is there now as a new epoch. Records that were not archived are given up
-        #[arg(long)]
-        accept_new_log: bool,
     },
+    /// Go on reading a stream that was paused, or that stopped over its log
+    Resume(pause::Resume),
 }
 
 async fn run(Arguments { project: folder, command }: Arguments) -> Result<()> {
     match command {
         Command::Demo(arguments) => demo::run(arguments).await,
-        Command::Init(arguments) => init::run(&folder, arguments),
-        Command::Apply(arguments) => apply::run(&Project::open_or_start(&folder)?, arguments).await,
-        Command::Up(arguments) => up::run(&Project::open_or_start(&folder)?, arguments).await,
-        Command::Ingest(arguments) => ingest::run(&Project::open(&folder)?, arguments).await,
-        Command::Sql(arguments) => sql::run(&Project::open(&folder)?, arguments).await,
-        Command::Status { json } => status::run(&Project::open(&folder)?, json).await,
-        Command::Recompute { full } => maintain::recompute(&Project::open(&folder)?, full).await,
-        Command::Vacuum { dry_run } => maintain::vacuum(&Project::open(&folder)?, dry_run).await,
-        Command::Resume { stream, accept_new_log } => {
-            maintain::resume(&Project::open(&folder)?, &stream, accept_new_log).await
-        }
+        Command::Init(arguments) => init::run(&folder, arguments).await,
+        Command::Apply(arguments) => apply::run(&Project::open_or_start(&folder).await?, arguments).await,
+        Command::Up(arguments) => up::run(&Project::open_or_start(&folder).await?, arguments).await,
+        Command::Ingest(arguments) => ingest::run(&Project::open(&folder).await?, arguments).await,
+        Command::Sql(arguments) => sql::run(&Project::open(&folder).await?, arguments).await,
+        Command::Status { json } => status::run(&Project::open(&folder).await?, json).await,
+        Command::Recompute { full } => maintain::recompute(&Project::open(&folder).await?, full).await,
+        Command::Vacuum { dry_run } => maintain::vacuum(&Project::open(&folder).await?, dry_run).await,
+        Command::Pause { stream } => pause::pause(&Project::open(&folder).await?, &stream).await,
+        Command::Resume(arguments) => pause::resume(&Project::open(&folder).await?, arguments).await,
     }
 }
 

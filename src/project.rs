@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use brackish_infra::{Stores, StoresConfig};
+use brackish_infra::Stores;
 use brackish_schemas::SourceFile;
 use brackish_schemas::sql::MAX_SQL_BYTES;
 
@@ -22,27 +22,25 @@ pub struct Project {
 
 impl Project {
     /// Opens a project that has been applied. A folder that is not one is left untouched.
-    pub fn open(folder: &Path) -> Result<Self> {
-        if !folder.join(DATA_FOLDER).join("catalog").is_dir() {
+    pub async fn open(folder: &Path) -> Result<Self> {
+        let settings = read_settings(folder)?;
+        if !has_catalog(folder, &settings) {
             require_sql(folder)?;
             anyhow::bail!("the definitions in {} have not been applied yet; run `brackish apply`", shown(folder));
         }
-        Self::open_or_start(folder)
+        Self::with(folder, settings).await
     }
 
-    pub fn open_or_start(folder: &Path) -> Result<Self> {
-        let data = folder.join(DATA_FOLDER);
-        if !data.join("catalog").is_dir() {
+    pub async fn open_or_start(folder: &Path) -> Result<Self> {
+        let settings = read_settings(folder)?;
+        if !has_catalog(folder, &settings) {
             require_sql(folder)?;
         }
-        let path = folder.join(SETTINGS_FILE);
-        let settings = if path.exists() {
-            Settings::parse(&read_text(&path)?).context(SETTINGS_FILE)?
-        } else {
-            Settings::default()
-        };
-        let stores = Stores::open(&StoresConfig { data, query_memory: settings.limits.query_memory.0 as usize })?;
-        Ok(Self { folder: folder.to_owned(), settings, stores })
+        Self::with(folder, settings).await
+    }
+
+    async fn with(folder: &Path, settings: Settings) -> Result<Self> {
+        Ok(Self { folder: folder.to_owned(), stores: Stores::open(&settings.stores(folder)).await?, settings })
     }
 
     pub fn sql_files(&self) -> Result<Vec<SourceFile>> {
@@ -52,6 +50,15 @@ impl Project {
         };
         require_sql(&self.folder)?.into_iter().map(read).collect()
     }
+}
+
+fn read_settings(folder: &Path) -> Result<Settings> {
+    let path = folder.join(SETTINGS_FILE);
+    if path.exists() { Settings::parse(&read_text(&path)?).context(SETTINGS_FILE) } else { Ok(Settings::default()) }
+}
+
+fn has_catalog(folder: &Path, settings: &Settings) -> bool {
+    settings.storage.url.is_some() || folder.join(DATA_FOLDER).join("catalog").is_dir()
 }
 
 fn shown(folder: &Path) -> String {

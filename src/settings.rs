@@ -1,10 +1,16 @@
 //! `brackish.toml`
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use brackish_batch::Schedule;
 use brackish_batch::vacuum::Retention;
+use brackish_infra::StoresConfig;
+use brackish_infra::links::cassandra::CassandraSettings;
+use brackish_infra::log::kafka::KafkaSettings;
+use brackish_infra::registry::RegistrySettings;
+use brackish_infra::storage::StorageSettings;
 use brackish_serving::http;
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -14,7 +20,23 @@ use toml::Value;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     batch: Batch,
-    pub limits: Limits,
+    limits: Limits,
+    log: Log,
+    links: Links,
+    pub storage: StorageSettings,
+    schema_registry: Option<RegistrySettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Log {
+    kafka: Option<KafkaSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Links {
+    cassandra: Option<CassandraSettings>,
 }
 
 #[derive(Deserialize)]
@@ -50,10 +72,10 @@ impl Default for Batch {
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Limits {
+struct Limits {
     body_size: ByteSize,
     result_size: ByteSize,
-    pub query_memory: ByteSize,
+    query_memory: ByteSize,
     #[serde(with = "humantime_serde")]
     query_time: Duration,
 }
@@ -71,8 +93,10 @@ impl Default for Limits {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut document = Value::Table(text.parse()?);
+        let mut document = Value::Table(text.parse().map_err(|error| without_text(&error, text))?);
         expand(&mut document)?;
+        spell_out(&mut document, &["log", "kafka", "properties"]);
+        spell_out(&mut document, &["storage", "options"]);
         let settings: Self =
             document.try_into().map_err(|error| anyhow!(error.to_string().trim_end().replace('\n', " ")))?;
         let batch = &settings.batch;
@@ -98,7 +122,7 @@ impl Settings {
             keep_generations,
             links_budget,
         } = self.batch;
-        let retention = Retention { generations: keep_generations, grace };
+        let retention = Retention { generations: keep_generations, grace, stray_age: Duration::ZERO };
         Schedule {
             archive_every,
             recompute_every,
@@ -109,9 +133,49 @@ impl Settings {
         }
     }
 
+    /// Files that the settings name are found from the project's `folder`.
+    pub fn stores(&self, folder: &Path) -> StoresConfig {
+        let mut cassandra = self.links.cassandra.clone();
+        for tls in cassandra.iter_mut().filter_map(|cassandra| cassandra.tls.as_mut()) {
+            for file in [&mut tls.ca_file, &mut tls.certificate_file, &mut tls.key_file].into_iter().flatten() {
+                *file = folder.join(&file);
+            }
+        }
+        StoresConfig {
+            data: folder.join(crate::project::DATA_FOLDER),
+            query_memory: self.limits.query_memory.0 as usize,
+            kafka: self.log.kafka.clone(),
+            cassandra,
+            storage: self.storage.clone(),
+            registry: self.schema_registry.clone(),
+        }
+    }
+
     pub fn http(&self) -> http::Limits {
         let Limits { body_size, result_size, query_time, .. } = self.limits;
         http::Limits { body_size: body_size.0 as usize, result_size: result_size.0 as usize, query_time }
+    }
+}
+
+/// The library's message quotes the line, which may have a secret on it.
+fn without_text(error: &toml::de::Error, text: &str) -> anyhow::Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+}
+
+/// Another library's settings are all text under dotted names, however TOML lets them be written.
+fn spell_out(document: &mut Value, path: &[&str]) {
+    fn flatten(name: String, value: Value, flat: &mut toml::Table) {
+        match value {
+            Value::Table(table) => {
+                table.into_iter().for_each(|(key, value)| flatten(format!("{name}.{key}"), value, flat))
+            }
+            Value::String(_) => drop(flat.insert(name, value)),
+            other => drop(flat.insert(name, other.to_string().into())),
+        }
+    }
+    if let Some(Value::Table(table)) = path.iter().try_fold(document, |value, key| value.get_mut(*key)) {
+        std::mem::take(table).into_iter().for_each(|(name, value)| flatten(name, value, table));
     }
 }
 

@@ -13,10 +13,10 @@ use brackish_infra::generations::Generation;
 use brackish_infra::input::{self, Input};
 use brackish_infra::{Stores, blocking, now};
 use brackish_schemas::decode::Decoder;
-use brackish_schemas::{Definitions, Mistakes, SourceFile, Stream, Table};
+use brackish_schemas::{Definitions, SourceFile, Stream, Table};
 
-use crate::archiver;
 use crate::recompute::ensure_generation;
+use crate::{archiver, topics};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Change {
@@ -43,7 +43,7 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    /// Changes nothing. Fails with [`Mistakes`] if there are any. Tables' files are found from `folder`.
+    /// Changes nothing. Fails with [`brackish_schemas::Mistakes`] if there are any. Tables' files are found from `folder`.
     pub async fn new(stores: &Stores, files: Vec<SourceFile>, folder: &Path) -> Result<Self> {
         let (definitions, mut mistakes) = brackish_schemas::sql::parse(&files);
         let (mut tables, mut warnings) = (BTreeMap::new(), Vec::new());
@@ -61,7 +61,7 @@ impl Proposal {
             }
         }
         for stream in definitions.streams.values() {
-            check_topic(stores, stream, &mut mistakes, &mut warnings).await?;
+            topics::check(stores, stream, &mut mistakes, &mut warnings).await?;
         }
         let rows = tables.iter().map(|(name, file)| (name.clone(), file.table.clone())).collect();
         let program = Program::compile(definitions, mistakes, &rows, Arc::clone(&stores.runtime)).await?;
@@ -88,7 +88,7 @@ impl Proposal {
             archiver::archive(&stores.feed(stream)?).await?;
         }
         for stream in self.program.definitions.streams.values() {
-            stores.feed(stream)?.prepare(stream.partitions).await?;
+            stores.feed(stream)?.prepare(stream).await?;
         }
         if !self.changes.is_empty() {
             let number = RevisionNumber(self.base.unwrap_or_default().0 + 1);
@@ -101,7 +101,12 @@ impl Proposal {
                 );
             }
         }
-        ensure_generation(stores).await
+        let generation = ensure_generation(stores).await?;
+        // Servers look for a new generation at each query only where that is a look at a folder.
+        if !stores.storage.is_local() && self.base.is_some() && !self.changes.is_empty() {
+            stores.let_others_notice().await;
+        }
+        Ok(generation)
     }
 }
 
@@ -111,41 +116,6 @@ fn read_table(table: &Table, folder: &Path, scratch: &Path) -> Result<(TableFile
     let input = Input { encoding, ..Input::new(&table.file, file, scratch) };
     let (rows, warnings) = input::read_table(input, &Decoder::new(&table.columns, table.time_zone))?;
     Ok((TableFile::new(rows)?, warnings))
-}
-
-/// A stream's history is in its own archive and its own topic, so neither can be swapped for another's.
-async fn check_topic(
-    stores: &Stores,
-    stream: &Stream,
-    mistakes: &mut Mistakes,
-    warnings: &mut Vec<String>,
-) -> Result<()> {
-    let Stream { name, topic, origin, partitions, .. } = stream;
-    let (epoch, existing) = (stores.catalog.epoch(name).await?, stores.log.describe(topic).await?);
-    let existing = existing.map(|topic| topic.partitions).unwrap_or_default();
-    let span = origin.find("topic").unwrap_or(origin.name);
-    match epoch {
-        Some((_, epoch)) if epoch.topic != *topic => {
-            let message =
-                format!("`{name}` reads the topic `{}`; for another topic, define another stream", epoch.topic);
-            mistakes.0.push(origin.mistake(span, message));
-        }
-        None if existing.iter().any(|range| range.start.0 > 0)
-            && stores.storage.names(&format!("archive/{name}")).await?.is_empty() =>
-        {
-            let message =
-                format!("the records of the topic `{topic}` are in another stream's archive; keep that stream's name");
-            mistakes.0.push(origin.mistake(span, message));
-        }
-        _ if existing.len() > *partitions as usize => {
-            warnings.push(format!(
-                "`{name}` keeps its {} partitions, since a log's partitions cannot be removed",
-                existing.len()
-            ));
-        }
-        _ => {}
-    }
-    Ok(())
 }
 
 /// Each definition's kind, and everything about it that matters.

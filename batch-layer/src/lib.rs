@@ -8,6 +8,7 @@ pub mod apply;
 pub mod archiver;
 pub mod recompute;
 mod schedule;
+mod topics;
 pub mod vacuum;
 
 pub use schedule::{Schedule, run};

@@ -19,6 +19,8 @@ pub struct Retention {
     pub generations: usize,
     /// How long anything is kept after it was replaced, for the queries that still read it.
     pub grace: Duration,
+    /// How old a file that never became a part of the archive must be.
+    pub stray_age: Duration,
 }
 
 #[derive(Debug, Default)]
@@ -64,7 +66,8 @@ impl Vacuum<'_> {
         let stores = self.stores;
         let mut files = stores.storage.list("generations").await?;
         files.extend(stores.storage.list("events").await?);
-        let links = stores.links.sizes().await?;
+        // The files can be freed without the links' store, so its failure is reported last.
+        let chains = stores.links.store.chains().await;
 
         let numbers = stores.generations.numbers().await?;
         let (mut retained, mut dropped): (Vec<Manifest>, _) = (Vec::new(), HashSet::new());
@@ -113,10 +116,10 @@ impl Vacuum<'_> {
         self.freed.generations = manifests.len();
         self.delete(manifests).await?;
         self.delete(files.into_iter().filter(is_stray)).await?;
-        for (id, bytes) in links.into_iter().filter(|(id, _)| retained.iter().all(|manifest| manifest.id != *id)) {
-            self.freed.bytes += bytes;
+        for key in chains?.iter().filter(|key| retained.iter().all(|manifest| manifest.id != key.generation)) {
+            self.freed.bytes += stores.links.chain_bytes(key).await?;
             if !self.dry_run {
-                stores.links.drop_generation(id).await?;
+                stores.links.store.drop_chain(key).await?;
             }
         }
         Ok(())
@@ -125,23 +128,18 @@ impl Vacuum<'_> {
     async fn archive(&mut self, feed: &Feed) -> Result<()> {
         let files = feed.archive.list().await?;
         let contents = feed.archive.contents().await?;
-        if feed.has_trimmed_past(&contents.position).await?
-            && feed.has_trimmed_past(&feed.archive.contents().await?.position).await?
-        {
-            anyhow::bail!(
-                "the archive of `{}` has lost commits, so its stray files may be the only copy of some records",
-                feed.stream
-            );
-        }
+        // If the archive has lost commits, its stray files may be the only copy of some records.
+        feed.check_loss().await?;
         let present: HashSet<&str> = contents.files.values().flatten().map(|file| file.file.path.as_str()).collect();
         let removals = feed.archive.removals().await?;
         let is_data = |file: &Listed| file.path.ends_with(".parquet") && !file.path.contains("/_delta_log/");
         let (abandoned, files): (Vec<_>, Vec<_>) = files.into_iter().partition(is_abandoned);
         let unused = files.into_iter().filter(|file| is_data(file) && !present.contains(file.path.as_str()));
-        let (replaced, strays): (Vec<_>, Vec<_>) = unused.partition(|file| removals.contains_key(&file.path));
+        let (replaced, mut strays): (Vec<_>, Vec<_>) = unused.partition(|file| removals.contains_key(&file.path));
+        strays.retain(|file| now().since(file.modified) >= self.retention.stray_age);
 
         // A stray may belong to a writer in flight. Once a commit has fenced that writer, it never can be committed.
-        if !strays.is_empty() && (self.dry_run || feed.archive.commit(&contents, &[], &[]).await? == Commit::Done) {
+        if !strays.is_empty() && (self.dry_run || feed.archive.fence(&contents).await? == Commit::Done) {
             self.delete(strays).await?;
         }
         let grace = self.retention.grace;

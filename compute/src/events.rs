@@ -11,7 +11,7 @@ use arrow::compute::{cast, filter, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
 use brackish_schemas::decode::{Decoded, Decoder};
-use brackish_schemas::{Encoding, Offset, Partition, Place, Records, Stream, timestamp_type};
+use brackish_schemas::{Encoding, Format, Offset, Partition, Place, Records, Stream, avro, timestamp_type};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -32,6 +32,12 @@ pub struct Counts {
     pub bad: u64,
     pub duplicate: u64,
     pub excluded: u64,
+}
+
+impl Counts {
+    pub fn records(self) -> u64 {
+        self.events + self.bad + self.duplicate + self.excluded
+    }
 }
 
 impl std::ops::Add for Counts {
@@ -184,8 +190,13 @@ impl StreamPlan {
     }
 
     /// Sets aside the bad and the excluded records. Duplicates are the caller's to find.
-    pub fn sift(&self, records: Records) -> Result<Sifting> {
-        let Decoded { mut columns, bad, .. } = self.decode(&records.values, &records.encodings);
+    pub fn sift(&self, records: Records, writers: &avro::Writers) -> Result<Sifting> {
+        let (values, unreadable) = match self.definition.format {
+            Format::Json => (records.values.clone(), BTreeMap::new()),
+            Format::AvroConfluent => avro::to_json(&records, writers),
+        };
+        let Decoded { mut columns, mut bad, .. } = self.decode(&values, &records.encodings);
+        bad.extend(unreadable);
         let count = records.len();
         columns.extend([
             cast(&records.timestamps, &timestamp_type())?,

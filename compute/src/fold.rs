@@ -51,6 +51,18 @@ impl PartialEq for Fold {
     }
 }
 
+/// A view has no result because of its own definition and data, so trying again cannot help.
+#[derive(Debug)]
+pub struct ViewFailed(pub String);
+
+impl fmt::Display for ViewFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ViewFailed {}
+
 /// The first event, by place, on which an expression of a view failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
@@ -163,10 +175,10 @@ impl Folding {
     /// The aggregate's result, for the view's finish to read.
     pub(crate) fn finish(self) -> Result<RecordBatch> {
         match (self.failure, self.state) {
-            (Some(failure), _) => anyhow::bail!(failure.message(&self.fold)),
+            (Some(failure), _) => anyhow::bail!(ViewFailed(failure.message(&self.fold))),
             (None, State::Groups(groups)) => groups
                 .finish()
-                .map_err(|error| anyhow::anyhow!("in the view `{}`: {}", self.fold.view, explain(&error))),
+                .map_err(|error| ViewFailed(format!("in the view `{}`: {}", self.fold.view, explain(&error))).into()),
             (None, State::Rows(kept)) => Ok(concat_batches(&self.fold.input, &kept)?),
         }
     }

@@ -21,7 +21,7 @@ mod program;
 mod reading;
 
 pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
-pub use fold::{Failure, Fold, Folding, Partial};
+pub use fold::{Failure, Fold, Folding, Partial, ViewFailed};
 pub use hash::partition_hashes;
 pub use link::{Chain, Link, furthest_path};
 pub use merged::{BatchView, KeyFilter};

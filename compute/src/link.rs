@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use brackish_schemas::{Offset, Time};
+use brackish_schemas::Offset;
 use serde::{Deserialize, Serialize};
 
 use crate::fold::{SavedPartial, save};
@@ -16,15 +16,13 @@ use crate::{Counts, Fold, Folding, Partial, ipc};
 pub struct Link {
     pub start: Offset,
     pub end: Offset,
-    /// The log timestamp of the last record.
-    pub newest: Time,
     pub counts: Counts,
     /// One for each of the stream's folds, in the program's order.
     pub partials: Vec<Partial>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved(Offset, Offset, Time, Counts, Vec<SavedPartial>);
+struct Saved(Offset, Offset, Counts, Vec<SavedPartial>);
 
 impl Link {
     /// One link for the range of several that follow each other.
@@ -38,7 +36,6 @@ impl Link {
         Ok(Self {
             start: first.start,
             end: last.end,
-            newest: links.iter().fold(first.newest, |newest, link| newest.max(link.newest)),
             counts: links.iter().map(|link| link.counts).sum(),
             partials: folds.iter().enumerate().map(merge).collect::<Result<_>>()?,
         })
@@ -55,14 +52,14 @@ impl Link {
 
     pub fn encode(&self) -> Result<Vec<u8>> {
         let partials = self.partials.iter().map(save).collect::<Result<_>>()?;
-        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.newest, self.counts, partials))?)
+        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.counts, partials))?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let Saved(start, end, newest, counts, saved) = postcard::from_bytes(bytes)?;
+        let Saved(start, end, counts, saved) = postcard::from_bytes(bytes)?;
         let load =
             |saved: SavedPartial| saved.map_or_else(|failure| Ok(Err(failure)), |bytes| ipc::decode(&bytes).map(Ok));
-        Ok(Self { start, end, newest, counts, partials: saved.into_iter().map(load).collect::<Result<_>>()? })
+        Ok(Self { start, end, counts, partials: saved.into_iter().map(load).collect::<Result<_>>()? })
     }
 }
 

@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::pipeline::{Expression, keep};
-use crate::{Failure, Fold, Folding, Partial};
+use crate::{Failure, Fold, Folding, Partial, ViewFailed};
 
 /// Up to this many groups, merging all of them again is quicker than finding the touched ones.
 const FEW_GROUPS: usize = 256;
@@ -41,7 +41,7 @@ impl BatchView {
     pub fn merged(&self, links: &[&Partial], filter: &KeyFilter) -> Result<Vec<RecordBatch>> {
         let all = || links.iter().copied().chain([&self.partial]);
         if let Some(failure) = Failure::first(all()) {
-            bail!(failure.message(&self.fold));
+            bail!(ViewFailed(failure.message(&self.fold)));
         }
         let mut states = all().flatten().map(|state| keep(state.clone(), &filter.0)).collect::<Result<Vec<_>, _>>()?;
         let (Some(_), Ok(base)) = (&self.fold.grouping, &self.partial) else { return Ok(states) };

@@ -111,6 +111,8 @@ class Cassandra(Service):
     def settings(self) -> str:
         values: dict[str, object] = {"contact_points": self.contact_points, "local_datacenter": self.local_datacenter}
         if self.secure:
-            values |= {"username": self.username, "password": self.password, "ca_file": self.ca_file}
+            values |= {"username": self.username, "password": self.password}
         lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()]
+        if self.secure:
+            lines.append(f"tls = {{ ca_file = {json.dumps(self.ca_file, ensure_ascii=False)} }}\n")
         return "[links.cassandra]\n" + "".join(lines)

@@ -6,13 +6,13 @@ use std::fmt;
 use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use brackish_compute::ReferenceTable;
-use brackish_schemas::{SourceFile, Time};
+use brackish_schemas::{Offset, Partition, SourceFile, Time};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::numbered::Numbered;
-use crate::parquet_file;
 use crate::storage::{FileRef, Storage};
+use crate::{Ends, parquet_file};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RevisionNumber(pub u64);
@@ -31,11 +31,33 @@ pub struct Revision {
     pub tables: BTreeMap<String, FileRef>,
 }
 
-/// The topic that one epoch of a stream reads.
+/// What a stream reads, and what the user has decided about it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Epoch {
+pub struct StreamState {
+    /// Random. It keeps this stream's consumer groups apart from those of another project on the same topic.
+    pub id: String,
+    pub epoch: i32,
     pub topic: String,
-    pub topic_id: String,
+    /// `None` until the topic is made.
+    pub topic_id: Option<String>,
+    /// Brackish created the topic.
+    pub is_ours: bool,
+    /// The ranges of this epoch that are not read: those before `start_from`, and accepted losses.
+    pub skipped: Vec<Skip>,
+    pub paused: Option<Ends>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Skip {
+    pub partition: Partition,
+    pub start: Offset,
+    pub end: Offset,
+}
+
+impl StreamState {
+    pub fn skip_at(&self, partition: Partition, offset: Offset) -> Option<&Skip> {
+        self.skipped.iter().find(|skip| skip.partition == partition && (skip.start..skip.end).contains(&offset))
+    }
 }
 
 /// A reference table as the catalog would keep it. The file is named after its content.
@@ -98,16 +120,16 @@ impl Catalog {
         Ok(tables)
     }
 
-    fn epochs(&self, stream: &str) -> Numbered {
-        Numbered { storage: self.storage.clone(), folder: format!("catalog/epochs/{stream}") }
+    fn states(&self, stream: &str) -> Numbered {
+        Numbered { storage: self.storage.clone(), folder: format!("catalog/streams/{stream}") }
     }
 
-    pub async fn epoch(&self, stream: &str) -> Result<Option<(i32, Epoch)>> {
-        Ok(self.epochs(stream).latest().await?.map(|(number, epoch)| (number as i32, epoch)))
+    pub async fn stream_state(&self, stream: &str) -> Result<Option<(u64, StreamState)>> {
+        self.states(stream).latest().await
     }
 
-    /// Losing a race is no error: the caller reads the epoch back in any case.
-    pub async fn add_epoch(&self, stream: &str, number: i32, epoch: &Epoch) -> Result<()> {
-        self.epochs(stream).create(number as u64, epoch).await.map(drop)
+    /// Returns false if another state took the number first.
+    pub async fn set_stream_state(&self, stream: &str, number: u64, state: &StreamState) -> Result<bool> {
+        self.states(stream).create(number, state).await
     }
 }

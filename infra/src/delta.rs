@@ -1,7 +1,7 @@
 //! The commit protocol of a Delta Lake table.
 //!
 //! A commit succeeds only on top of the version that its writer read. There is no merging of concurrent commits: a
-//! writer that has fallen behind reloads and decides again. So any commit fences every writer in flight.
+//! writer that has fallen behind reloads and decides again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use arrow::datatypes::Schema;
 use brackish_schemas::Time;
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, TransactionError};
-use deltalake_core::kernel::{Action, Add, MetadataExt, Remove, StructType, new_metadata};
+use deltalake_core::kernel::{Action, Add, MetadataExt, Remove, StructType, Transaction, new_metadata};
 use deltalake_core::logstore::{StorageConfig, default_logstore};
 use deltalake_core::protocol::{DeltaOperation, SaveMode};
 use deltalake_core::{DeltaTable, DeltaTableError};
@@ -63,6 +63,8 @@ pub struct Change {
     /// The files change, and the rows do not.
     pub rearranges: bool,
     pub reshape: Option<Shape>,
+    /// An application transaction, for which the table remembers this commit's version.
+    pub marker: Option<String>,
 }
 
 pub struct Table {
@@ -89,9 +91,13 @@ impl Table {
         // Versions that this process had not yet seen may have been cleaned away since.
         if self.table.update_state().await.is_err() {
             self.table = DeltaTable::new(self.table.log_store());
-            // The library's errors repeat their cause at each level, and may end in a backtrace.
-            let brief = |error: DeltaTableError| error.to_string().lines().next().unwrap_or_default().to_owned();
-            self.table.load().await.map_err(|error| Unreadable { folder: self.folder.clone(), cause: brief(error) })?;
+            if let Err(error) = self.table.load().await {
+                // If the store itself is down, that is the error.
+                storage.names(&format!("{}/_delta_log", self.folder)).await?;
+                // The library's errors may end in a backtrace.
+                let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
+                anyhow::bail!(Unreadable { folder: self.folder.clone(), cause });
+            }
         }
         Ok(true)
     }
@@ -147,6 +153,12 @@ impl Table {
         Ok(removals.try_collect().await?)
     }
 
+    /// The version of the latest commit with this marker.
+    pub async fn marked(&self, marker: &str) -> Result<Option<u64>> {
+        let version = self.table.snapshot()?.transaction_version(self.table.log_store().as_ref(), marker).await?;
+        Ok(version.map(|version| version as u64))
+    }
+
     pub async fn commit(&mut self, change: Change) -> Result<Commit> {
         let (millis, data_change) = (now().0 / 1_000, !change.rearranges);
         let snapshot = self.table.snapshot()?;
@@ -178,6 +190,8 @@ impl Table {
             false => DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
         };
         let properties = CommitProperties::default().with_max_retries(0).with_cleanup_expired_logs(Some(false));
+        let marker = change.marker.map(|marker| Transaction::new(marker, snapshot.version() as i64 + 1));
+        let properties = properties.with_application_transactions(marker.into_iter().collect());
         let commit = CommitBuilder::from(properties).with_actions(actions);
         match commit.build(Some(snapshot), self.table.log_store(), operation).await {
             Ok(done) => {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use brackish_compute::Program;
@@ -12,28 +13,40 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use parking_lot::Mutex;
 
 use crate::Feed;
-use crate::archive::Archive;
 use crate::catalog::{Catalog, RevisionNumber};
+use crate::feed::Shared;
 use crate::generations::{Generation, Generations, Manifest};
-use crate::links::Links;
-use crate::log::Log;
-use crate::storage::Storage;
+use crate::links::cassandra::{CassandraLinks, CassandraSettings};
+use crate::links::{EmbeddedLinks, Links};
+use crate::log::kafka::{KafkaLog, KafkaSettings};
+use crate::log::{EmbeddedLog, Log};
+use crate::recent::{MAX_AGE, Recent};
+use crate::registry::{Registry, RegistrySettings};
+use crate::storage::{Storage, StorageSettings};
 
+/// A store that has no settings is embedded, in `data`.
+#[derive(Clone, Default)]
 pub struct StoresConfig {
     pub data: PathBuf,
     /// For all running queries together. Sorts and aggregates spill to disk past it.
     pub query_memory: usize,
+    pub kafka: Option<KafkaSettings>,
+    pub cassandra: Option<CassandraSettings>,
+    pub storage: StorageSettings,
+    pub registry: Option<RegistrySettings>,
 }
 
 pub struct Stores {
     pub storage: Storage,
     pub catalog: Arc<Catalog>,
-    pub log: Arc<Log>,
+    pub log: Arc<dyn Log>,
     pub links: Links,
     pub generations: Generations,
     /// For spooled input and spilled sorts.
     pub scratch: PathBuf,
     pub runtime: Arc<RuntimeEnv>,
+    shared: Arc<Shared>,
+    revision: Recent<RevisionNumber>,
     feeds: Mutex<HashMap<String, Arc<Feed>>>,
     program: tokio::sync::Mutex<Option<(RevisionNumber, Arc<Program>)>>,
     /// Shared, so that the roles of one process load a generation's files once.
@@ -41,14 +54,36 @@ pub struct Stores {
 }
 
 impl Stores {
-    pub fn open(config: &StoresConfig) -> Result<Arc<Self>> {
+    pub async fn open(config: &StoresConfig) -> Result<Arc<Self>> {
         let scratch = config.data.join("scratch");
         std::fs::create_dir_all(&scratch).with_context(|| format!("cannot create {}", scratch.display()))?;
-        let storage = Storage::local(&config.data)?;
+        let storage = match &config.storage.url {
+            Some(url) => Storage::s3(url, &config.storage).await?,
+            None => Storage::local(&config.data)?,
+        };
+        let log: Arc<dyn Log> = match &config.kafka {
+            Some(kafka) => Arc::new(KafkaLog::new(kafka)?),
+            None => Arc::new(EmbeddedLog::new(config.data.join("log.sqlite"))),
+        };
+        let links = Links::new(match &config.cassandra {
+            Some(cassandra) => Box::new(CassandraLinks::new(cassandra)?),
+            None => Box::new(EmbeddedLinks::new(config.data.join("links.sqlite"))),
+        });
+        let (catalog, registry) =
+            (Arc::new(Catalog::new(&storage)), config.registry.as_ref().map(Registry::new).transpose()?);
+        let appended = tokio::sync::watch::Sender::new(());
         Ok(Arc::new(Self {
-            catalog: Arc::new(Catalog::new(&storage)),
-            log: Arc::new(Log::new(config.data.join("log.sqlite"))),
-            links: Links::new(config.data.join("links.sqlite")),
+            shared: Arc::new(Shared {
+                storage: storage.clone(),
+                catalog: Arc::clone(&catalog),
+                log: Arc::clone(&log),
+                registry,
+                appended,
+            }),
+            revision: Recent::default(),
+            catalog,
+            log,
+            links,
             generations: Generations::new(&storage),
             runtime: RuntimeEnvBuilder::new()
                 .with_memory_pool(Arc::new(FairSpillPool::new(config.query_memory)))
@@ -61,12 +96,34 @@ impl Stores {
         }))
     }
 
+    pub fn registry(&self) -> Option<&Registry> {
+        self.shared.registry.as_ref()
+    }
+
+    /// Changes when this process appends to the log.
+    pub fn appended(&self) -> tokio::sync::watch::Receiver<()> {
+        self.shared.appended.subscribe()
+    }
+
+    /// How often a follower asks for what other processes wrote to the log and the links.
+    pub fn log_poll(&self) -> Duration {
+        if self.log.is_embedded() { crate::POLL } else { 3 * crate::POLL }
+    }
+
+    /// The same for a new generation. Each request to S3 costs money.
+    pub fn generation_poll(&self) -> Duration {
+        if self.storage.is_local() { Duration::from_millis(100) } else { MAX_AGE }
+    }
+
+    /// Waits until running processes have seen a change to the catalog or the generations.
+    pub async fn let_others_notice(&self) {
+        tokio::time::sleep(2 * MAX_AGE).await;
+    }
+
     pub fn feed(&self, stream: &Stream) -> Result<Arc<Feed>> {
         let mut feeds = self.feeds.lock();
         if !feeds.contains_key(&stream.name) {
-            let archive = Archive::new(&self.storage, &stream.name)?;
-            let feed = Feed::new(stream, archive, Arc::clone(&self.log), Arc::clone(&self.catalog));
-            feeds.insert(stream.name.clone(), Arc::new(feed));
+            feeds.insert(stream.name.clone(), Arc::new(Feed::new(stream, &self.shared)?));
         }
         Ok(Arc::clone(&feeds[&stream.name]))
     }
@@ -89,7 +146,8 @@ impl Stores {
 
     /// The definitions as they were last applied. A generation for them may still be in the making.
     pub async fn current_program(&self) -> Result<Arc<Program>> {
-        self.program(self.catalog.applied().await?).await
+        let applied = self.catalog.applied();
+        self.program(if self.storage.is_local() { applied.await? } else { self.revision.get(applied).await? }).await
     }
 
     pub async fn generation(&self, manifest: Manifest) -> Result<Arc<Generation>> {

@@ -7,14 +7,14 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use brackish_compute::{Counts, Folding, Link, Seen, Sifted, StreamPlan};
-use brackish_schemas::{Offset, Partition, Time};
+use brackish_schemas::{Offset, Partition};
 use tokio::sync::Semaphore;
 
 use crate::generations::Generation;
-use crate::{PartitionReader, Stores, blocking, cores};
+use crate::{Feed, PartitionReader, Stores, blocking, cores};
 
-/// The most records in one link.
-const LINK_RECORDS: i64 = 128 << 10;
+/// A link ends once it has this many records.
+const LINK_RECORDS: u64 = 128 << 10;
 
 /// However many partitions there are, only this many hold a batch in memory at once.
 static DECODING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * cores()));
@@ -27,15 +27,16 @@ pub struct Tail {
     reader: PartitionReader,
     /// The identities of the events from the cut to the reader's position.
     seen: Seen,
-    newest: Time,
+    feed: Arc<Feed>,
 }
 
 impl Tail {
     pub fn new(stores: &Stores, generation: &Arc<Generation>, stream: &str, partition: Partition) -> Result<Self> {
         let cut = generation.cut(stream)?.get(partition);
         let stream = Arc::clone(generation.program.stream(stream)?);
-        let reader = stores.feed(&stream.definition)?.reader(partition, cut);
-        Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), newest: Time::default() })
+        let feed = stores.feed(&stream.definition)?;
+        let reader = feed.reader(partition, cut);
+        Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), feed })
     }
 
     pub fn position(&self) -> Offset {
@@ -46,14 +47,14 @@ impl Tail {
     pub async fn next(mut self, until: Offset) -> Result<(Self, Option<Sifted>)> {
         let _permit = DECODING.acquire().await?;
         let Some(records) = self.reader.next(until).await? else { return Ok((self, None)) };
-        self.newest = records.timestamps.values().last().map_or(self.newest, |last| Time(*last));
+        let writers = self.feed.writers(&self.stream.definition, &records).await?;
         let stream = Arc::clone(&self.stream);
         let Some(columns) = stream.identity_columns() else {
-            return Ok((self, Some(blocking(move || stream.sift(records)?.finish()).await?)));
+            return Ok((self, Some(blocking(move || stream.sift(records, &writers)?.finish()).await?)));
         };
 
         let identified = blocking(move || {
-            let sifting = stream.sift(records)?;
+            let sifting = stream.sift(records, &writers)?;
             let identities = stream.identities(&sifting.events().project(&columns)?)?;
             Ok((stream.times(sifting.events())?, identities, sifting))
         });
@@ -84,11 +85,10 @@ impl Tail {
     /// Folds the records from here towards `until` into one link.
     pub async fn link(mut self, until: Offset) -> Result<(Self, Arc<Link>)> {
         let start = self.position();
-        let until = until.min(Offset(start.0 + LINK_RECORDS));
         let folds = self.generation.program.folds(&self.stream.definition.name);
         let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
         let mut counts = Counts::default();
-        loop {
+        while counts.records() < LINK_RECORDS {
             let sifted;
             (self, sifted) = self.next(until).await?;
             let Some(sifted) = sifted else { break };
@@ -99,7 +99,7 @@ impl Tail {
             foldings = blocking(fold).await?;
         }
         let partials = blocking(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
-        let link = Link { start, end: self.position(), newest: self.newest, counts, partials };
+        let link = Link { start, end: self.position(), counts, partials };
         Ok((self, Arc::new(link)))
     }
 }

@@ -75,6 +75,23 @@ impl Granularity {
     }
 }
 
+/// How the records of other producers are encoded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Json,
+    AvroConfluent,
+}
+
+/// Where a stream begins in a topic that was there before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StartFrom {
+    #[default]
+    Earliest,
+    Latest,
+    Time(crate::Time),
+}
+
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub name: String,
@@ -86,7 +103,11 @@ pub struct Stream {
     pub dedup_key: Vec<usize>,
     pub exclude: Option<(Expr, Span)>,
     pub time_zone: Tz,
+    pub format: Format,
     pub topic: String,
+    pub start_from: Option<StartFrom>,
+    /// Without it, Brackish writes only to a topic that it created.
+    pub writable: Option<bool>,
     pub partitions: u32,
     pub partition_by: Granularity,
 }

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads the clock. Whether a record is an event depends only on its bytes and on the
 //! stream's definition, which is what lets both layers, and a replay years later, agree.
 
+pub mod avro;
 pub mod decode;
 mod definitions;
 mod mistake;
@@ -12,8 +13,8 @@ pub mod sql;
 mod types;
 
 pub use chrono_tz::Tz;
-pub use definitions::{Definitions, Granularity, Origin, Stream, Table, View};
+pub use definitions::{Definitions, Format, Granularity, Origin, StartFrom, Stream, Table, View};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use place::{Offset, Offsets, Partition, Place, Position};
-pub use records::{Encoding, MAX_RECORD_BYTES, Records};
+pub use records::{Encoding, Envelopes, MAX_RECORD_BYTES, Records, bytes_as_text, header_field};
 pub use types::{Column, ColumnType, Step, Time, UTC, timestamp_type, type_name};

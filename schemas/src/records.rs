@@ -1,6 +1,10 @@
 //! Records as the log and the archive hand them out.
 
-use arrow::array::{BinaryArray, Int64Array};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, BinaryArray, Int64Array, ListArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use crate::{Offset, Partition, Place};
 
@@ -16,10 +20,12 @@ pub enum Encoding {
     Cells = 1,
     /// A CSV row that could not be matched with its header, as it stood in the file.
     BrokenRow = 2,
+    /// Whatever the stream's `format` says, as with every record of another producer.
+    Declared = 3,
 }
 
 impl Encoding {
-    const ALL: [Self; 3] = [Self::Json, Self::Cells, Self::BrokenRow];
+    const ALL: [Self; 4] = [Self::Json, Self::Cells, Self::BrokenRow, Self::Declared];
 
     /// The name in the archive's `encoding` column.
     pub fn name(self) -> &'static str {
@@ -27,6 +33,7 @@ impl Encoding {
             Self::Json => "json",
             Self::Cells => "json-cells",
             Self::BrokenRow => "broken-row",
+            Self::Declared => "declared",
         }
     }
 
@@ -37,6 +44,26 @@ impl Encoding {
     pub fn from_code(code: u8) -> Option<Self> {
         Self::ALL.get(usize::from(code)).copied()
     }
+}
+
+/// Bytes in a JSON record: as they are if they are UTF-8, and otherwise as `\x` and hex digits.
+pub fn bytes_as_text(bytes: &[u8]) -> Cow<'_, str> {
+    let hex = |_| format!("\\x{}", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).into();
+    std::str::from_utf8(bytes).map_or_else(hex, Cow::from)
+}
+
+/// One item of a list of headers, and its members.
+pub fn header_field() -> (FieldRef, Fields) {
+    let members =
+        Fields::from(vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)]);
+    (Arc::new(Field::new("element", DataType::Struct(members.clone()), true)), members)
+}
+
+/// What a Kafka record has besides its value. It is archived, and plays no part in decoding.
+#[derive(Clone, Debug)]
+pub struct Envelopes {
+    pub keys: BinaryArray,
+    pub headers: ListArray,
 }
 
 /// Every record of one partition in the range `[start, end)`, in offset order.
@@ -50,9 +77,17 @@ pub struct Records {
     pub timestamps: Int64Array,
     pub encodings: Vec<Encoding>,
     pub values: BinaryArray,
+    pub envelopes: Option<Envelopes>,
 }
 
 impl Records {
+    /// A range of offsets that is all gap.
+    pub fn empty(partition: Partition, start: Offset, end: Offset) -> Self {
+        let (offsets, timestamps, values) =
+            (Int64Array::new_null(0), Int64Array::new_null(0), BinaryArray::new_null(0));
+        Self { partition, start, end, offsets, timestamps, encodings: Vec::new(), values, envelopes: None }
+    }
+
     pub fn len(&self) -> usize {
         self.offsets.len()
     }
@@ -61,9 +96,12 @@ impl Records {
         self.offsets.is_empty()
     }
 
-    pub fn value_bytes(&self) -> usize {
-        let ends = self.values.value_offsets();
-        (ends[ends.len() - 1] - ends[0]) as usize
+    /// Their size in memory, near enough.
+    pub fn bytes(&self) -> usize {
+        let size = |array: &dyn Array| array.to_data().get_slice_memory_size().unwrap_or_default();
+        size(&self.values)
+            + 32 * self.len()
+            + self.envelopes.as_ref().map_or(0, |all| size(&all.keys) + size(&all.headers))
     }
 
     pub fn place(&self, row: usize) -> Place {
@@ -83,6 +121,10 @@ impl Records {
             timestamps: self.timestamps.slice(first, len),
             encodings: self.encodings[first..first + len].to_vec(),
             values: self.values.slice(first, len),
+            envelopes: self
+                .envelopes
+                .as_ref()
+                .map(|all| Envelopes { keys: all.keys.slice(first, len), headers: all.headers.slice(first, len) }),
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use brackish_compute::{Needs, Program, Query, StoreError, explain};
 use brackish_infra::generations::Generation;
-use brackish_infra::storage::Damaged;
-use brackish_infra::{Backoff, POLL, Snapshot, Stores, now};
+use brackish_infra::{Backoff, Ends, Snapshot, Stores, now};
 use brackish_schemas::{Offsets, Position, Time, did_you_mean};
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
@@ -17,6 +17,9 @@ use parking_lot::Mutex;
 
 use crate::Level;
 use crate::tracker::{Demand, Progress, Tracker};
+
+/// How long a query waits for an open transaction that hides records which it must cover.
+const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
 
 pub enum Ask {
     Sql { text: String, parameters: Vec<ScalarValue> },
@@ -57,9 +60,7 @@ impl From<anyhow::Error> for Refusal {
 impl Refusal {
     pub fn of_running(error: &DataFusionError) -> Self {
         match (StoreError::inside(error), error.find_root()) {
-            (Some(cause), _) if cause.is::<Damaged>() || cause.is::<std::io::Error>() => {
-                Self::Unavailable(anyhow::anyhow!(explain(error)))
-            }
+            _ if StoreError::is_outage(error) => Self::Unavailable(anyhow::anyhow!(explain(error))),
             (
                 None,
                 DataFusionError::Plan(_) | DataFusionError::SchemaError(..) | DataFusionError::NotImplemented(_),
@@ -76,8 +77,6 @@ impl Refusal {
 pub(crate) struct Followed {
     pub generation: Arc<Generation>,
     pub streams: BTreeMap<String, Arc<Tracker>>,
-    /// [`Serving::follow`] keeps it up to date, so a `live` query need not ask the stores.
-    is_warm: AtomicBool,
 }
 
 pub struct Serving {
@@ -108,14 +107,14 @@ impl Serving {
                 if let Some(warm) = warm {
                     backoff.settle(self.refresh(&warm, None).await).await;
                 }
-                tokio::time::timeout(POLL, written.changed()).await.ok();
+                tokio::time::timeout(self.stores.log_poll(), written.changed()).await.ok();
             }
         };
         let hand_over = async {
             let mut backoff = Backoff::new("taking up the latest generation");
             loop {
                 backoff.settle(self.hand_over().await).await;
-                tokio::time::sleep(5 * POLL).await;
+                tokio::time::sleep(self.stores.generation_poll()).await;
             }
         };
         tokio::join!(keep_warm, hand_over);
@@ -123,13 +122,14 @@ impl Serving {
 
     async fn hand_over(&self) -> Result<()> {
         let newest = self.load_newest().await?;
-        if !newest.is_warm.load(Ordering::Relaxed) {
-            let old = self.warm.lock().clone();
-            self.refresh(&newest, old.as_deref()).await?;
-            newest.is_warm.store(true, Ordering::Relaxed);
-            *self.warm.lock() = Some(newest);
+        let old = self.warm.lock().clone();
+        if old.as_ref().is_some_and(|old| Arc::ptr_eq(old, &newest)) {
+            return Ok(());
         }
-        Ok(())
+        // A stream that fails stays cold, and does not keep the others on a generation that is about to be dropped.
+        let refreshed = self.refresh(&newest, old.as_deref()).await;
+        *self.warm.lock() = Some(newest);
+        refreshed
     }
 
     /// Follows every stream, to at least where `old` is.
@@ -137,16 +137,25 @@ impl Serving {
         let streams = followed.streams.iter().map(async |(name, tracker)| {
             let at_least =
                 old.and_then(|old| old.streams.get(name)).map(|old| old.progress().position).unwrap_or_default();
-            tracker.advance(&tracker.ends().await?, &Demand { at_least, or_stalled: true }).await.map(drop)
+            tracker.advance(&tracker.feed()?.ends().await?, &Demand { at_least, or_stalled: true }).await?;
+            tracker.is_warm.store(true, Ordering::Relaxed);
+            Ok(())
         });
         futures::future::join_all(streams).await.into_iter().collect()
     }
 
     /// The latest generation. Looking for a newer one each time is what lets `apply` promise that the next query sees it.
-    pub(crate) async fn newest(&self) -> Result<Arc<Followed>> {
-        let (highest, known) = (self.stores.generations.highest().await?, self.newest.lock().clone());
+    /// On S3 that is left to [`Self::follow`], unless the answer is to be the generation alone.
+    pub(crate) async fn newest(&self, level: &Level) -> Result<Arc<Followed>> {
+        let is_followed = !self.stores.storage.is_local() && *level != Level::Batch && self.warm.lock().is_some();
+        let known = self.newest.lock().clone();
         match known {
-            Some(known) if highest == Some(known.generation.manifest.number) => Ok(known),
+            Some(known)
+                if is_followed
+                    || self.stores.generations.highest().await? == Some(known.generation.manifest.number) =>
+            {
+                Ok(known)
+            }
             _ => self.load_newest().await,
         }
     }
@@ -160,7 +169,7 @@ impl Serving {
         }
         let track = |name: &String| Ok((name.clone(), Tracker::new(&self.stores, &generation, name)?));
         let streams = generation.program.streams.keys().map(track).collect::<Result<_>>()?;
-        Ok(Arc::clone(newest.insert(Arc::new(Followed { generation, streams, is_warm: AtomicBool::new(false) }))))
+        Ok(Arc::clone(newest.insert(Arc::new(Followed { generation, streams }))))
     }
 
     pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer, Refusal> {
@@ -173,7 +182,7 @@ impl Serving {
                 })?;
                 (self.stores.generation(manifest).await?, None)
             }
-            _ => self.newest().await.map(|newest| (Arc::clone(&newest.generation), Some(newest)))?,
+            _ => self.newest(level).await.map(|newest| (Arc::clone(&newest.generation), Some(newest)))?,
         };
         let program = Arc::clone(&generation.program);
         let query = plan(&program, ask).await?;
@@ -234,7 +243,7 @@ impl Serving {
         let tracker = &followed.streams[stream];
         let (mut progress, mut at_least) = (tracker.progress(), self.served.lock().of(stream).clone());
         let is_fresh = |progress: &Progress| match level {
-            Level::Live => followed.is_warm.load(Ordering::Relaxed),
+            Level::Live => tracker.is_warm.load(Ordering::Relaxed),
             Level::AtLeast(wanted) => progress.position.covers(wanted.of(stream)),
             Level::Within(age) => arrived.since(progress.as_of) <= *age,
             _ => false,
@@ -243,14 +252,31 @@ impl Serving {
             return Ok(progress);
         }
 
-        let ends = tracker.ends().await?;
-        if let Level::AtLeast(wanted) = level
-            && !ends.offsets.covers(wanted.of(stream))
-        {
-            return Err(Refusal::Invalid(format!(
-                "the position is past the end of `{stream}`, so it is from another log"
-            )));
-        }
+        let feed = tracker.feed()?;
+        let ends = match level {
+            Level::Live => feed.ends().await?,
+            Level::Within(age) => {
+                feed.settled(
+                    Time(arrived.0.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX))),
+                    TRANSACTION_WAIT,
+                )
+                .await?
+            }
+            Level::AtLeast(wanted) => {
+                let has_it = |ends: &Ends| {
+                    wanted.of(stream).iter().all(|(at, end)| end <= ends.offsets.get(at).max(progress.position.get(at)))
+                };
+                match feed.ends().await? {
+                    ends if has_it(&ends) => ends,
+                    _ => Some(feed.settled(arrived, TRANSACTION_WAIT).await?).filter(has_it).ok_or_else(|| {
+                        Refusal::Invalid(format!(
+                            "the position is past the end of `{stream}`, so it is from another log"
+                        ))
+                    })?,
+                }
+            }
+            _ => feed.settled(arrived, TRANSACTION_WAIT).await?,
+        };
         if *level != Level::Live {
             at_least = Offsets::clone(&ends.offsets);
             // The events themselves are decoded by the query, so nothing needs folding for it.

@@ -1,21 +1,26 @@
 //! The state of a project: positions, lag, counts, failures and sizes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use brackish_compute::{Counts, Failure, Fold};
 use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::generations::{Generation, GenerationNumber};
+use brackish_infra::log::compaction_warning;
 use brackish_infra::now;
-use brackish_schemas::{Offset, Position};
+use brackish_schemas::{Offset, Offsets, Partition, Position};
 use serde::Serialize;
 
-use crate::Serving;
 use crate::tracker::{Demand, Progress, Tracker};
+use crate::{Level, Serving};
 
 /// How long counting the records that no link covers may take. What is left is reported as `uncounted`.
 const COUNTING_TIME: Duration = Duration::from_secs(5);
+
+/// A transaction that is open for longer than this is reported.
+const TRANSACTION_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Serialize)]
 pub struct Status {
@@ -27,6 +32,7 @@ pub struct Status {
     pub views: Vec<ViewStatus>,
     pub bytes: Sizes,
     pub failures: Vec<Trouble>,
+    pub warnings: Vec<Trouble>,
 }
 
 #[derive(Serialize)]
@@ -43,6 +49,7 @@ pub struct GenerationStatus {
 #[derive(Serialize)]
 pub struct StreamStatus {
     pub name: String,
+    pub paused: bool,
     pub records: u64,
     pub events: u64,
     pub set_aside: SetAside,
@@ -101,36 +108,61 @@ pub struct Trouble {
 
 impl Serving {
     pub async fn status(&self) -> Result<Status> {
-        let (stores, followed) = (&self.stores, self.newest().await?);
+        let (stores, followed) = (&self.stores, self.newest(&Level::Live).await?);
         let (generation, manifest) = (&followed.generation, &followed.generation.manifest);
-        let size = async |folder| anyhow::Ok(stores.storage.list(folder).await?.iter().map(|file| file.bytes).sum());
-        let mut bytes = Sizes {
-            log: stores.log.bytes(),
-            links: stores.links.bytes(),
-            catalog: size("catalog").await?,
-            generations: size("generations").await?,
-            events: manifest.streams.values().map(|stream| stream.event_bytes).sum(),
-            archive: 0,
+        let (mut failures, mut warnings) = (Vec::new(), Vec::new());
+        let mut note = |name: &str, error: anyhow::Error| {
+            failures.push(Trouble { name: name.into(), message: format!("{error:#}") })
         };
-        let (mut position, mut streams, mut failures, mut progress) =
-            (Position::default(), Vec::new(), Vec::new(), BTreeMap::new());
-        for (name, tracker) in &followed.streams {
-            match self.stream_status(generation, name, tracker, &mut position, &mut bytes).await {
-                Ok(status) => streams.push(status),
-                Err(error) => failures.push(Trouble { name: name.clone(), message: format!("{error:#}") }),
+
+        let size =
+            async |folder| anyhow::Ok(stores.storage.list(folder).await?.iter().map(|file| file.bytes).sum::<u64>());
+        let stored = async {
+            futures::try_join!(
+                size("catalog"),
+                size("generations"),
+                stores.catalog.applied(),
+                stores.generations.numbers()
+            )
+        };
+        let stored = stored.await.map_err(|error| note("storage", error));
+        let (catalog, generations, revision, retained) = stored.unwrap_or((0, 0, manifest.revision, Vec::new()));
+        let links = match stores.links.store.bytes() {
+            Some(bytes) => bytes,
+            None => {
+                stores.links.generation_bytes(&manifest.id).await.map_err(|error| note("links", error)).unwrap_or(0)
+            }
+        };
+        let events = manifest.streams.values().map(|stream| stream.event_bytes).sum();
+        let mut bytes = Sizes { log: stores.log.bytes(), archive: 0, catalog, events, generations, links };
+
+        let (mut position, mut streams, mut progress) = (Position::default(), Vec::new(), BTreeMap::new());
+        let of_each = followed.streams.iter().map(|(name, tracker)| stream_status(generation, name, tracker));
+        for ((name, tracker), status) in followed.streams.iter().zip(futures::future::join_all(of_each).await) {
+            match status {
+                Ok(Looked { status, ends, archive_bytes, trouble, warning }) => {
+                    position.advance(name, &ends);
+                    bytes.archive += archive_bytes;
+                    streams.push(status);
+                    trouble.into_iter().for_each(|error| note(name, error));
+                    warnings.extend(warning.map(|message| Trouble { name: name.clone(), message }));
+                }
+                Err(error) => note(name, error),
             }
             progress.insert(name.as_str(), tracker.progress());
+        }
+        if revision > manifest.revision {
+            note(
+                "definitions",
+                anyhow::anyhow!(
+                    "revision {revision} does not answer queries yet; wait for `brackish apply`, or run it again"
+                ),
+            );
         }
         let views = view_statuses(generation, &progress);
         failures.extend(
             views.iter().filter_map(|view| Some(Trouble { name: view.name.clone(), message: view.failure.clone()? })),
         );
-        let revision = stores.catalog.applied().await?;
-        if revision > manifest.revision {
-            let message =
-                format!("revision {revision} does not answer queries yet; wait for `brackish apply`, or run it again");
-            failures.push(Trouble { name: "definitions".into(), message });
-        }
         let generation = GenerationStatus {
             number: manifest.number,
             revision: manifest.revision,
@@ -138,49 +170,63 @@ impl Serving {
             age_seconds: now().since(manifest.published).as_secs_f64(),
             took_seconds: manifest.published.since(manifest.started).as_secs_f64(),
             cut: manifest.cut().to_string(),
-            retained: stores.generations.numbers().await?,
+            retained,
         };
-        Ok(Status { revision, generation, position: position.to_string(), streams, views, bytes, failures })
+        Ok(Status { revision, generation, position: position.to_string(), streams, views, bytes, failures, warnings })
     }
+}
 
-    async fn stream_status(
-        &self,
-        generation: &Generation,
-        name: &str,
-        tracker: &std::sync::Arc<Tracker>,
-        position: &mut Position,
-        bytes: &mut Sizes,
-    ) -> Result<StreamStatus> {
-        let archive = self.stores.feed(&generation.program.stream(name)?.definition)?.archive.contents().await?;
-        bytes.archive += archive.files.values().flatten().map(|file| file.file.bytes).sum::<u64>();
-        let ends = tracker.ends().await?;
-        position.advance(name, &ends.offsets);
-        let demand = Demand { at_least: ends.offsets.clone(), or_stalled: false };
-        let counted = tokio::time::timeout(COUNTING_TIME, tracker.advance(&ends, &demand)).await;
-        let progress = counted.unwrap_or_else(|_| Ok(tracker.progress()))?;
+struct Looked {
+    status: StreamStatus,
+    ends: Offsets,
+    archive_bytes: u64,
+    /// What is wrong, although the rest could be told.
+    trouble: Option<anyhow::Error>,
+    warning: Option<String>,
+}
 
-        let entry = generation.stream(name)?;
-        let Counts { events, bad, duplicate, excluded } = entry.counts + progress.counts();
-        let uncounted = ends.offsets.ahead_of(&progress.position);
-        let partition = |partition: &brackish_schemas::Partition| PartitionStatus {
-            epoch: partition.epoch,
-            partition: partition.index,
-            cut: entry.cut.get(*partition),
-            archived: archive.position.get(*partition),
-            linked: progress.linked.get(*partition),
-            end: ends.offsets.get(*partition).max(progress.position.get(*partition)),
-        };
-        Ok(StreamStatus {
-            name: name.to_owned(),
-            records: events + bad + duplicate + excluded + uncounted,
-            events,
-            set_aside: SetAside { bad, duplicate, excluded },
-            uncounted,
-            lag: ends.offsets.ahead_of(&progress.linked),
-            unarchived: ends.offsets.ahead_of(&archive.position),
-            partitions: ends.partitions.iter().map(partition).collect(),
-        })
-    }
+async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracker>) -> Result<Looked> {
+    let (feed, asked) = (tracker.feed()?, now());
+    let archive = feed.archive.contents().await.unwrap_or_else(|_| feed.archive.last_seen());
+    let (ends, state) = (feed.ends().await?, feed.state().await?);
+    let demand = Demand { at_least: ends.offsets.clone(), or_stalled: false };
+    let counted = tokio::time::timeout(COUNTING_TIME, tracker.advance(&ends, &demand)).await;
+    let trouble = feed.check_loss().await.err().or(counted.ok().and_then(Result::err));
+    let warning = match state.paused {
+        Some(_) => Some(format!("it is paused; `brackish resume {name}` goes on")),
+        None if let Err(open) = feed.settled(asked, TRANSACTION_TIME).await => Some(format!(
+            "{open}. If it stays open, `kafka-transactions.sh find-hanging` and `abort` on the brokers end it"
+        )),
+        None => feed.is_compacted().await.unwrap_or(false).then(|| compaction_warning(&state.topic)),
+    };
+
+    let (entry, progress) = (generation.stream(name)?, tracker.progress());
+    let counts = entry.counts + progress.counts();
+    let Counts { events, bad, duplicate, excluded } = counts;
+    let uncounted = ends.offsets.ahead_of(&progress.position);
+    let partitions: BTreeSet<_> =
+        ends.partitions.iter().copied().chain(entry.cut.iter().map(|(partition, _)| partition)).collect();
+    let partition = |partition: Partition| PartitionStatus {
+        epoch: partition.epoch,
+        partition: partition.index,
+        cut: entry.cut.get(partition),
+        archived: archive.position.get(partition),
+        linked: progress.linked.get(partition),
+        end: ends.offsets.get(partition).max(progress.position.get(partition)),
+    };
+    let status = StreamStatus {
+        name: name.to_owned(),
+        paused: state.paused.is_some(),
+        records: counts.records() + uncounted,
+        events,
+        set_aside: SetAside { bad, duplicate, excluded },
+        uncounted,
+        lag: ends.offsets.ahead_of(&progress.linked),
+        unarchived: ends.offsets.ahead_of(&archive.position),
+        partitions: partitions.into_iter().map(partition).collect(),
+    };
+    let archive_bytes = archive.files.values().flatten().map(|file| file.file.bytes).sum();
+    Ok(Looked { status, ends: ends.offsets, archive_bytes, trouble, warning })
 }
 
 /// What is wrong with the views of a generation, leaving aside the links.
@@ -190,7 +236,7 @@ pub fn failures_at_cut(generation: &Generation) -> BTreeSet<String> {
 
 fn view_statuses(generation: &Generation, progress: &BTreeMap<&str, Progress>) -> Vec<ViewStatus> {
     let Generation { manifest, program, .. } = generation;
-    let failure = |fold: &std::sync::Arc<Fold>| {
+    let failure = |fold: &Arc<Fold>| {
         let index = program.folds(&fold.stream).iter().position(|other| other == fold)?;
         let links = progress.get(fold.stream.as_str()).map(Progress::links).unwrap_or_default();
         let in_links = Failure::first(links.iter().map(|link| &link.partials[index]));

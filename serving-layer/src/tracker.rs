@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use brackish_compute::{Chain, Counts, Link};
 use brackish_infra::generations::Generation;
 use brackish_infra::links::ChainKey;
-use brackish_infra::{Ends, Stores, Tail};
+use brackish_infra::{Ends, Feed, Stores, Tail};
 use brackish_schemas::{Offset, Offsets, Partition, Time};
 use parking_lot::Mutex;
 
@@ -24,6 +25,7 @@ pub struct Progress {
     pub linked: Offsets,
     /// Every record that was in the log at this time is before `position`.
     pub as_of: Time,
+    awaited: Option<(Offsets, Time)>,
 }
 
 impl Progress {
@@ -36,13 +38,14 @@ impl Progress {
     }
 
     fn freshen(&mut self, ends: &Ends) {
-        // The log's timestamps rise, but one write may lie on both sides of a link's end.
-        let before_newest = |chain: &Chain| chain.links().last().map(|link| Time(link.newest.0 - 1));
-        let fresh_to = |(partition, end): (Partition, Offset)| match self.position.get(partition) >= end {
-            true => ends.at,
-            false => self.chains.get(&partition).and_then(before_newest).unwrap_or_default().min(ends.at),
-        };
-        self.as_of = self.as_of.max(ends.offsets.iter().map(fresh_to).min().unwrap_or(ends.at));
+        // Under steady writes the position never reaches the latest ends, so an earlier reading is kept for it to pass.
+        for (offsets, at) in self.awaited.take().into_iter().chain([(ends.offsets.clone(), ends.at)]) {
+            if self.position.covers(&offsets) {
+                self.as_of = self.as_of.max(at);
+            } else {
+                self.awaited.get_or_insert((offsets, at));
+            }
+        }
     }
 }
 
@@ -58,6 +61,8 @@ pub struct Tracker {
     stores: Arc<Stores>,
     generation: Arc<Generation>,
     stream: String,
+    /// It is being kept up to date, so a `live` query need not ask the stores.
+    pub is_warm: AtomicBool,
     progress: Mutex<Progress>,
     followers: Mutex<BTreeMap<Partition, Arc<tokio::sync::Mutex<Follower>>>>,
 }
@@ -74,12 +79,18 @@ struct Follower {
 impl Tracker {
     pub fn new(stores: &Arc<Stores>, generation: &Arc<Generation>, stream: &str) -> Result<Arc<Self>> {
         let cut = generation.cut(stream)?.clone();
-        let progress =
-            Progress { chains: BTreeMap::new(), position: cut.clone(), linked: cut, as_of: generation.manifest.as_of };
+        let progress = Progress {
+            chains: BTreeMap::new(),
+            position: cut.clone(),
+            linked: cut,
+            as_of: generation.manifest.as_of,
+            awaited: None,
+        };
         Ok(Arc::new(Self {
             stores: Arc::clone(stores),
             generation: Arc::clone(generation),
             stream: stream.to_owned(),
+            is_warm: AtomicBool::new(false),
             progress: Mutex::new(progress),
             followers: Mutex::default(),
         }))
@@ -89,8 +100,8 @@ impl Tracker {
         self.progress.lock().clone()
     }
 
-    pub async fn ends(&self) -> Result<Ends> {
-        self.stores.feed(&self.generation.program.stream(&self.stream)?.definition)?.ends().await
+    pub fn feed(&self) -> Result<Arc<Feed>> {
+        self.stores.feed(&self.generation.program.stream(&self.stream)?.definition)
     }
 
     /// Follows the links towards `ends`, and folds what `demand` asks for beyond them. The work goes on if the caller
@@ -130,7 +141,10 @@ impl Tracker {
                 (follower.linked, follower.waiting_since) = (chain, None);
             }
             Ok(_) => {}
-            Err(error) => tracing::debug!("going on without links: {error:#}"),
+            Err(error) => {
+                tracing::debug!("going on without links: {error:#}");
+                follower.waiting_since = Instant::now().checked_sub(PATIENCE);
+            }
         }
 
         let is_behind = follower.linked.end() < end;

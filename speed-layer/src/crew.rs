@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use brackish_infra::generations::{Generation, GenerationId};
-use brackish_infra::{Backoff, POLL, Stores};
+use brackish_infra::{Backoff, Stores};
 use brackish_schemas::{Offset, Partition};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::Worker;
+
+/// How often an idle worker checks that the store still has its chain.
+const AUDIT_EVERY: Duration = Duration::from_secs(3);
 
 /// Dropping it stops its workers.
 pub struct Crew {
@@ -38,16 +42,22 @@ impl Crew {
     }
 }
 
-/// Tells each partition's worker where the log ends, and starts workers for partitions as they appear.
+/// Tells each partition's worker where the log ends, and starts and stops workers as this process's share changes.
 async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: String, behind: Arc<()>) {
     let mut backoff = Backoff::new(format!("reading the log of `{stream}`"));
-    let (mut appended, mut behind) = (stores.log.appended(), Some(behind));
+    let (mut appended, mut behind) = (stores.appended(), Some(behind));
     let mut ends_by_partition: BTreeMap<Partition, watch::Sender<Offset>> = BTreeMap::new();
     let mut workers = JoinSet::new();
     loop {
-        let ends = async { stores.feed(&generation.program.stream(&stream)?.definition)?.ends().await };
-        let Some(ends) = backoff.settle(ends.await).await else { continue };
-        for partition in ends.partitions {
+        let look = async {
+            let feed = stores.feed(&generation.program.stream(&stream)?.definition)?;
+            anyhow::Ok((feed.share("speed").await?, feed.ends().await?))
+        };
+        let Some((portion, ends)) = backoff.settle(look.await).await else { continue };
+        // A worker stops when its sender is dropped.
+        ends_by_partition.retain(|partition, _| ends.partitions.contains(partition) && portion.has(*partition));
+        while workers.try_join_next().is_some() {}
+        for partition in ends.partitions.into_iter().filter(|partition| portion.has(*partition)) {
             let end = ends.offsets.get(partition);
             let sender = ends_by_partition.entry(partition).or_insert_with(|| {
                 let sender = watch::Sender::new(end);
@@ -58,19 +68,22 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
             sender.send_if_modified(|known| std::mem::replace(known, end) != end);
         }
         behind = None;
-        tokio::time::timeout(POLL, appended.changed()).await.ok();
+        tokio::time::timeout(stores.log_poll(), appended.changed()).await.ok();
     }
 }
 
 async fn keep_up(mut worker: Worker, mut ends: watch::Receiver<Offset>, mut behind: Option<Arc<()>>) {
     let mut backoff = Backoff::new(format!("writing the links of {worker}"));
-    loop {
+    let mut last_audit = Instant::now();
+    while ends.has_changed().is_ok() {
         let end = *ends.borrow_and_update();
         if backoff.settle(worker.advance(end).await).await.is_some() {
             behind.take();
-            if ends.changed().await.is_err() {
-                return;
-            }
+            tokio::time::timeout(AUDIT_EVERY, ends.changed()).await.ok();
+        }
+        if last_audit.elapsed() >= AUDIT_EVERY {
+            backoff.settle(worker.audit().await).await;
+            last_audit = Instant::now();
         }
     }
 }

@@ -7,15 +7,12 @@ mod crew;
 mod worker;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use brackish_infra::{Backoff, Stores};
 
 pub use worker::Worker;
 
 use crew::Crew;
-
-const GENERATION_POLL: Duration = Duration::from_millis(100);
 
 /// Runs until it is dropped.
 pub async fn run(stores: Arc<Stores>) {
@@ -32,6 +29,6 @@ pub async fn run(stores: Arc<Stores>) {
         if newest.as_ref().is_some_and(Crew::has_caught_up) {
             previous = None;
         }
-        tokio::time::sleep(GENERATION_POLL).await;
+        tokio::time::sleep(stores.generation_poll()).await;
     }
 }

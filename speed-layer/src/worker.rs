@@ -24,10 +24,11 @@ pub struct Worker {
 struct Progress {
     chain: Chain,
     tail: Tail,
-    /// The count and the bytes of the links since the last cumulative one, and that one's bytes.
+    /// The count and the bytes of the links since the last cumulative one.
     links: usize,
     bytes: usize,
-    cumulative_bytes: usize,
+    /// That one's end and bytes.
+    cumulative: (Offset, usize),
 }
 
 impl Worker {
@@ -38,32 +39,49 @@ impl Worker {
 
     /// Writes links until the chain reaches `end`.
     pub async fn advance(&mut self, end: Offset) -> Result<()> {
-        let Self { stores, generation, key, .. } = self;
-        let Progress { mut chain, mut tail, mut links, mut bytes, mut cumulative_bytes } = match self.progress.take() {
+        let progress = self.progress.take();
+        let Self { stores, generation, key, .. } = &*self;
+        let mut progress = match progress {
             Some(progress) => progress,
             None => {
                 let tail = Tail::new(stores, generation, &key.stream, key.partition)?;
                 let chain = stores.links.follow(generation, key, Chain::new(tail.position()), end).await?;
-                Progress { chain, tail, links: 0, bytes: 0, cumulative_bytes: 0 }
+                Progress { chain, cumulative: (tail.position(), 0), tail, links: 0, bytes: 0 }
             }
         };
-        while chain.end() < end {
+        while progress.chain.end() < end {
             let link;
-            (tail, link) = tail.skip_to(chain.end()).await?.link(end).await?;
-            bytes += stores.links.put(key, Arc::clone(&link)).await?;
-            links += 1;
-            chain = generation.extend(&key.stream, chain, link).await?;
-
+            (progress.tail, link) = progress.tail.skip_to(progress.chain.end()).await?.link(end).await?;
+            progress.bytes += stores.links.put(key, Arc::clone(&link)).await?;
+            progress.links += 1;
+            progress.chain = generation.extend(&key.stream, progress.chain, link).await?;
             // Waiting for as many bytes as the last one had keeps cumulative links to about half of what is written.
-            if links >= CUMULATIVE_EVERY && bytes >= cumulative_bytes {
-                let folds = generation.program.folds(&key.stream).to_vec();
-                let (whole, merged) = blocking(move || Ok((chain.cumulative(&folds)?, chain))).await?;
-                cumulative_bytes = stores.links.put(key, whole).await?;
-                (chain, links, bytes) = (merged, 0, 0);
+            if progress.links >= CUMULATIVE_EVERY && progress.bytes >= progress.cumulative.1 {
+                progress = self.write_cumulative(progress).await?;
             }
         }
-        self.progress = Some(Progress { chain, tail, links, bytes, cumulative_bytes });
+        self.progress = Some(progress);
         Ok(())
+    }
+
+    /// Mends the chain if the store has forgotten links that it acknowledged, as Cassandra does after a crash.
+    pub async fn audit(&mut self) -> Result<()> {
+        let Some(mut progress) = self.progress.take() else { return Ok(()) };
+        let cut = self.generation.cut(&self.key.stream)?.get(self.key.partition);
+        let since = Offset(progress.cumulative.0.0 - 1);
+        if progress.chain.end() > cut && !self.stores.links.lead_to(&self.key, cut, since, progress.chain.end()).await?
+        {
+            progress = self.write_cumulative(progress).await?;
+        }
+        self.progress = Some(progress);
+        Ok(())
+    }
+
+    async fn write_cumulative(&self, Progress { mut chain, tail, .. }: Progress) -> Result<Progress> {
+        let folds = self.generation.program.folds(&self.key.stream).to_vec();
+        let (whole, chain) = blocking(move || Ok((chain.cumulative(&folds)?, chain))).await?;
+        let cumulative = (chain.end(), self.stores.links.put(&self.key, whole).await?);
+        Ok(Progress { chain, tail, links: 0, bytes: 0, cumulative })
     }
 }
 

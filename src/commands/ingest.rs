@@ -1,13 +1,14 @@
 //! `brackish ingest`
 
-use std::fs::File;
 use std::io::{Read, Write, stdin, stdout};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use brackish_infra::input::{self, BadInput, Format, Input};
-use brackish_infra::{Spool, blocking};
-use indicatif::{ProgressBar, ProgressStyle};
+use brackish_batch::recompute::{Mode, recompute};
+use brackish_infra::input::{self, BadInput, Format, Input, Location};
+use brackish_infra::{Backfill, Receipt, Spool, blocking};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::counted;
 use crate::project::Project;
@@ -15,12 +16,15 @@ use crate::project::Project;
 #[derive(clap::Args)]
 pub struct Arguments {
     stream: String,
-    /// CSV, TSV, JSON, JSON Lines, Parquet or Avro, as it is or as .gz or .zst; - is standard input
+    /// CSV, TSV, JSON, JSON Lines, Parquet or Avro, as it is or as .gz or .zst; a folder, or s3://bucket/prefix; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Set bad rows aside, instead of refusing the input
     #[arg(long)]
     keep_bad: bool,
+    /// Load straight into the archive, one file at a time. Run it again to resume
+    #[arg(long)]
+    backfill: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -36,14 +40,11 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn open(self, path: &Path, scratch: &Path, progress: &ProgressBar) -> Result<Input> {
-        let (name, bytes): (_, Box<dyn Read + Send>) = if path == Path::new("-") {
-            ("standard input".to_owned(), Box::new(stdin()))
-        } else {
-            (
-                path.display().to_string(),
-                Box::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?),
-            )
+    /// With no location, standard input.
+    pub fn open(self, location: Option<&Location>, scratch: &Path, progress: &ProgressBar) -> Result<Input> {
+        let (name, bytes): (_, Box<dyn Read + Send>) = match location {
+            Some(location) => (location.name.as_str(), location.open()?),
+            None => ("standard input", Box::new(stdin())),
         };
         Ok(Input {
             format: self.format,
@@ -53,42 +54,105 @@ impl Reading {
     }
 }
 
-pub async fn run(project: &Project, Arguments { stream: name, files, keep_bad, reading }: Arguments) -> Result<()> {
-    let stores = &project.stores;
-    let program = stores.current_program().await?;
-    let stream = program.stream(&name)?;
-    let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad).await?;
-
-    let size = |path: &PathBuf| path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-    let (progress, layout) = match files.iter().map(size).sum() {
+pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
+    let mut locations = Vec::new();
+    for path in &arguments.files {
+        if path == Path::new("-") {
+            locations.push(None);
+        } else {
+            locations.extend(Location::find(path, &project.settings.storage.options).await?.into_iter().map(Some));
+        }
+    }
+    let (progress, layout) = match locations.iter().map(|location| location.as_ref()?.size).sum() {
         Some(total) => (ProgressBar::new(total), "{msg} [{wide_bar}] {bytes}/{total_bytes}, {eta} left"),
         None => (ProgressBar::no_length(), "{spinner} {msg} {bytes}, {bytes_per_sec}"),
     };
-    let progress =
-        progress.with_style(ProgressStyle::with_template(layout)?.progress_chars("=> ")).with_message("Reading");
-    for path in &files {
-        let input = reading.open(path, &stores.scratch, &progress)?;
-        let added = blocking(move || spool.read(input)).await;
-        spool = added.inspect_err(|_| progress.finish_and_clear()).map_err(|error| match error.downcast_ref() {
-            Some(BadInput { is_row: true, .. }) => {
-                anyhow!("{error}\nNothing was written. With --keep-bad, bad rows are set aside instead.")
-            }
-            _ => anyhow!("{error:#}\nNothing was written."),
-        })?;
+    let progress = progress.with_style(ProgressStyle::with_template(layout)?.progress_chars("=> "));
+    let progress = progress.with_message("Reading").with_finish(ProgressFinish::AndClear);
+    let written = match arguments.backfill {
+        true => backfill(project, &arguments, &locations, &progress).await,
+        false => append(project, &arguments, &locations, &progress).await,
+    };
+    progress.finish_and_clear();
+    let Receipt { accepted, bad, position, warnings } = written?;
+
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    if bad > 0 {
+        eprintln!("warning: set aside {}; see SELECT * FROM system.set_aside", counted(bad, "bad record"));
+    }
+    let (verb, name) = (if arguments.backfill { "Backfilled" } else { "Appended" }, &arguments.stream);
+    Ok(writeln!(stdout(), "{verb} {} to {name}, up to position {position}", counted(accepted, "record"))?)
+}
+
+fn refusal(error: &anyhow::Error, outcome: &str) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(BadInput { is_row: true, .. }) => {
+            anyhow!("{error}\n{outcome} With --keep-bad, bad rows are set aside instead.")
+        }
+        _ => anyhow!("{error:#}\n{outcome}"),
+    }
+}
+
+async fn append(
+    project: &Project,
+    arguments: &Arguments,
+    locations: &[Option<Location>],
+    progress: &ProgressBar,
+) -> Result<Receipt> {
+    let (stores, program) = (&project.stores, project.stores.current_program().await?);
+    let stream = program.stream(&arguments.stream)?;
+    let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, arguments.keep_bad).await?;
+    for location in locations {
+        let input = arguments.reading.open(location.as_ref(), &stores.scratch, progress)?;
+        spool = blocking(move || spool.read(input)).await.map_err(|error| refusal(&error, "Nothing was written."))?;
     }
     progress.set_message("Writing");
-    let receipt = spool.commit().await;
-    progress.finish_and_clear();
-    let receipt = receipt?;
+    spool.commit().await
+}
 
-    receipt.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    if receipt.bad > 0 {
-        eprintln!("warning: set aside {}; see SELECT * FROM system.set_aside", counted(receipt.bad, "bad record"));
+async fn backfill(
+    project: &Project,
+    arguments: &Arguments,
+    locations: &[Option<Location>],
+    progress: &ProgressBar,
+) -> Result<Receipt> {
+    let (stores, program) = (&project.stores, project.stores.current_program().await?);
+    let stream = Arc::clone(program.stream(&arguments.stream)?);
+    let backfill = Backfill {
+        feed: stores.feed(&stream.definition)?,
+        stream,
+        scratch: stores.scratch.clone(),
+        keep_bad: arguments.keep_bad,
+    };
+    let files =
+        locations.iter().map(|location| location.as_ref().and_then(|file| Some((file, file.identity.as_ref()?))));
+    let files: Vec<_> =
+        files.collect::<Option<_>>().context("a backfill needs files, since a pipe cannot be resumed")?;
+
+    let (mut total, mut skipped) = (Receipt::default(), 0);
+    for (file, identity) in files {
+        let loaded = backfill.load(identity, || arguments.reading.open(Some(file), &stores.scratch, progress)).await;
+        match loaded.map_err(|error| {
+            refusal(&error, "The files before this one are loaded; run the same command again to resume.")
+        })? {
+            Some(Receipt { accepted, bad, warnings, .. }) => {
+                (total.accepted, total.bad) = (total.accepted + accepted, total.bad + bad);
+                total.warnings.extend(warnings);
+            }
+            None => {
+                skipped += 1;
+                progress.inc(file.size.unwrap_or(0));
+            }
+        }
     }
-    Ok(writeln!(
-        stdout(),
-        "Appended {} to {name}, up to position {}",
-        counted(receipt.accepted, "record"),
-        receipt.position
-    )?)
+    total.warnings.extend(
+        (skipped > 0).then(|| format!("passed over {} that a backfill has loaded before", counted(skipped, "file"))),
+    );
+    // Backfilled records are in no log, so a generation is how they reach the running servers.
+    progress.set_message("Recomputing");
+    total.position.advance(&arguments.stream, recompute(stores, Mode::Incremental).await?.cut(&arguments.stream)?);
+    if !stores.storage.is_local() {
+        stores.let_others_notice().await;
+    }
+    Ok(total)
 }

@@ -5,6 +5,8 @@ use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use brackish_infra::blocking;
+use brackish_infra::input::Location;
 use indicatif::ProgressBar;
 
 use super::infer;
@@ -47,7 +49,7 @@ pub struct Arguments {
     reading: Reading,
 }
 
-pub fn run(project: &Path, Arguments { folder, from, reading }: Arguments) -> Result<()> {
+pub async fn run(project: &Path, Arguments { folder, from, reading }: Arguments) -> Result<()> {
     let folder = folder.map_or_else(|| project.to_owned(), |folder| project.join(folder));
     let folder = folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(&folder);
     ensure!(
@@ -58,8 +60,14 @@ pub fn run(project: &Path, Arguments { folder, from, reading }: Arguments) -> Re
     let (stream, view, sql, sample) = match &from {
         None => ("events".to_owned(), "events_by_day".to_owned(), STARTER.to_owned(), folder.join("sample.csv")),
         Some(sample) => {
-            let inferred =
-                infer::project(sample, reading.open(sample, &std::env::temp_dir(), &ProgressBar::hidden())?)?;
+            let first = if sample == Path::new("-") {
+                None
+            } else {
+                Location::find(sample, &Default::default()).await?.into_iter().next()
+            };
+            let (input, path) =
+                (reading.open(first.as_ref(), &std::env::temp_dir(), &ProgressBar::hidden())?, sample.clone());
+            let inferred = blocking(move || infer::project(&path, input)).await?;
             (inferred.stream, inferred.view, inferred.sql, sample.clone())
         }
     };

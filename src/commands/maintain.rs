@@ -1,11 +1,12 @@
-//! `brackish recompute`, `vacuum` and `resume`
+//! `brackish recompute` and `vacuum`
 
 use std::io::{Write, stdout};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use brackish_batch::recompute::Mode;
 use brackish_batch::{archiver, recompute, vacuum};
+use brackish_infra::{Portion, now};
 use brackish_serving::status::failures_at_cut;
 use bytesize::ByteSize;
 
@@ -16,9 +17,20 @@ pub async fn recompute(project: &Project, full: bool) -> Result<()> {
     let (stores, started) = (&project.stores, Instant::now());
     let generation = {
         let _spinner = spinner("Recomputing");
+        // A write that was just acknowledged can be read only once its transaction's end has reached every partition.
+        for stream in stores.current_program().await?.streams.values() {
+            stores.feed(&stream.definition)?.settled(now(), Duration::from_secs(2)).await.ok();
+        }
         let generation = recompute::recompute(stores, if full { Mode::Full } else { Mode::Incremental }).await?;
         for stream in generation.program.streams.values() {
-            archiver::compact(&*stores.feed(&stream.definition)?).await?;
+            let feed = stores.feed(&stream.definition)?;
+            archiver::compact(&feed, &Portion::default()).await?;
+            if feed.state().await?.paused.is_none() {
+                let number = generation.manifest.number;
+                feed.check_loss()
+                    .await
+                    .with_context(|| format!("generation {number} was published without the rest of a stream"))?;
+            }
         }
         generation
     };
@@ -34,24 +46,4 @@ pub async fn vacuum(project: &Project, dry_run: bool) -> Result<()> {
         (counted(freed.files as u64, "file"), counted(freed.generations as u64, "old generation"));
     let verb = if dry_run { "Would free" } else { "Freed" };
     Ok(writeln!(stdout(), "{verb} {}: {files}, {generations}.", ByteSize(freed.bytes))?)
-}
-
-pub async fn resume(project: &Project, stream: &str, accept_new_log: bool) -> Result<()> {
-    let program = project.stores.current_program().await?;
-    let definition = &program.stream(stream)?.definition;
-    let feed = project.stores.feed(definition)?;
-    let epoch = if accept_new_log {
-        feed.accept_new_log(definition.partitions).await?
-    } else {
-        feed.ends().await.map(|_| None)?
-    };
-    match epoch {
-        Some(epoch) => {
-            // Links may hold records that were never archived, and are now given up.
-            recompute::recompute(&project.stores, Mode::Incremental).await?;
-            writeln!(stdout(), "`{stream}` goes on in epoch {epoch}, after the records in its archive.")?;
-        }
-        None => writeln!(stdout(), "`{stream}` was not stopped.")?,
-    }
-    Ok(())
 }

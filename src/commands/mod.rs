@@ -4,6 +4,7 @@ mod infer;
 pub mod ingest;
 pub mod init;
 pub mod maintain;
+pub mod pause;
 mod print;
 pub mod sql;
 pub mod status;

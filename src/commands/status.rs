@@ -81,5 +81,6 @@ fn describe(status: &Status) -> Vec<String> {
     ];
     lines.push(format!("\nSizes: {}", sizes.map(|(store, bytes)| format!("{store} {}", ByteSize(bytes))).join(", ")));
     lines.extend(status.failures.iter().map(|failure| format!("\nFailure in {}: {}", failure.name, failure.message)));
+    lines.extend(status.warnings.iter().map(|warning| format!("\nNote on {}: {}", warning.name, warning.message)));
     lines
 }

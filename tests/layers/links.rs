@@ -1,7 +1,7 @@
 //! Chains that are long, forked or large, and duplicates that links cannot see.
 
 use brackish_batch::recompute::Mode;
-use brackish_schemas::{Offset, Partition};
+use brackish_schemas::{Offset, Partition, Stream};
 use brackish_serving::{Ask, Level};
 use brackish_speed::Worker;
 
@@ -84,7 +84,8 @@ fn a_duplicate_in_another_partition_counts_until_the_next_recompute_and_the_firs
         world.apply(&sql(3)).await.unwrap();
         world.write("s", &copies(1)).await;
         // With more partitions, a key moves.
-        world.feed("s").await.prepare(4).await.unwrap();
+        let wider = Stream { partitions: 4, ..world.generation().await.program.definitions.streams["s"].clone() };
+        world.feed("s").await.prepare(&wider).await.unwrap();
         world.write("s", &copies(2)).await;
         assert!(world.value("SELECT * FROM total", Level::Strong).await.ends_with(" 2"));
 

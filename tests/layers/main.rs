@@ -2,6 +2,7 @@
 //! boundaries, the cuts and the order of a race, which the tests of the binary in `tests/e2e` cannot.
 #![cfg(test)]
 
+mod conformance;
 mod laws;
 mod links;
 mod races;

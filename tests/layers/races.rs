@@ -22,6 +22,11 @@ async fn data_files(world: &World, folder: &str) -> usize {
     world.stores.storage.list(folder).await.unwrap().iter().filter(|file| !file.path.contains("_delta_log")).count()
 }
 
+async fn staged_elsewhere(world: &World) -> Flush {
+    let feed = world.other_process().feed("s").await;
+    Flush::stage(&feed, &feed.ends().await.unwrap().offsets).await.unwrap()
+}
+
 async fn replayed_total(world: &World) -> String {
     world.recompute(Mode::Replay).await;
     world.value(TOTAL, Level::Batch).await
@@ -31,7 +36,7 @@ async fn replayed_total(world: &World) -> String {
 fn a_file_that_was_never_committed_is_ignored_and_then_removed() {
     run(async {
         let world = project().await;
-        let killed = Flush::stage(&world.other_process().feed("s").await).await.unwrap();
+        let killed = staged_elsewhere(&world).await;
         assert_eq!(killed.files.len(), 1);
         drop(killed);
 
@@ -47,7 +52,7 @@ fn a_file_that_was_never_committed_is_ignored_and_then_removed() {
 fn a_suspended_archiver_is_refused_after_another_took_over() {
     run(async {
         let world = project().await;
-        let suspended = Flush::stage(&world.other_process().feed("s").await).await.unwrap();
+        let suspended = staged_elsewhere(&world).await;
         world.write("s", "n\n4").await;
         archiver::archive(&world.feed("s").await).await.unwrap();
 
@@ -57,10 +62,33 @@ fn a_suspended_archiver_is_refused_after_another_took_over() {
 }
 
 #[test]
+fn archivers_of_different_partitions_both_commit() {
+    run(async {
+        let world = World::new();
+        world
+            .apply("CREATE STREAM s (n INT, at DATE) WITH (event_time = 'at', dedup_key = 'n', partitions = 2)")
+            .await
+            .unwrap();
+        world.write("s", &(0..20).fold("n,at".to_owned(), |text, n| format!("{text}\n{n},2025-01-01"))).await;
+        let (ends, mut flushes) = (world.feed("s").await.ends().await.unwrap().offsets, Vec::new());
+        for end in ends.iter() {
+            flushes.push(
+                Flush::stage(&world.other_process().feed("s").await, &[end].into_iter().collect()).await.unwrap(),
+            );
+        }
+        assert_eq!(flushes.len(), 2);
+        for flush in flushes {
+            assert_eq!(flush.commit().await.unwrap(), Commit::Done);
+        }
+        assert_eq!(world.feed("s").await.archive.contents().await.unwrap().position, ends);
+    });
+}
+
+#[test]
 fn clean_up_fences_the_archiver_whose_file_it_removes() {
     run(async {
         let world = project().await;
-        let in_flight = Flush::stage(&world.other_process().feed("s").await).await.unwrap();
+        let in_flight = staged_elsewhere(&world).await;
         assert_eq!(world.vacuum().await.files, 1);
 
         assert_eq!(in_flight.commit().await.unwrap(), Commit::Lost);
@@ -119,10 +147,10 @@ fn a_reader_goes_on_when_its_files_are_compacted_away() {
             archiver::archive(&feed).await.unwrap();
             world.write("s", "n\n1").await;
         }
-        let (partition, end) = archiver::archive(&feed).await.unwrap().position.iter().next().unwrap();
+        let (partition, end) = archiver::archive(&feed).await.unwrap().0.position.iter().next().unwrap();
         let mut reader = world.other_process().feed("s").await.reader(partition, Default::default());
         let mut offsets = reader.next(end).await.unwrap().unwrap().offsets.values().to_vec();
-        archiver::compact(&feed).await.unwrap();
+        archiver::compact(&feed, &Default::default()).await.unwrap();
         world.vacuum().await;
         assert_eq!(data_files(&world, "archive").await, 1);
 
@@ -146,7 +174,7 @@ fn records_of_many_hours_in_one_range_come_back_in_order() {
         let (base, files) =
             (feed.archive.contents().await.unwrap(), feed.archive.stage(vec![records.clone()]).await.unwrap());
         assert_eq!((files.len(), feed.archive.commit(&base, &files, &[]).await.unwrap()), (3, Commit::Done));
-        archiver::compact(&feed).await.unwrap();
+        archiver::compact(&feed, &Default::default()).await.unwrap();
         let read = feed.archive_reader(partition, Default::default()).next(end).await.unwrap().unwrap();
         assert_eq!((read.offsets, read.timestamps, read.values), (records.offsets, records.timestamps, records.values));
     });

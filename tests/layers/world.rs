@@ -17,7 +17,7 @@ use brackish_schemas::{Position, SourceFile};
 use brackish_serving::output::in_utc;
 use brackish_serving::{Ask, Level, Refusal, Serving};
 use brackish_speed::Worker;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use tempfile::TempDir;
 
 pub type Rows = Vec<Vec<String>>;
@@ -41,7 +41,10 @@ impl World {
     }
 
     fn open(folder: Arc<TempDir>) -> Self {
-        let stores = Stores::open(&StoresConfig { data: folder.path().join("data"), query_memory: 1 << 30 }).unwrap();
+        let config =
+            StoresConfig { data: folder.path().join("data"), query_memory: 1 << 30, ..StoresConfig::default() };
+        // Opening embedded stores waits for nothing.
+        let stores = Stores::open(&config).now_or_never().unwrap().unwrap();
         Self { serving: Serving::new(&stores), stores, folder }
     }
 
@@ -77,7 +80,9 @@ impl World {
 
     /// Keeps nothing that it need not.
     pub async fn vacuum(&self) -> Freed {
-        vacuum(&self.stores, Retention { generations: 1, grace: Duration::ZERO }, false).await.unwrap()
+        vacuum(&self.stores, Retention { generations: 1, grace: Duration::ZERO, stray_age: Duration::ZERO }, false)
+            .await
+            .unwrap()
     }
 
     /// Writes links to the end of every partition.

@@ -63,7 +63,9 @@ pub async fn sorted_events(
     let decoded =
         StreamingTableExec::try_new(Arc::clone(&schema), (0..sorters).map(part).collect(), None, [], false, None)?;
 
-    let keys = [job.plan.time_column()].into_iter().chain(job.plan.definition.columns.len()..schema.fields().len());
+    // The log's timestamp and then the place. Kafka's timestamps are the producers' to choose, so they are left out.
+    let order = job.plan.definition.columns.len() + usize::from(!job.stores.log.is_embedded())..schema.fields().len();
+    let keys = [job.plan.time_column()].into_iter().chain(order);
     let keys =
         keys.map(|index| PhysicalSortExpr::new_default(Arc::new(Column::new(schema.field(index).name(), index))));
     let order = LexOrdering::new(keys).ok_or_else(|| anyhow::anyhow!("there is nothing to sort by"))?;
@@ -89,8 +91,9 @@ impl Part {
         for (partition, range) in self.ranges {
             let mut reader = self.feed.archive_reader(partition, range.start);
             while let Some(records) = reader.next(range.end).await? {
-                let plan = Arc::clone(&self.plan);
-                let sifted = blocking(move || plan.sift(records)?.finish()).await?;
+                let (plan, writers) =
+                    (Arc::clone(&self.plan), self.feed.writers(&self.plan.definition, &records).await?);
+                let sifted = blocking(move || plan.sift(records, &writers)?.finish()).await?;
                 {
                     let Rejects { writer, counts } = &mut *self.rejects.lock().await;
                     *counts = *counts + sifted.counts;

@@ -14,7 +14,8 @@ use arrow::compute::concat_batches;
 use brackish_compute::{BatchOnly, Query, StoreError, explain, stamp};
 use brackish_infra::generations::{Generation, GenerationId, Manifest};
 use brackish_infra::storage::{Damaged, nonce};
-use brackish_infra::{Commit, Snapshot, Stores, mirror_events, now};
+use brackish_infra::{Commit, Snapshot, Stopped, Stores, mirror_events, now};
+use brackish_schemas::Time;
 use datafusion::error::DataFusionError;
 use futures::TryStreamExt;
 
@@ -69,7 +70,7 @@ pub(crate) async fn until_published(stores: &Arc<Stores>, mut mode: Mode) -> Res
                     tracing::warn!("{} is missing or damaged, so everything is rebuilt from the archive", damaged.path);
                     mode = Mode::Replay;
                 }
-                _ => return Err(error),
+                _ => return Err(error.downcast().map_or_else(|other| other, |error| anyhow::anyhow!(explain(&error)))),
             },
         }
     }
@@ -115,8 +116,16 @@ impl Draft {
         let mut staged = Vec::new();
         for (name, plan) in &program.streams {
             let feed = stores.feed(&plan.definition)?;
-            feed.prepare(plan.definition.partitions).await?;
-            let archived = archiver::archive(&feed).await?;
+            feed.prepare(&plan.definition).await?;
+            let (archived, as_of) = match archiver::archive(&feed).await {
+                // A stream that waits for its user does not hold up the others.
+                Err(error) if error.is::<Stopped>() => {
+                    tracing::warn!("{error}");
+                    (feed.archive.contents().await?, parent.as_ref().map_or(Time(0), |parent| parent.manifest.as_of))
+                }
+                archived => archived?,
+            };
+            manifest.as_of = manifest.as_of.min(as_of);
             let job = stream::Job { stores, number: manifest.number, plan, feed: &feed, archived: &archived };
             let done = job.run(program.folds(name), parent.as_deref(), mode).await?;
             manifest.streams.insert(name.clone(), done.entry);
@@ -183,12 +192,7 @@ async fn compute_whole(
     };
     match compute.await {
         Ok(rows) => Ok(Ok(rows)),
-        Err(error)
-            if StoreError::inside(&error)
-                .is_some_and(|cause| cause.is::<Damaged>() || cause.is::<std::io::Error>()) =>
-        {
-            Err(error.into())
-        }
+        Err(error) if StoreError::is_outage(&error) => Err(error.into()),
         Err(error) => Ok(Err(explain(&error))),
     }
 }

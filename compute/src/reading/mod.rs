@@ -59,6 +59,11 @@ impl StoreError {
         DataFusionError::External(Box::new(Self(error)))
     }
 
+    /// Whether `error` is a store's, and so may pass, and not one of the query or a view.
+    pub fn is_outage(error: &DataFusionError) -> bool {
+        Self::inside(error).is_some_and(|cause| !cause.is::<crate::ViewFailed>() && !cause.is::<DataFusionError>())
+    }
+
     /// The error that `error` carries, if it is one of these.
     pub fn inside(error: &DataFusionError) -> Option<&anyhow::Error> {
         let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());

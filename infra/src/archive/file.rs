@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
-use brackish_schemas::{Encoding, Offset, Partition, Records, timestamp_type};
+use brackish_schemas::{Encoding, Offset, Partition, Records, header_field, timestamp_type};
 use parquet::basic::{self, Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -20,14 +20,13 @@ const ENCODING: usize = 6;
 const VALUE: usize = 7;
 
 pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let header = vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)];
     Arc::new(Schema::new(vec![
         Field::new("epoch", DataType::Int32, false),
         Field::new("partition", DataType::Int32, false),
         Field::new("offset", DataType::Int64, false),
         Field::new("timestamp", timestamp_type(), false),
         Field::new("key", DataType::Binary, true),
-        Field::new_list("headers", Field::new("element", DataType::Struct(header.into()), true), true),
+        Field::new_list("headers", header_field().0, true),
         Field::new("encoding", DataType::Utf8, false),
         Field::new("value", DataType::Binary, true),
     ]))
@@ -39,24 +38,24 @@ pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
 pub struct ArchiveFile {
     pub partition: Partition,
     pub range: Range<Offset>,
-    /// The size of its values before compression.
-    pub value_bytes: u64,
+    /// Its size in memory.
+    pub decoded_bytes: u64,
     pub file: FileRef,
 }
 
 impl ArchiveFile {
-    pub fn name(partition: Partition, range: &Range<Offset>, value_bytes: usize, checksum: u64) -> String {
+    pub fn name(partition: Partition, range: &Range<Offset>, decoded_bytes: usize, checksum: u64) -> String {
         let (Partition { epoch, index }, Range { start, end }) = (partition, range);
-        format!("{epoch}-{index}-{start}-{end}-{value_bytes}-{checksum:016x}-{}.parquet", crate::storage::nonce())
+        format!("{epoch}-{index}-{start}-{end}-{decoded_bytes}-{checksum:016x}-{}.parquet", crate::storage::nonce())
     }
 
     pub fn parse(path: String, bytes: u64) -> Option<Self> {
         let parts: Vec<&str> = path.rsplit('/').next()?.split('-').collect();
-        let [epoch, index, start, end, value_bytes, checksum, _] = parts[..] else { return None };
+        let [epoch, index, start, end, decoded_bytes, checksum, _] = parts[..] else { return None };
         Some(Self {
             partition: Partition { epoch: epoch.parse().ok()?, index: index.parse().ok()? },
             range: Offset(start.parse().ok()?)..Offset(end.parse().ok()?),
-            value_bytes: value_bytes.parse().ok()?,
+            decoded_bytes: decoded_bytes.parse().ok()?,
             file: FileRef { checksum: u64::from_str_radix(checksum, 16).ok()?, bytes, path },
         })
     }
@@ -67,16 +66,16 @@ impl ArchiveFile {
     }
 }
 
-/// The embedded log's records have neither keys nor headers.
 pub fn to_rows(records: &Records) -> Result<RecordBatch> {
-    let count = records.len();
+    let (count, envelopes) = (records.len(), records.envelopes.as_ref());
+    let nulls = |column| new_null_array(SCHEMA.field(column).data_type(), count);
     let columns: Vec<ArrayRef> = vec![
         Arc::new(Int32Array::from_value(records.partition.epoch, count)),
         Arc::new(Int32Array::from_value(records.partition.index, count)),
         Arc::new(records.offsets.clone()),
         cast(&records.timestamps, &timestamp_type())?,
-        new_null_array(SCHEMA.field(4).data_type(), count),
-        new_null_array(SCHEMA.field(5).data_type(), count),
+        envelopes.map_or_else(|| nulls(4), |all| Arc::new(all.keys.clone())),
+        envelopes.map_or_else(|| nulls(5), |all| Arc::new(all.headers.clone())),
         Arc::new(StringArray::from_iter_values(records.encodings.iter().map(|encoding| encoding.name()))),
         Arc::new(records.values.clone()),
     ];
@@ -101,12 +100,13 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
         timestamps: cast(rows.column(TIMESTAMP), &DataType::Int64)?.as_primitive().clone(),
         encodings: rows.column(ENCODING).as_string::<i32>().iter().map(known).collect::<Result<_>>()?,
         values: rows.column(VALUE).as_binary().clone(),
+        envelopes: None,
     })
 }
 
-pub fn value_bytes(rows: &RecordBatch) -> usize {
-    let ends = rows.column(VALUE).as_binary::<i32>().value_offsets();
-    (ends[ends.len() - 1] - ends[0]) as usize
+/// Their size in memory, near enough.
+pub fn bytes(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or_default()).sum()
 }
 
 pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {

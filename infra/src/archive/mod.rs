@@ -20,9 +20,12 @@ use crate::delta::{Change, Commit, DataFile, Shape, Table};
 use crate::storage::{Listed, Storage};
 use crate::{blocking, parquet_file};
 
-/// How many bytes of values one range of offsets should hold. A reader has one such range in memory.
+/// How many bytes one range of offsets should hold. A reader has one such range in memory.
 pub const RANGE_BYTES: usize = 16 << 20;
 
+/// Marks the commit after which no writer that was in flight may commit.
+const FENCE: &str = "brackish.fence";
+const MAX_REBASES: usize = 50;
 const FORMAT_PROPERTY: &str = "brackish.format";
 const FORMAT: &str = "1";
 
@@ -38,6 +41,7 @@ pub struct Contents {
 /// A file that is written but not yet a part of the archive.
 pub struct Staged {
     pub path: String,
+    partition: Partition,
     bytes: u64,
     rows: u64,
 }
@@ -45,19 +49,29 @@ pub struct Staged {
 pub struct Archive {
     storage: Storage,
     folder: String,
-    table: Mutex<(Table, Arc<Contents>)>,
+    table: Mutex<Table>,
+    last_seen: parking_lot::Mutex<Arc<Contents>>,
 }
 
 impl Archive {
     pub fn new(storage: &Storage, stream: &str) -> Result<Self> {
         let folder = format!("archive/{stream}");
-        let table = Mutex::new((Table::new(storage, folder.clone())?, Arc::default()));
-        Ok(Self { storage: storage.clone(), folder, table })
+        let table = Mutex::new(Table::new(storage, folder.clone())?);
+        Ok(Self { storage: storage.clone(), folder, table, last_seen: Default::default() })
     }
 
     /// The latest version. Creates the table if there is none.
     pub async fn contents(&self) -> Result<Arc<Contents>> {
-        let (table, contents) = &mut *self.table.lock().await;
+        self.refresh(&mut *self.table.lock().await).await
+    }
+
+    /// The latest version that this process has happened to read.
+    pub fn last_seen(&self) -> Arc<Contents> {
+        Arc::clone(&self.last_seen.lock())
+    }
+
+    async fn refresh(&self, table: &mut Table) -> Result<Arc<Contents>> {
+        let contents = self.last_seen();
         if !table.refresh(&self.storage).await? {
             let has_data = self.storage.names(&self.folder).await?.iter().any(|name| name.starts_with("hour="));
             let is_lost = (has_data || contents.version.is_some()) && !table.refresh(&self.storage).await?;
@@ -82,9 +96,9 @@ impl Archive {
                 new.files.entry(file.partition).or_default().push(file);
             }
             new.files.values_mut().for_each(|files| files.sort_by_key(|file| file.range.start));
-            *contents = Arc::new(new);
+            *self.last_seen.lock() = Arc::new(new);
         }
-        Ok(Arc::clone(contents))
+        Ok(self.last_seen())
     }
 
     /// The whole range that holds `offset`, or `None` if `contents` does not have it.
@@ -133,6 +147,10 @@ impl Archive {
         {
             hours.entry(Granularity::Hour.floor(*time)).or_default().push(row as u32);
         }
+        // A range that is all gap still moves the position, so it gets a file with no rows.
+        if hours.is_empty() {
+            hours.insert(Granularity::Hour.floor(crate::now().0), Vec::new());
+        }
         let mut staged = Vec::new();
         for (hour, indices) in hours {
             let (rows, range, count) = (rows.clone(), range.clone(), indices.len());
@@ -143,40 +161,90 @@ impl Archive {
                     take_record_batch(&rows, &UInt32Array::from(indices))?
                 };
                 let content = file::encode(&rows)?;
-                Ok((ArchiveFile::name(partition, &range, file::value_bytes(&rows), xxh3_64(&content)), content))
+                Ok((ArchiveFile::name(partition, &range, file::bytes(&rows), xxh3_64(&content)), content))
             });
             let (name, content) = encoded.await?;
             let file = self
                 .storage
                 .stage(format!("{}/hour={}/{name}", self.folder, Granularity::Hour.label(hour)), content)
                 .await?;
-            staged.push(Staged { path: file.path, bytes: file.bytes, rows: count as u64 });
+            staged.push(Staged { path: file.path, partition, bytes: file.bytes, rows: count as u64 });
         }
         Ok(staged)
     }
 
-    /// Adds files, in place of `replaced`, if the archive is still at `base`. With no files it only fences writers.
+    /// Adds files in place of `replaced`, unless something that they rest on has changed since `base`.
     pub async fn commit(&self, base: &Contents, files: &[Staged], replaced: &[ArchiveFile]) -> Result<Commit> {
-        let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
-        if let Err(error) = self.storage.sync(&paths).await {
-            // Clean-up deletes staged files only after it has fenced their writer.
-            return if self.contents().await?.version == base.version { Err(error) } else { Ok(Commit::Lost) };
-        }
-        let (table, _) = &mut *self.table.lock().await;
+        self.commit_files(base, files, replaced, None).await
+    }
+
+    /// Adds files and a marker, unless the archive has that marker.
+    pub async fn commit_marked(&self, base: &Contents, files: &[Staged], marker: &str) -> Result<Commit> {
+        self.commit_files(base, files, &[], Some(marker)).await
+    }
+
+    /// As of the latest [`Self::contents`].
+    pub async fn has_marker(&self, marker: &str) -> Result<bool> {
+        Ok(self.table.lock().await.marked(marker).await?.is_some())
+    }
+
+    /// If the archive is still at `base`, makes sure that no file staged so far can be committed.
+    pub async fn fence(&self, base: &Contents) -> Result<Commit> {
+        let mut table = self.table.lock().await;
         if table.version() != base.version {
             return Ok(Commit::Lost);
         }
+        table.commit(Change { rearranges: true, marker: Some(FENCE.into()), ..Change::default() }).await
+    }
+
+    async fn commit_files(
+        &self,
+        base: &Contents,
+        files: &[Staged],
+        replaced: &[ArchiveFile],
+        marker: Option<&str>,
+    ) -> Result<Commit> {
+        // A failure counts only if the writer is not fenced, since clean-up may then have deleted its files.
+        let mut unsynced =
+            self.storage.sync(&files.iter().map(|file| file.path.clone()).collect::<Vec<_>>()).await.err();
+        let mut table = self.table.lock().await;
         let relative = |path: &str| path[self.folder.len() + 1..].to_owned();
-        let change = Change {
-            add: files
-                .iter()
-                .map(|file| DataFile { path: relative(&file.path), bytes: file.bytes, rows: file.rows })
-                .collect(),
-            remove: replaced.iter().map(|file| relative(&file.file.path)).collect(),
-            rearranges: !replaced.is_empty() || files.is_empty(),
-            reshape: None,
-        };
-        table.commit(change).await
+        for _ in 0..MAX_REBASES {
+            // Others' commits to other partitions are no reason to write the files again.
+            let latest = self.refresh(&mut table).await?;
+            let is_present = |old: &ArchiveFile| {
+                latest.files.get(&old.partition).is_some_and(|files| files.iter().any(|file| file.file == old.file))
+            };
+            let still_holds = match replaced {
+                [] => files.iter().all(|file| latest.position.get(file.partition) == base.position.get(file.partition)),
+                _ => replaced.iter().all(is_present),
+            };
+            let mut is_overtaken = false;
+            for marker in
+                [FENCE].into_iter().chain(marker).filter(|_| latest.version != base.version).collect::<Vec<_>>()
+            {
+                is_overtaken |= table.marked(marker).await? > base.version;
+            }
+            if !still_holds || is_overtaken {
+                break;
+            } else if let Some(error) = unsynced.take() {
+                return Err(error);
+            }
+            let change = Change {
+                add: files
+                    .iter()
+                    .map(|file| DataFile { path: relative(&file.path), bytes: file.bytes, rows: file.rows })
+                    .collect(),
+                remove: replaced.iter().map(|file| relative(&file.file.path)).collect(),
+                rearranges: !replaced.is_empty(),
+                marker: marker.map(str::to_owned),
+                reshape: None,
+            };
+            if table.commit(change).await? == Commit::Done {
+                return Ok(Commit::Done);
+            }
+        }
+        Ok(Commit::Lost)
     }
 
     /// Every file in the table's folder, whether or not it is a part of the table.
@@ -186,11 +254,11 @@ impl Archive {
 
     /// When compaction replaced each file that it did.
     pub async fn removals(&self) -> Result<HashMap<String, Time>> {
-        let removals = self.table.lock().await.0.removals().await?;
+        let removals = self.table.lock().await.removals().await?;
         Ok(removals.into_iter().map(|(path, time)| (format!("{}/{path}", self.folder), time)).collect())
     }
 
     pub async fn clean_log(&self) -> Result<()> {
-        self.table.lock().await.0.clean_log().await
+        self.table.lock().await.clean_log().await
     }
 }

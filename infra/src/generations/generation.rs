@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use arrow::array::RecordBatch;
-use brackish_compute::{BatchView, Chain, Fold, Link, Program};
+use brackish_compute::{BatchView, Chain, Fold, Link, Program, ViewFailed};
 use brackish_schemas::Offsets;
 use tokio::sync::OnceCell;
 
@@ -71,7 +71,9 @@ impl Generation {
             &self.program.views.get(view).with_context(|| format!("there is no view `{view}`"))?.fingerprint;
         match self.manifest.batch_only.get(fingerprint) {
             None => Ok(None),
-            Some(Err(cause)) => Err(anyhow!("the view `{view}` failed in the last recompute: {cause}")),
+            Some(Err(cause)) => {
+                Err(ViewFailed(format!("the view `{view}` failed in the last recompute: {cause}")).into())
+            }
             Some(Ok(stored)) => {
                 Ok(Some(self.batch_only[fingerprint].get_or_try_init(|| self.store.rows(stored)).await?.clone()))
             }

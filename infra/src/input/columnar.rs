@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use brackish_schemas::decode::{Decoder, fold_name};
-use brackish_schemas::{ColumnType, Encoding};
+use brackish_schemas::{ColumnType, Encoding, bytes_as_text};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::chunk::Chunker;
@@ -117,14 +117,11 @@ impl EncoderFactory for Spellings {
     }
 }
 
-/// As text if they are UTF-8, and otherwise as `\x` and hex digits.
 struct Bytes(BinaryArray);
 
 impl Encoder for Bytes {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        let bytes = self.0.value(row);
-        let hex = |_| format!("\\x{}", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).into();
-        let text = std::str::from_utf8(bytes).map_or_else(hex, std::borrow::Cow::from);
+        let text = bytes_as_text(self.0.value(row));
         // Writing to memory cannot fail.
         serde_json::to_writer(out, &text).ok();
     }

@@ -5,6 +5,7 @@ mod columnar;
 mod csv;
 mod header;
 mod json;
+mod location;
 mod source;
 
 use std::sync::mpsc;
@@ -16,6 +17,7 @@ use arrow::datatypes::Schema;
 use brackish_schemas::decode::{Decoded, Decoder};
 
 pub use chunk::Chunk;
+pub use location::Location;
 pub use source::{Format, Input, encoding};
 
 use chunk::Chunker;

@@ -1,4 +1,4 @@
-//! How the embedded log keeps a run of records in one row.
+//! A run of records as one packed value, in a spool and in a row of the embedded log.
 //!
 //! Inside the seal: for each record its encoding's code and its length (one byte, then four, little-endian), and after
 //! those all the values.
@@ -20,6 +20,13 @@ pub fn encode<'a>(records: impl Iterator<Item = (Encoding, &'a [u8])> + Clone) -
     }
     records.for_each(|(_, value)| bytes.extend_from_slice(value));
     sealed::seal(&bytes)
+}
+
+pub fn decode(count: usize, packed: &[u8]) -> Result<(Vec<Encoding>, BinaryArray)> {
+    let mut gathered = Gathered::new(Offset(0));
+    gathered.add(count, 0, packed)?;
+    let Records { encodings, values, .. } = gathered.finish(Partition { epoch: 0, index: 0 });
+    Ok((encodings, values))
 }
 
 /// Gathers the rows of one partition that follow each other.
@@ -69,6 +76,7 @@ impl Gathered {
             timestamps: self.timestamps.into(),
             encodings: self.encodings,
             values: BinaryArray::new(OffsetBuffer::from_lengths(self.lengths), self.values.into(), None),
+            envelopes: None,
         }
     }
 }

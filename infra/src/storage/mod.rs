@@ -1,22 +1,29 @@
 //! The files of the archive, the catalog and the generations. A file is written once and never changed.
 
 mod local;
+mod s3;
 
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use brackish_schemas::Time;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{Error, ObjectStore, PutMode};
+use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use s3::Bucket;
+pub use s3::StorageSettings;
+
 use crate::blocking;
+
+/// How many requests one call has under way on S3.
+const REQUESTS_AT_ONCE: usize = 16;
 
 /// Past this many files, one sync of their file system is much quicker than one of each.
 const SYNC_EACH_UP_TO: usize = 16;
@@ -73,7 +80,10 @@ impl Listed {
 #[derive(Clone)]
 pub struct Storage {
     pub(crate) store: Arc<dyn ObjectStore>,
-    folder: Arc<PathBuf>,
+    /// Local files are read and staged directly, which is several times as quick for many small ones.
+    folder: Option<Arc<PathBuf>>,
+    /// What messages call the store.
+    name: Arc<str>,
 }
 
 impl Storage {
@@ -81,12 +91,49 @@ impl Storage {
         let folder = folder.canonicalize()?;
         let root = Arc::new(local::SyncedFiles(Arc::new(LocalFileSystem::new().with_automatic_cleanup(true))));
         let store = Arc::new(PrefixStore::new(root, Path::from_absolute_path(&folder)?));
-        Ok(Self { store, folder: Arc::new(folder) })
+        Ok(Self { store, name: folder.display().to_string().into(), folder: Some(Arc::new(folder)) })
+    }
+
+    /// Refuses a store that would let two writers both win a race.
+    pub async fn s3(location: &str, settings: &StorageSettings) -> Result<Self> {
+        const PROBE: &str = "catalog/conditional-writes";
+        let Bucket { store, prefix, server, .. } = Bucket::open(location, &settings.options)?;
+        let storage = Self { store: Arc::new(PrefixStore::new(store, prefix)), folder: None, name: server.into() };
+        let needs = "Brackish needs a store with conditional writes (If-None-Match on PUT)";
+        for _ in 0..2 {
+            match storage.create(PROBE, b"Brackish tries to create this again at each start.\n".to_vec()).await {
+                Ok(false) => return Ok(storage),
+                Ok(true) => {}
+                Err(error) => {
+                    ensure!(
+                        !format!("{error}").to_lowercase().replace(" yet", "").contains("not implemented"),
+                        "{error}. {needs}"
+                    );
+                    return Err(error);
+                }
+            }
+        }
+        Err(anyhow!("{} let a file be created twice. {needs}", storage.name))
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// The library's message already has all its causes in it.
+    pub(crate) fn failed(&self, verb: &str, path: &str, error: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("cannot {verb} {path} in {}: {}", self.name, error.to_string().lines().next().unwrap_or_default())
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
-        let (folder, path) = (Arc::clone(&self.folder), path.to_owned());
-        blocking(move || read_file(&folder, &path)).await
+        if let Some(folder) = self.folder.clone() {
+            let path = path.to_owned();
+            return blocking(move || read_file(&folder, &path)).await;
+        }
+        match async { self.store.get(&Path::parse(path)?).await?.bytes().await }.await {
+            Err(Error::NotFound { .. }) => Ok(None),
+            read => read.map(Some).map_err(|error| self.failed("read", path, error)),
+        }
     }
 
     /// Fails with [`Damaged`] unless the file is as it was written.
@@ -95,12 +142,19 @@ impl Storage {
     }
 
     pub async fn read_all(&self, files: Vec<FileRef>) -> Result<Vec<Bytes>> {
-        let folder = Arc::clone(&self.folder);
-        let read = move |FileRef { path, checksum, .. }| match read_file(&folder, &path)? {
+        let verify = |FileRef { path, checksum, .. }, found: Option<Bytes>| match found {
             Some(content) if xxh3_64(&content) == checksum => Ok(content),
             found => Err(Damaged { path, problem: if found.is_some() { "damaged" } else { "missing" } }.into()),
         };
-        blocking(move || files.into_iter().map(read).collect()).await
+        let Some(folder) = self.folder.clone() else {
+            let reads = futures::stream::iter(files)
+                .map(|file| async move { self.get(&file.path).await.and_then(|found| verify(file, found)) });
+            return reads.buffered(REQUESTS_AT_ONCE).try_collect().await;
+        };
+        blocking(move || {
+            files.into_iter().map(|file| read_file(&folder, &file.path).and_then(|found| verify(file, found))).collect()
+        })
+        .await
     }
 
     /// Writes durably. Returns false, and changes nothing, if the file exists.
@@ -108,7 +162,7 @@ impl Storage {
         match self.store.put_opts(&Path::parse(path)?, content.into(), PutMode::Create.into()).await {
             Ok(_) => Ok(true),
             Err(Error::AlreadyExists { .. }) => Ok(false),
-            Err(error) => Err(anyhow!("cannot write {path}: {error}")),
+            Err(error) => Err(self.failed("write", path, error)),
         }
     }
 
@@ -118,7 +172,17 @@ impl Storage {
     }
 
     pub async fn stage_all(&self, files: Vec<(String, Vec<u8>)>) -> Result<Vec<FileRef>> {
-        let folder = Arc::clone(&self.folder);
+        let Some(folder) = self.folder.clone() else {
+            let writes = futures::stream::iter(files).map(|(path, content)| async move {
+                let file = FileRef::new(path, &content);
+                self.store
+                    .put(&Path::parse(&file.path)?, content.into())
+                    .await
+                    .map_err(|error| self.failed("write", &file.path, error))?;
+                Ok(file)
+            });
+            return writes.buffered(REQUESTS_AT_ONCE).try_collect().await;
+        };
         let write = move |(path, content): (String, Vec<u8>)| {
             let file = folder.join(&path);
             let written = local::in_folder(file.parent().unwrap_or(&file), || std::fs::write(&file, &content));
@@ -134,7 +198,8 @@ impl Storage {
 
     /// Makes staged files durable.
     pub async fn sync(&self, paths: &[String]) -> Result<()> {
-        let files: Vec<PathBuf> = paths.iter().map(|path| self.folder.join(path)).collect();
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let files: Vec<PathBuf> = paths.iter().map(|path| folder.join(path)).collect();
         let synced = blocking(move || {
             #[cfg(target_os = "linux")]
             if files.len() > SYNC_EACH_UP_TO {
@@ -159,12 +224,20 @@ impl Storage {
             bytes: file.size,
             modified: Time(file.last_modified.timestamp_micros()),
         });
-        files.try_collect().await.with_context(|| format!("cannot list {folder}"))
+        files.try_collect().await.map_err(|error| self.failed("list", folder, error))
     }
 
     /// The names of the files and folders directly in a folder.
     pub async fn names(&self, folder: &str) -> Result<Vec<String>> {
-        let path = self.folder.join(folder);
+        let Some(path) = self.folder.as_ref().map(|root| root.join(folder)) else {
+            let listed = self
+                .store
+                .list_with_delimiter(Some(&Path::parse(folder)?))
+                .await
+                .map_err(|error| self.failed("list", folder, error))?;
+            let paths = listed.common_prefixes.iter().chain(listed.objects.iter().map(|object| &object.location));
+            return Ok(paths.filter_map(Path::filename).map(str::to_owned).collect());
+        };
         let names = blocking(move || match std::fs::read_dir(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
             entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
@@ -178,7 +251,7 @@ impl Storage {
         let mut deletions = self.store.delete_stream(futures::stream::iter(paths).boxed());
         while let Some(deleted) = deletions.next().await {
             if !matches!(deleted, Err(Error::NotFound { .. })) {
-                deleted.context("cannot delete a file")?;
+                deleted.map_err(|error| self.failed("delete", "a file", error))?;
             }
         }
         Ok(())

@@ -100,6 +100,11 @@ impl Decoder {
     }
 }
 
+/// A time in a definition, spelled like any in a record.
+pub(crate) fn time(text: &str) -> Option<crate::Time> {
+    time::timestamp(values::Scalar { text, quoted: true }, None, Tz::UTC).ok().map(crate::Time)
+}
+
 /// A user's value as a message shows it: short, and with control characters escaped.
 fn quote(value: &str) -> String {
     let shown: String = value.chars().take(QUOTED_CHARS).collect();

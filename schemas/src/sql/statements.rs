@@ -11,8 +11,8 @@ use super::cursor::Cursor;
 use super::options::Options;
 use super::{Dialect, columns, tokenize};
 use crate::{
-    Column, ColumnType, Definitions, Granularity, Mistake, Mistakes, Origin, SourceFile, Stream, Table, View,
-    did_you_mean,
+    Column, ColumnType, Definitions, Format, Granularity, Mistake, Mistakes, Origin, SourceFile, StartFrom, Stream,
+    Table, View, did_you_mean,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -112,8 +112,18 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
 }
 
 fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
-    const OPTIONS: [&str; 8] =
-        ["event_time", "dedup_key", "exclude", "time_zone", "format", "topic", "partitions", "partition_by"];
+    const OPTIONS: [&str; 10] = [
+        "event_time",
+        "dedup_key",
+        "exclude",
+        "time_zone",
+        "format",
+        "topic",
+        "partitions",
+        "partition_by",
+        "start_from",
+        "writable",
+    ];
     let mut columns = columns::parse(cursor, mistakes)?;
     let options = Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
     cursor.end()?;
@@ -135,11 +145,20 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         }
         names.split(',').map(|name| find_column(&columns, name)).collect()
     });
-    options.read("format", &origin, mistakes, |format| match format {
-        "json" => Ok(()),
-        other => {
-            Err(format!("`{other}` is not supported; a stream's records are 'json', whatever file they came from"))
-        }
+    let format = options.read("format", &origin, mistakes, |format| match format {
+        "json" => Ok(Format::Json),
+        "avro-confluent" => Ok(Format::AvroConfluent),
+        _ => Err("the choices are 'json', which also takes CSV and other files, and 'avro-confluent'".into()),
+    });
+    let start_from = options.read("start_from", &origin, mistakes, |start| match start {
+        "earliest" => Ok(StartFrom::Earliest),
+        "latest" => Ok(StartFrom::Latest),
+        time => crate::decode::time(time)
+            .map(StartFrom::Time)
+            .ok_or("the choices are 'earliest', 'latest' and a time such as '2025-03-14T00:00:00Z'".into()),
+    });
+    let writable = options.read("writable", &origin, mistakes, |flag| {
+        flag.to_ascii_lowercase().parse().map_err(|_| "must be true or false".into())
     });
     let partitions = options.read("partitions", &origin, mistakes, |count| {
         let count = count.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count));
@@ -151,6 +170,11 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         _ => Err("the choices are 'hour' and 'day'".into()),
     });
     let (topic, topic_span) = options.get("topic").unwrap_or((name, origin.name));
+    let is_kafka_name =
+        topic.len() <= 249 && topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    if topic.is_empty() || !is_kafka_name {
+        mistakes.0.push(origin.mistake(topic_span, "a topic's name has 1 to 249 letters, digits, `.`, `_` and `-`"));
+    }
     if let Some(other) = others.streams.values().find(|other| other.topic == topic) {
         let message = format!("the stream `{}` already reads the topic `{topic}`; use a view instead", other.name);
         mistakes.0.push(origin.mistake(topic_span, message));
@@ -162,7 +186,10 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         dedup_key: dedup_key.unwrap_or_default(),
         exclude: exclude.zip(options.get("exclude").map(|(_, span)| span)),
         time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
+        format: format.unwrap_or_default(),
         topic: topic.to_owned(),
+        start_from,
+        writable,
         partitions: partitions.unwrap_or(DEFAULT_PARTITIONS),
         partition_by: partition_by.unwrap_or(Granularity::Hour),
         columns,

@@ -11,7 +11,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use brackish_infra::input::{self, BadInput, Format, Input};
-use brackish_infra::{Spool, blocking};
+use brackish_infra::{ReadOnly, Spool, blocking};
 use serde::{Deserialize, Serialize};
 
 use super::{Problem, Server, read_body};
@@ -71,15 +71,19 @@ pub async fn write(
     input.encoding =
         charset.map(|label| input::encoding(label.trim_matches('"'))).transpose().map_err(Problem::invalid)?;
 
-    let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, options.keep_bad).await?;
-    let spool = blocking(move || spool.read(input)).await.map_err(|error| match error.downcast::<BadInput>() {
+    let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, options.keep_bad);
+    let written = async {
+        let spool = spool.await?;
+        blocking(move || spool.read(input)).await?.commit().await
+    };
+    let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {
         Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(
             "{message}\nNothing was written. With ?keep_bad=true, bad rows are set aside instead."
         )),
         Ok(BadInput { message, .. }) => Problem::invalid(message),
+        Err(error) if error.is::<ReadOnly>() => Problem::new(StatusCode::FORBIDDEN, error.to_string()),
         Err(error) => error.into(),
     })?;
-    let receipt = spool.commit().await?;
     let position = receipt.position.to_string();
     Ok(Json(Written { accepted: receipt.accepted, set_aside: receipt.bad, position, warnings: receipt.warnings }))
 }

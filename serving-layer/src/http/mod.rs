@@ -77,7 +77,7 @@ async fn status(State(server): State<Arc<Server>>) -> Result<Json<Status>, Probl
 }
 
 async fn ready(State(server): State<Arc<Server>>) -> Result<&'static str, Problem> {
-    server.serving.newest().await?;
+    server.serving.newest(&crate::Level::Live).await?;
     Ok("ready\n")
 }
 

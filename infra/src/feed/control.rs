@@ -1,0 +1,151 @@
+//! Tying a stream to its topic, and the decisions that only a user can take: to pause, and to accept a loss or a new log.
+
+use anyhow::{Context, Result, ensure};
+use brackish_schemas::{Offset, Partition, StartFrom, Stream};
+
+use super::{Ends, Feed, Stopped};
+use crate::catalog::{Skip, StreamState};
+use crate::log::Topic;
+use crate::storage::nonce;
+
+fn skips(epoch: i32, starts: Vec<Offset>) -> Vec<Skip> {
+    let skips =
+        (0..).zip(starts).map(|(index, end)| Skip { partition: Partition { epoch, index }, start: Offset(0), end });
+    skips.filter(|skip| skip.end > skip.start).collect()
+}
+
+impl Feed {
+    async fn change(&self, number: u64, state: &StreamState) -> Result<()> {
+        let is_changed = self.shared.catalog.set_stream_state(&self.stream, number + 1, state).await?;
+        self.load_state().await?;
+        ensure!(is_changed, "another process changed `{}` at the same moment; try again", self.stream);
+        Ok(())
+    }
+
+    /// Ties the stream to its topic. A topic that is not there is made, and is then ours to write to and to widen.
+    pub async fn prepare(&self, stream: &Stream) -> Result<()> {
+        let (log, catalog) = (&self.shared.log, &self.shared.catalog);
+        loop {
+            let (stored, topic) = (catalog.stream_state(&self.stream).await?, log.describe(&stream.topic).await?);
+            let is_narrow = topic.as_ref().is_none_or(|topic| topic.ends.len() < stream.partitions as usize);
+            let (number, state) = match (stored, topic) {
+                // The intent is recorded first, or a crash would leave a topic that looks like someone else's.
+                (None, topic) => {
+                    let is_ours = topic.is_none() || log.is_embedded();
+                    let (skipped, paused) = Default::default();
+                    (
+                        0,
+                        StreamState {
+                            id: nonce(),
+                            epoch: 1,
+                            topic: stream.topic.clone(),
+                            topic_id: None,
+                            is_ours,
+                            skipped,
+                            paused,
+                        },
+                    )
+                }
+                // One that has vanished is not made again behind the user's back.
+                (Some((_, state)), topic)
+                    if state.is_ours
+                        && is_narrow
+                        && state.topic_id.iter().all(|id| topic.as_ref().is_some_and(|topic| topic.id == *id)) =>
+                {
+                    log.ensure(&stream.topic, stream.partitions).await?;
+                    continue;
+                }
+                (Some((_, state)), _) if state.topic_id.is_some() => return Ok(()),
+                (Some((number, state)), topic) => {
+                    let topic = topic.with_context(|| format!("the topic `{}` does not exist", stream.topic))?;
+                    // The embedded log's first records are in the stream's archive, and are not to be skipped.
+                    let starts = if state.is_ours {
+                        Vec::new()
+                    } else {
+                        log.starts(&topic, stream.start_from.unwrap_or_default()).await?
+                    };
+                    (number, StreamState { topic_id: Some(topic.id), skipped: skips(state.epoch, starts), ..state })
+                }
+            };
+            // Whoever wins a race, the next round reads what was decided.
+            catalog.set_stream_state(&self.stream, number + 1, &state).await?;
+        }
+    }
+
+    /// Returns false if it was paused already.
+    pub async fn pause(&self) -> Result<bool> {
+        let (number, state) = self.load_state().await?;
+        if state.paused.is_some() {
+            return Ok(false);
+        }
+        let ends = match self.ends().await {
+            Ok(ends) => ends,
+            // A stream whose log is in trouble can be paused too, at what the archive has.
+            Err(_) => {
+                let offsets = self.archive.contents().await?.position.clone();
+                Ends {
+                    partitions: offsets.iter().map(|(partition, _)| partition).collect(),
+                    offsets,
+                    ..Ends::default()
+                }
+            }
+        };
+        self.change(number, &StreamState { paused: Some(ends), ..StreamState::clone(&state) }).await.map(|()| true)
+    }
+
+    /// Returns false if it was not paused. Fails with [`Stopped`] while there is something to accept.
+    pub async fn resume(&self) -> Result<bool> {
+        self.check_loss().await?;
+        let (number, state) = self.load_state().await?;
+        if state.paused.is_none() {
+            return Ok(false);
+        }
+        self.change(number, &StreamState { paused: None, ..StreamState::clone(&state) }).await.map(|()| true)
+    }
+
+    /// Gives up the records that the log dropped before they were archived. Returns their ranges.
+    pub async fn accept_loss(&self) -> Result<Vec<Skip>> {
+        let (number, state) = self.load_state().await?;
+        let lost = self.lost().await?;
+        if !lost.is_empty() {
+            self.change(
+                number,
+                &StreamState { skipped: [&state.skipped[..], &lost].concat(), ..StreamState::clone(&state) },
+            )
+            .await?;
+        }
+        Ok(lost)
+    }
+
+    /// Goes on with whatever log is there now, as a new epoch. Returns its number, or `None` if nothing is amiss.
+    pub async fn accept_new_log(&self, stream: &Stream) -> Result<Option<i32>> {
+        let ((number, state), archived) = (self.load_state().await?, self.archive.contents().await?);
+        match self.check_log(&archived).await {
+            Err(error) if error.is::<Stopped>() => {}
+            checked => return checked.map(|()| None),
+        }
+        let log = &self.shared.log;
+        if state.is_ours && log.describe(&state.topic).await?.is_none() {
+            log.ensure(&state.topic, stream.partitions).await?;
+        }
+        let topic: Topic =
+            log.describe(&state.topic).await?.with_context(|| format!("the topic `{}` does not exist", state.topic))?;
+        let mut starts = log.starts(&topic, StartFrom::Earliest).await?;
+        // An old copy of the same log begins with records that the archive has.
+        if state.topic_id.as_ref() == Some(&topic.id) {
+            for ((index, start), end) in (0..).zip(&mut starts).zip(&topic.ends) {
+                *start =
+                    archived.position.get(Partition { epoch: state.epoch, index }).clamp(*start, (*end).max(*start));
+            }
+        }
+        let epoch = archived.position.iter().map(|(partition, _)| partition.epoch).fold(state.epoch, i32::max) + 1;
+        let new = StreamState {
+            epoch,
+            topic_id: Some(topic.id),
+            skipped: skips(epoch, starts),
+            paused: None,
+            ..StreamState::clone(&state)
+        };
+        self.change(number, &new).await.map(|()| Some(epoch))
+    }
+}

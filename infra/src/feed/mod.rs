@@ -1,0 +1,313 @@
+//! A stream's records, wherever they are now. Reading stops if the log is not the one that the archive came from.
+
+mod control;
+mod reader;
+mod writers;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use brackish_schemas::{Offset, Offsets, Partition, StartFrom, Stream, Time};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+pub use reader::PartitionReader;
+
+use crate::archive::{Archive, Contents};
+use crate::catalog::{Catalog, Skip, StreamState};
+use crate::log::{Batches, Log, Share, Topic};
+use crate::now;
+use crate::recent::Recent;
+use crate::registry::Registry;
+use crate::storage::Storage;
+
+/// How far a stream's log could be read at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ends {
+    pub offsets: Offsets,
+    /// Those of the present epoch, with any that are empty, and those of earlier epochs that have records.
+    pub partitions: Vec<Partition>,
+    /// Every record that was in the log at this time is before `offsets`.
+    pub at: Time,
+}
+
+/// Reading cannot go on until the user decides something. The message has the command.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Stopped(String);
+
+/// The stores that all feeds of a project use.
+pub(crate) struct Shared {
+    pub storage: Storage,
+    pub catalog: Arc<Catalog>,
+    pub log: Arc<dyn Log>,
+    pub registry: Option<Registry>,
+    /// Changes when this process appends. Appends by others are found by asking.
+    pub appended: watch::Sender<()>,
+}
+
+/// The log's topic, once it is known to be the stream's.
+struct Binding {
+    epoch: i32,
+    topic: Topic,
+    /// The archive's position when that was checked.
+    archived: Offsets,
+}
+
+impl Binding {
+    fn offsets(&self, of_topic: &[Offset]) -> Vec<(Partition, Offset)> {
+        (0..).zip(of_topic).map(|(index, offset)| (Partition { epoch: self.epoch, index }, *offset)).collect()
+    }
+}
+
+/// An open transaction hides the records behind it, so the time that a reading vouches for may be an earlier one's.
+/// Each of these is how far the log had been written at some time.
+#[derive(Default)]
+struct Settling {
+    readable: (Offsets, Time),
+    hidden: Option<(Offsets, Time)>,
+}
+
+impl Settling {
+    /// Takes a reading, and returns the latest time at which all records were before `ends`.
+    fn observe(&mut self, ends: &Offsets, written: Offsets, asked: Time) -> Time {
+        if let Some(earlier) = self.hidden.take_if(|(earlier, _)| ends.covers(earlier)) {
+            self.readable = earlier;
+        }
+        if ends.covers(&written) {
+            *self = Self { readable: (written, asked), hidden: None };
+        } else {
+            self.hidden.get_or_insert((written, asked));
+        }
+        // Of two readings at once, the one that ends later may have seen less.
+        if ends.covers(&self.readable.0) { self.readable.1 } else { Time::default() }
+    }
+}
+
+pub struct Feed {
+    pub stream: String,
+    pub archive: Archive,
+    shared: Arc<Shared>,
+    state: Recent<Arc<StreamState>>,
+    binding: Mutex<Option<Arc<Binding>>>,
+    settling: Mutex<Settling>,
+    shares: Mutex<HashMap<&'static str, Arc<dyn Share>>>,
+    writers: writers::WriterCache,
+}
+
+impl Feed {
+    pub(crate) fn new(stream: &Stream, shared: &Arc<Shared>) -> Result<Self> {
+        let (state, binding, settling, shares, writers) = Default::default();
+        let archive = Archive::new(&shared.storage, &stream.name)?;
+        Ok(Self {
+            stream: stream.name.clone(),
+            archive,
+            shared: Arc::clone(shared),
+            state,
+            binding,
+            settling,
+            shares,
+            writers,
+        })
+    }
+
+    async fn load_state(&self) -> Result<(u64, Arc<StreamState>)> {
+        let stored = self.shared.catalog.stream_state(&self.stream).await?;
+        let (number, state) =
+            stored.with_context(|| format!("`{}` has no log yet; run `brackish apply`", self.stream))?;
+        let state = Arc::new(state);
+        self.state.set(Arc::clone(&state));
+        Ok((number, state))
+    }
+
+    pub async fn state(&self) -> Result<Arc<StreamState>> {
+        self.state.get(async { Ok(self.load_state().await?.1) }).await
+    }
+
+    /// Also returns the topic as it is now.
+    async fn bound(&self) -> Result<(Arc<Binding>, Topic)> {
+        let (state, known) = (self.state().await?, self.binding.lock().clone());
+        if let Some(binding) = known.filter(|binding| binding.epoch == state.epoch)
+            && let Some(topic) =
+                self.shared.log.describe(&state.topic).await?.filter(|topic| topic.id == binding.topic.id)
+            && self.check_reach(&binding, &topic, &binding.archived).is_ok()
+        {
+            return Ok((binding, topic));
+        }
+        // In this order, since the archive only follows the log.
+        let (state, archived) = (self.load_state().await?.1, self.archive.contents().await?.position.clone());
+        let topic = self.shared.log.describe(&state.topic).await?;
+        let Some(topic) = topic.filter(|topic| Some(&topic.id) == state.topic_id.as_ref()) else {
+            bail!(self.needs_new_epoch("is gone, or is another one than before"));
+        };
+        let binding = Arc::new(Binding { epoch: state.epoch, topic: topic.clone(), archived });
+        self.check_reach(&binding, &topic, &binding.archived)?;
+        *self.binding.lock() = Some(Arc::clone(&binding));
+        Ok((binding, topic))
+    }
+
+    fn check_reach(&self, binding: &Binding, topic: &Topic, archived: &Offsets) -> Result<(), Stopped> {
+        let written: Offsets = binding.offsets(&topic.written).into_iter().collect();
+        let mut present = archived.iter().filter(|(partition, _)| partition.epoch >= binding.epoch);
+        match present.find(|(partition, end)| written.get(*partition) < *end) {
+            Some((partition, end)) => Err(self.needs_new_epoch(&format!(
+                "ends before its archive does ({partition}, offset {end}), so it is an old copy"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn needs_new_epoch(&self, problem: &str) -> Stopped {
+        Stopped(format!(
+            "the log of `{0}` {problem}. Put the right log back, or run `brackish resume {0} --accept-new-log` to go on \
+             with the archived records and this log",
+            self.stream
+        ))
+    }
+
+    async fn binding(&self) -> Result<Arc<Binding>> {
+        let (state, known) = (self.state().await?, self.binding.lock().clone());
+        match known.filter(|binding| binding.epoch == state.epoch) {
+            Some(binding) => Ok(binding),
+            None => Ok(self.bound().await?.0),
+        }
+    }
+
+    /// While the stream is paused, its ends stay where they were.
+    pub async fn ends(&self) -> Result<Ends> {
+        if let Some(ends) = &self.state().await?.paused {
+            return Ok(ends.clone());
+        }
+        let asked = now();
+        let (binding, topic) = self.bound().await?;
+        let earlier = binding.archived.iter().filter(|(partition, _)| partition.epoch < binding.epoch);
+        let ends: Vec<_> = earlier.chain(binding.offsets(&topic.ends)).collect();
+        let (partitions, offsets) = (ends.iter().map(|(partition, _)| *partition).collect(), Offsets::from_iter(ends));
+
+        let at = self.settling.lock().observe(&offsets, binding.offsets(&topic.written).into_iter().collect(), asked);
+        Ok(Ends { offsets, partitions, at })
+    }
+
+    /// Ends that cover every record that was in the log at `time`, once the transactions that were open then are over.
+    pub async fn settled(&self, time: Time, patience: Duration) -> Result<Ends> {
+        let (stream, started) = (&self.stream, Instant::now());
+        loop {
+            let ends = self.ends().await?;
+            if ends.at >= time {
+                return Ok(ends);
+            } else if self.state().await?.paused.is_some() {
+                bail!(Stopped(format!(
+                    "`{stream}` has been paused since {}; use the read level `live`, or run `brackish resume {stream}`",
+                    ends.at
+                )));
+            } else if started.elapsed() > patience {
+                bail!("a transaction on `{stream}` is still open after {patience:?}, and hides the records behind it");
+            }
+            tokio::time::sleep(crate::POLL).await;
+        }
+    }
+
+    /// The topic, if Brackish may write to it.
+    pub(crate) async fn writable(&self, stream: &Stream) -> Result<Option<Topic>> {
+        let (topic, is_ours) = (self.bound().await?.1, self.state().await?.is_ours);
+        Ok(stream.writable.unwrap_or(is_ours).then_some(topic))
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub(crate) async fn append(&self, topic: &Topic, batches: Batches) -> Result<Offsets> {
+        let epoch = self.binding().await?.epoch;
+        let ends = self.shared.log.append(topic, batches).await?;
+        self.shared.appended.send_replace(());
+        Ok(ends.into_iter().map(|(index, end)| (Partition { epoch, index }, end)).collect())
+    }
+
+    /// The ranges that the log has dropped, that the archive lacks, and whose loss the user has not accepted.
+    async fn lost(&self) -> Result<Vec<Skip>> {
+        let (binding, topic) = self.bound().await?;
+        // In this order, since the embedded log is trimmed behind the archive.
+        let starts = binding.offsets(&self.shared.log.starts(&topic, StartFrom::Earliest).await?);
+        let (archived, state) = (self.archive.contents().await?, self.load_state().await?.1);
+        let lost = starts.into_iter().map(|(partition, end)| {
+            let mut start = archived.position.get(partition);
+            while let Some(skip) = state.skip_at(partition, start) {
+                start = skip.end;
+            }
+            Skip { partition, start, end }
+        });
+        Ok(lost.filter(|lost| lost.start < lost.end).collect())
+    }
+
+    /// Fails with [`Stopped`] if records were dropped before they were archived.
+    pub async fn check_loss(&self) -> Result<()> {
+        let describe = |lost: &Skip| format!("{}, offsets {} to {}", lost.partition, lost.start, lost.end.0 - 1);
+        let (stream, lost) = (&self.stream, self.lost().await?.iter().map(describe).collect::<Vec<_>>().join("; "));
+        let remedy = if self.shared.log.is_embedded() {
+            format!("Restore archive/{stream} from a backup, or run")
+        } else {
+            "Run".into()
+        };
+        anyhow::ensure!(
+            lost.is_empty(),
+            Stopped(format!(
+                "records of `{stream}` are in neither the log nor the archive: {lost}. {remedy} `brackish resume {stream} --accept-loss` to go on without them"
+            ))
+        );
+        Ok(())
+    }
+
+    /// Fails with [`Stopped`] unless the log is still the stream's, and reaches as far as `archived`.
+    pub async fn check_log(&self, archived: &Contents) -> Result<()> {
+        let (binding, topic) = self.bound().await?;
+        Ok(self.check_reach(&binding, &topic, &archived.position)?)
+    }
+
+    pub async fn is_compacted(&self) -> Result<bool> {
+        self.shared.log.is_compacted(&self.binding().await?.topic).await
+    }
+
+    /// Lets the log drop what the archive has.
+    pub async fn trim(&self, archived: &Contents) -> Result<()> {
+        if !self.shared.log.is_embedded() || self.state().await?.paused.is_some() {
+            return Ok(());
+        }
+        let (binding, topic) = self.bound().await?;
+        let starts = binding.offsets(&self.shared.log.starts(&topic, StartFrom::Earliest).await?);
+        let behind = starts.into_iter().filter(|(partition, start)| archived.position.get(*partition) > *start);
+        let ends: Vec<_> = behind.map(|(partition, _)| (partition.index, archived.position.get(partition))).collect();
+        if ends.is_empty() { Ok(()) } else { self.shared.log.trim(&topic, ends).await }
+    }
+
+    /// This process's part of the stream, among the processes that run `role`. The first call joins them.
+    pub async fn share(&self, role: &'static str) -> Result<Portion> {
+        let state = self.state().await?;
+        let mut shares = self.shares.lock();
+        if !shares.contains_key(role) {
+            shares.insert(role, self.shared.log.share(&format!("{role}-{}-{}", self.stream, state.id), &state.topic)?);
+        }
+        Ok(Portion { epoch: state.epoch, partitions: shares[role].partitions() })
+    }
+}
+
+/// Some partitions of the present epoch, or all. Earlier epochs are in every portion.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Portion {
+    epoch: i32,
+    partitions: Option<BTreeSet<i32>>,
+}
+
+impl Portion {
+    pub fn has(&self, partition: Partition) -> bool {
+        partition.epoch != self.epoch || self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition.index))
+    }
+
+    /// True in exactly one of the processes, so that one is chosen for work on the whole stream.
+    pub fn leads(&self) -> bool {
+        self.has(Partition { epoch: self.epoch, index: 0 })
+    }
+}

@@ -1,0 +1,95 @@
+//! The Avro schemas that a stream's records were written with, kept beside its archive.
+//!
+//! That an id is unknown is kept too, with the position at which it was. So every reader sets the same records aside,
+//! even after the id is registered or the registry is gone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use brackish_schemas::avro::{Writer, WriterSchema, Writers, schema_ids};
+use brackish_schemas::{Format, Offset, Offsets, Partition, Records, Stream};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Feed;
+use crate::numbered::Numbered;
+use crate::registry::Registered;
+
+const MAX_CACHED: usize = 10_000;
+
+/// One look at the registry.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Lookup {
+    unknown_before: Offsets,
+    found: Option<Registered>,
+}
+
+#[derive(Clone)]
+struct Known {
+    unknown_before: Offsets,
+    schema: Option<Arc<Result<WriterSchema, String>>>,
+}
+
+/// By epoch, since another cluster may have another registry, and by id.
+#[derive(Default)]
+pub struct WriterCache(Mutex<HashMap<(i32, u32), Known>>);
+
+impl Feed {
+    /// What decoding some records under `stream` needs. Fails if the registry is needed and does not answer.
+    pub async fn writers(&self, stream: &Stream, records: &Records) -> Result<Writers> {
+        let mut writers = Writers::new();
+        if stream.format == Format::AvroConfluent {
+            for (id, last) in schema_ids(records) {
+                let Known { unknown_before, schema } = self.known(id, records.partition, last).await?;
+                writers.insert(id, Writer { known_from: unknown_before.get(records.partition), schema });
+            }
+        }
+        Ok(writers)
+    }
+
+    /// Keeps the schemas that some records name, whatever their stream's format is now.
+    pub async fn keep_schemas(&self, records: &Records) -> Result<()> {
+        if self.shared.registry.is_some() {
+            for (id, last) in schema_ids(records) {
+                self.known(id, records.partition, last).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn known(&self, id: u32, partition: Partition, last: Offset) -> Result<Known> {
+        let cached = self.writers.0.lock().get(&(partition.epoch, id)).cloned();
+        if let Some(known) = cached.filter(|known| known.schema.is_some() || known.unknown_before.get(partition) > last)
+        {
+            return Ok(known);
+        }
+        let folder = format!("archive/{}/_schemas/{}/{id}", self.stream, partition.epoch);
+        let lookups = Numbered { storage: self.shared.storage.clone(), folder };
+        loop {
+            let (number, mut lookup): (_, Lookup) = lookups.latest().await?.unwrap_or_default();
+            if lookup.found.is_some() || lookup.unknown_before.get(partition) > last {
+                let schema = lookup.found.map(|found| Arc::new(WriterSchema::parse(&found.schema, &found.references)));
+                let (known, mut cache) =
+                    (Known { unknown_before: lookup.unknown_before, schema }, self.writers.0.lock());
+                if cache.len() >= MAX_CACHED {
+                    cache.clear();
+                }
+                cache.insert((partition.epoch, id), known.clone());
+                return Ok(known);
+            }
+            let registry = self.shared.registry.as_ref();
+            let registry = registry.with_context(|| {
+                format!("the schema id {id} of `{}` needs [schema_registry] in brackish.toml", self.stream)
+            })?;
+            // Read first: a schema is registered before any record names it.
+            let ends = self.ends().await.map(|ends| ends.offsets).unwrap_or_default();
+            lookup.found = registry.by_id(id).await?;
+            if lookup.found.is_none() {
+                lookup.unknown_before.advance_all(&ends);
+                lookup.unknown_before.advance(partition, Offset(last.0 + 1));
+            }
+            lookups.create(number + 1, &lookup).await?;
+        }
+    }
+}

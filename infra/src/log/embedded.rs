@@ -1,0 +1,189 @@
+//! The embedded log: topics of partitions in one SQLite file.
+//!
+//! An append is one transaction, so it is whole or absent, and durable when it returns. Each append to a topic has a
+//! later timestamp than the one before it, even if the clock goes back.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use brackish_schemas::{Offset, Partition, Records, StartFrom};
+use rusqlite::{OptionalExtension, params};
+
+use super::{Batch, Batches, Cursor, Log, Share, Topic, batch};
+use crate::database::{Database, Layout, release_space};
+use crate::{BATCH_ROWS, now};
+
+/// A read stops gathering rows at this size.
+const READ_BYTES: usize = 4 << 20;
+
+static LAYOUT: Layout = Layout {
+    is_derived: false,
+    version: 1,
+    tables: "CREATE TABLE topics (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, newest INTEGER NOT NULL) STRICT;
+             CREATE TABLE partitions (topic TEXT NOT NULL, number INTEGER NOT NULL, first INTEGER NOT NULL,
+                                      next INTEGER NOT NULL, PRIMARY KEY (topic, number)) STRICT, WITHOUT ROWID;
+             CREATE TABLE batches (topic TEXT NOT NULL, number INTEGER NOT NULL, next INTEGER NOT NULL,
+                                   count INTEGER NOT NULL, timestamp INTEGER NOT NULL, records BLOB NOT NULL) STRICT;
+             CREATE UNIQUE INDEX batches_by_offset ON batches (topic, number, next)",
+};
+
+pub struct EmbeddedLog {
+    database: Arc<Database>,
+}
+
+impl EmbeddedLog {
+    pub fn new(path: PathBuf) -> Self {
+        Self { database: Database::new(path, &LAYOUT) }
+    }
+}
+
+#[async_trait]
+impl Log for EmbeddedLog {
+    fn is_embedded(&self) -> bool {
+        true
+    }
+
+    fn bytes(&self) -> u64 {
+        self.database.bytes()
+    }
+
+    async fn ensure(&self, name: &str, partitions: u32) -> Result<()> {
+        let name = name.to_owned();
+        let work = move |log: &rusqlite::Transaction| {
+            let id = crate::storage::nonce();
+            log.execute("INSERT OR IGNORE INTO topics VALUES (?, ?, 0)", params![id, name])?;
+            for number in 0..partitions {
+                log.execute(
+                    "INSERT OR IGNORE INTO partitions SELECT id, ?, 0, 0 FROM topics WHERE name = ?",
+                    params![number, name],
+                )?;
+            }
+            Ok(())
+        };
+        self.database.write(work).await
+    }
+
+    async fn describe(&self, name: &str) -> Result<Option<Topic>> {
+        let name = name.to_owned();
+        let work = move |log: &rusqlite::Transaction| {
+            let id = log.prepare_cached("SELECT id FROM topics WHERE name = ?")?.query_row([&name], |row| row.get(0));
+            let Some(id): Option<String> = id.optional()? else { return Ok(None) };
+            let ends = offsets(log, "SELECT next FROM partitions WHERE topic = ? ORDER BY number", [&id])?;
+            Ok(Some(Topic { name, id, written: ends.clone(), ends }))
+        };
+        self.database.read(work).await
+    }
+
+    async fn starts(&self, topic: &Topic, from: StartFrom) -> Result<Vec<Offset>> {
+        const FIRST_SINCE: &str = "SELECT coalesce((SELECT min(b.next - b.count) FROM batches b WHERE b.topic = p.topic
+                                   AND b.number = p.number AND timestamp >= ?), next) FROM partitions p WHERE topic = ? ORDER BY number";
+        let Topic { id, ends, .. } = topic.clone();
+        let work = move |log: &rusqlite::Transaction| match from {
+            StartFrom::Earliest => offsets(log, "SELECT first FROM partitions WHERE topic = ? ORDER BY number", [id]),
+            StartFrom::Latest => Ok(ends),
+            StartFrom::Time(time) => offsets(log, FIRST_SINCE, params![time.0, id]),
+        };
+        self.database.read(work).await
+    }
+
+    async fn is_compacted(&self, _: &Topic) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn append(&self, topic: &Topic, Batches { batches, .. }: Batches) -> Result<Vec<(i32, Offset)>> {
+        let topic = topic.id.clone();
+        let work = move |log: &rusqlite::Transaction| {
+            let mut stamp =
+                log.prepare_cached("UPDATE topics SET newest = max(newest + 1, ?) WHERE id = ? RETURNING newest")?;
+            let timestamp: i64 = stamp.query_row(params![now().0, topic], |row| row.get(0))?;
+            let mut advance = log.prepare_cached(
+                "UPDATE partitions SET next = next + ? WHERE topic = ? AND number = ? RETURNING next",
+            )?;
+            let mut insert = log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)")?;
+            let mut ends = std::collections::BTreeMap::new();
+            for batch in batches {
+                let Batch { partition, count, values, .. } = batch?;
+                let next: i64 = advance.query_row(params![count as i64, topic, partition], |row| row.get(0))?;
+                insert.execute(params![topic, partition, next, count as i64, timestamp, values])?;
+                ends.insert(partition, Offset(next));
+            }
+            Ok(ends.into_iter().collect())
+        };
+        self.database.write(work).await
+    }
+
+    fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor> {
+        Box::new(EmbeddedCursor { database: Arc::clone(&self.database), topic: topic.id.clone(), partition })
+    }
+
+    /// Drops the batches that lie wholly before each partition's offset.
+    async fn trim(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()> {
+        let topic = topic.id.clone();
+        let work = move |log: &rusqlite::Transaction| {
+            for (number, offset) in before {
+                let key = params![topic, number, offset.0];
+                log.execute("DELETE FROM batches WHERE topic = ? AND number = ? AND next <= ?", key)?;
+                log.execute("UPDATE partitions SET first = max(first, ?3) WHERE topic = ?1 AND number = ?2", key)?;
+            }
+            release_space(log)
+        };
+        self.database.write(work).await
+    }
+
+    fn share(&self, _: &str, _: &str) -> Result<Arc<dyn Share>> {
+        Ok(Arc::new(Everything))
+    }
+}
+
+fn offsets(log: &rusqlite::Transaction, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<Offset>> {
+    Ok(log.prepare_cached(sql)?.query_map(parameters, |row| row.get(0).map(Offset))?.collect::<Result<_, _>>()?)
+}
+
+/// One process can use all of a machine's cores, so processes on the embedded log do not divide the work.
+struct Everything;
+
+impl Share for Everything {
+    fn partitions(&self) -> Option<std::collections::BTreeSet<i32>> {
+        None
+    }
+}
+
+struct EmbeddedCursor {
+    database: Arc<Database>,
+    topic: String,
+    partition: Partition,
+}
+
+#[async_trait]
+impl Cursor for EmbeddedCursor {
+    async fn read(&mut self, range: Range<Offset>) -> Result<Option<Records>> {
+        let (topic, partition) = (self.topic.clone(), self.partition);
+        let work = move |log: &rusqlite::Transaction| {
+            let mut select = log.prepare_cached(
+                "SELECT next, count, timestamp, records FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
+            )?;
+            let mut rows = select.query(params![topic, partition.index, range.start.0])?;
+            let mut gathered: Option<batch::Gathered> = None;
+            while let Some(row) = rows.next()? {
+                let (next, count): (i64, i64) = (row.get(0)?, row.get(1)?);
+                let start = Offset(next - count);
+                if gathered.is_none() && start > range.start {
+                    break;
+                }
+                let gathered = gathered.get_or_insert_with(|| batch::Gathered::new(start));
+                ensure!(gathered.end() == start, "the records from {partition}, offset {} are missing", gathered.end());
+                let added = gathered.add(count as usize, row.get(2)?, row.get_ref(3)?.as_blob()?);
+                added.with_context(|| format!("the batch at {partition}, offset {start} is damaged"))?;
+                let (records, bytes) = gathered.size();
+                if next >= range.end.0 || records >= BATCH_ROWS || bytes >= READ_BYTES {
+                    break;
+                }
+            }
+            Ok(gathered.map(|gathered| gathered.finish(partition).range(range.start, range.end)))
+        };
+        self.database.read(work).await
+    }
+}

@@ -1,0 +1,98 @@
+//! The calls of librdkafka and OpenSSL that rust-rdkafka does not wrap. This is the project's only unsafe code.
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use rdkafka::bindings as c;
+use rdkafka::client::{Client, ClientContext};
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+
+/// Keeps OpenSSL from freeing its state at exit, under librdkafka's threads, which then crash. Must come before its use.
+pub fn keep_openssl_at_exit() {
+    const OPENSSL_INIT_NO_ATEXIT: u64 = 0x0008_0000;
+    unsafe extern "C" {
+        fn OPENSSL_init_crypto(options: u64, settings: *const std::ffi::c_void) -> std::ffi::c_int;
+    }
+    // SAFETY: this is the function's signature in OpenSSL 1.1 and later. It takes null settings, from any thread.
+    unsafe { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, std::ptr::null()) };
+}
+
+/// A pointer from librdkafka, and the function that frees it.
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Owned<T> {
+    fn new(pointer: *mut T, free: unsafe extern "C" fn(*mut T)) -> Result<Self> {
+        ensure!(!pointer.is_null(), "the brokers did not answer");
+        Ok(Self(pointer, free))
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is not null, is ours alone, and was paired with its own destructor.
+        unsafe { (self.1)(self.0) }
+    }
+}
+
+/// The topic's id, which is all that tells it from an earlier one of the same name, and its count of partitions. `None`
+/// if the brokers say that there is no such topic.
+pub fn describe_topic<C: ClientContext>(
+    client: &Client<C>,
+    name: &str,
+    timeout: Duration,
+) -> Result<Option<(String, usize)>> {
+    let (name, millis) = (CString::new(name)?, timeout.as_millis() as i32);
+    let (mut names, mut complaint) = ([name.as_ptr()], [0; 256]);
+    // SAFETY: the client and the name outlive the calls, and librdkafka copies what it keeps of its arguments. Every
+    // pointer that is read through belongs to `event`, which lives to the end of the block, and is checked first.
+    unsafe {
+        let handle = client.native_ptr();
+        let queue = Owned::new(c::rd_kafka_queue_new(handle), c::rd_kafka_queue_destroy)?;
+        let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+        let options = Owned::new(c::rd_kafka_AdminOptions_new(handle, operation), c::rd_kafka_AdminOptions_destroy)?;
+        c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis, complaint.as_mut_ptr(), complaint.len());
+        let topics = Owned::new(
+            c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), 1),
+            c::rd_kafka_TopicCollection_destroy,
+        )?;
+        c::rd_kafka_DescribeTopics(handle, topics.0, options.0, queue.0);
+        let event = Owned::new(c::rd_kafka_queue_poll(queue.0, 2 * millis), c::rd_kafka_event_destroy)?;
+        match c::rd_kafka_event_error(event.0) {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {}
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__TIMED_OUT => bail!("no broker answered within {timeout:?}"),
+            failure => bail!("{}", RDKafkaErrorCode::from(failure)),
+        }
+
+        let (result, mut count) = (c::rd_kafka_event_DescribeTopics_result(event.0), 0);
+        ensure!(!result.is_null(), "the brokers' answer is of another kind");
+        let described = c::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);
+        ensure!(count == 1, "the brokers described {count} topics");
+        let (topic, failure) = (*described, c::rd_kafka_TopicDescription_error(*described));
+        match if failure.is_null() {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR
+        } else {
+            c::rd_kafka_error_code(failure)
+        } {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {}
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART => return Ok(None),
+            failure => bail!("the topic {name:?}: {}", RDKafkaErrorCode::from(failure)),
+        }
+        c::rd_kafka_TopicDescription_partitions(topic, &raw mut count);
+        let id = c::rd_kafka_TopicDescription_topic_id(topic);
+        let (high, low) = (c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id));
+        ensure!((high, low) != (0, 0), "the brokers give no topic ids; Brackish needs Kafka 2.8 or later");
+        Ok(Some((format!("{high:016x}{low:016x}"), count)))
+    }
+}
+
+/// The end of a partition as the consumer's latest fetch reported it.
+pub fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &str, partition: i32) -> Option<i64> {
+    let (topic, mut low, mut high) = (CString::new(topic).ok()?, -1, -1);
+    // SAFETY: all four pointers are to values that outlive the call.
+    let outcome = unsafe {
+        c::rd_kafka_get_watermark_offsets(client.native_ptr(), topic.as_ptr(), partition, &raw mut low, &raw mut high)
+    };
+    (outcome == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).then_some(high)
+}

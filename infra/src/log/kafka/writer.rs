@@ -1,0 +1,255 @@
+//! Appending whole or not at all, which for more than one record takes a transaction.
+//!
+//! A transaction costs tens of milliseconds, so the small appends that are waiting share one. An open one holds up every
+//! reader of its partitions, so its time-out is as short as its size allows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use brackish_schemas::{Encoding, Offset};
+use parking_lot::{Condvar, Mutex};
+use rdkafka::ClientContext;
+use rdkafka::error::KafkaError;
+use rdkafka::message::{Header, Message, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::types::RDKafkaErrorCode;
+use tokio::sync::{OnceCell, oneshot};
+
+use super::ENCODING_HEADER;
+use super::client::{Clients, Context, TIMEOUT};
+use crate::blocking;
+use crate::input::BadInput;
+use crate::log::{Batch, Batches, batch};
+
+/// An append of up to this many bytes, compressed, shares a transaction, with others up to the same size in all.
+const SHARED_BYTES: u64 = 1 << 20;
+/// A larger one gets a second more for each this many bytes, up to the brokers' usual limit.
+const BYTES_EACH_SECOND: u64 = 256 << 10;
+const LONGEST: Duration = Duration::from_secs(15 * 60);
+
+type Ends = Vec<(i32, Offset)>;
+type Kafka = ThreadedProducer<Deliveries>;
+
+/// The fate of one append's records.
+#[derive(Default)]
+struct Tally {
+    state: Mutex<(usize, BTreeMap<i32, Offset>, Option<KafkaError>)>,
+    settled: Condvar,
+}
+
+impl Tally {
+    /// Every record is reported within `message.timeout.ms`.
+    fn wait(&self) -> Result<Ends, KafkaError> {
+        let mut state = self.state.lock();
+        self.settled.wait_while(&mut state, |(pending, ..)| *pending > 0);
+        state.2.take().map_or_else(|| Ok(std::mem::take(&mut state.1).into_iter().collect()), Err)
+    }
+}
+
+struct Deliveries(Context);
+
+impl ClientContext for Deliveries {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.0.error(error, reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = Arc<Tally>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, tally: Arc<Tally>) {
+        let (pending, ends, failure) = &mut *tally.state.lock();
+        match result {
+            Ok(message) => drop(
+                ends.entry(message.partition())
+                    .and_modify(|end| end.0 = end.0.max(message.offset() + 1))
+                    .or_insert(Offset(message.offset() + 1)),
+            ),
+            Err((error, _)) => drop(failure.get_or_insert_with(|| error.clone())),
+        }
+        *pending -= 1;
+        if *pending == 0 {
+            tally.settled.notify_all();
+        }
+    }
+}
+
+struct Waiting {
+    topic: String,
+    batches: Vec<Batch>,
+    bytes: u64,
+    reply: oneshot::Sender<Result<Ends>>,
+}
+
+pub struct Writer {
+    clients: Arc<Clients>,
+    single: OnceCell<Kafka>,
+    /// Bounded by the callers, each of which waits for its own append.
+    waiting: Arc<Mutex<Vec<Waiting>>>,
+    shared: Arc<tokio::sync::Mutex<Option<Kafka>>>,
+}
+
+impl Writer {
+    pub fn new(clients: &Arc<Clients>) -> Self {
+        Self { clients: Arc::clone(clients), single: OnceCell::new(), waiting: Arc::default(), shared: Arc::default() }
+    }
+
+    pub async fn append(&self, topic: &str, Batches { bytes, batches }: Batches) -> Result<Ends> {
+        let (clients, topic) = (Arc::clone(&self.clients), topic.to_owned());
+        if bytes > SHARED_BYTES {
+            let time = LONGEST.min(2 * TIMEOUT + Duration::from_secs(bytes / BYTES_EACH_SECOND));
+            return blocking(move || {
+                let producer = transactional(&clients, time)?;
+                let written = transact(&producer, || Ok(vec![send(&producer, &topic, batches)?]));
+                Ok(written.map_err(|failure| failure.explain(&clients))?.remove(0))
+            })
+            .await;
+        }
+
+        let batches = batches.collect::<Result<Vec<_>>>()?;
+        if let [Batch { count: 1, .. }] = batches[..] {
+            let own = [("enable.idempotence", "true"), ("message.timeout.ms", "10000"), ("linger.ms", "1")];
+            let producer = self
+                .single
+                .get_or_try_init(async || clients.create_with(&own, Deliveries(clients.context.clone())))
+                .await?
+                .clone();
+            return blocking(move || {
+                let tally = send(&producer, &topic, batches.into_iter().map(Ok))
+                    .map_err(|error| Failure::Aborted(error).explain(&clients))?;
+                tally.wait().map_err(|error| Failure::Unsure(error.into()).explain(&clients))
+            })
+            .await;
+        }
+
+        let (reply, outcome) = oneshot::channel();
+        self.waiting.lock().push(Waiting { topic, batches, bytes, reply });
+        let (waiting, shared) = (Arc::clone(&self.waiting), Arc::clone(&self.shared));
+        // Whoever gets the producer writes for the others too. This goes on if the caller gives up.
+        tokio::spawn(async move {
+            let mut producer = shared.lock_owned().await;
+            let mut waiting = waiting.lock();
+            let mut total = 0;
+            let fitting = waiting.iter().take_while(|append| {
+                total += append.bytes;
+                total <= SHARED_BYTES
+            });
+            let count = fitting.count();
+            let appends: Vec<Waiting> = waiting.drain(..count).collect();
+            tokio::task::spawn_blocking(move || write_together(&clients, &mut producer, appends));
+        });
+        outcome.await?
+    }
+}
+
+fn write_together(clients: &Clients, slot: &mut Option<Kafka>, appends: Vec<Waiting>) {
+    if appends.is_empty() {
+        return;
+    }
+    let written = slot.take().map_or_else(|| transactional(clients, TIMEOUT), Ok).map(|producer| {
+        let send_each = || {
+            appends
+                .iter()
+                .map(|append| send(&producer, &append.topic, append.batches.iter().cloned().map(Ok)))
+                .collect()
+        };
+        let written = transact(&producer, send_each);
+        *slot = written.is_ok().then_some(producer);
+        written
+    });
+    match written {
+        Ok(Ok(ends)) => appends.into_iter().zip(ends).for_each(|(append, ends)| drop(append.reply.send(Ok(ends)))),
+        // One request's oversized record must not fail the others.
+        Ok(Err(failure)) if failure.is_too_large() && appends.len() > 1 => {
+            appends.into_iter().for_each(|append| write_together(clients, slot, vec![append]));
+        }
+        Ok(Err(failure)) => {
+            appends.into_iter().for_each(|append| drop(append.reply.send(Err(failure.explain(clients)))))
+        }
+        Err(error) => appends.into_iter().for_each(|append| drop(append.reply.send(Err(anyhow!("{error:#}"))))),
+    }
+}
+
+fn transactional(clients: &Clients, time: Duration) -> Result<Kafka> {
+    let id = format!("{}-{}", clients.settings.group_id_prefix, crate::storage::nonce());
+    let millis = time.as_millis().to_string();
+    let own = [
+        ("transactional.id", id.as_str()),
+        ("transaction.timeout.ms", &millis),
+        ("linger.ms", "2"),
+        ("retry.backoff.ms", "10"),
+    ];
+    let producer: Kafka = clients.create_with(&own, Deliveries(clients.context.clone()))?;
+    producer.init_transactions(3 * TIMEOUT).map_err(|error| clients.explain(error))?;
+    Ok(producer)
+}
+
+enum Failure {
+    Aborted(anyhow::Error),
+    /// The records may be in the log.
+    Unsure(anyhow::Error),
+}
+
+impl Failure {
+    fn is_too_large(&self) -> bool {
+        let (Self::Aborted(error) | Self::Unsure(error)) = self;
+        error.downcast_ref().and_then(KafkaError::rdkafka_error_code) == Some(RDKafkaErrorCode::MessageSizeTooLarge)
+    }
+
+    fn explain(&self, clients: &Clients) -> anyhow::Error {
+        match self {
+            _ if self.is_too_large() => {
+                let message = "a record is larger than Kafka takes; raise `message.max.bytes` on the brokers and in log.kafka.properties";
+                BadInput { message: message.into(), is_row: false }.into()
+            }
+            Self::Aborted(error) => clients.explain(format!("nothing was written: {error}")),
+            Self::Unsure(error) => {
+                clients.explain(format!("the write was not confirmed, and is either whole or absent: {error}"))
+            }
+        }
+    }
+}
+
+fn transact(producer: &Kafka, send: impl FnOnce() -> Result<Vec<Arc<Tally>>>) -> Result<Vec<Ends>, Failure> {
+    producer.begin_transaction().map_err(|error| Failure::Aborted(error.into()))?;
+    match send().and_then(|tallies| tallies.iter().map(|tally| Ok(tally.wait()?)).collect()) {
+        Ok(ends) => {
+            producer.commit_transaction(2 * TIMEOUT).map(|()| ends).map_err(|error| Failure::Unsure(error.into()))
+        }
+        Err(error) => {
+            // If this fails too, the brokers abort it when its time is up.
+            producer.abort_transaction(TIMEOUT).ok();
+            Err(Failure::Aborted(error))
+        }
+    }
+}
+
+fn send(producer: &Kafka, topic: &str, batches: impl Iterator<Item = Result<Batch>>) -> Result<Arc<Tally>> {
+    let tally = Arc::new(Tally::default());
+    for batch in batches {
+        let batch = batch?;
+        let keys = (!batch.keys.is_empty()).then(|| batch::decode(batch.count, &batch.keys)).transpose()?;
+        let (encodings, values) = batch::decode(batch.count, &batch.values)?;
+        for (row, encoding) in encodings.into_iter().enumerate() {
+            let mut record = BaseRecord::with_opaque_to(topic, Arc::clone(&tally)).payload(values.value(row));
+            match &keys {
+                Some((_, keys)) => record.key = Some(keys.value(row)),
+                None => record.partition = Some(batch.partition),
+            }
+            let header = Header { key: ENCODING_HEADER, value: Some(encoding.name()) };
+            record.headers =
+                (encoding != Encoding::Declared).then(|| OwnedHeaders::new_with_capacity(1).insert(header));
+            tally.state.lock().0 += 1;
+            while let Err((error, refused)) = producer.send(record) {
+                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                    return Err(error.into());
+                }
+                std::thread::sleep(Duration::from_millis(5));
+                record = refused;
+            }
+        }
+    }
+    Ok(tally)
+}

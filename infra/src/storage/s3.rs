@@ -1,0 +1,52 @@
+//! S3, and the stores that speak its protocol.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::path::Path;
+use object_store::{BackoffConfig, RetryConfig};
+use serde::Deserialize;
+use url::Url;
+
+/// `[storage]`. It has secrets, so it is not `Debug`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StorageSettings {
+    /// Without it, the project's `data` folder.
+    pub url: Option<String>,
+    /// Override the usual AWS variables.
+    #[serde(default)]
+    pub options: BTreeMap<String, String>,
+}
+
+pub struct Bucket {
+    pub store: AmazonS3,
+    pub prefix: Path,
+    pub name: String,
+    /// What messages call the server.
+    pub server: String,
+}
+
+impl Bucket {
+    pub fn open(location: &str, options: &BTreeMap<String, String>) -> Result<Self> {
+        let (bucket, prefix) =
+            location.strip_prefix("s3://").map(|rest| rest.split_once('/').unwrap_or((rest, ""))).unwrap_or_default();
+        ensure!(!bucket.is_empty() && !bucket.contains(['@', ':']), "expected a location such as s3://bucket/prefix");
+        // Roles try again by themselves, and a command should soon say what is wrong.
+        let backoff =
+            BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(1), base: 2.0 };
+        let retry = RetryConfig { backoff, max_retries: 5, retry_timeout: Duration::from_secs(10) };
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        for (key, value) in options {
+            let key: AmazonS3ConfigKey = key.parse().map_err(|_| anyhow!("storage.options: unknown key `{key}`"))?;
+            builder = builder.with_config(key, value);
+        }
+        let endpoint = builder.get_config_value(&AmazonS3ConfigKey::Endpoint);
+        let host = endpoint.and_then(|endpoint| Some(Url::parse(&endpoint).ok()?.origin().ascii_serialization()));
+        let prefix = Path::parse(prefix)?;
+        let server = format!("S3 (bucket {bucket}{})", host.map(|host| format!(" at {host}")).unwrap_or_default());
+        Ok(Self { store: builder.build().with_context(|| server.clone())?, prefix, name: bucket.to_owned(), server })
+    }
+}
