@@ -1,0 +1,30 @@
+# Not tested against a Docker engine.
+#
+#   docker build --tag brackish .
+#   docker run --rm --network host brackish demo
+#
+# Brackish has no accounts and so listens on loopback only, where a published port (-p) cannot reach it. Use host
+# networking, or run its commands inside the container with `docker exec`.
+
+FROM rust:1.95-slim-bookworm AS build
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends g++ libssl-dev make pkg-config zlib1g-dev \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/source/target \
+    cargo build --locked --release --bin brackish \
+    && cp target/release/brackish /usr/local/bin/
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates libssl3 zlib1g \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1000 --create-home brackish \
+    && install --directory --owner brackish --group brackish /project
+COPY --from=build /usr/local/bin/brackish /usr/local/bin/
+USER brackish
+WORKDIR /project
+ENTRYPOINT ["brackish"]
+CMD ["up"]
