@@ -1,0 +1,124 @@
+"""A mock of the Confluent schema registry, written from its API reference, and the wire format that goes with it."""
+
+import io
+import json
+import struct
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import fastavro
+
+
+class Handler(BaseHTTPRequestHandler):
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, answer = self.server.registry.answer(self.command, self.path, body)
+        text = json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
+        self.send_header("Content-Length", str(len(text)))
+        self.end_headers()
+        self.wfile.write(text)
+
+    do_GET = do_POST = answer
+
+    def log_message(self, *_):
+        pass
+
+
+class Registry:
+    """It keeps its schemas and its port while it is stopped."""
+
+    def __init__(self):
+        self.schemas, self.subjects = {}, {}
+        self.lock = threading.Lock()
+        self.port, self.server = 0, None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        self.server.registry, self.port = self, self.server.server_port
+        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def stop(self):
+        if self.server:
+            self.server.shutdown()
+            self.server.server_close()
+            self.server = None
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def settings(self):
+        return f'[schema_registry]\nurl = "{self.url}"\n'
+
+    def register(self, subject, schema):
+        """Returns the schema's id. They count up from 1."""
+        fastavro.parse_schema(schema)
+        with self.lock:
+            number = next((known for known, other in self.schemas.items() if other == schema), len(self.schemas) + 1)
+            self.schemas[number] = schema
+            if number not in self.subjects.setdefault(subject, []):
+                self.subjects[subject].append(number)
+            return number
+
+    def answer(self, method, path, body):
+        match method, path.partition("?")[0].strip("/").split("/"):
+            case "GET", ["schemas", "ids", number]:
+                if int(number) not in self.schemas:
+                    return 404, {"error_code": 40403, "message": f"Schema {number} not found"}
+                return 200, {"schema": json.dumps(self.schemas[int(number)])}
+            case "GET", ["subjects", subject, "versions", "latest"]:
+                if not (versions := self.subjects.get(subject)):
+                    return 404, {"error_code": 40401, "message": f"Subject '{subject}' not found."}
+                schema = json.dumps(self.schemas[versions[-1]])
+                return 200, {"subject": subject, "id": versions[-1], "version": len(versions), "schema": schema}
+            case "POST", ["subjects", subject, "versions"]:
+                try:
+                    return 200, {"id": self.register(subject, json.loads(json.loads(body)["schema"]))}
+                except (KeyError, ValueError, fastavro.schema.SchemaParseException) as error:
+                    return 422, {"error_code": 42201, "message": f"Invalid schema: {error}"}
+        return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+
+    def encoder(self, topic, schema):
+        """Registers the schema, as a producer's serializer does."""
+        return encoder(self.register(f"{topic}-value", schema), schema)
+
+    def decode(self, value):
+        magic, number = struct.unpack(">bI", value[:5])
+        datum = io.BytesIO(value[5:])
+        record = fastavro.schemaless_reader(datum, self.schemas[number])
+        assert (magic, datum.read()) == (0, b"")
+        return record
+
+
+def encoder(number, schema):
+    """A function from a record to its bytes under this schema id."""
+    parsed = fastavro.parse_schema(schema)
+
+    def encode(record):
+        datum = io.BytesIO()
+        fastavro.schemaless_writer(datum, parsed, record)
+        return struct.pack(">bI", 0, number) + datum.getvalue()
+
+    return encode
+
+
+def record_schema(**fields):
+    """Each field is given by its type, or by a pair of its type and its default."""
+    described = [
+        {"name": name, **({"type": kind[0], "default": kind[1]} if isinstance(kind, tuple) else {"type": kind})}
+        for name, kind in fields.items()
+    ]
+    return {"type": "record", "name": "Event", "fields": described}
+
+
+def timestamp(unit):
+    return {"type": "long", "logicalType": f"timestamp-{unit}"}
