@@ -12,7 +12,11 @@ from .service import Shape
 def parser() -> argparse.ArgumentParser:
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument(
-        "names", nargs="*", metavar="NAME", help="kafka, cassandra, s3, or one node such as kafka-2 (default: all)"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="kafka, cassandra, s3, mariadb, postgres, or one node such as kafka-2"
+        " (default: the first three for up, and all for down)",
     )
     common.add_argument(
         "--dir",
@@ -20,7 +24,7 @@ def parser() -> argparse.ArgumentParser:
         default=cache.ROOT / "services",
         help="where the data and services.json are kept (default: %(default)s)",
     )
-    top = argparse.ArgumentParser(prog="infra/services", description="Runs Kafka, Cassandra and S3 on loopback.")
+    top = argparse.ArgumentParser(prog="infra/services", description="Runs real servers on loopback.")
     commands = top.add_subparsers(dest="command", required=True)
     up = commands.add_parser("up", parents=[common], help="start the nodes that are down and print their settings")
     up.add_argument("--nodes", type=int, choices=[1, 3], help="of Kafka and of Cassandra (default: as before, or 1)")

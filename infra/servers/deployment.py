@@ -10,11 +10,21 @@ from pathlib import Path
 from . import Failure, cache
 from .cassandra import Cassandra
 from .kafka import Kafka
+from .mariadb import MariaDb
 from .node import Node
+from .postgres import Postgres
 from .s3 import S3
 from .service import Service, Shape
 
-KINDS: dict[str, type[Service]] = {"kafka": Kafka, "cassandra": Cassandra, "s3": S3}
+KINDS: dict[str, type[Service]] = {
+    "kafka": Kafka,
+    "cassandra": Cassandra,
+    "s3": S3,
+    "mariadb": MariaDb,
+    "postgres": Postgres,
+}
+# The others start only when they are named.
+STORES = ["kafka", "cassandra", "s3"]
 FILE = "services.json"
 
 Member = tuple[Service, Node]

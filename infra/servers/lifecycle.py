@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from . import Failure, certificates, ports, tools
-from .deployment import FILE, KINDS, Deployment, Member
+from .deployment import FILE, KINDS, STORES, Deployment, Member
 from .node import Node
 from .service import NotReady, Service, Shape
 
@@ -17,7 +17,7 @@ STOP_SECONDS = 20
 def up(deployment: Deployment, names: list[str], shape: Shape) -> str:
     """Returns the settings for the named services. A failure stops the nodes that this call started."""
     deployment.check(names)
-    names = names or list(KINDS)
+    names = names or STORES
     kinds = [kind for kind in KINDS if any(name.partition("-")[0] == kind for name in names)]
     for kind in kinds:
         deployment.plan(kind, shape)
@@ -34,7 +34,7 @@ def up(deployment: Deployment, names: list[str], shape: Shape) -> str:
             node.send(signal.SIGCONT)
         wait_until_serving(deployment, members, began)
     except BaseException:
-        stop(deployment, [node for _, node in stopped], kill=True)
+        stop(deployment, stopped, kill=True)
         raise
     return "\n".join(deployment.services[kind].settings() for kind in kinds)
 
@@ -89,10 +89,11 @@ def have_ended(nodes: list[Node]) -> bool:
     return True
 
 
-def stop(deployment: Deployment, nodes: list[Node], *, kill: bool) -> None:
+def stop(deployment: Deployment, members: list[Member], *, kill: bool) -> None:
+    nodes = [node for _, node in members]
     if not kill:
-        for node in nodes:
-            node.send(signal.SIGTERM)
+        for service, node in members:
+            node.send(service.STOP_SIGNAL)
             node.send(signal.SIGCONT)  # A frozen process cannot act on the first signal.
         if not have_ended(nodes):
             tools.say(f"Killing {names_of_running(nodes)}, still running after {STOP_SECONDS} s")
@@ -117,7 +118,7 @@ def down(deployment: Deployment, names: list[str], *, kill: bool, erase: bool) -
         return
     if erase and any(peer not in nodes for service, _ in members for peer in service.nodes):
         raise Failure("a node cannot rejoin its cluster without its data; give --erase the whole service")
-    stop(deployment, nodes, kill=kill or erase)
+    stop(deployment, members, kill=kill or erase)
     if not erase:
         return
     for service, node in members:

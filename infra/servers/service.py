@@ -1,10 +1,11 @@
 """What each kind of server must say about itself. Its fields are its entry in `services.json`."""
 
 import os
+import signal
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from .node import Node
 
@@ -23,6 +24,8 @@ class Shape:
 
 @dataclass
 class Service(ABC):
+    STOP_SIGNAL: ClassVar[signal.Signals] = signal.SIGTERM
+
     nodes: list[Node]
 
     @classmethod

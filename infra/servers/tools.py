@@ -30,8 +30,8 @@ def last_lines(text: str) -> str:
     return "\n".join(f"  {line}" for line in text.splitlines()[-15:])
 
 
-def run(command: Sequence[str], folder: Path) -> None:
-    done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+def run(command: Sequence[str], folder: Path, stdin: str = "") -> None:
+    done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, text=True)
     if done.returncode != 0:
         raise Failure(f"{Path(command[0]).name} failed in {folder}:\n{last_lines(done.stdout + done.stderr)}")
 
@@ -46,9 +46,11 @@ def install(package: str) -> None:
 
 
 def program(name: str, package: str) -> str:
-    if not shutil.which(name):
+    # Debian puts servers where only root's PATH looks.
+    folders = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+    if not shutil.which(name, path=folders):
         install(package)
-    if path := shutil.which(name):
+    if path := shutil.which(name, path=folders):
         return path
     raise Failure(f"install {package}, then run this again")
 

@@ -1,0 +1,3 @@
+CREATE DATABASE IF NOT EXISTS ${database};
+CREATE USER IF NOT EXISTS '${user}'@'%' IDENTIFIED BY '${password}';
+GRANT ALL ON *.* TO '${user}'@'%' WITH GRANT OPTION;
