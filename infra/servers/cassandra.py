@@ -1,6 +1,7 @@
 """Cassandra. Drivers expect one port throughout a cluster, so its nodes differ by loopback address."""
 
 import json
+import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -54,12 +55,15 @@ class Cassandra(Service):
     username: str | None
     password: str | None
     ca_file: str | None
+    certificate_file: str | None = None
+    key_file: str | None = None
 
     @classmethod
     def plan(cls, deployment: Path, shape: Shape) -> Self:
         hosts = [f"127.0.0.{number}" for number in range(1, (shape.nodes or 1) + 1)]
         shared = {use: ports.take(hosts) for use in ["client", "storage"]}
         nodes = [Node(f"cassandra-{number}", host, shared) for number, host in enumerate(hosts, 1)]
+        certificate_file, key_file = certificates.client(deployment) if shape.client_certificates else (None, None)
         return cls(
             nodes,
             contact_points=[node.address() for node in nodes],
@@ -68,10 +72,16 @@ class Cassandra(Service):
             username=DEFAULT_SUPERUSER if shape.secure else None,
             password=DEFAULT_SUPERUSER if shape.secure else None,
             ca_file=str(certificates.authority(deployment)) if shape.secure else None,
+            certificate_file=certificate_file,
+            key_file=key_file,
         )
 
     def fits(self, shape: Shape) -> bool:
-        return shape.nodes in (None, len(self.nodes)) and shape.secure in (None, self.secure)
+        return (
+            shape.nodes in (None, len(self.nodes))
+            and shape.secure in (None, self.secure)
+            and shape.client_certificates in (None, self.certificate_file is not None)
+        )
 
     def fetch(self) -> Path:
         tools.java()
@@ -79,6 +89,8 @@ class Cassandra(Service):
 
     def prepare(self, node: Node, folder: Path) -> list[str]:
         templates.write("logback.xml", folder)
+        if self.ca_file:
+            certificates.write_truststore(self.ca_file, folder)
         configuration = templates.write(
             "cassandra.yaml",
             folder,
@@ -91,6 +103,8 @@ class Cassandra(Service):
             tls=json.dumps(self.secure),
             keystore=certificates.KEYSTORE_FROM_NODE,
             keystore_password=certificates.KEYSTORE_PASSWORD,
+            client_certificates=json.dumps(self.certificate_file is not None),
+            truststore=certificates.TRUSTSTORE,
         )
         jars = self.fetch()
         return [
@@ -106,7 +120,10 @@ class Cassandra(Service):
         ]
 
     def probe(self, node: Node) -> None:
-        cassandra_probe.probe(node, len(self.running()), self.ca_file, self.username, self.password)
+        tls = ssl.create_default_context(cafile=self.ca_file) if self.secure else None
+        if tls and self.certificate_file:
+            tls.load_cert_chain(self.certificate_file, self.key_file)
+        cassandra_probe.probe(node, len(self.running()), tls, self.username, self.password)
 
     def settings(self) -> str:
         values: dict[str, object] = {"contact_points": self.contact_points, "local_datacenter": self.local_datacenter}
@@ -114,5 +131,7 @@ class Cassandra(Service):
             values |= {"username": self.username, "password": self.password}
         lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()]
         if self.secure:
-            lines.append(f"tls = {{ ca_file = {json.dumps(self.ca_file, ensure_ascii=False)} }}\n")
+            files = {"ca_file": self.ca_file, "certificate_file": self.certificate_file, "key_file": self.key_file}
+            table = ", ".join(f"{key} = {json.dumps(file, ensure_ascii=False)}" for key, file in files.items() if file)
+            lines.append(f"tls = {{ {table} }}\n")
         return "[links.cassandra]\n" + "".join(lines)

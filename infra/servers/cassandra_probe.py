@@ -28,15 +28,13 @@ def ask(connection: socket.socket, opcode: int, body: bytes) -> int:
     return answered
 
 
-def connect(node: Node, ca_file: str | None) -> socket.socket:
+def connect(node: Node, tls: ssl.SSLContext | None) -> socket.socket:
     connection = socket.create_connection((node.host, node.ports["client"]), wire.TIMEOUT_SECONDS)
-    if ca_file is None:
-        return connection
-    return ssl.create_default_context(cafile=ca_file).wrap_socket(connection, server_hostname=node.host)
+    return tls.wrap_socket(connection, server_hostname=node.host) if tls else connection
 
 
-def probe(node: Node, running: int, ca_file: str | None, username: str | None, password: str | None) -> None:
-    with connect(node, ca_file) as connection:
+def probe(node: Node, running: int, tls: ssl.SSLContext | None, username: str | None, password: str | None) -> None:
+    with connect(node, tls) as connection:
         options = struct.pack(">h", 1) + wire.string("CQL_VERSION") + wire.string("3.0.0")
         if ask(connection, STARTUP, options) == AUTHENTICATE:
             # Refused until the default superuser exists, which is some time after the port opens.

@@ -1,4 +1,4 @@
-"""A certificate authority for one deployment, and the certificate that all its nodes present."""
+"""A certificate authority for one deployment, the certificate that all its nodes present, and one for clients."""
 
 import tempfile
 from pathlib import Path
@@ -9,6 +9,7 @@ from . import templates, tools
 KEYSTORE_PASSWORD = "brackish"
 FOLDER = "services-tls"
 KEYSTORE_FROM_NODE = f"../{FOLDER}/server.p12"
+TRUSTSTORE = "trusted.p12"
 
 NEW_KEY = "-config openssl.cnf -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 STEPS = [
@@ -16,6 +17,9 @@ STEPS = [
     f"req -new {NEW_KEY} -subj /CN=localhost -keyout server.key -out server.csr",
     "x509 -req -in server.csr -CA ca.pem -CAkey ca.key -set_serial 2 -days 3650"
     " -extfile openssl.cnf -extensions server -out server.pem",
+    f"req -new {NEW_KEY} -subj /CN=brackish -keyout client.key -out client.csr",
+    "x509 -req -in client.csr -CA ca.pem -CAkey ca.key -set_serial 3 -days 3650"
+    " -extfile openssl.cnf -extensions client -out client.pem",
     f"pkcs12 -export -in server.pem -inkey server.key -passout pass:{KEYSTORE_PASSWORD} -out server.p12",
 ]
 
@@ -31,7 +35,21 @@ def authority(deployment: Path) -> Path:
             templates.write("openssl.cnf", made)
             for step in STEPS:
                 tools.run([openssl, *step.split()], made)
-            for spent in ["ca.key", "server.csr", "openssl.cnf"]:
+            for spent in ["ca.key", "server.csr", "client.csr", "openssl.cnf"]:
                 (made / spent).unlink()
             made.rename(folder)
     return folder / "ca.pem"
+
+
+def client(deployment: Path) -> tuple[str, str]:
+    """The files of the clients' certificate and of its key."""
+    folder = authority(deployment).parent
+    return str(folder / "client.pem"), str(folder / "client.key")
+
+
+def write_truststore(ca_file: str, folder: Path) -> None:
+    """Java trusts only the entries that its own tool has marked."""
+    if not (folder / TRUSTSTORE).exists():
+        keytool = str(Path(tools.java()).with_name("keytool"))
+        store = ["-keystore", TRUSTSTORE, "-storetype", "PKCS12", "-storepass", KEYSTORE_PASSWORD]
+        tools.run([keytool, "-importcert", "-noprompt", "-file", ca_file, *store], folder)

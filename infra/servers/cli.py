@@ -29,8 +29,11 @@ def parser() -> argparse.ArgumentParser:
     up = commands.add_parser("up", parents=[common], help="start the nodes that are down and print their settings")
     up.add_argument("--nodes", type=int, choices=[1, 3], help="of Kafka and of Cassandra (default: as before, or 1)")
     up.add_argument("--secure", action="store_true", default=None, help="Cassandra requires TLS and a password")
+    up.add_argument(
+        "--client-certificates", action="store_true", default=None, help="as --secure, and it requires a certificate"
+    )
     down = commands.add_parser("down", parents=[common], help="stop nodes")
-    down.add_argument("--kill", action="store_true", help="with SIGKILL, as in a crash")
+    down.add_argument("--kill", action="store_true", help="at once, as in a crash")
     down.add_argument("--erase", action="store_true", help="delete their data; with no NAME, the addresses too")
     return top
 
@@ -45,8 +48,11 @@ def main() -> None:
     try:
         if arguments.command == "up":
             folder.mkdir(parents=True, exist_ok=True)
+            shape = Shape(
+                arguments.nodes, arguments.secure or arguments.client_certificates, arguments.client_certificates
+            )
             with deployment.opened(folder) as servers:
-                print(lifecycle.up(servers, arguments.names, Shape(arguments.nodes, arguments.secure)), end="")
+                print(lifecycle.up(servers, arguments.names, shape), end="")
         elif folder.exists():
             with deployment.opened(folder) as servers:
                 lifecycle.down(servers, arguments.names, kill=arguments.kill, erase=arguments.erase)

@@ -91,12 +91,11 @@ def have_ended(nodes: list[Node]) -> bool:
 
 def stop(deployment: Deployment, members: list[Member], *, kill: bool) -> None:
     nodes = [node for _, node in members]
-    if not kill:
-        for service, node in members:
-            node.send(service.STOP_SIGNAL)
-            node.send(signal.SIGCONT)  # A frozen process cannot act on the first signal.
-        if not have_ended(nodes):
-            tools.say(f"Killing {names_of_running(nodes)}, still running after {STOP_SECONDS} s")
+    for service, node in members:
+        node.send(service.CRASH_SIGNAL if kill else service.STOP_SIGNAL)
+        node.send(signal.SIGCONT)  # A frozen process cannot act on the first signal.
+    if not have_ended(nodes):
+        tools.say(f"Killing {names_of_running(nodes)}, still running after {STOP_SECONDS} s")
     for node in nodes:
         node.send(signal.SIGKILL)
     if not have_ended(nodes):

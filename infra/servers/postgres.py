@@ -20,6 +20,8 @@ class Postgres(sql.SqlServer):
     SCHEME = "postgres"
     # After SIGTERM it would wait for its clients to leave.
     STOP_SIGNAL = signal.SIGINT
+    # No checkpoint is written, as after SIGKILL, but no session's process is left behind.
+    CRASH_SIGNAL = signal.SIGQUIT
 
     def fetch(self) -> Path:
         if not find_programs():
@@ -38,6 +40,8 @@ class Postgres(sql.SqlServer):
             hand_over(folder)
         if not (folder / "data").exists():
             self.initialise(folder)
+        # It would take a killed server that nobody has reaped yet for a running one.
+        (folder / "data" / "postmaster.pid").unlink(missing_ok=True)
         settings = {
             "listen_addresses": node.host,
             "port": self.port,

@@ -20,11 +20,13 @@ class Shape:
 
     nodes: int | None
     secure: bool | None
+    client_certificates: bool | None
 
 
 @dataclass
 class Service(ABC):
     STOP_SIGNAL: ClassVar[signal.Signals] = signal.SIGTERM
+    CRASH_SIGNAL: ClassVar[signal.Signals] = signal.SIGKILL
 
     nodes: list[Node]
 

@@ -27,6 +27,9 @@ client_encryption_options:
   store_type: PKCS12
   keystore: ${keystore}
   keystore_password: ${keystore_password}
+  require_client_auth: ${client_certificates}
+  truststore: ${truststore}
+  truststore_password: ${keystore_password}
 
 # For a small heap and few cores.
 concurrent_reads: 8
