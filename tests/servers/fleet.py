@@ -48,7 +48,8 @@ def stop_servers(request, services, *names, kill=False):
 
 @contextmanager
 def cassandra_session(services):
-    cassandra, options = services["cassandra"], {}
+    # The driver's own limits of a few seconds are too short for a node that has just started on a busy machine.
+    cassandra, options = services["cassandra"], {"connect_timeout": WAIT, "control_connection_timeout": WAIT}
     hosts, ports = zip(*(point.split(":") for point in cassandra["contact_points"]), strict=True)
     if cassandra["secure"]:
         options["auth_provider"] = PlainTextAuthProvider(cassandra["username"], cassandra["password"])
@@ -73,6 +74,11 @@ def ask(server, path, body=None, seconds=5):
             return None
     assert response.status_code in (200, 503), f"{path} answered {response.status_code}: {response.text}"
     return response.json() if response.status_code == 200 else None
+
+
+def is_linked(status):
+    """A status leaves out a stream whose log did not answer."""
+    return [stream["lag"] for stream in status["streams"]] == [0]
 
 
 class Fleet:
@@ -254,8 +260,20 @@ class Fleet:
 
     def check_links(self):
         """With the load stopped. A new process has nothing in memory, and at `live` a command reads only links."""
-        self.wait(lambda: self.project.status()["streams"][0]["lag"] == 0, "the links to reach the end of the log")
-        self.check_rows(lambda: self.project.sql(FROM_VIEW, "live"))
+
+        def read():
+            if not is_linked(before := self.project.status()):
+                return None
+            rows = self.project.sql(FROM_VIEW, "live")
+            # A recompute that began before the last write may end now, and its generation starts with no links.
+            is_short = sum(row["events"] for row in rows) < SIZE * self.acknowledged
+            if is_short and self.project.status()["generation"]["number"] != before["generation"]["number"]:
+                return None
+            return {"rows": rows}
+
+        # A commit is acknowledged a moment before the log's ends show it.
+        self.wait_for_live_answers()
+        self.check_rows(lambda: self.wait(read, "the links to reach the end of the log")["rows"])
 
     def check_every_store(self):
         """Stops the load."""

@@ -1,10 +1,14 @@
 """The real servers, and settings that give one test its own part of each."""
 
 import json
+import os
 import subprocess
 import uuid
 
 from harness import PATIENCE, REPOSITORY
+
+# Runs the scaled-down cases at their full size.
+FULL = os.environ.get("BRACKISH_TEST_FULL") == "1"
 
 
 def unique():
@@ -20,10 +24,11 @@ class Services:
         return json.loads((self.folder / "services.json").read_text())[service]
 
     def control(self, *arguments):
-        """Runs `infra/services`, as in control("down", "kafka", "--kill")."""
+        """Runs `infra/services`, as in control("down", "kafka", "--kill"). Returns what it prints."""
         command = [REPOSITORY / "infra/services", *arguments, "--dir", self.folder]
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
         assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def kafka_settings(self):
         return f'[log.kafka]\nbootstrap_servers = "{self["kafka"]["bootstrap_servers"]}"\n'

@@ -3,17 +3,29 @@
 BRACKISH_TEST_FULL=1 runs the cases at their full size.
 """
 
-import os
 import random
 import time
 
 import pytest
-from cassandra import InvalidRequest
-from fleet import FROM_VIEW, PARTITIONS, SIZE, SQL, WAIT, Fleet, cassandra_session, events_of, settings, stop_servers
+from cassandra import InvalidRequest, ReadFailure
+from cassandra.cluster import NoHostAvailable
+from fleet import (
+    FROM_VIEW,
+    PARTITIONS,
+    SIZE,
+    SQL,
+    WAIT,
+    Fleet,
+    cassandra_session,
+    events_of,
+    is_linked,
+    settings,
+    stop_servers,
+)
 from harness import wait_until
-from services import unique
+from services import FULL, unique
+from topics import wait_for_answer
 
-FULL = os.environ.get("BRACKISH_TEST_FULL") == "1"
 OUTAGE_SECONDS = 60 if FULL else 3
 GROUPS = 500_000 if FULL else 20_000
 GENERATIONS = 2_000 if FULL else 30
@@ -45,25 +57,28 @@ def cql(services):
 
 
 def chains(cql, keyspace, table="links_1"):
-    try:
-        return cql(f"SELECT DISTINCT {KEY} FROM {keyspace}.{table}")
-    except InvalidRequest:
-        # The table is not there yet.
-        return []
+    return cql(f"SELECT DISTINCT {KEY} FROM {keyspace}.{table}")
 
 
 def about_cassandra(status):
     return [failure["message"] for failure in status["failures"] if "Cassandra" in failure["message"]]
 
 
-def wait_for_links(project):
-    wait_until(lambda: project.status()["streams"][0]["lag"] == 0, "the links to reach the end of the log", WAIT)
+def wait_for_links(project, events):
+    """The lag is also 0 between a commit and the moment when the log's ends show it."""
+
+    def are_there():
+        status = project.status()
+        return is_linked(status) and status["streams"][0]["events"] >= events
+
+    wait_until(are_there, "the links to reach the end of the log", WAIT)
 
 
 def test_while_it_is_down_status_says_so_and_serving_stays_ready_and_fresh(fleet, services, request):
     [server] = fleet.running["serving"]
     fleet.wait(lambda: all(one["linked"] for one in fleet.status()["streams"][0]["partitions"]), "the first links")
-    assert fleet.status()["failures"] == []
+    # Processes that make the tables at the same moment may each fail once.
+    fleet.wait(lambda: not fleet.status()["failures"], "a status with no failure")
 
     stop_servers(request, services, "cassandra")
     back_at, written = time.monotonic() + OUTAGE_SECONDS, fleet.begun
@@ -103,6 +118,8 @@ def test_chains_heal_after_a_crash_that_forgets_writes_with_or_without_new_event
             quiet.start_load()
             quiet.stop_load()
             quiet.check_links()
+            durable = links(session, fleet)
+            fleet.wait(lambda: links(session, fleet) - durable, "a link that can be forgotten")
             acknowledged = [links(session, one) for one in both]
 
         stop_servers(request, services, "cassandra", kill=True)
@@ -131,7 +148,7 @@ def test_a_link_of_many_chunks_counts_whole_or_not_at_all(project, services, nam
 
     def write_links():
         worker = project.up("speed")
-        wait_for_links(project)
+        wait_for_links(project, len(numbers))
         worker.kill()
         assert project.sql(query, "live") == exact
 
@@ -161,8 +178,10 @@ def test_a_link_of_many_chunks_counts_whole_or_not_at_all(project, services, nam
 def test_generations_come_and_go_and_leave_no_chains_and_no_tombstones_to_read(services, name, tmp_path, cql):
     # Generations follow each other fastest on the embedded log and a local folder.
     links = services.cassandra_settings(name)
-    schedule = '[batch]\nrecompute_every = "300ms"\nvacuum_every = "500ms"\nkeep_generations = 1\ngrace = "3s"\n'
+    schedule = '[batch]\nrecompute_every = "300ms"\nvacuum_every = "500ms"\nkeep_generations = 1\ngrace = "8s"\n'
     with Fleet(tmp_path, services, name, links + schedule) as fleet:
+        # This makes the tables, so that from here on no request to Cassandra has a reason to fail.
+        fleet.wait(lambda: not fleet.project.status()["failures"], "the keyspace")
         fleet.start("speed", "batch", "serving")
         fleet.start_load()
         seen = set()
@@ -193,9 +212,16 @@ def test_generations_come_and_go_and_leave_no_chains_and_no_tombstones_to_read(s
 
 
 def test_a_dropped_keyspace_is_rebuilt_with_or_without_new_events(fleet, name, cql):
+    def has_every_chain():
+        try:
+            return len(chains(cql, name)) == PARTITIONS
+        except (InvalidRequest, NoHostAvailable, ReadFailure):
+            # The table is not there yet, or it is in the schema and the node has not opened it ("Unknown CF").
+            return False
+
     def wait_for_chains():
         # Only the running processes may make it again, so no command runs meanwhile.
-        fleet.wait(lambda: len(chains(cql, name)) == PARTITIONS, "a chain in every partition")
+        fleet.wait(has_every_chain, "a chain in every partition")
 
     wait_for_chains()
     cql(f"DROP KEYSPACE {name}")
@@ -226,7 +252,7 @@ def test_links_are_written_and_read_at_a_level_that_can_be_met(project, services
     rows = apply_and_ingest(project, name, settings(services, name, cassandra=levels(level, level, replication)))
     assert project.sql(FROM_VIEW, "live") == []
     project.up("speed")
-    wait_for_links(project)
+    wait_for_links(project, SIZE)
     assert project.sql(FROM_VIEW, "live") == rows
 
 
@@ -235,7 +261,7 @@ def test_at_all_a_missing_replica_stops_the_links_and_not_the_answers(project, s
     rows = apply_and_ingest(project, name, settings(services, name, cassandra=levels(write, read, 2)))
     server = project.up("speed,serving")
     wait_until(lambda: "consistency" in server.log.read_text().lower(), "the worker to name the cause", WAIT)
-    wait_until(lambda: server.sql(FROM_VIEW, read="live") == rows, "a fresh answer", WAIT)
+    wait_for_answer(server, FROM_VIEW, rows)
     assert project.status()["streams"][0]["lag"] >= SIZE
 
 

@@ -4,7 +4,6 @@ One month of them, or the whole year and every view if BRACKISH_TEST_FULL is 1.
 """
 
 import json
-import os
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -14,10 +13,10 @@ from harness import wait_until
 from oracle import Oracle
 from registry import Registry, record_schema, timestamp
 from sales import status
+from services import FULL
 from test_flights import AIRLINES, DEFINITIONS, LOAD, QUERIES
 from topics import Topic
 
-IS_FULL = os.environ.get("BRACKISH_TEST_FULL") == "1"
 SOME_VIEWS = {"arrived", "totals", "by_carrier", "daily", "by_alliance", "awful", "medians"}
 CUT = "2013-06-15T18"
 SCHEMA = record_schema(
@@ -58,8 +57,8 @@ def test_flights_equal_duckdb_in_the_links_and_across_a_recompute(project, servi
     load = LOAD.format(
         airlines=project.write("airlines.csv", AIRLINES), flights=data / "flights/flights.csv.gz", cut=CUT
     )
-    queries = [query for query in QUERIES if IS_FULL or query.name in SOME_VIEWS]
-    oracle = Oracle(project, "flights", queries, load if IS_FULL else f"{load} WHERE month = '6'")
+    queries = [query for query in QUERIES if FULL or query.name in SOME_VIEWS]
+    oracle = Oracle(project, "flights", queries, load if FULL else f"{load} WHERE month = '6'")
     early, late = flights(oracle, "is_early"), flights(oracle, "NOT is_early")
     again = early[::500] + late[::500]
     rest = random.Random(1).sample(late + again, len(late + again))
@@ -80,8 +79,9 @@ def test_flights_equal_duckdb_in_the_links_and_across_a_recompute(project, servi
 
         speed = project.up("speed,serving")
         wait_until(lambda: [stream["lag"] for stream in status(speed)["streams"]] == [0], "the links", seconds=600)
-        found = status(speed)
-        assert (found["failures"], found["bytes"]["links"] > 0) == ([], True)
+        # A read that timed out behind a large write stays a failure until the next connection is made.
+        found = wait_until(lambda: not (now := status(speed))["failures"] and now, "a status with no failure")
+        assert found["bytes"]["links"] > 0
         assert speed.stop() == 0
         # With no server, `live` folds nothing itself: this is the generation on S3 and the links in Cassandra alone.
         oracle.check("live", "all", batch_only_covers="early")

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -77,7 +78,7 @@ def test_a_file_with_a_bad_row_is_left_out_whole_and_can_be_corrected(project):
 
 @pytest.mark.parametrize("source", ["folder", "s3"])
 def test_a_backfill_that_is_killed_resumes_with_nothing_doubled(project, services, s3, source):
-    prefix, bucket, count = unique(), services["s3"]["bucket"], 12
+    prefix, bucket, count = unique(), services["s3"]["bucket"], 24
     project.apply(SQL.replace(*KEYLESS), services.s3_settings(f"{prefix}/project"))
     (project.folder / "old").mkdir()
     for part in range(count):
@@ -100,10 +101,12 @@ def test_a_backfill_that_is_killed_resumes_with_nothing_doubled(project, service
     with subprocess.Popen(project.command(*arguments), env=project.env) as process:
 
         def has_begun():
-            """It runs only between the looks, so a slow look cannot let it finish."""
+            """It runs only for a moment before each look, so a slow look cannot let it finish."""
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.02)
             process.send_signal(signal.SIGSTOP)
             assert process.poll() is None
-            return archived() >= 3 or process.send_signal(signal.SIGCONT)
+            return archived() >= 3
 
         try:
             wait_until(has_begun, "the first files")
