@@ -5,6 +5,7 @@ import json
 import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import fastavro
 
@@ -30,7 +31,7 @@ class Registry:
     """It keeps its schemas and its port while it is stopped."""
 
     def __init__(self):
-        self.schemas, self.subjects = {}, {}
+        self.schemas, self.references, self.subjects = {}, {}, {}
         self.lock = threading.Lock()
         self.port, self.server = 0, None
 
@@ -59,27 +60,45 @@ class Registry:
     def settings(self):
         return f'[schema_registry]\nurl = "{self.url}"\n'
 
-    def register(self, subject, schema):
-        """Returns the schema's id. They count up from 1."""
-        fastavro.parse_schema(schema)
+    def register(self, subject, schema, references=()):
+        """Returns the schema's id. They count up from 1. A reference is a type's name, its subject and its version."""
+        references = [dict(zip(["name", "subject", "version"], one, strict=True)) for one in references]
+        fastavro.parse_schema(schema, self.named_types(references))
         with self.lock:
-            number = next((known for known, other in self.schemas.items() if other == schema), len(self.schemas) + 1)
-            self.schemas[number] = schema
+            same = (n for n, other in self.schemas.items() if (other, self.references[n]) == (schema, references))
+            number = next(same, len(self.schemas) + 1)
+            self.schemas[number], self.references[number] = schema, references
             if number not in self.subjects.setdefault(subject, []):
                 self.subjects[subject].append(number)
             return number
 
+    def named_types(self, references):
+        types = {}
+        for reference in references:
+            number = self.subjects[reference["subject"]][reference["version"] - 1]
+            inner = self.named_types(self.references[number])
+            fastavro.parse_schema(self.schemas[number], inner)
+            types |= inner
+        return types
+
+    def describe(self, number):
+        references = {"references": self.references[number]} if self.references[number] else {}
+        return {"schema": json.dumps(self.schemas[number]), **references}
+
     def answer(self, method, path, body):
-        match method, path.partition("?")[0].strip("/").split("/"):
+        match method, [unquote(part) for part in path.partition("?")[0].strip("/").split("/")]:
             case "GET", ["schemas", "ids", number]:
                 if int(number) not in self.schemas:
                     return 404, {"error_code": 40403, "message": f"Schema {number} not found"}
-                return 200, {"schema": json.dumps(self.schemas[int(number)])}
-            case "GET", ["subjects", subject, "versions", "latest"]:
+                return 200, self.describe(int(number))
+            case "GET", ["subjects", subject, "versions", asked]:
                 if not (versions := self.subjects.get(subject)):
                     return 404, {"error_code": 40401, "message": f"Subject '{subject}' not found."}
-                schema = json.dumps(self.schemas[versions[-1]])
-                return 200, {"subject": subject, "id": versions[-1], "version": len(versions), "schema": schema}
+                version = len(versions) if asked == "latest" else int(asked)
+                if not 1 <= version <= len(versions):
+                    return 404, {"error_code": 40402, "message": f"Version {version} not found."}
+                number = versions[version - 1]
+                return 200, {"subject": subject, "id": number, "version": version, **self.describe(number)}
             case "POST", ["subjects", subject, "versions"]:
                 try:
                     return 200, {"id": self.register(subject, json.loads(json.loads(body)["schema"]))}
@@ -87,9 +106,10 @@ class Registry:
                     return 422, {"error_code": 42201, "message": f"Invalid schema: {error}"}
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
-    def encoder(self, topic, schema):
+    def encoder(self, topic, schema, references=()):
         """Registers the schema, as a producer's serializer does."""
-        return encoder(self.register(f"{topic}-value", schema), schema)
+        number = self.register(f"{topic}-value", schema, references)
+        return encoder(number, schema, self.named_types(self.references[number]))
 
     def decode(self, value):
         magic, number = struct.unpack(">bI", value[:5])
@@ -99,9 +119,9 @@ class Registry:
         return record
 
 
-def encoder(number, schema):
+def encoder(number, schema, named_types=None):
     """A function from a record to its bytes under this schema id."""
-    parsed = fastavro.parse_schema(schema)
+    parsed = fastavro.parse_schema(schema, named_types)
 
     def encode(record):
         datum = io.BytesIO()

@@ -114,6 +114,48 @@ def test_each_record_is_read_by_its_writers_schema_even_when_the_registry_is_gon
     assert project.sql(everything, "batch") == expected
 
 
+def test_a_schema_may_name_types_of_other_subjects_and_they_are_kept_with_it(project, topic, registry):
+    def currency(*symbols):
+        return {"type": "enum", "name": "Currency", "namespace": "money", "symbols": list(symbols)}
+
+    # The event names one type both directly and through another, and in a version that is not the latest.
+    registry.register("currency", currency("EUR", "NOK"))
+    registry.register("currency", currency("USD", "EUR", "NOK"))
+    price = record_schema(cents="int", currency="money.Currency") | {"name": "Price", "namespace": "money"}
+    references = [("money.Price", "shared/price", 1), ("money.Currency", "currency", 1)]
+    registry.register("shared/price", price, references[1:])
+    schema = record_schema(id="long", price="money.Price", paid_in=["null", "money.Currency"])
+    encode = registry.encoder(topic.name, schema, references)
+    topic.create(1)
+    topic.send(
+        [
+            encode({"id": 0, "price": {"cents": 250, "currency": "EUR"}, "paid_in": "NOK"}),
+            encode({"id": 1, "price": {"cents": 7, "currency": "NOK"}, "paid_in": None}),
+        ]
+    )
+
+    definition = f"""
+        CREATE STREAM orders (
+          id BIGINT NOT NULL, cents INT OPTIONS (path = 'price.cents'),
+          currency TEXT OPTIONS (path = 'price.currency'), paid_in TEXT
+        ) WITH (topic = '{topic.name}', format = 'avro-confluent');
+    """
+    project.write("brackish.toml", topic.settings + registry.settings())
+    project.write("project.sql", definition.replace("currency TEXT", "currency INT"))
+    assert "`currency` is INT, but the registered schema has" in project.refusal("apply")
+    assert "will be null" not in project.apply(definition).stderr
+    everything = "SELECT * FROM orders ORDER BY id"
+    expected = [
+        {"id": 0, "cents": 250, "currency": "EUR", "paid_in": "NOK"},
+        {"id": 1, "cents": 7, "currency": "NOK", "paid_in": None},
+    ]
+    assert project.sql(everything) == expected
+
+    registry.stop()
+    project.run("recompute", "--full")
+    assert project.sql(everything, "batch") == expected
+
+
 def test_a_schema_is_kept_even_if_only_the_archiver_has_seen_its_records(project, topic, registry, applied):
     project.write("brackish.toml", topic.settings + registry.settings() + "[batch]\narchive_every = '200ms'\n")
     batch = project.up("batch")

@@ -2,10 +2,24 @@
 
 import json
 import os
+import re
 import time
 
 import pytest
-from fleet import OFTEN, SQL, TWO_OF_EACH, WAIT, Fleet, cassandra_session, kafka_admin, settings, stop_servers
+from fleet import (
+    FROM_VIEW,
+    OFTEN,
+    SIZE,
+    SQL,
+    TWO_OF_EACH,
+    WAIT,
+    Fleet,
+    cassandra_session,
+    events_of,
+    kafka_admin,
+    settings,
+    stop_servers,
+)
 from harness import wait_until
 from services import Services, unique
 
@@ -31,6 +45,23 @@ password = "{password}"
 tls = {{ ca_file = {json.dumps(cluster["cassandra"]["ca_file"])} }}
 """
     return settings(cluster, name, "replication_factor = 3\n", cassandra)
+
+
+def test_a_client_certificate_is_presented_to_a_node_that_requires_one(project, tmp_path, request):
+    servers = Services(tmp_path / "servers")
+    request.addfinalizer(lambda: servers.control("down", "--kill"))
+    printed = servers.control("up", "cassandra", "--secure", "--client-certificates")
+    project.apply(SQL.format("events", 1, ""), re.sub(r', certificate_file = .*"', "", printed))
+    project.ingest("events", events_of(0))
+    [failure] = project.status()["failures"]
+    assert f"Cassandra at {servers['cassandra']['contact_points'][0]}" in failure["message"]
+
+    project.write("brackish.toml", printed)
+    project.up("speed")
+    rows = [{"write": 0, "events": SIZE, "total": sum(range(SIZE))}]
+    # At `live` a command reads only links.
+    wait_until(lambda: project.sql(FROM_VIEW, "live") == rows, "the links", WAIT)
+    assert project.status()["failures"] == []
 
 
 def test_a_wrong_password_is_named_and_not_printed(cluster, project):

@@ -8,6 +8,7 @@ import pytest
 from deltalake import DeltaTable
 from harness import wait_until
 from sales import DAILY, SQL, START, assert_holds, daily, sale, sales, status, wait_for_links
+from services import Services
 from topics import Topic, failures, wait_for_answer
 
 EAGER = "[batch]\narchive_every = '200ms'\n"
@@ -48,7 +49,7 @@ def test_a_quiet_topic_may_end_in_a_marker_or_an_aborted_transaction(project, to
     server = project.up()
     wait_until_caught_up(server)
     transact(sales(120, 130), 1, producer.abort_transaction)
-    wait_until(lambda: status(server)["streams"][0]["partitions"][1]["end"] == 33, "the last marker")
+    wait_until(lambda: [one["partitions"][1]["end"] for one in status(server)["streams"]] == [33], "the last marker")
 
     found = wait_until_caught_up(server)
     assert (found["failures"], found["streams"][0]["records"], found["streams"][0]["events"]) == ([], 20, 20)
@@ -117,6 +118,54 @@ def test_a_topic_that_is_made_again_stops_reading_until_it_is_accepted(project, 
     assert_holds(project, sales(0, end + 5), "batch")
 
 
+@pytest.fixture
+def elsewhere(tmp_path):
+    """A second cluster, of one broker."""
+    elsewhere = Services(tmp_path / "elsewhere")
+    elsewhere.control("up", "kafka")
+    yield elsewhere
+    elsewhere.control("down", "--kill")
+
+
+def test_another_cluster_stops_reading_until_it_is_accepted(project, topic, elsewhere):
+    command = "brackish resume sales --accept-new-log"
+
+    def assert_stopped(server):
+        wait_until(lambda: command in failures(status(server)), "the server to stop reading", seconds=60)
+        for refused in [["recompute"], ["sql", DAILY], ["resume", "sales"], ["ingest", "sales", "-"]]:
+            assert command in project.refusal(*refused, stdin=json.dumps(sale(999)))
+
+    project.apply(topic.sql(partitions=2), topic.settings)
+    project.ingest("sales", sales(0, 20))
+    wait_until(lambda: topic.events() == sales(0, 20), "the commit to show")
+    project.run("recompute")
+
+    # At another address, where the topic is not. It is ours, so it is made there, but only once that is accepted.
+    moved = Topic(elsewhere, topic.name)
+    project.write("brackish.toml", moved.settings)
+    server = project.up()
+    assert_stopped(server)
+    assert moved.partitions() == 0
+    project.run(*command.split()[1:])
+    project.ingest("sales", sales(15, 40))
+    wait_for_answer(server, DAILY, daily(sales(0, 40)))
+    project.run("recompute")
+
+    # At the same address, under the running server, with a topic of the same name that has passed the old offsets.
+    elsewhere.control("down", "kafka", "--erase")
+    elsewhere.control("up", "kafka")
+    moved = Topic(elsewhere, topic.name)
+    moved.create()
+    moved.send(sales(40, 120))
+    assert_stopped(server)
+    project.run(*command.split()[1:])
+    moved.send(sales(120, 125))
+    wait_for_answer(server, DAILY, daily(sales(0, 125)))
+    wait_until(lambda: [stream["lag"] for stream in status(server)["streams"]] == [0], "the links to reach the end")
+    project.run("recompute", "--full")
+    assert_holds(project, sales(0, 125), "batch")
+
+
 def test_a_project_moves_from_the_embedded_log(project, topic):
     project.apply(topic.sql())
     project.ingest("sales", sales(0, 20))
@@ -164,13 +213,13 @@ def test_a_compacted_topic_gets_a_warning_and_its_gaps_are_passed(project, topic
 
     def is_compacted():
         topic.send([sale(next(numbers))], producer, key=lambda event: str(event["id"]))
-        return sale(1) not in topic.events()
+        # The records may be in several segments, which are not cleaned at one time.
+        return topic.events()[:4] == [sale(0), *sales(27, 30)]
 
     wait_until(is_compacted, "the cleaner")
     kept = topic.events()
-    assert kept[:4] == [sale(0), *sales(27, 30)]
     server = project.up()
-    wait_for_links(server)
+    wait_until(lambda: [stream["lag"] for stream in status(server)["streams"]] == [0], "the links to pass the gaps")
     assert server.sql(DAILY) == daily(kept)
     project.run("recompute")
     found = wait_until_caught_up(server)

@@ -18,8 +18,8 @@ def results(futures):
 class Topic:
     """It has only a name until the test or Brackish creates it."""
 
-    def __init__(self, services):
-        self.name, self.settings = unique(), services.kafka_settings()
+    def __init__(self, services, name=None):
+        self.name, self.settings = name or unique(), services.kafka_settings()
         self.config = {"bootstrap.servers": services["kafka"]["bootstrap_servers"]}
         self.admin = AdminClient(self.config)
 
