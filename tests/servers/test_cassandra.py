@@ -64,16 +64,6 @@ def about_cassandra(status):
     return [failure["message"] for failure in status["failures"] if "Cassandra" in failure["message"]]
 
 
-def wait_for_links(project, events):
-    """The lag is also 0 between a commit and the moment when the log's ends show it."""
-
-    def are_there():
-        status = project.status()
-        return is_linked(status) and status["streams"][0]["events"] >= events
-
-    wait_until(are_there, "the links to reach the end of the log", WAIT)
-
-
 def test_while_it_is_down_status_says_so_and_serving_stays_ready_and_fresh(fleet, services, request):
     [server] = fleet.running["serving"]
     fleet.wait(lambda: all(one["linked"] for one in fleet.status()["streams"][0]["partitions"]), "the first links")
@@ -148,7 +138,8 @@ def test_a_link_of_many_chunks_counts_whole_or_not_at_all(project, services, nam
 
     def write_links():
         worker = project.up("speed")
-        wait_for_links(project, len(numbers))
+        # At `live` a command reads only links. `status` would give up on one that takes long to read.
+        wait_until(lambda: project.value("SELECT count(*) FROM visits", "live") >= GROUPS, "the links", 4 * WAIT)
         worker.kill()
         assert project.sql(query, "live") == exact
 
@@ -252,8 +243,8 @@ def test_links_are_written_and_read_at_a_level_that_can_be_met(project, services
     rows = apply_and_ingest(project, name, settings(services, name, cassandra=levels(level, level, replication)))
     assert project.sql(FROM_VIEW, "live") == []
     project.up("speed")
-    wait_for_links(project, SIZE)
-    assert project.sql(FROM_VIEW, "live") == rows
+    assert wait_until(lambda: project.sql(FROM_VIEW, "live"), "the link", WAIT) == rows
+    assert is_linked(project.status())
 
 
 @pytest.mark.parametrize(("write", "read"), [("all", "one"), ("one", "all")])
