@@ -1,6 +1,7 @@
 //! Telling events from the records that are set aside: bad, excluded, or duplicates.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
@@ -108,6 +109,8 @@ pub struct StreamPlan {
     /// The columns of a batch of events.
     pub schema: SchemaRef,
     pub decoder: Decoder,
+    /// Set once a model of it has been planned.
+    pub has_models: AtomicBool,
     pub(crate) exclude: Option<Expression>,
 }
 
@@ -123,6 +126,7 @@ impl StreamPlan {
             fingerprint,
             schema: Arc::new(Schema::new(fields)),
             decoder,
+            has_models: AtomicBool::new(false),
             exclude: None,
         }
     }

@@ -8,17 +8,24 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::SchemaRef;
 use brackish_schemas::Place;
+use datafusion::common::not_impl_err;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use serde::{Deserialize, Serialize};
 
 use crate::events::places;
-use crate::groups::{Grouping, Groups};
+use crate::groups::{Grouping, Groups, numbered};
 use crate::pipeline::{Pipeline, batch, guarded};
+use crate::reading::Source;
 use crate::{explain, ipc};
 
 /// One aggregate of a materialized view, with everything below it down to its stream.
 pub struct Fold {
     /// Changes with anything that the state depends on, so state is reused only under the same id.
     pub id: String,
+    /// What messages call its definition: a view, a model or a sink.
+    pub noun: &'static str,
     pub view: String,
     pub stream: String,
     pub(crate) pipeline: Pipeline,
@@ -29,6 +36,36 @@ pub struct Fold {
 }
 
 impl Fold {
+    /// A fold of `columns` over `input`. Fails with "not implemented", and the reason, if there can be none.
+    pub(crate) fn compile(
+        (noun, name): (&'static str, &str),
+        id: String,
+        input: &Arc<LogicalPlan>,
+        columns: Vec<Expr>,
+        grouping: Option<Grouping>,
+        session: &SessionState,
+    ) -> datafusion::common::Result<Arc<Self>> {
+        if input.contains_outer_reference() || input.exists(|plan| Ok(plan.contains_outer_reference()))? {
+            return not_impl_err!("it has a subquery on a stream");
+        }
+        let columns = columns.into_iter().enumerate().map(|(index, column)| column.alias(format!("__fold_{index}")));
+        let rows = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(input))?);
+        let own_rows = numbered(rows.schema().fields().iter().map(|field| field.data_type().clone()));
+        let rows = session.optimizer().optimize(rows, session, |_, _| {})?;
+        let (pipeline, Source::Events(stream)) = Pipeline::compile(&rows, session)? else {
+            return not_impl_err!("a part of it reads no stream");
+        };
+        Ok(Arc::new(Self {
+            id,
+            noun,
+            view: name.to_owned(),
+            stream: stream.definition.name.clone(),
+            pipeline,
+            input: grouping.as_ref().map_or(own_rows, Grouping::input),
+            grouping: grouping.map(Arc::new),
+        }))
+    }
+
     pub(crate) fn result(&self) -> &SchemaRef {
         self.grouping.as_ref().map_or(&self.input, |grouping| &grouping.result)
     }
@@ -72,14 +109,15 @@ pub struct Failure {
 
 impl Failure {
     pub fn message(&self, fold: &Fold) -> String {
+        let noun = fold.noun;
         format!(
-            "the view `{}` failed on the event of `{}` at {}: {}. Correct the view, or exclude the event in its \
+            "the {noun} `{}` failed on the event of `{}` at {}: {}. Correct the {noun}, or exclude the event in its \
              stream's definition, then run `brackish apply`",
             fold.view, fold.stream, self.place, self.cause
         )
     }
 
-    pub fn first<'a>(partials: impl IntoIterator<Item = &'a Partial>) -> Option<&'a Self> {
+    pub fn first<'a, T: 'a>(partials: impl IntoIterator<Item = &'a Result<T, Self>>) -> Option<&'a Self> {
         partials.into_iter().filter_map(|partial| partial.as_ref().err()).min_by_key(|failure| failure.place)
     }
 }

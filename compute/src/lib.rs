@@ -16,9 +16,11 @@ mod hash;
 pub mod ipc;
 mod link;
 mod merged;
+pub mod model;
 mod pipeline;
 mod program;
 mod reading;
+mod select;
 
 pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
 pub use fold::{Failure, Fold, Folding, Partial, ViewFailed};
@@ -27,3 +29,4 @@ pub use link::{Chain, Link, furthest_path};
 pub use merged::{BatchView, KeyFilter};
 pub use program::{BatchOnly, Program, Query, ReferenceTable, ViewPlan, explain, stamp};
 pub use reading::{BatchSource, Needs, Periods, Reading, StoreError};
+pub use select::{Select, Selected};

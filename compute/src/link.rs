@@ -5,13 +5,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use brackish_schemas::Offset;
+use brackish_schemas::{Offset, bytes_in_memory};
 use serde::{Deserialize, Serialize};
 
 use crate::fold::{SavedPartial, save};
-use crate::{Counts, Fold, Folding, Partial, ipc};
+use crate::model::Learned;
+use crate::{Counts, Failure, Fold, Folding, Partial, ipc};
 
-/// What the records of `[start, end)` in one partition add to every view of their stream.
+/// About what a changed weight takes in memory.
+const WEIGHT_BYTES: usize = 64;
+
+/// What the records of `[start, end)` in one partition add to every view and model of their stream.
 #[derive(Debug)]
 pub struct Link {
     pub start: Offset,
@@ -19,10 +23,12 @@ pub struct Link {
     pub counts: Counts,
     /// One for each of the stream's folds, in the program's order.
     pub partials: Vec<Partial>,
+    /// The same for its models.
+    pub learned: Vec<Result<Arc<Learned>, Failure>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved(Offset, Offset, Counts, Vec<SavedPartial>);
+struct Saved(Offset, Offset, Counts, Vec<SavedPartial>, Vec<Result<Arc<Learned>, Failure>>);
 
 impl Link {
     /// One link for the range of several that follow each other.
@@ -33,7 +39,13 @@ impl Link {
             links.iter().try_for_each(|link: &Arc<Self>| folding.add_partial(&link.partials[index]))?;
             folding.into_partial()
         };
+        let learn = |index: usize| {
+            let mut merged = Learned::default();
+            links.iter().try_for_each(|link| link.learned[index].clone().map(|later| merged.extend(&later)))?;
+            Ok(Arc::new(merged))
+        };
         Ok(Self {
+            learned: (0..first.learned.len()).map(learn).collect(),
             start: first.start,
             end: last.end,
             counts: links.iter().map(|link| link.counts).sum(),
@@ -41,25 +53,28 @@ impl Link {
         })
     }
 
-    fn groups(&self) -> usize {
-        self.partials.iter().flatten().map(|state| state.num_rows()).sum()
+    fn weights(&self) -> usize {
+        self.learned.iter().flatten().map(|learned| learned.weights()).sum()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.weights() == 0 && self.partials.iter().flatten().all(|state| state.num_rows() == 0)
     }
 
     fn bytes(&self) -> usize {
-        let columns = self.partials.iter().flatten().flat_map(|state| state.columns());
-        columns.map(|column| column.to_data().get_slice_memory_size().unwrap_or_default()).sum()
+        self.partials.iter().flatten().map(bytes_in_memory).sum::<usize>() + WEIGHT_BYTES * self.weights()
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
         let partials = self.partials.iter().map(save).collect::<Result<_>>()?;
-        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.counts, partials))?)
+        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.counts, partials, self.learned.clone()))?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let Saved(start, end, counts, saved) = postcard::from_bytes(bytes)?;
+        let Saved(start, end, counts, saved, learned) = postcard::from_bytes(bytes)?;
         let load =
             |saved: SavedPartial| saved.map_or_else(|failure| Ok(Err(failure)), |bytes| ipc::decode(&bytes).map(Ok));
-        Ok(Self { start, end, counts, partials: saved.into_iter().map(load).collect::<Result<_>>()? })
+        Ok(Self { start, end, counts, learned, partials: saved.into_iter().map(load).collect::<Result<_>>()? })
     }
 }
 
@@ -90,12 +105,17 @@ impl Chain {
         self.links.iter().map(|link| link.counts).sum()
     }
 
+    /// What its links hold for the stream's model of this index, or the first failure.
+    pub fn learned(&self, index: usize) -> Result<Vec<Arc<Learned>>, Failure> {
+        self.links.iter().map(|link| link.learned[index].clone()).collect()
+    }
+
     pub fn push(&mut self, folds: &[Arc<Fold>], link: Arc<Link>) -> Result<()> {
         ensure!(link.start == self.end, "a link starts at {} but its chain ends at {}", link.start, self.end);
         ensure!(link.partials.len() == folds.len(), "a link belongs to other definitions");
         let mut newest = link;
         let mut kept = self.links.len();
-        while kept > 0 && (self.links[kept - 1].bytes() <= 2 * newest.bytes() || self.links[kept - 1].groups() == 0) {
+        while kept > 0 && (self.links[kept - 1].bytes() <= 2 * newest.bytes() || self.links[kept - 1].is_empty()) {
             kept -= 1;
             newest = Arc::new(Link::merge(folds, &[Arc::clone(&self.links[kept]), newest])?);
         }

@@ -25,6 +25,7 @@ mod snapshot;
 pub mod storage;
 mod stores;
 mod tail;
+pub mod tracker;
 
 use anyhow::Result;
 use brackish_schemas::Time;

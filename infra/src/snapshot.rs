@@ -7,7 +7,10 @@ use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use async_trait::async_trait;
-use brackish_compute::{BatchSource, Fold, KeyFilter, Link, Periods, Reading, Sifted, StreamPlan};
+use brackish_compute::model::{Model, Predictor};
+use brackish_compute::{
+    BatchSource, Chain, Failure, Fold, KeyFilter, Periods, Reading, Sifted, StreamPlan, ViewFailed,
+};
 use brackish_schemas::Position;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -23,23 +26,33 @@ pub struct Snapshot {
     pub stores: Arc<Stores>,
     pub generation: Arc<Generation>,
     pub position: Position,
-    /// For each stream whose folds are read, the links that lead from the cut to the position.
-    pub links: BTreeMap<String, Vec<Arc<Link>>>,
+    /// For each stream whose links are read, the chains that lead from the cut to the position. A model of any
+    /// other stream has its batch weights.
+    pub chains: BTreeMap<String, Vec<Chain>>,
 }
 
 impl Snapshot {
     pub fn at_cut(stores: &Arc<Stores>, generation: &Arc<Generation>) -> Self {
         let position = generation.manifest.cut();
-        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), position, links: BTreeMap::new() }
+        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), position, chains: BTreeMap::new() }
     }
 
     /// Reads files, in as many parts as there are cores.
     pub fn scan(storage: &Storage, files: Vec<PeriodFile>, columns: Option<&[usize]>) -> Vec<BatchSource> {
         let part = |files: &[PeriodFile]| -> BatchSource {
             let (storage, files, columns) = (storage.clone(), files.to_vec(), columns.map(<[usize]>::to_vec));
-            Arc::new(move || read_files(storage.clone(), &files, columns.clone()))
+            Arc::new(move || read_files(storage.clone(), &files, columns.clone(), 1))
         };
         files.chunks(files.len().div_ceil(cores()).max(1)).map(part).collect()
+    }
+
+    /// Reads files in their order, on all cores.
+    pub fn scan_in_order(
+        storage: &Storage,
+        files: &[PeriodFile],
+        columns: &[usize],
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        read_files(storage.clone(), files, Some(columns.to_vec()), cores() + 1)
     }
 
     /// For each partition, one part of what its records past the cut become.
@@ -72,6 +85,7 @@ fn read_files(
     storage: Storage,
     files: &[PeriodFile],
     columns: Option<Vec<usize>>,
+    at_once: usize,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let mut groups: Vec<Vec<PeriodFile>> = Vec::new();
     for file in files {
@@ -100,7 +114,7 @@ fn read_files(
             ))
         }
     };
-    stream::iter(groups).then(read).try_flatten().boxed()
+    stream::iter(groups).map(read).buffered(at_once).try_flatten().boxed()
 }
 
 #[async_trait]
@@ -119,7 +133,8 @@ impl Reading for Snapshot {
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>> {
         let view = self.generation.batch_view(fold).await?;
         let index = self.generation.program.folds(&fold.stream).iter().take_while(|other| *other != fold).count();
-        let links = self.links.get(&fold.stream).cloned().unwrap_or_default();
+        let links: Vec<_> =
+            self.chains.get(&fold.stream).into_iter().flatten().flat_map(Chain::links).cloned().collect();
         blocking(move || view.merged(&links.iter().map(|link| &link.partials[index]).collect::<Vec<_>>(), &filter))
             .await
     }
@@ -131,6 +146,14 @@ impl Reading for Snapshot {
             }
         }
         self.generation.batch_only_rows(view).await
+    }
+
+    async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
+        let (trained, index) = (self.generation.trained(model).await?, self.generation.program.index_of(model));
+        let chains = self.chains.get(model.stream());
+        let learned = chains.map(|chains| chains.iter().map(|chain| chain.learned(index)).collect()).transpose();
+        let learned = learned.map_err(|failure: Failure| ViewFailed(failure.message(&model.select.fold)))?;
+        Ok(Arc::new(Predictor::new(model, trained, learned)))
     }
 
     async fn set_aside(&self) -> Result<Vec<BatchSource>> {

@@ -6,7 +6,8 @@
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
-use brackish_compute::{Counts, Folding, Link, Seen, Sifted, StreamPlan};
+use brackish_compute::model::{Learned, Learner};
+use brackish_compute::{Chain, Counts, Folding, Link, Seen, Sifted, StreamPlan};
 use brackish_schemas::{Offset, Partition};
 use tokio::sync::Semaphore;
 
@@ -28,6 +29,8 @@ pub struct Tail {
     /// The identities of the events from the cut to the reader's position.
     seen: Seen,
     feed: Arc<Feed>,
+    /// As they were at the end of the last link.
+    learners: Option<(Offset, Vec<Option<Learner>>)>,
 }
 
 impl Tail {
@@ -36,7 +39,7 @@ impl Tail {
         let stream = Arc::clone(generation.program.stream(stream)?);
         let feed = stores.feed(&stream.definition)?;
         let reader = feed.reader(partition, cut);
-        Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), feed })
+        Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), feed, learners: None })
     }
 
     pub fn position(&self) -> Offset {
@@ -82,24 +85,34 @@ impl Tail {
         Ok(self)
     }
 
-    /// Folds the records from here towards `until` into one link.
-    pub async fn link(mut self, until: Offset) -> Result<(Self, Arc<Link>)> {
-        let start = self.position();
-        let folds = self.generation.program.folds(&self.stream.definition.name);
+    /// Folds the records from the end of `chain` towards `until` into its next link.
+    pub async fn link(mut self, chain: &Chain, until: Offset) -> Result<(Self, Arc<Link>)> {
+        let (start, generation) = (chain.end(), Arc::clone(&self.generation));
+        let mut learners = match self.learners.take().filter(|(at, _)| *at == start) {
+            Some((_, learners)) => learners,
+            None => generation.learners(&self.stream.definition.name, chain).await?,
+        };
+        self = self.skip_to(start).await?;
+        let folds = generation.program.folds(&self.stream.definition.name);
         let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
         let mut counts = Counts::default();
         while counts.records() < LINK_RECORDS {
             let sifted;
             (self, sifted) = self.next(until).await?;
-            let Some(sifted) = sifted else { break };
-            counts = counts + sifted.counts;
+            let Some(Sifted { events, counts: added, .. }) = sifted else { break };
+            counts = counts + added;
             let fold = move || {
-                foldings.iter_mut().try_for_each(|folding| folding.add_events(&sifted.events)).map(|()| foldings)
+                foldings.iter_mut().try_for_each(|folding| folding.add_events(&events))?;
+                learners.iter_mut().flatten().try_for_each(|learner| learner.add_events(&events))?;
+                Ok((foldings, learners))
             };
-            foldings = blocking(fold).await?;
+            (foldings, learners) = blocking(fold).await?;
         }
         let partials = blocking(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
-        let link = Link { start, end: self.position(), counts, partials };
+        let take = |learner: &mut Option<Learner>| learner.as_mut().map_or(Ok(Learned::default()), Learner::take);
+        let learned = learners.iter_mut().map(|learner| take(learner).map(Arc::new)).collect();
+        let link = Link { start, end: self.position(), counts, partials, learned };
+        self.learners = Some((link.end, learners));
         Ok((self, Arc::new(link)))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono_tz::Tz;
 use sqlparser::ast::{Expr, Query};
@@ -32,6 +33,14 @@ impl Origin {
             _ => false,
         };
         self.tokens.iter().find(|token| token.span.start > self.name.start && is_word(&token.token)).map(|t| t.span)
+    }
+
+    /// The names that the statement calls as functions.
+    pub fn calls(&self) -> impl Iterator<Item = String> {
+        self.tokens.windows(2).filter_map(|pair| match (&pair[0].token, &pair[1].token) {
+            (Token::Word(word), Token::LParen) => Some(word.value.to_ascii_lowercase()),
+            _ => None,
+        })
     }
 
     /// The statement, such that layout, comments and the case of unquoted words make no difference.
@@ -131,11 +140,24 @@ pub struct View {
     pub query: Box<Query>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub name: String,
+    pub origin: Origin,
+    pub query: Box<Query>,
+    pub label: String,
+    pub l2: f64,
+    pub learning_rate: f64,
+    /// How far back from the latest event the training goes.
+    pub window: Option<Duration>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     pub streams: BTreeMap<String, Stream>,
     pub tables: BTreeMap<String, Table>,
     pub views: BTreeMap<String, View>,
+    pub models: BTreeMap<String, Model>,
     /// Names whose statements have mistakes. What builds on them is not reported again.
     pub broken: BTreeSet<String>,
 }
@@ -146,6 +168,8 @@ impl Definitions {
         let kind = |view: &View| if view.materialized { "materialized view" } else { "view" };
         let streams = self.streams.values().map(|stream| (stream.name.as_str(), "stream", &stream.origin));
         let tables = self.tables.values().map(|table| (table.name.as_str(), "table", &table.origin));
-        streams.chain(tables).chain(self.views.values().map(move |view| (view.name.as_str(), kind(view), &view.origin)))
+        let views = self.views.values().map(move |view| (view.name.as_str(), kind(view), &view.origin));
+        let models = self.models.values().map(|model| (model.name.as_str(), "model", &model.origin));
+        streams.chain(tables).chain(views).chain(models)
     }
 }

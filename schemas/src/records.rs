@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, BinaryArray, Int64Array, ListArray};
+use arrow::array::{Array, BinaryArray, Int64Array, ListArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use crate::{Offset, Partition, Place};
@@ -52,6 +52,15 @@ pub fn bytes_as_text(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map_or_else(hex, Cow::from)
 }
 
+fn size(array: &dyn Array) -> usize {
+    array.to_data().get_slice_memory_size().unwrap_or_default()
+}
+
+/// The size of the rows themselves, which may be a small slice of their buffers.
+pub fn bytes_in_memory(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| size(column)).sum()
+}
+
 /// One item of a list of headers, and its members.
 pub fn header_field() -> (FieldRef, Fields) {
     let members =
@@ -98,7 +107,6 @@ impl Records {
 
     /// Their size in memory, near enough.
     pub fn bytes(&self) -> usize {
-        let size = |array: &dyn Array| array.to_data().get_slice_memory_size().unwrap_or_default();
         size(&self.values)
             + 32 * self.len()
             + self.envelopes.as_ref().map_or(0, |all| size(&all.keys) + size(&all.headers))

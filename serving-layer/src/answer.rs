@@ -8,15 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use brackish_compute::{Needs, Program, Query, StoreError, explain};
 use brackish_infra::generations::Generation;
+use brackish_infra::tracker::{Demand, Progress, Tracker};
 use brackish_infra::{Backoff, Ends, Snapshot, Stores, now};
 use brackish_schemas::{Offsets, Position, Time, did_you_mean};
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 
 use crate::Level;
-use crate::tracker::{Demand, Progress, Tracker};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
 const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
@@ -24,6 +25,7 @@ const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
 pub enum Ask {
     Sql { text: String, parameters: Vec<ScalarValue> },
     Lookup { view: String, keys: Vec<(String, String)> },
+    Predict { model: String, rows: Vec<Map<String, Value>> },
 }
 
 pub struct Answer {
@@ -199,7 +201,7 @@ impl Serving {
             Level::AtLeast(wanted) => streams.iter().all(|name| cut.of(name).covers(wanted.of(name))),
             Level::Within(age) => arrived.since(generation.manifest.as_of) <= *age,
         };
-        let (mut position, mut links) = (Position::default(), BTreeMap::new());
+        let (mut position, mut chains) = (Position::default(), BTreeMap::new());
         let (generation, as_of) = match newest.filter(|_| !cut_will_do) {
             None => {
                 streams.iter().for_each(|name| position.advance(name, cut.of(name)));
@@ -215,7 +217,7 @@ impl Serving {
                     let progress = self.reach(&followed, name, level, needs, arrived).await?;
                     position.advance(name, &progress.position);
                     self.served.lock().advance(name, &progress.position);
-                    links.insert(name.clone(), progress.links());
+                    chains.insert(name.clone(), progress.chains());
                     as_of = as_of.min(progress.as_of);
                 }
                 (Arc::clone(&followed.generation), as_of)
@@ -225,7 +227,7 @@ impl Serving {
             stores: Arc::clone(&self.stores),
             generation: Arc::clone(&generation),
             position: position.clone(),
-            links,
+            chains,
         };
         let rows = program.run(query, Arc::new(snapshot)).await.map_err(|error| Refusal::of_running(&error))?;
         Ok(Answer { generation, position, as_of, rows })
@@ -280,7 +282,7 @@ impl Serving {
         if *level != Level::Live {
             at_least = Offsets::clone(&ends.offsets);
             // The events themselves are decoded by the query, so nothing needs folding for it.
-            if !needs.folds.iter().any(|fold| fold.stream == stream) {
+            if !needs.links_of(stream) {
                 progress.position.advance_all(&ends.offsets);
                 progress.as_of = ends.at;
                 return Ok(progress);
@@ -298,6 +300,21 @@ async fn plan(program: &Program, ask: Ask) -> Result<Query, Refusal> {
             return Err(Refusal::NotFound(format!("there is no view `{view}`{hint}")));
         }
         Ask::Lookup { view, keys } => program.lookup(&view, &keys),
+        Ask::Predict { model, rows } => {
+            let Some(model) = program.models().find(|known| known.name == model) else {
+                let hint = did_you_mean(&model, program.models().map(|known| known.name.as_str()));
+                return Err(Refusal::NotFound(format!("there is no model `{model}`{hint}")));
+            };
+            // A mistyped name would otherwise be a null, and give a plausible probability.
+            for (number, row) in (1..).zip(&rows) {
+                let mut names = model.features.iter().map(|feature| &feature.name);
+                if let Some(name) = names.find(|name| !row.keys().any(|key| key.eq_ignore_ascii_case(name))) {
+                    let message = format!("row {number} lacks the feature `{name}`; give null if it is not known");
+                    return Err(Refusal::Invalid(message));
+                }
+            }
+            Query::predict(model, &rows.into_iter().map(|row| Some(Value::Object(row).to_string())).collect())
+        }
     };
     planned.map_err(|error| Refusal::Invalid(error.iter().map(explain).collect::<Vec<_>>().join("\n")))
 }

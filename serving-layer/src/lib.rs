@@ -8,7 +8,6 @@ pub mod http;
 mod level;
 pub mod output;
 pub mod status;
-mod tracker;
 
 pub use answer::{Answer, Ask, Refusal, Serving};
 pub use level::Level;

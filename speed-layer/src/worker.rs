@@ -51,7 +51,7 @@ impl Worker {
         };
         while progress.chain.end() < end {
             let link;
-            (progress.tail, link) = progress.tail.skip_to(progress.chain.end()).await?.link(end).await?;
+            (progress.tail, link) = progress.tail.link(&progress.chain, end).await?;
             progress.bytes += stores.links.put(key, Arc::clone(&link)).await?;
             progress.links += 1;
             progress.chain = generation.extend(&key.stream, progress.chain, link).await?;

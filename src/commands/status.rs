@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use brackish_batch::recompute::ensure_generation;
 use brackish_serving::Serving;
-use brackish_serving::status::{Sizes, Status};
+use brackish_serving::status::{ModelStatus, Sizes, Status};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
@@ -70,6 +70,7 @@ fn describe(status: &Status) -> Vec<String> {
         };
         lines.push(format!("View {}: {}{reason}{state}", view.name, view.kind));
     }
+    lines.extend(status.models.iter().flat_map(describe_model));
     let Sizes { log, archive, catalog, events, generations, links } = status.bytes;
     let sizes = [
         ("log", log),
@@ -82,5 +83,21 @@ fn describe(status: &Status) -> Vec<String> {
     lines.push(format!("\nSizes: {}", sizes.map(|(store, bytes)| format!("{store} {}", ByteSize(bytes))).join(", ")));
     lines.extend(status.failures.iter().map(|failure| format!("\nFailure in {}: {}", failure.name, failure.message)));
     lines.extend(status.warnings.iter().map(|warning| format!("\nNote on {}: {}", warning.name, warning.message)));
+    lines
+}
+
+fn describe_model(model: &ModelStatus) -> Vec<String> {
+    if model.failure.is_some() {
+        return vec![format!("Model {}: FAILED", model.name)];
+    }
+    let (trained, learned) = (counted(model.trained_examples, "example"), HumanCount(model.learned_examples));
+    let mut lines = vec![format!("Model {}: trained on {trained}, and has learned {learned} more", model.name)];
+    if let Some(scores) = &model.scores {
+        lines.push(format!("  on {}, each before it was learned:", counted(scores.examples, "example")));
+        for (name, measures) in [("live", scores.live), ("batch", scores.batch), ("base rate", scores.base_rate)] {
+            let auc = measures.auc.map(|auc| format!(", AUC {auc:.3}")).unwrap_or_default();
+            lines.push(format!("  {name:>11}: log loss {:.4}{auc}", measures.log_loss));
+        }
+    }
     lines
 }

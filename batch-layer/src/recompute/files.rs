@@ -8,7 +8,7 @@ use arrow::compute::concat_batches;
 use brackish_compute::StreamPlan;
 use brackish_infra::generations::{FILES, GenerationNumber, PeriodFile};
 use brackish_infra::{Stores, blocking, cores, parquet_file};
-use brackish_schemas::{Granularity, Time};
+use brackish_schemas::{Granularity, Time, bytes_in_memory};
 use tokio::task::JoinSet;
 
 /// A file is closed at this size in memory, since it is read whole.
@@ -51,8 +51,7 @@ impl FileWriter {
     /// Events come with their times.
     pub async fn add(&mut self, rows: &RecordBatch, times: &[i64]) -> Result<()> {
         let count = rows.num_rows();
-        let bytes: usize =
-            rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+        let bytes = bytes_in_memory(rows);
         let (mut closed, mut first) = (Vec::new(), 0);
         while first < count {
             let (period, end) = self.granularity.map_or((Time(0), count), |granularity| {

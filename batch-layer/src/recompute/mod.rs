@@ -3,6 +3,7 @@
 mod decode;
 mod files;
 mod stream;
+mod train;
 mod turn;
 
 use std::collections::{BTreeMap, HashSet};
@@ -15,7 +16,7 @@ use brackish_compute::{BatchOnly, Query, StoreError, explain, stamp};
 use brackish_infra::generations::{Generation, GenerationId, Manifest};
 use brackish_infra::storage::{Damaged, nonce};
 use brackish_infra::{Commit, Snapshot, Stopped, Stores, mirror_events, now};
-use brackish_schemas::Time;
+use brackish_schemas::{Time, bytes_in_memory};
 use datafusion::error::DataFusionError;
 use futures::TryStreamExt;
 
@@ -111,6 +112,7 @@ impl Draft {
             streams: BTreeMap::new(),
             folds: BTreeMap::new(),
             batch_only: BTreeMap::new(),
+            models: BTreeMap::new(),
         };
 
         let mut staged = Vec::new();
@@ -134,6 +136,10 @@ impl Draft {
         }
 
         let folded = Generation::new(&stores.generations, manifest.clone(), Arc::clone(&program));
+        let retraining = train::Retraining { stores, generation: &folded, parent: parent.as_ref(), mode };
+        for stream in program.streams.keys() {
+            manifest.models.extend(retraining.run(stream).await?);
+        }
         for view in program.views.values() {
             let Some(whole) = &view.batch_only else { continue };
             let same_cut = |parent: &&Arc<Generation>| {
@@ -177,11 +183,7 @@ async fn compute_whole(
         let mut results = generation.program.run(Query::whole(view)?, reading).await?;
         let (schema, mut batches, mut bytes) = (results.schema(), Vec::new(), 0);
         while let Some(batch) = results.try_next().await? {
-            bytes += batch
-                .columns()
-                .iter()
-                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
-                .sum::<usize>();
+            bytes += bytes_in_memory(&batch);
             if bytes > MAX_BATCH_ONLY_BYTES {
                 let cause = format!("its rows are larger than the limit of {MAX_BATCH_ONLY_BYTES} bytes");
                 return Err(DataFusionError::Execution(cause));

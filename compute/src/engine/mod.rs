@@ -13,6 +13,8 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 
+pub use ties::with_offset;
+
 use crate::aggregates;
 
 pub const CATALOG: &str = "brackish";

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, Result};
+use datafusion::common::{Column, DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, ident};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Union, ident};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::events::PLACE_COLUMNS;
@@ -61,6 +61,11 @@ fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     Ok(Transformed::yes(LogicalPlan::Aggregate(settled)))
 }
 
+/// The plan with more columns after its own, and the one among them that has the offset of each row's event.
+pub fn with_offset(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Expr)>> {
+    Ok(carry_place(plan)?.and_then(|plan| place_of(&plan)?.pop().map(|offset| (plan, offset))))
+}
+
 /// The same plan with the place as extra columns, if each of its rows comes from one event of one stream.
 fn carry_place(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     match plan {
@@ -84,6 +89,13 @@ fn carry_place(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
                 Ok(carried.map_or_else(|| Transformed::no(input), Transformed::yes))
             })?;
             (carrying == 1).then(|| rebuilt.data.recompute_schema()).transpose()
+        }
+        LogicalPlan::Union(union) => {
+            let inputs = union.inputs.iter().map(|input| Ok(carry_place(input)?.map(Arc::new)));
+            let Some(inputs) = inputs.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+            let place = inputs[0].schema().fields()[union.schema.fields().len()..].iter().cloned().collect();
+            let schema = union.schema.join(&DFSchema::from_unqualified_fields(place, Default::default())?)?;
+            Ok(Some(LogicalPlan::Union(Union { inputs, schema: Arc::new(schema) })))
         }
         _ => Ok(None),
     }

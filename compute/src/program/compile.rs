@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use brackish_schemas::{Definitions, Mistakes, Origin, Stream, View, did_you_mean};
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, TableReference, internal_datafusion_err, plan_err};
 use datafusion::datasource::MemTable;
-use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, TableType, Volatility};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
@@ -20,9 +21,10 @@ use super::query::read_only;
 use super::split::{Split, split};
 use super::{BatchOnly, Program, ReferenceTable, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA};
+use crate::model::{Model, Predict, called_models};
 use crate::pipeline::Pipeline;
 use crate::reading::{Inline, Leaf, Pinned, Source};
-use crate::{Needs, StreamPlan, explain};
+use crate::{Needs, Select, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
@@ -38,8 +40,8 @@ impl Program {
         runtime: Arc<RuntimeEnv>,
     ) -> anyhow::Result<Self> {
         let session = engine::session(runtime)?;
-        let program =
-            Self { definitions, streams: BTreeMap::new(), views: BTreeMap::new(), folds: BTreeMap::new(), session };
+        let (streams, views, folds, models) = Default::default();
+        let program = Self { definitions, streams, views, folds, models, session };
         let mut compiler =
             Compiler { broken: program.definitions.broken.clone(), program, mistakes, known: BTreeMap::new() };
         let definitions = compiler.program.definitions.clone();
@@ -57,8 +59,8 @@ impl Program {
             let rows = MemTable::try_new(data.rows.schema(), vec![vec![data.rows.clone()]])?;
             compiler.register(name, Arc::new(rows), fingerprint(&table.origin, [data.id.as_str()]), 0)?;
         }
-        for name in definitions.views.keys() {
-            compiler.view(&definitions, name, &mut Vec::new()).await;
+        for name in definitions.views.keys().chain(definitions.models.keys()) {
+            compiler.query(&definitions, name, &mut Vec::new()).await;
         }
         let Compiler { mut program, mistakes, .. } = compiler;
         mistakes.into_result()?;
@@ -66,6 +68,8 @@ impl Program {
         // Added last, since these are for queries and not for definitions.
         let system = MemorySchemaProvider::new();
         system.register_table("set_aside".into(), Leaf::new(Source::SetAside))?;
+        let weights = Source::ModelWeights(program.models().cloned().collect());
+        system.register_table("model_weights".into(), Leaf::new(weights))?;
         let catalog = program.session.catalog_list().catalog(CATALOG);
         catalog.ok_or_else(|| internal_datafusion_err!("no catalog"))?.register_schema("system", Arc::new(system))?;
         program.session.config_mut().options_mut().catalog.information_schema = true;
@@ -126,33 +130,38 @@ impl Compiler {
         Ok(())
     }
 
-    /// Compiles a view after those that it reads. `above` are the views that are waiting for it.
-    async fn view(&mut self, definitions: &Definitions, name: &str, above: &mut Vec<String>) {
+    /// Compiles a view or a model after those that it reads. `above` are the ones that are waiting for it.
+    async fn query(&mut self, definitions: &Definitions, name: &str, above: &mut Vec<String>) {
         if self.known.contains_key(name) || self.broken.contains(name) {
             return;
         }
-        let view = &definitions.views[name];
-        let statement = Statement::Statement(Box::new(ast::Statement::Query(view.query.clone())));
+        let (origin, query) = match definitions.views.get(name) {
+            Some(view) => (&view.origin, &view.query),
+            None => (&definitions.models[name].origin, &definitions.models[name].query),
+        };
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(query.clone())));
         let references = self.program.session.resolve_table_references(&statement).unwrap_or_default();
         let is_ours = |table: &&TableReference| table.schema().is_none_or(|schema| schema == SCHEMA);
-        let inputs: Vec<&str> = references.iter().filter(is_ours).map(TableReference::table).collect();
-        let mistake = |word: &str, message: String| {
-            view.origin.mistake(view.origin.find(word).unwrap_or(view.origin.name), message)
-        };
+        let is_model = |called: &String| called != name && definitions.models.contains_key(called);
+        let called: Vec<String> = origin.calls().filter(is_model).collect();
+        let tables = references.iter().filter(is_ours).map(TableReference::table);
+        let inputs: Vec<&str> = tables.chain(called.iter().map(String::as_str)).collect();
+        let mistake = |word: &str, message: String| origin.mistake(origin.find(word).unwrap_or(origin.name), message);
         let too_deep = format!("views stand on each other deeper than the limit of {MAX_VIEW_DEPTH}");
 
         let before = self.mistakes.0.len();
         above.push(name.to_owned());
         for input in &inputs {
+            let is_query = definitions.views.contains_key(*input) || called.iter().any(|model| model == input);
             if above.iter().any(|waiting| waiting == input) {
                 self.mistakes.0.push(mistake(
                     input,
                     format!("a view cannot read itself: {} reads {input}", above.join(" reads ")),
                 ));
-            } else if definitions.views.contains_key(*input) && above.len() > MAX_VIEW_DEPTH {
+            } else if is_query && above.len() > MAX_VIEW_DEPTH {
                 self.mistakes.0.push(mistake(input, too_deep.clone()));
-            } else if definitions.views.contains_key(*input) {
-                Box::pin(self.view(definitions, input, above)).await;
+            } else if is_query {
+                Box::pin(self.query(definitions, input, above)).await;
             } else if !self.known.contains_key(*input)
                 && !self.broken.contains(*input)
                 && !self.program.session.table_functions().contains_key(*input)
@@ -165,26 +174,62 @@ impl Compiler {
 
         let below = || inputs.iter().filter_map(|input| self.known.get(*input));
         let depth = 1 + below().map(|(_, depth)| *depth).max().unwrap_or(0);
-        let fingerprint = fingerprint(&view.origin, below().map(|(fingerprint, _)| fingerprint.as_str()));
+        let fingerprint = fingerprint(origin, below().map(|(fingerprint, _)| fingerprint.as_str()));
         if depth > MAX_VIEW_DEPTH {
-            self.mistakes.0.push(view.origin.mistake(view.origin.name, too_deep));
+            self.mistakes.0.push(origin.mistake(origin.name, too_deep));
         }
-        let can_plan = self.mistakes.0.len() == before && !inputs.iter().any(|input| self.broken.contains(*input));
-        if can_plan && let Err(error) = self.plan_view(view, statement, fingerprint, depth).await {
-            self.mistakes.0.extend(locate(&error, &view.origin));
+        if self.mistakes.0.len() == before && !inputs.iter().any(|input| self.broken.contains(*input)) {
+            let planned = match definitions.views.get(name) {
+                Some(view) => self.plan_view(view, statement, fingerprint, depth).await,
+                None => self.plan_model(&definitions.models[name], statement, fingerprint, depth).await,
+            };
+            self.mistakes.0.extend(planned.err().iter().flat_map(|error| locate(error, origin)));
         }
         if !self.known.contains_key(name) {
             self.broken.insert(name.to_owned());
         }
     }
 
-    async fn plan_view(&mut self, view: &View, statement: Statement, fingerprint: String, depth: usize) -> Result<()> {
+    /// The plan as it was written, and with its types settled. One whose rows are `kept` cannot call a model.
+    async fn analyse(&self, statement: Statement, kept: bool) -> Result<(LogicalPlan, LogicalPlan)> {
         let session = &self.program.session;
         let written = session.statement_to_plan(statement).await?;
         read_only().verify_plan(&written)?;
         check_repeatable(&written)?;
+        if kept && let Some(model) = called_models(&written)?.first() {
+            return plan_err!(
+                "the weights of `{}` change with every event, so only a query or a plain view can call it",
+                model.name
+            );
+        }
         let analysed = session.analyzer().execute_and_check(written.clone(), session.config_options(), |_, _| {})?;
+        Ok((written, analysed))
+    }
 
+    async fn plan_model(
+        &mut self,
+        definition: &brackish_schemas::Model,
+        statement: Statement,
+        fingerprint: String,
+        depth: usize,
+    ) -> Result<()> {
+        let (name, (_, analysed)) = (&definition.name, self.analyse(statement, true).await?);
+        let session = &mut self.program.session;
+        if session.udf(name).is_ok() || session.udaf(name).is_ok() || session.udwf(name).is_ok() {
+            return plan_err!("a model is also a function, and there is one called {name} already");
+        }
+        analysed.schema().as_ref().clone().strip_qualifiers().check_names()?;
+        let select = Select::compile(("model", name), &fingerprint, &analysed, session).await?;
+        let model = Arc::new(Model::new(definition, fingerprint.clone(), select)?);
+        session.register_udf(Predict::function(&model, None))?;
+        self.known.insert(name.clone(), (fingerprint, depth));
+        self.program.streams[model.stream()].has_models.store(true, Ordering::Relaxed);
+        self.program.models.entry(model.stream().to_owned()).or_default().push(model);
+        Ok(())
+    }
+
+    async fn plan_view(&mut self, view: &View, statement: Statement, fingerprint: String, depth: usize) -> Result<()> {
+        let ((written, analysed), session) = (self.analyse(statement, view.materialized).await?, &self.program.session);
         let (mut batch_only, mut direct) = (None, None);
         let plan = match view.materialized.then(|| split(&view.name, &fingerprint, &analysed, session)).transpose()? {
             None => written,
@@ -240,6 +285,7 @@ fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
 
 fn check_expression(expr: &Expr) -> Result<TreeNodeRecursion> {
     expr.apply(|expr| match expr {
+        Expr::ScalarFunction(call) if Predict::model_of(call).is_some() => Ok(TreeNodeRecursion::Continue),
         Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => plan_err!(
             "`{}` gives another value each time, so the layers could not agree; use it in the query instead",
             call.name()

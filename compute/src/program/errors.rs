@@ -18,6 +18,11 @@ pub fn explain(error: &DataFusionError) -> String {
     };
     // A call with the wrong types comes wrapped in a request to report a bug.
     let message = message.find("No function matches").map_or(message.as_str(), |start| &message[start..]);
+    // A model's own message comes before DataFusion's general one.
+    let message = message
+        .rfind("No function matches")
+        .filter(|start| *start > 0)
+        .map_or(message, |end| message[..end].trim_end());
     let message = message.replace("While expanding wildcard, column", "Column");
     message.replace(&format!("{CATALOG}.{SCHEMA}."), "").trim_end_matches('.').to_owned()
 }

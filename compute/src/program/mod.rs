@@ -17,11 +17,12 @@ use datafusion::logical_expr::LogicalPlan;
 pub use errors::explain;
 pub use query::Query;
 
+use crate::model::Model;
 use crate::pipeline::Pipeline;
 use crate::{Fold, Needs, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 1;
+const STATE_FORMAT: u32 = 2;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -63,6 +64,8 @@ pub struct Program {
     pub views: BTreeMap<String, ViewPlan>,
     /// By stream. A link holds a partial for each, in this order.
     folds: BTreeMap<String, Vec<Arc<Fold>>>,
+    /// The same for models.
+    models: BTreeMap<String, Vec<Arc<Model>>>,
     session: SessionState,
 }
 
@@ -79,5 +82,18 @@ impl Program {
 
     pub fn folds(&self, stream: &str) -> &[Arc<Fold>] {
         self.folds.get(stream).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn models_of(&self, stream: &str) -> &[Arc<Model>] {
+        self.models.get(stream).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = &Arc<Model>> {
+        self.models.values().flatten()
+    }
+
+    /// Where a model is in its stream's links.
+    pub fn index_of(&self, model: &Model) -> usize {
+        self.models_of(model.stream()).iter().take_while(|other| other.name != model.name).count()
     }
 }

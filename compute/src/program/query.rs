@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 use brackish_schemas::decode::Decoder;
@@ -21,6 +21,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{BatchOnly, Program};
+use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
 use crate::reading::Pinned;
 use crate::{Fold, KeyFilter, Needs, Reading, StoreError, explain};
@@ -41,11 +42,23 @@ pub struct Query {
 enum Work {
     Plan(Box<LogicalPlan>),
     Lookup { fold: Arc<Fold>, keys: KeyFilter, finish: Arc<Pipeline>, conditions: Vec<Expression>, schema: SchemaRef },
+    Predict(Arc<Model>, Vec<ArrayRef>),
 }
 
 impl Query {
     fn of(plan: LogicalPlan) -> Result<Self> {
         Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(Box::new(plan)) })
+    }
+
+    /// Predicts JSON objects that have the model's features as fields.
+    pub fn predict(model: &Arc<Model>, rows: &BinaryArray) -> Result<Self> {
+        let decoded = Decoder::new(&model.features, Tz::UTC).decode(rows, &vec![Encoding::Json; rows.len()]);
+        if let Some((row, cause)) = decoded.bad.first_key_value() {
+            return plan_err!("row {}: {cause}", row + 1);
+        }
+        let (streams, models) = ([model.stream().to_owned()].into(), vec![Arc::clone(model)]);
+        let needs = Needs { streams, models, ..Needs::default() };
+        Ok(Self { needs, work: Work::Predict(Arc::clone(model), decoded.columns) })
     }
 
     /// Computes a batch-only view from the events.
@@ -122,7 +135,15 @@ impl Program {
 
     pub async fn run(&self, query: Query, reading: Arc<dyn Reading>) -> Result<SendableRecordBatchStream> {
         match query.work {
-            Work::Plan(plan) => {
+            Work::Predict(model, features) => {
+                let predicted = reading.model(&model).await.and_then(|weights| weights.predict(&features));
+                let predicted = predicted.map_err(StoreError::wrap)?;
+                Ok(Box::pin(MemoryStream::try_new(vec![predicted.clone()], predicted.schema(), None)?))
+            }
+            Work::Plan(mut plan) => {
+                for model in called_models(&plan)? {
+                    *plan = bind(*plan, &reading.model(&model).await.map_err(StoreError::wrap)?)?;
+                }
                 let mut session = self.session.clone();
                 session.mark_start_execution();
                 session.config_mut().set_extension(Arc::new(Pinned(Some(reading))));

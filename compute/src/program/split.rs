@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result, not_impl_err};
+use datafusion::common::{DFSchema, Result};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
@@ -11,7 +11,6 @@ use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 
 use crate::groups::{Grouping, numbered};
-use crate::pipeline::Pipeline;
 use crate::reading::{Leaf, Source, sources};
 use crate::{Fold, explain};
 
@@ -121,24 +120,8 @@ impl Splitter<'_> {
         grouping: Option<Grouping>,
         schema: &DFSchema,
     ) -> Result<LogicalPlan> {
-        if input.contains_outer_reference() || input.exists(|plan| Ok(plan.contains_outer_reference()))? {
-            return not_impl_err!("it has a subquery on a stream");
-        }
-        let columns = columns.into_iter().enumerate().map(|(index, column)| column.alias(format!("__fold_{index}")));
-        let rows = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(input))?);
-        let rows = self.session.optimizer().optimize(rows, self.session, |_, _| {})?;
-        let (pipeline, Source::Events(stream)) = Pipeline::compile(&rows, self.session)? else {
-            return not_impl_err!("a part of it reads no stream");
-        };
-        let own_rows = || numbered(schema.fields().iter().map(|field| field.data_type().clone()));
-        let fold = Arc::new(Fold {
-            id: format!("{}-{}", self.fingerprint, self.folds.len()),
-            view: self.view.to_owned(),
-            stream: stream.definition.name.clone(),
-            pipeline,
-            input: grouping.as_ref().map_or_else(own_rows, Grouping::input),
-            grouping: grouping.map(Arc::new),
-        });
+        let id = format!("{}-{}", self.fingerprint, self.folds.len());
+        let fold = Fold::compile(("view", self.view), id, input, columns, grouping, self.session)?;
         let groups = Leaf::plan(&format!("{}#{}", self.view, self.folds.len()), Source::Groups(Arc::clone(&fold)))?;
         self.folds.push(fold);
         let rename = |(column, (table, field)): (

@@ -22,6 +22,7 @@ use futures::stream::BoxStream;
 pub use periods::Periods;
 pub(crate) use table::{Inline, Leaf, Pinned};
 
+use crate::model::{Model, Predictor, called_models};
 use crate::{BatchOnly, Fold, KeyFilter, StreamPlan};
 
 /// One part of a table, which can be read on its own and more than once.
@@ -40,6 +41,9 @@ pub trait Reading: Send + Sync {
     async fn stored(&self, view: &str) -> Result<Option<RecordBatch>>;
 
     async fn set_aside(&self) -> Result<Vec<BatchSource>>;
+
+    /// Fails with [`crate::ViewFailed`] if the model has no weights.
+    async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>>;
 }
 
 /// An error of a [`Reading`] on its way through DataFusion.
@@ -77,6 +81,7 @@ pub(crate) enum Source {
     Groups(Arc<Fold>),
     BatchOnly(Arc<BatchOnly>),
     SetAside,
+    ModelWeights(Vec<Arc<Model>>),
 }
 
 impl PartialEq for Source {
@@ -85,7 +90,7 @@ impl PartialEq for Source {
             (Self::Events(a), Self::Events(b)) => Arc::ptr_eq(a, b),
             (Self::Groups(a), Self::Groups(b)) => a == b,
             (Self::BatchOnly(a), Self::BatchOnly(b)) => Arc::ptr_eq(a, b),
-            (Self::SetAside, Self::SetAside) => true,
+            (Self::SetAside, Self::SetAside) | (Self::ModelWeights(_), Self::ModelWeights(_)) => true,
             _ => false,
         }
     }
@@ -107,17 +112,18 @@ pub(crate) fn sources(plan: &LogicalPlan) -> datafusion::common::Result<Vec<Sour
 }
 
 /// What a plan depends on, which decides how far each stream must be read before it runs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Needs {
     pub streams: BTreeSet<String>,
     pub folds: Vec<Arc<Fold>>,
+    pub models: Vec<Arc<Model>>,
     pub batch_only: bool,
     pub set_aside: bool,
 }
 
 impl Needs {
     pub(crate) fn of(plan: &LogicalPlan) -> datafusion::common::Result<Self> {
-        let mut needs = Self::default();
+        let mut needs = Self { models: called_models(plan)?, ..Self::default() };
         let mut pending = sources(plan)?;
         while let Some(source) = pending.pop() {
             match source {
@@ -131,8 +137,15 @@ impl Needs {
                     pending.extend(sources(&view.plan)?);
                 }
                 Source::SetAside => needs.set_aside = true,
+                Source::ModelWeights(models) => needs.models.extend(models),
             }
         }
+        needs.streams.extend(needs.models.iter().map(|model| model.stream().to_owned()));
         Ok(needs)
+    }
+
+    /// Whether it reads what a stream's links hold, and not only its events.
+    pub fn links_of(&self, stream: &str) -> bool {
+        self.folds.iter().any(|fold| fold.stream == stream) || self.models.iter().any(|model| model.stream() == stream)
     }
 }

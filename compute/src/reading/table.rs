@@ -22,8 +22,8 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
 
 use super::{BatchSource, Periods, Reading, Source, StoreError};
-use crate::KeyFilter;
 use crate::pipeline::{Expression, batch, nullable};
+use crate::{KeyFilter, ViewFailed};
 
 /// How a query's [`Reading`] travels in its session. Without one, tables are empty: that is for checking plans.
 pub struct Pinned(pub Option<Arc<dyn Reading>>);
@@ -41,6 +41,7 @@ impl Leaf {
             Source::Groups(fold) => Arc::clone(fold.result()),
             Source::BatchOnly(view) => nullable(view.plan.schema()),
             Source::SetAside => crate::set_aside_schema(),
+            Source::ModelWeights(_) => crate::model::weights_schema(),
         };
         Arc::new(Self { source, schema })
     }
@@ -119,6 +120,17 @@ impl TableProvider for Leaf {
                 None => run(&view.plan, session, columns).await,
             },
             Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(StoreError::wrap)?, columns),
+            Source::ModelWeights(models) => {
+                let mut weights = Vec::new();
+                for model in models {
+                    match reading.model(model).await {
+                        // It has no weights, and fails nothing but itself.
+                        Err(error) if error.is::<ViewFailed>() => {}
+                        found => weights.push(found.and_then(|found| found.weights()).map_err(StoreError::wrap)?),
+                    }
+                }
+                self.in_memory(&weights, columns)
+            }
         }
     }
 }

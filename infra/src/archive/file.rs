@@ -104,11 +104,6 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
     })
 }
 
-/// Their size in memory, near enough.
-pub fn bytes(rows: &RecordBatch) -> usize {
-    rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or_default()).sum()
-}
-
 pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecondType};
-use brackish_schemas::{Granularity, Offset, Offsets, Partition, Records, Time};
+use brackish_schemas::{Granularity, Offset, Offsets, Partition, Records, Time, bytes_in_memory};
 use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -161,7 +161,7 @@ impl Archive {
                     take_record_batch(&rows, &UInt32Array::from(indices))?
                 };
                 let content = file::encode(&rows)?;
-                Ok((ArchiveFile::name(partition, &range, file::bytes(&rows), xxh3_64(&content)), content))
+                Ok((ArchiveFile::name(partition, &range, bytes_in_memory(&rows), xxh3_64(&content)), content))
             });
             let (name, content) = encoded.await?;
             let file = self

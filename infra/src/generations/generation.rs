@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use arrow::array::RecordBatch;
+use brackish_compute::model::{Learner, Model, Trained};
 use brackish_compute::{BatchView, Chain, Fold, Link, Program, ViewFailed};
 use brackish_schemas::Offsets;
 use tokio::sync::OnceCell;
@@ -20,6 +21,7 @@ pub struct Generation {
     store: Generations,
     views: Lazy<Arc<BatchView>>,
     batch_only: Lazy<RecordBatch>,
+    models: Lazy<Arc<Trained>>,
     files: Lazy<Arc<StreamFiles>>,
     known: Lazy<Arc<Known>>,
 }
@@ -33,6 +35,7 @@ impl Generation {
         Arc::new(Self {
             views: lazy(manifest.folds.keys()),
             batch_only: lazy(manifest.batch_only.keys()),
+            models: lazy(manifest.models.keys()),
             files: lazy(manifest.streams.keys()),
             known: lazy(manifest.streams.keys()),
             store: store.clone(),
@@ -78,6 +81,27 @@ impl Generation {
                 Ok(Some(self.batch_only[fingerprint].get_or_try_init(|| self.store.rows(stored)).await?.clone()))
             }
         }
+    }
+
+    /// Fails with [`ViewFailed`] if the training did.
+    pub async fn trained(&self, model: &Model) -> Result<Arc<Trained>> {
+        let stored = self.manifest.models.get(&model.fingerprint).ok_or_else(|| self.lacks(&model.name))?;
+        let file = stored.as_ref().map_err(|cause| ViewFailed(cause.clone()))?;
+        let load = async || self.store.model(file).await.map(Arc::new);
+        self.models[&model.fingerprint].get_or_try_init(load).await.cloned()
+    }
+
+    /// The learner of each of a stream's models at the end of `chain`. A model that has failed has none.
+    pub async fn learners(&self, stream: &str, chain: &Chain) -> Result<Vec<Option<Learner>>> {
+        let mut learners = Vec::new();
+        for (index, model) in self.program.models_of(stream).iter().enumerate() {
+            learners.push(match (self.trained(model).await, chain.learned(index)) {
+                (Ok(trained), Ok(links)) => Some(Learner::new(model, &trained, links.iter().map(Arc::as_ref))),
+                (Err(error), _) if !error.is::<ViewFailed>() => return Err(error),
+                _ => None,
+            });
+        }
+        Ok(learners)
     }
 
     pub async fn files(&self, stream: &str) -> Result<Arc<StreamFiles>> {

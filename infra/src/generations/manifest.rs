@@ -55,6 +55,8 @@ pub struct Manifest {
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
     /// By the view's fingerprint.
     pub batch_only: BTreeMap<String, Result<StoredRows, String>>,
+    /// By the model's fingerprint.
+    pub models: BTreeMap<String, Result<FileRef, String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +102,7 @@ impl Manifest {
     /// The files that it names itself.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
         let rows = self.folds.values().flatten().chain(self.batch_only.values().flatten());
-        self.streams.values().map(|stream| &stream.files).chain(rows.map(|rows| &rows.file))
+        let lists = self.streams.values().map(|stream| &stream.files);
+        lists.chain(rows.map(|rows| &rows.file)).chain(self.models.values().flatten())
     }
 }

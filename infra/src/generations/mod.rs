@@ -5,6 +5,7 @@ mod manifest;
 
 use anyhow::Result;
 use arrow::array::RecordBatch;
+use brackish_compute::model::Trained;
 use brackish_compute::{ipc, stamp};
 
 pub use generation::Generation;
@@ -75,6 +76,16 @@ impl Generations {
     pub async fn rows(&self, stored: &StoredRows) -> Result<RecordBatch> {
         let content = self.storage.read(&stored.file).await?;
         blocking(move || ipc::decode(&sealed::open(&content)?)).await
+    }
+
+    pub async fn stage_model(&self, number: GenerationNumber, trained: Trained) -> Result<FileRef> {
+        let content = blocking(move || Ok(sealed::seal(&trained.encode()?))).await?;
+        self.storage.stage(number.file(FILES, "model"), content).await
+    }
+
+    pub async fn model(&self, file: &FileRef) -> Result<Trained> {
+        let content = self.storage.read(file).await?;
+        blocking(move || Trained::decode(&sealed::open(&content)?)).await
     }
 
     pub async fn stage_list(&self, number: GenerationNumber, files: &StreamFiles) -> Result<FileRef> {

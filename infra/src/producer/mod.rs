@@ -10,6 +10,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use arrow::array::{Array, ArrayRef, BinaryArray};
@@ -122,9 +123,11 @@ impl Spool {
         let (keys, hashes) =
             if keeps_keys { (key_texts(key)?, Vec::new()) } else { (Vec::new(), partition_hashes(key)?) };
         let mut rows = vec![Vec::new(); partitions];
+        // The learners of a model are averaged, which works only if each sees some of what is new.
+        let spreads = !keeps_keys && self.stream.has_models.load(Ordering::Relaxed);
         self.turn += 1;
         for row in 0..values.len() {
-            let choice = hashes.get(row).copied().unwrap_or(self.turn as u64);
+            let choice = hashes.get(row).copied().unwrap_or((self.turn + usize::from(spreads) * row) as u64);
             rows[(choice % partitions as u64) as usize].push(row);
         }
         for (partition, rows) in (0..).zip(rows).filter(|(_, rows)| !rows.is_empty()) {

@@ -1,9 +1,16 @@
 //! The `(name = 'value', …)` lists of statements and columns.
 
+use std::time::Duration;
+
 use sqlparser::tokenizer::{Span, Token};
 
 use super::cursor::Cursor;
 use crate::{Mistake, Mistakes, Origin, did_you_mean};
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let length = humantime::parse_duration(text).ok().filter(|length| !length.is_zero());
+    length.ok_or_else(|| "must be a length of time such as '30s', '12h' or '90 days'".into())
+}
 
 #[derive(Default)]
 pub struct Options(Vec<(String, String, Span)>);
@@ -18,6 +25,7 @@ impl Options {
         cursor.list(|cursor| {
             let (name, span) = cursor.name("an option's name")?;
             cursor.expect(&Token::Eq)?;
+            let sign = if cursor.parser.consume_token(&Token::Minus) { "-" } else { "" };
             let next = cursor.parser.peek_token();
             let value = match next.token {
                 Token::SingleQuotedString(text) | Token::Number(text, _) => text,
@@ -31,7 +39,7 @@ impl Options {
             } else if options.get(&name).is_some() {
                 mistakes.0.push(cursor.origin.mistake(span, format!("the option `{name}` is given twice")));
             } else {
-                options.0.push((name, value, next.span));
+                options.0.push((name, format!("{sign}{value}"), next.span));
             }
             Ok(())
         })?;

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use sqlparser::ast::Expr;
+use sqlparser::ast::{Expr, Query};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::cursor::Cursor;
-use super::options::Options;
+use super::options::{Options, duration};
 use super::{Dialect, columns, tokenize};
 use crate::{
-    Column, ColumnType, Definitions, Format, Granularity, Mistake, Mistakes, Origin, SourceFile, StartFrom, Stream,
-    Table, View, did_you_mean,
+    Column, ColumnType, Definitions, Format, Granularity, Mistake, Mistakes, Model, Origin, SourceFile, StartFrom,
+    Stream, Table, View, did_you_mean,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
 const MAX_PARTITIONS: u32 = 256;
+const DEFAULT_L2: f64 = 1.0;
+const DEFAULT_LEARNING_RATE: f64 = 0.03;
 const MAX_NAME_BYTES: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -24,6 +26,7 @@ enum Kind {
     Stream,
     Table,
     View { materialized: bool },
+    Model,
 }
 
 /// Adds one statement to `definitions`, or its mistakes to `mistakes`.
@@ -44,6 +47,9 @@ pub fn parse(
         }
         Kind::View { materialized } => {
             view(&mut cursor, &name, materialized).map(|view| drop(definitions.views.insert(name.clone(), view)))
+        }
+        Kind::Model => {
+            model(&mut cursor, &name, mistakes).map(|model| drop(definitions.models.insert(name.clone(), model)))
         }
     };
     mistakes.note(parsed);
@@ -68,8 +74,10 @@ fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String)
         Kind::Stream
     } else if cursor.take("TABLE") {
         Kind::Table
+    } else if cursor.take("MODEL") {
+        Kind::Model
     } else {
-        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW or TABLE"));
+        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW, TABLE or MODEL"));
     };
     let (name, span) = cursor.name("a name")?;
     cursor.origin.name = span;
@@ -86,13 +94,37 @@ fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String)
     Ok((kind, name))
 }
 
-fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mistake> {
+fn query(cursor: &mut Cursor) -> Result<Box<Query>, Mistake> {
     if !cursor.take("AS") {
         return Err(cursor.expected("AS"));
     }
     let query = cursor.parser.parse_query().map_err(|error| cursor.explain(error))?;
-    cursor.end()?;
-    Ok(View { name: name.to_owned(), origin: cursor.origin.clone(), materialized, query })
+    cursor.end().map(|()| query)
+}
+
+fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mistake> {
+    Ok(View { name: name.to_owned(), origin: cursor.origin.clone(), materialized, query: query(cursor)? })
+}
+
+fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Model, Mistake> {
+    let options = Options::parse(cursor, "WITH", &["label", "l2", "learning_rate", "window"], mistakes)?;
+    let (query, origin) = (query(cursor)?, cursor.origin.clone());
+    let mut number = |option, most: f64| {
+        options.read(option, &origin, mistakes, |text| {
+            let number = text.parse().ok().filter(|number| (0.0..=most).contains(number));
+            number.ok_or(format!("must be a number from 0 to {most}"))
+        })
+    };
+    let missing = || origin.mistake(origin.name, "a model needs WITH (label = '…'), the column that it predicts");
+    Ok(Model {
+        name: name.to_owned(),
+        query,
+        l2: number("l2", 1e9).unwrap_or(DEFAULT_L2),
+        learning_rate: number("learning_rate", 10.0).unwrap_or(DEFAULT_LEARNING_RATE),
+        window: options.read("window", &origin, mistakes, duration),
+        label: options.get("label").ok_or_else(missing)?.0.to_owned(),
+        origin,
+    })
 }
 
 fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Table, Mistake> {

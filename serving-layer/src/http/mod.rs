@@ -55,6 +55,7 @@ pub async fn serve(
         .route("/v1/streams/{name}/events", post(events::write))
         .route("/v1/sql", post(queries::sql))
         .route("/v1/views/{name}", get(queries::lookup))
+        .route("/v1/models/{name}/predict", post(queries::predict))
         .route("/v1/status", get(status))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready));

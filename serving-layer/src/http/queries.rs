@@ -1,4 +1,4 @@
-//! `POST /v1/sql` and `GET /v1/views/NAME`
+//! `POST /v1/sql`, `GET /v1/views/NAME` and `POST /v1/models/NAME/predict`
 
 use std::sync::Arc;
 
@@ -16,11 +16,13 @@ use brackish_schemas::type_name;
 use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Problem, Server, read_body};
 use crate::output::{in_utc, json_writer};
 use crate::{Answer, Ask, Level, Refusal};
+
+const MAX_PREDICT_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,6 +61,24 @@ pub async fn lookup(
     respond(&server, Ask::Lookup { view, keys }, read).await
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rows {
+    rows: Vec<Map<String, Value>>,
+    read: Option<String>,
+}
+
+pub async fn predict(
+    State(server): State<Arc<Server>>,
+    model: Result<Path<String>, PathRejection>,
+    body: Body,
+) -> Result<Response, Problem> {
+    let (Path(model), body) = (model?, read_body(body, MAX_PREDICT_BYTES, "a prediction's limit").await?);
+    let refusal = |error| Problem::invalid(format!(r#"expected JSON such as {{"rows": [{{"x": 1}}]}}: {error}"#));
+    let Rows { rows, read } = serde_json::from_slice(&body).map_err(refusal)?;
+    respond(&server, Ask::Predict { model, rows }, read).await
+}
+
 async fn respond(server: &Server, ask: Ask, read: Option<String>) -> Result<Response, Problem> {
     let level = read
         .map_or(Ok(Level::Live), |level| level.parse())
@@ -66,7 +86,8 @@ async fn respond(server: &Server, ask: Ask, read: Option<String>) -> Result<Resp
     let unavailable = |detail: String| Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
     let _turn =
         server.queries.try_acquire().map_err(|_| unavailable("too many queries are under way; try again".into()))?;
-    let work = async { render(server.serving.answer(ask, &level).await?, server.limits.result_size).await };
+    let member = if matches!(ask, Ask::Predict { .. }) { "predictions" } else { "rows" };
+    let work = async { render(server.serving.answer(ask, &level).await?, member, server.limits.result_size).await };
     let time = server.limits.query_time;
     let too_slow = |_| unavailable(format!("no answer at this read level within the limit `query_time` of {time:?}"));
     let body = tokio::time::timeout(time, work).await.map_err(too_slow)??;
@@ -74,14 +95,14 @@ async fn respond(server: &Server, ask: Ask, read: Option<String>) -> Result<Resp
 }
 
 /// The whole body is made before any is sent, so that a failure halfway is an error and not a short answer.
-async fn render(mut answer: Answer, limit: usize) -> Result<Vec<u8>, Refusal> {
+async fn render(mut answer: Answer, member: &str, limit: usize) -> Result<Vec<u8>, Refusal> {
     let unwritable =
         |error: &dyn std::fmt::Display| Refusal::Failed(format!("the result cannot be written as JSON: {error}"));
     let schema = in_utc(&RecordBatch::new_empty(answer.rows.schema())).map_err(|error| unwritable(&error))?.schema();
     let columns =
         schema.fields().iter().map(|field| json!({"name": field.name(), "type": type_name(field.data_type())}));
     let mut rows =
-        json_writer::<_, JsonArray>(format!(r#"{{"columns":{},"rows":"#, Value::from_iter(columns)).into_bytes());
+        json_writer::<_, JsonArray>(format!(r#"{{"columns":{},"{member}":"#, Value::from_iter(columns)).into_bytes());
     while let Some(batch) = answer.rows.try_next().await.map_err(|error| Refusal::of_running(&error))? {
         for first in (0..batch.num_rows()).step_by(BATCH_ROWS) {
             let batch = in_utc(&batch.slice(first, BATCH_ROWS.min(batch.num_rows() - first)))

@@ -6,12 +6,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use brackish_compute::{Chain, Counts, Link};
-use brackish_infra::generations::Generation;
-use brackish_infra::links::ChainKey;
-use brackish_infra::{Ends, Feed, Stores, Tail};
+use brackish_compute::{Chain, Counts};
 use brackish_schemas::{Offset, Offsets, Partition, Time};
 use parking_lot::Mutex;
+
+use crate::generations::Generation;
+use crate::links::ChainKey;
+use crate::{Ends, Feed, Stores, Tail};
 
 /// When links have not moved for this long although the log has, the speed layer is taken to be down.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -29,8 +30,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn links(&self) -> Vec<Arc<Link>> {
-        self.chains.values().flat_map(Chain::links).cloned().collect()
+    pub fn chains(&self) -> Vec<Chain> {
+        self.chains.values().cloned().collect()
     }
 
     pub fn counts(&self) -> Counts {
@@ -154,7 +155,7 @@ impl Tracker {
         while chain.end() < target {
             let tail = follower.tail.take().filter(|tail| tail.position() <= chain.end());
             let tail = tail.map_or_else(|| Tail::new(&self.stores, &self.generation, &self.stream, partition), Ok)?;
-            let (tail, link) = tail.skip_to(chain.end()).await?.link(target).await?;
+            let (tail, link) = tail.link(&chain, target).await?;
             chain = self.generation.extend(&self.stream, chain, link).await?;
             follower.tail = Some(tail);
             self.publish(partition, &chain);

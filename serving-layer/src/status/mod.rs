@@ -1,19 +1,23 @@
 //! The state of a project: positions, lag, counts, failures and sizes.
 
+mod models;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use brackish_compute::{Counts, Failure, Fold};
+use brackish_compute::{Chain, Counts, Failure, Fold};
 use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::generations::{Generation, GenerationNumber};
 use brackish_infra::log::compaction_warning;
 use brackish_infra::now;
+use brackish_infra::tracker::{Demand, Progress, Tracker};
 use brackish_schemas::{Offset, Offsets, Partition, Position};
 use serde::Serialize;
 
-use crate::tracker::{Demand, Progress, Tracker};
+pub use models::ModelStatus;
+
 use crate::{Level, Serving};
 
 /// How long counting the records that no link covers may take. What is left is reported as `uncounted`.
@@ -30,6 +34,7 @@ pub struct Status {
     pub position: String,
     pub streams: Vec<StreamStatus>,
     pub views: Vec<ViewStatus>,
+    pub models: Vec<ModelStatus>,
     pub bytes: Sizes,
     pub failures: Vec<Trouble>,
     pub warnings: Vec<Trouble>,
@@ -163,6 +168,14 @@ impl Serving {
         failures.extend(
             views.iter().filter_map(|view| Some(Trouble { name: view.name.clone(), message: view.failure.clone()? })),
         );
+        let mut models = Vec::new();
+        for model in generation.program.models() {
+            let status = ModelStatus::of(generation, model, &progress[model.stream()].chains()).await;
+            let trouble = |message| Trouble { name: model.name.clone(), message };
+            failures.extend(status.failure.clone().map(trouble));
+            warnings.extend(status.warning().map(trouble));
+            models.push(status);
+        }
         let generation = GenerationStatus {
             number: manifest.number,
             revision: manifest.revision,
@@ -172,7 +185,17 @@ impl Serving {
             cut: manifest.cut().to_string(),
             retained,
         };
-        Ok(Status { revision, generation, position: position.to_string(), streams, views, bytes, failures, warnings })
+        Ok(Status {
+            revision,
+            generation,
+            position: position.to_string(),
+            streams,
+            views,
+            models,
+            bytes,
+            failures,
+            warnings,
+        })
     }
 }
 
@@ -229,17 +252,18 @@ async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracke
     Ok(Looked { status, ends: ends.offsets, archive_bytes, trouble, warning })
 }
 
-/// What is wrong with the views of a generation, leaving aside the links.
+/// What is wrong with the views and models of a generation, leaving aside the links.
 pub fn failures_at_cut(generation: &Generation) -> BTreeSet<String> {
-    view_statuses(generation, &BTreeMap::new()).into_iter().filter_map(|view| view.failure).collect()
+    let models = generation.manifest.models.values().filter_map(|model| model.clone().err());
+    view_statuses(generation, &BTreeMap::new()).into_iter().filter_map(|view| view.failure).chain(models).collect()
 }
 
 fn view_statuses(generation: &Generation, progress: &BTreeMap<&str, Progress>) -> Vec<ViewStatus> {
     let Generation { manifest, program, .. } = generation;
     let failure = |fold: &Arc<Fold>| {
         let index = program.folds(&fold.stream).iter().position(|other| other == fold)?;
-        let links = progress.get(fold.stream.as_str()).map(Progress::links).unwrap_or_default();
-        let in_links = Failure::first(links.iter().map(|link| &link.partials[index]));
+        let chains = progress.get(fold.stream.as_str()).map(Progress::chains).unwrap_or_default();
+        let in_links = Failure::first(chains.iter().flat_map(Chain::links).map(|link| &link.partials[index]));
         let at_cut = manifest.folds.get(&fold.id)?.as_ref().err();
         at_cut.into_iter().chain(in_links).min_by_key(|failure| failure.place).map(|failure| failure.message(fold))
     };

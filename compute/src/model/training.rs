@@ -1,0 +1,139 @@
+//! Gathering a generation's examples, with equal rows counted once, and making a trained model of them.
+
+use std::fmt;
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+
+use super::examples::{INTERCEPT, Key, number_key};
+use super::fit::{Problem, fit};
+use super::trained::{Labels, Moments, Term};
+use super::{Examples, Learner, MAX_WEIGHTS, Model, Trained, sigmoid};
+
+/// For the distinct rows.
+const MAX_BYTES: usize = 1 << 30;
+
+/// The examples are past a limit, so trying again cannot help.
+#[derive(Debug)]
+pub struct TooLarge(String);
+
+impl fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. Give it a shorter `window` or coarser features, then run `brackish apply`", self.0)
+    }
+}
+
+impl std::error::Error for TooLarge {}
+
+pub struct Training {
+    model: Arc<Model>,
+    terms: Vec<Term>,
+    by_key: HashMap<Key, u32>,
+    pub(super) rows: Problem,
+    distinct: HashTable<u32>,
+    hasher: DefaultHashBuilder,
+}
+
+impl Training {
+    /// How many of the latest examples a new generation's learners have been through before they start.
+    pub const WARM_UP: usize = 500;
+
+    pub fn new(model: &Arc<Model>) -> Self {
+        let numbers = model.features_that(true).count();
+        let terms = (INTERCEPT..number_key(numbers)).map(|key| Term { key, ..Term::default() }).collect();
+        let rows = Problem::new(model.features.len() - numbers, numbers, model.l2);
+        let (by_key, distinct, hasher) = Default::default();
+        Self { model: Arc::clone(model), terms, by_key, rows, distinct, hasher }
+    }
+
+    /// Fails with [`TooLarge`].
+    pub fn add(&mut self, examples: &Examples) -> Result<()> {
+        let Self { terms, by_key, rows, distinct, hasher, model } = self;
+        let hash = |(ids, numbers): (&[u32], &[f64])| {
+            let mut state = hasher.build_hasher();
+            ids.iter().for_each(|id| state.write_u32(*id));
+            numbers.iter().for_each(|number| state.write_u64(number.to_bits()));
+            state.finish()
+        };
+        let (mut ids, mut numbers) = (Vec::new(), Vec::new());
+        for (row, label) in examples.labels.iter().enumerate() {
+            ids.clear();
+            ids.extend(examples.one_hot.iter().enumerate().map(|(column, feature)| {
+                *by_key.entry(feature.keys[row]).or_insert_with_key(|key| {
+                    terms.push(Term { key: *key, category: Some(feature.category(row)), ..Term::default() });
+                    rows.add_category(column)
+                })
+            }));
+            numbers.clear();
+            numbers.extend(examples.numbers.iter().map(|values| values[row]));
+            let is_same = |other: &u32| {
+                let other = rows.row(*other as usize);
+                other.0 == ids && other.1.iter().zip(&numbers).all(|(a, b)| a.to_bits() == b.to_bits())
+            };
+            let entry = distinct.entry(hash((&ids, &numbers)), is_same, |other| hash(rows.row(*other as usize)));
+            let group = *entry.or_insert_with(|| rows.add_row(&ids, &numbers)).get();
+            rows.counts[group as usize][usize::from(*label)] += 1.0;
+        }
+        let past = |limit: String| TooLarge(format!("the model `{}` has more than the limit of {limit}", model.name));
+        ensure!(terms.len() <= MAX_WEIGHTS, past(format!("{MAX_WEIGHTS} weights")));
+        ensure!(rows.bytes() <= MAX_BYTES, past(format!("{MAX_BYTES} bytes of distinct examples")));
+        Ok(())
+    }
+
+    /// `latest` ends with the most recent examples, oldest first, and `learners` is how many partitions there are.
+    pub fn finish(self, latest: &[Examples], learners: usize) -> Result<Trained> {
+        let Self { model, mut terms, mut rows, by_key, distinct, .. } = self;
+        drop((by_key, distinct));
+        let mut moments = vec![Moments::default(); model.features_that(true).count()];
+        let mut labels = Labels::default();
+        for (group, [negatives, positives]) in rows.counts.iter().copied().enumerate() {
+            let examples = negatives + positives;
+            labels = labels.and(Labels { examples: examples as u64, positives: positives as u64 });
+            moments.iter_mut().zip(rows.row(group).1).for_each(|(moments, value)| moments.add(*value, examples));
+        }
+        rows.standardise(&moments);
+
+        let mut weights = vec![0.0; terms.len()];
+        weights[INTERCEPT as usize] = labels.logit();
+        // With one class the loss has no minimum.
+        let (weights, has_converged) = if labels.has_both_classes() { fit(&rows, weights)? } else { (weights, true) };
+        for (group, [negatives, positives]) in rows.counts.iter().copied().enumerate() {
+            let (probability, examples) = (sigmoid(rows.logit(group, &weights)), negatives + positives);
+            for (term, value) in rows.values(group) {
+                terms[term].evidence.curvature += examples * probability * (1.0 - probability) * value * value;
+                terms[term].evidence.examples += examples as u64;
+            }
+        }
+        for (term, weight) in terms.iter_mut().zip(weights) {
+            (term.batch, term.start) = (weight, weight);
+        }
+        for (term, moments) in terms[number_key(0) as usize..].iter_mut().zip(&moments) {
+            term.evidence.examples = moments.count as u64;
+        }
+        let mut trained = warm_up(&model, Trained::new(terms, moments, labels, has_converged), latest);
+        trained.learners = learners;
+        Ok(trained)
+    }
+}
+
+/// The batch weights describe all of history. Without this, each generation would forget what the last hours taught.
+fn warm_up(model: &Arc<Model>, trained: Trained, latest: &[Examples]) -> Trained {
+    let trained = Arc::new(trained);
+    let mut learner = Learner::new(model, &trained, []);
+    let mut older = latest.iter().map(Examples::len).sum::<usize>().saturating_sub(Training::WARM_UP);
+    for examples in latest {
+        learner.learn(examples, older);
+        older = older.saturating_sub(examples.len());
+    }
+    let learned = learner.take().unwrap_or_default();
+    drop(learner);
+    let mut trained = Arc::unwrap_or_clone(trained);
+    for (key, change) in learned.changes {
+        if let Some(term) = trained.term_mut(key) {
+            term.start = change.weight;
+        }
+    }
+    trained
+}
