@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{apply, demo, ingest, init, maintain, pause, sql, status, up};
+use commands::{apply, demo, ingest, init, maintain, pause, replay, sql, status, up, verify};
 use project::Project;
 
 #[global_allocator]
@@ -42,7 +42,9 @@ enum Command {
     /// Write a starter project
     Init(init::Arguments),
     /// Make the project's *.sql files the current definitions
-    Apply(apply::Arguments),
+    Apply(apply::Apply),
+    /// Return to earlier definitions
+    Rollback(apply::Rollback),
     /// Append files to a stream, all of them or nothing
     Ingest(ingest::Arguments),
     /// Answer a query, or open a prompt
@@ -61,6 +63,10 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check the files, recompute every view from the archive, and compare it with what is served
+    Verify,
+    /// Rebuild everything from the archive's raw records, under the current definitions
+    Replay(replay::Arguments),
     /// Free what nothing refers to any more
     Vacuum {
         /// Only say what would be freed
@@ -80,7 +86,10 @@ async fn run(Arguments { project: folder, command }: Arguments) -> Result<()> {
     match command {
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Init(arguments) => init::run(&folder, arguments).await,
-        Command::Apply(arguments) => apply::run(&Project::open_or_start(&folder).await?, arguments).await,
+        Command::Apply(arguments) => apply::apply(&Project::open_or_start(&folder).await?, arguments).await,
+        Command::Rollback(arguments) => apply::rollback(&Project::open(&folder).await?, arguments).await,
+        Command::Verify => verify::run(&Project::open(&folder).await?).await,
+        Command::Replay(arguments) => replay::run(&folder, arguments).await,
         Command::Up(arguments) => up::run(&Project::open_or_start(&folder).await?, arguments).await,
         Command::Ingest(arguments) => ingest::run(&Project::open(&folder).await?, arguments).await,
         Command::Sql(arguments) => sql::run(&Project::open(&folder).await?, arguments).await,

@@ -39,6 +39,12 @@ impl Project {
         Self::with(folder, settings).await
     }
 
+    /// For a project that is about to be given its catalog.
+    pub async fn open_empty(folder: &Path) -> Result<Self> {
+        ensure!(folder.is_dir(), "there is no folder {}", folder.display());
+        Self::with(folder, read_settings(folder)?).await
+    }
+
     async fn with(folder: &Path, settings: Settings) -> Result<Self> {
         Ok(Self { folder: folder.to_owned(), stores: Stores::open(&settings.stores(folder)).await?, settings })
     }

@@ -1,4 +1,4 @@
-//! Making a project's files the current definitions.
+//! Making a project's files, or an earlier revision, the current definitions.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,15 +7,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use brackish_compute::Program;
+use brackish_compute::{Program, ReferenceTable};
 use brackish_infra::catalog::{Revision, RevisionNumber, TableFile};
 use brackish_infra::generations::Generation;
 use brackish_infra::input::{self, Input};
 use brackish_infra::{Stores, blocking, now};
 use brackish_schemas::decode::Decoder;
-use brackish_schemas::{Definitions, SourceFile, Stream, Table};
+use brackish_schemas::sql::parse;
+use brackish_schemas::{Definitions, Mistakes, SourceFile, Stream, Table};
 
-use crate::recompute::ensure_generation;
+use crate::audit::preview::rejections;
+use crate::recompute::{Mode, recompute};
 use crate::{archiver, topics};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -34,18 +36,28 @@ impl fmt::Display for Change {
 /// Definitions that have no mistakes, and how they differ from the current ones.
 pub struct Proposal {
     pub program: Program,
+    /// The current definitions, which are empty before the first `apply`.
+    pub old: Arc<Program>,
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
     base: Option<RevisionNumber>,
     revision: Revision,
+    /// Those that the catalog may not have yet.
     tables: Vec<TableFile>,
-    dropped_streams: Vec<Stream>,
+}
+
+/// A revision, parsed, with the rows of its tables.
+struct Parsed {
+    revision: Revision,
+    definitions: Definitions,
+    mistakes: Mistakes,
+    rows: BTreeMap<String, ReferenceTable>,
 }
 
 impl Proposal {
-    /// Changes nothing. Fails with [`brackish_schemas::Mistakes`] if there are any. Tables' files are found from `folder`.
+    /// Changes nothing. Fails with [`Mistakes`] if there are any. Tables' files are found from `folder`.
     pub async fn new(stores: &Stores, files: Vec<SourceFile>, folder: &Path) -> Result<Self> {
-        let (definitions, mut mistakes) = brackish_schemas::sql::parse(&files);
+        let (definitions, mut mistakes) = parse(&files);
         let (mut tables, mut warnings) = (BTreeMap::new(), Vec::new());
         for (name, table) in definitions.tables.iter().filter(|(name, _)| !definitions.broken.contains(*name)) {
             let (declared, folder, scratch) = (table.clone(), folder.to_owned(), stores.scratch.clone());
@@ -60,31 +72,75 @@ impl Proposal {
                 }
             }
         }
+        let rows = tables.iter().map(|(name, file)| (name.clone(), file.table.clone())).collect();
+        let table_files = tables.iter().map(|(name, table)| (name.clone(), table.file.clone())).collect();
+        let revision = Revision { files, tables: table_files, ..Revision::default() };
+        let mut proposal = Self::plan(stores, Parsed { revision, definitions, mistakes, rows }).await?;
+        proposal.warnings.splice(..0, warnings);
+        Ok(Self { tables: tables.into_values().collect(), ..proposal })
+    }
+
+    /// A return to an earlier revision, or to the one before the current one. It becomes a revision of its own.
+    pub async fn restoring(stores: &Stores, number: Option<RevisionNumber>) -> Result<Self> {
+        let current = stores.catalog.applied().await?;
+        ensure!(number.is_some() || current.0 > 1, "revision 1 is the only one, so there is nothing to return to");
+        let number = number.unwrap_or(RevisionNumber(current.0 - 1));
+        ensure!((1..=current.0).contains(&number.0), "there is no revision {number}; they run from 1 to {current}");
+        let revision = Revision { restores: Some(number), ..stores.catalog.revision(number).await? };
+        let ((definitions, mistakes), rows) = (parse(&revision.files), stores.catalog.tables(&revision).await?);
+        Self::plan(stores, Parsed { revision, definitions, mistakes, rows }).await
+    }
+
+    async fn plan(stores: &Stores, Parsed { revision, definitions, mut mistakes, rows }: Parsed) -> Result<Self> {
+        let mut warnings = Vec::new();
         for stream in definitions.streams.values() {
             topics::check(stores, stream, &mut mistakes, &mut warnings).await?;
         }
-        let rows = tables.iter().map(|(name, file)| (name.clone(), file.table.clone())).collect();
-        let program = Program::compile(definitions, mistakes, &rows, Arc::clone(&stores.runtime)).await?;
+        let compile = async |definitions, mistakes| {
+            Program::compile(definitions, mistakes, &rows, Arc::clone(&stores.runtime)).await
+        };
+        let program = compile(definitions, mistakes).await?;
         program.check().await?;
 
-        let table_files = tables.iter().map(|(name, table)| (name.clone(), table.file.clone())).collect();
-        let revision = Revision { created: now(), files, tables: table_files };
         let base = stores.catalog.current().await?;
-        let old_revision = match base {
-            Some(base) => stores.catalog.revision(base).await?,
-            None => Revision { created: now(), files: Vec::new(), tables: BTreeMap::new() },
+        let (old_revision, old) = match base {
+            Some(base) => (stores.catalog.revision(base).await?, stores.program(base).await?),
+            None => (Revision::default(), Arc::new(compile(Definitions::default(), Mistakes::default()).await?)),
         };
-        let (old, _) = brackish_schemas::sql::parse(&old_revision.files);
-        let changes = changes(&contents(&old, &old_revision), &contents(&program.definitions, &revision));
-        let dropped_streams =
-            old.streams.into_values().filter(|old| !program.streams.contains_key(&old.name)).collect();
-        Ok(Self { program, changes, warnings, base, revision, tables: tables.into_values().collect(), dropped_streams })
+        let changes = changes(&contents(&old.definitions, &old_revision), &contents(&program.definitions, &revision));
+        Ok(Self { program, old, changes, warnings, base, revision, tables: Vec::new() })
     }
 
-    /// Returns once the definitions answer queries.
-    pub async fn apply(self, stores: &Arc<Stores>) -> Result<Arc<Generation>> {
+    /// The views and models that stay as they are written, and are computed again because of what they read.
+    pub fn rebuilds(&self) -> Vec<Change> {
+        let stored = |program: &Program| -> BTreeMap<String, (&'static str, String)> {
+            let views = program.views.iter().filter(|(_, view)| view.materialized);
+            let views = views.map(|(name, view)| (name.clone(), ("materialized view", view.fingerprint.clone())));
+            views
+                .chain(program.models().map(|model| (model.name.clone(), ("model", model.fingerprint.clone()))))
+                .collect()
+        };
+        let mut rebuilds = changes(&stored(&self.old), &stored(&self.program));
+        rebuilds.retain(|rebuild| self.changes.iter().all(|change| change.name != rebuild.name));
+        rebuilds.into_iter().map(|change| Change { verb: "rebuild", ..change }).collect()
+    }
+
+    fn dropped_streams(&self) -> impl Iterator<Item = &Stream> {
+        self.old.definitions.streams.values().filter(|old| !self.program.streams.contains_key(&old.name))
+    }
+
+    /// What would no longer be in any answer. It takes a reading of each changed stream's history.
+    pub async fn losses(&self, stores: &Stores) -> Result<Vec<String>> {
+        let dropped = self.dropped_streams().map(|Stream { name, .. }| {
+            format!("the stream `{name}` is dropped: its archive is kept, but it can no longer be queried, and takes no new records")
+        });
+        Ok([dropped.collect(), rejections(stores, &self.old, &self.program).await?].concat())
+    }
+
+    /// Returns once the definitions answer queries. The old ones answer until then.
+    pub async fn apply(self, stores: &Arc<Stores>, author: String) -> Result<Arc<Generation>> {
         // A dropped stream keeps its archive, which must therefore be complete.
-        for stream in &self.dropped_streams {
+        for stream in self.dropped_streams().collect::<Vec<_>>() {
             archiver::archive(&stores.feed(stream)?).await?;
         }
         for stream in self.program.definitions.streams.values() {
@@ -92,21 +148,21 @@ impl Proposal {
         }
         if !self.changes.is_empty() {
             let number = RevisionNumber(self.base.unwrap_or_default().0 + 1);
-            if !stores.catalog.add(number, &self.revision, self.tables).await? {
+            let changes = self.changes.iter().map(Change::to_string).collect();
+            let revision = Revision { created: now(), author, changes, ..self.revision };
+            if !stores.catalog.add(number, &revision, self.tables).await? {
                 let other = stores.catalog.revision(number).await?;
-                let is_same = other.files == self.revision.files && other.tables == self.revision.tables;
                 ensure!(
-                    is_same,
-                    "other definitions were applied at the same moment, as revision {number}; run `brackish apply` again"
+                    other.files == revision.files && other.tables == revision.tables,
+                    "other definitions were applied at the same moment, as revision {number}; run the command again"
                 );
             }
         }
-        let generation = ensure_generation(stores).await?;
-        // Servers look for a new generation at each query only where that is a look at a folder.
-        if !stores.storage.is_local() && self.base.is_some() && !self.changes.is_empty() {
-            stores.let_others_notice().await;
+        let revision = stores.catalog.applied().await?;
+        match stores.latest_generation().await? {
+            Some(generation) if self.changes.is_empty() && generation.manifest.revision >= revision => Ok(generation),
+            _ => recompute(stores, Mode::Incremental).await,
         }
-        Ok(generation)
     }
 }
 

@@ -6,7 +6,9 @@
 
 pub mod apply;
 pub mod archiver;
+pub mod audit;
 pub mod recompute;
+pub mod replay;
 mod schedule;
 mod topics;
 pub mod vacuum;

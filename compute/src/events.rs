@@ -41,6 +41,13 @@ impl Counts {
     }
 }
 
+impl std::fmt::Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { events, bad, duplicate, excluded } = self;
+        write!(f, "{events} events + {bad} bad + {duplicate} duplicate + {excluded} excluded")
+    }
+}
+
 impl std::ops::Add for Counts {
     type Output = Self;
 
@@ -260,6 +267,15 @@ pub struct Sifted {
 impl Sifting {
     pub fn events(&self) -> &RecordBatch {
         &self.events
+    }
+
+    /// The place and the cause of each bad record.
+    pub fn bad(self) -> Vec<(Place, String)> {
+        let bad = self.verdicts.into_iter().filter_map(|(row, verdict)| match verdict {
+            Verdict::Bad(cause) => Some((self.records.place(row), cause)),
+            _ => None,
+        });
+        bad.collect()
     }
 
     /// Takes one flag for each of the present [`Self::events`].

@@ -8,6 +8,7 @@
 //! merged, apart from float rounding. Nothing here does I/O; the stores are reached through a [`Reading`].
 
 mod aggregates;
+mod diff;
 mod engine;
 mod events;
 mod fold;
@@ -22,11 +23,12 @@ mod program;
 mod reading;
 mod select;
 
+pub use diff::Diff;
 pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
 pub use fold::{Failure, Fold, Folding, Partial, ViewFailed};
 pub use hash::partition_hashes;
 pub use link::{Chain, Link, furthest_path};
 pub use merged::{BatchView, KeyFilter};
 pub use program::{BatchOnly, Program, Query, ReferenceTable, ViewPlan, explain, stamp};
-pub use reading::{BatchSource, Needs, Periods, Reading, StoreError};
+pub use reading::{BatchSource, Needs, Periods, Reading, StoreError, revisions_schema, table_of};
 pub use select::{Select, Selected};

@@ -37,7 +37,7 @@ impl Select {
     ) -> datafusion::common::Result<Self> {
         let compile = || {
             let Some((plan, offset)) = with_offset(analysed)? else {
-                return not_impl_err!("it groups, sorts or combines events, or reads no stream");
+                return not_impl_err!("it groups, sorts or combines events, or reads a materialized view or no stream");
             };
             let columns = plan.schema().iter().take(analysed.schema().fields().len()).map(Expr::from).chain([offset]);
             Fold::compile((noun, name), id.to_owned(), &Arc::new(plan.clone()), columns.collect(), None, session)

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use arrow::array::RecordBatch;
-use brackish_compute::ReferenceTable;
-use brackish_schemas::{Offset, Partition, SourceFile, Time};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
+use brackish_compute::{ReferenceTable, revisions_schema};
+use brackish_schemas::{Offset, Partition, SourceFile, Time, UTC};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -24,9 +25,14 @@ impl fmt::Display for RevisionNumber {
 }
 
 /// The project's files as they were applied.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
     pub created: Time,
+    pub author: String,
+    /// How it differs from the revision before it, as in "change view delays".
+    pub changes: Vec<String>,
+    /// The revision that a rollback returned to.
+    pub restores: Option<RevisionNumber>,
     pub files: Vec<SourceFile>,
     pub tables: BTreeMap<String, FileRef>,
 }
@@ -40,6 +46,8 @@ pub struct StreamState {
     pub topic: String,
     /// `None` until the topic is made.
     pub topic_id: Option<String>,
+    /// The epoch in which each earlier topic was last read, by its id.
+    pub earlier: BTreeMap<String, i32>,
     /// Brackish created the topic.
     pub is_ours: bool,
     /// The ranges of this epoch that are not read: those before `start_from`, and accepted losses.
@@ -118,6 +126,31 @@ impl Catalog {
             tables.insert(name.clone(), ReferenceTable { id: file.path.clone(), rows });
         }
         Ok(tables)
+    }
+
+    /// The rows of `system.revisions`.
+    pub async fn history(&self, live: RevisionNumber) -> Result<RecordBatch> {
+        let mut all = Vec::new();
+        for number in self.revisions.numbers().await? {
+            all.push((number, self.revision(RevisionNumber(number)).await?));
+        }
+        let text = |part: fn(&Revision) -> String| -> ArrayRef {
+            Arc::new(StringArray::from_iter_values(all.iter().map(|(_, revision)| part(revision))))
+        };
+        let times = TimestampMicrosecondArray::from_iter_values(all.iter().map(|(_, revision)| revision.created.0));
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(Int64Array::from_iter_values(all.iter().map(|(number, _)| *number as i64))),
+            Arc::new(times.with_timezone(UTC)),
+            text(|revision| revision.author.clone()),
+            text(|revision| revision.changes.join(", ")),
+            Arc::new(all.iter().map(|(_, revision)| Some(revision.restores?.0 as i64)).collect::<Int64Array>()),
+            Arc::new(all.iter().map(|(number, _)| Some(*number == live.0)).collect::<BooleanArray>()),
+            text(|revision| {
+                let files = revision.files.iter().map(|file| format!("-- {}\n{}", file.path, file.text));
+                files.collect::<Vec<_>>().join("\n;\n")
+            }),
+        ];
+        Ok(RecordBatch::try_new(revisions_schema(), columns)?)
     }
 
     fn states(&self, stream: &str) -> Numbered {

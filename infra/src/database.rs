@@ -1,5 +1,6 @@
 //! A SQLite file that several threads and processes use at once.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,9 +32,12 @@ struct OtherFormat {
 pub struct Database {
     path: PathBuf,
     layout: &'static Layout,
-    writer: Arc<tokio::sync::Mutex<Option<Connection>>>,
-    readers: Mutex<Vec<Connection>>,
+    writer: Arc<tokio::sync::Mutex<Option<Open>>>,
+    readers: Mutex<Vec<Open>>,
 }
+
+/// A connection, and the inode of its file.
+type Open = (Connection, Option<u64>);
 
 impl Database {
     /// Opens nothing until it is first used.
@@ -49,11 +53,11 @@ impl Database {
         let this = Arc::clone(self);
         let read = blocking(move || {
             let idle = this.readers.lock().pop();
-            let mut connection = idle.map_or_else(|| this.connect(), Ok)?;
+            let (mut connection, inode) = this.reuse(idle)?;
             let result = work(&connection.transaction()?)?;
             let mut readers = this.readers.lock();
             if readers.len() < MAX_IDLE_READERS {
-                readers.push(connection);
+                readers.push((connection, inode));
             }
             Ok(result)
         });
@@ -67,11 +71,11 @@ impl Database {
     ) -> Result<T> {
         let (this, mut writer) = (Arc::clone(self), Arc::clone(&self.writer).lock_owned().await);
         let written = blocking(move || {
-            let mut connection = writer.take().map_or_else(|| this.connect(), Ok)?;
+            let (mut connection, inode) = this.reuse(writer.take())?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let result = work(&transaction)?;
             transaction.commit()?;
-            *writer = Some(connection);
+            *writer = Some((connection, inode));
             Ok(result)
         });
         written
@@ -93,6 +97,8 @@ impl Database {
         if self.layout.is_derived && is_unusable {
             self.discard();
             return anyhow::anyhow!("it could not be used, and is being made anew");
+        } else if is_unusable && !error.is::<OtherFormat>() {
+            return anyhow::anyhow!("it is damaged ({error}); restore it, or move it away and run `brackish replay`");
         }
         let is_full =
             self.path.parent().is_some_and(|folder| rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail == 0));
@@ -110,6 +116,15 @@ impl Database {
         self.writer.try_lock().map(|mut writer| writer.take()).ok();
         for extension in ["sqlite-wal", "sqlite-shm", "sqlite"] {
             std::fs::remove_file(self.path.with_extension(extension)).ok();
+        }
+    }
+
+    /// A connection to a file that has been deleted or replaced would go on working, on data that nobody else can see.
+    fn reuse(&self, open: Option<Open>) -> Result<Open> {
+        let inode = || self.path.metadata().ok().map(|file| file.ino());
+        match open {
+            Some(open) if open.1.is_some() && open.1 == inode() => Ok(open),
+            _ => Ok((self.connect()?, inode())),
         }
     }
 

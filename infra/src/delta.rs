@@ -1,7 +1,7 @@
 //! The commit protocol of a Delta Lake table.
 //!
-//! A commit succeeds only on top of the version that its writer read. There is no merging of concurrent commits: a
-//! writer that has fallen behind reloads and decides again.
+//! A commit succeeds only on top of the version that its writer read. A writer that has fallen behind reloads, and
+//! decides for itself whether its change still holds.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -156,6 +156,10 @@ impl Reading for Snapshot {
         Ok(Arc::new(Predictor::new(model, trained, learned)))
     }
 
+    async fn revisions(&self) -> Result<RecordBatch> {
+        self.stores.catalog.history(self.generation.manifest.revision).await
+    }
+
     async fn set_aside(&self) -> Result<Vec<BatchSource>> {
         let mut parts = Vec::new();
         for stream in self.generation.program.streams.keys() {

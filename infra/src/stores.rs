@@ -12,17 +12,17 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use parking_lot::Mutex;
 
-use crate::Feed;
 use crate::catalog::{Catalog, RevisionNumber};
 use crate::feed::Shared;
 use crate::generations::{Generation, Generations, Manifest};
 use crate::links::cassandra::{CassandraLinks, CassandraSettings};
-use crate::links::{EmbeddedLinks, Links};
+use crate::links::{EmbeddedLinks, LinkStore, Links};
 use crate::log::kafka::{KafkaLog, KafkaSettings};
 use crate::log::{EmbeddedLog, Log};
 use crate::recent::{MAX_AGE, Recent};
 use crate::registry::{Registry, RegistrySettings};
 use crate::storage::{Storage, StorageSettings};
+use crate::{Feed, Meter};
 
 /// A store that has no settings is embedded, in `data`.
 #[derive(Clone, Default)]
@@ -36,6 +36,16 @@ pub struct StoresConfig {
     pub registry: Option<RegistrySettings>,
 }
 
+impl StoresConfig {
+    pub fn embedded_log(&self) -> PathBuf {
+        self.data.join("log.sqlite")
+    }
+
+    fn scratch(&self) -> PathBuf {
+        self.data.join("scratch")
+    }
+}
+
 pub struct Stores {
     pub storage: Storage,
     pub catalog: Arc<Catalog>,
@@ -45,6 +55,7 @@ pub struct Stores {
     /// For spooled input and spilled sorts.
     pub scratch: PathBuf,
     pub runtime: Arc<RuntimeEnv>,
+    pub meter: Meter,
     shared: Arc<Shared>,
     revision: Recent<RevisionNumber>,
     feeds: Mutex<HashMap<String, Arc<Feed>>>,
@@ -55,7 +66,7 @@ pub struct Stores {
 
 impl Stores {
     pub async fn open(config: &StoresConfig) -> Result<Arc<Self>> {
-        let scratch = config.data.join("scratch");
+        let scratch = config.scratch();
         std::fs::create_dir_all(&scratch).with_context(|| format!("cannot create {}", scratch.display()))?;
         let storage = match &config.storage.url {
             Some(url) => Storage::s3(url, &config.storage).await?,
@@ -63,12 +74,21 @@ impl Stores {
         };
         let log: Arc<dyn Log> = match &config.kafka {
             Some(kafka) => Arc::new(KafkaLog::new(kafka)?),
-            None => Arc::new(EmbeddedLog::new(config.data.join("log.sqlite"))),
+            None => Arc::new(EmbeddedLog::new(config.embedded_log())),
         };
-        let links = Links::new(match &config.cassandra {
+        let links: Box<dyn LinkStore> = match &config.cassandra {
             Some(cassandra) => Box::new(CassandraLinks::new(cassandra)?),
             None => Box::new(EmbeddedLinks::new(config.data.join("links.sqlite"))),
-        });
+        };
+        Self::assemble(config, storage, log, links)
+    }
+
+    pub fn assemble(
+        config: &StoresConfig,
+        storage: Storage,
+        log: Arc<dyn Log>,
+        links: Box<dyn LinkStore>,
+    ) -> Result<Arc<Self>> {
         let (catalog, registry) =
             (Arc::new(Catalog::new(&storage)), config.registry.as_ref().map(Registry::new).transpose()?);
         let appended = tokio::sync::watch::Sender::new(());
@@ -83,13 +103,14 @@ impl Stores {
             revision: Recent::default(),
             catalog,
             log,
-            links,
+            links: Links::new(links),
+            meter: Meter::default(),
             generations: Generations::new(&storage),
             runtime: RuntimeEnvBuilder::new()
                 .with_memory_pool(Arc::new(FairSpillPool::new(config.query_memory)))
                 .build_arc()?,
             storage,
-            scratch,
+            scratch: config.scratch(),
             feeds: Mutex::default(),
             program: tokio::sync::Mutex::default(),
             latest: Mutex::default(),

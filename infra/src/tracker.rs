@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::generations::Generation;
 use crate::links::ChainKey;
-use crate::{Ends, Feed, Stores, Tail};
+use crate::{Ends, Feed, Snapshot, Stores, Tail};
 
 /// When links have not moved for this long although the log has, the speed layer is taken to be down.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -58,6 +58,30 @@ pub struct Demand {
     pub or_stalled: bool,
 }
 
+/// A generation, and how far each of its streams has been followed.
+pub struct Followed {
+    pub generation: Arc<Generation>,
+    pub streams: BTreeMap<String, Arc<Tracker>>,
+}
+
+impl Followed {
+    pub fn new(stores: &Arc<Stores>, generation: &Arc<Generation>) -> Result<Self> {
+        let track = |name: &String| Ok((name.clone(), Tracker::new(stores, generation, name)?));
+        let streams = generation.program.streams.keys().map(track).collect::<Result<_>>()?;
+        Ok(Self { generation: Arc::clone(generation), streams })
+    }
+
+    /// Brings one stream of a snapshot of this generation to the end of its log.
+    pub async fn to_end(&self, stream: &str, snapshot: &mut Snapshot) -> Result<()> {
+        let tracker = &self.streams[stream];
+        let ends = tracker.feed()?.ends().await?;
+        let progress = tracker.advance(&ends, &Demand { at_least: ends.offsets.clone(), or_stalled: false }).await?;
+        snapshot.position.advance(stream, &progress.position);
+        snapshot.chains.insert(stream.to_owned(), progress.chains());
+        Ok(())
+    }
+}
+
 pub struct Tracker {
     stores: Arc<Stores>,
     generation: Arc<Generation>,
@@ -78,7 +102,7 @@ struct Follower {
 }
 
 impl Tracker {
-    pub fn new(stores: &Arc<Stores>, generation: &Arc<Generation>, stream: &str) -> Result<Arc<Self>> {
+    fn new(stores: &Arc<Stores>, generation: &Arc<Generation>, stream: &str) -> Result<Arc<Self>> {
         let cut = generation.cut(stream)?.clone();
         let progress = Progress {
             chains: BTreeMap::new(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use brackish_compute::{Needs, Program, Query, StoreError, explain};
 use brackish_infra::generations::Generation;
-use brackish_infra::tracker::{Demand, Progress, Tracker};
+use brackish_infra::tracker::{Demand, Followed, Progress};
 use brackish_infra::{Backoff, Ends, Snapshot, Stores, now};
 use brackish_schemas::{Offsets, Position, Time, did_you_mean};
 use datafusion::common::ScalarValue;
@@ -73,12 +73,6 @@ impl Refusal {
             _ => Self::Failed(explain(error)),
         }
     }
-}
-
-/// A generation, and how far each of its streams has been followed.
-pub(crate) struct Followed {
-    pub generation: Arc<Generation>,
-    pub streams: BTreeMap<String, Arc<Tracker>>,
 }
 
 pub struct Serving {
@@ -169,9 +163,7 @@ impl Serving {
         if let Some(known) = newest.as_ref().filter(|known| known.generation.manifest.id == generation.manifest.id) {
             return Ok(Arc::clone(known));
         }
-        let track = |name: &String| Ok((name.clone(), Tracker::new(&self.stores, &generation, name)?));
-        let streams = generation.program.streams.keys().map(track).collect::<Result<_>>()?;
-        Ok(Arc::clone(newest.insert(Arc::new(Followed { generation, streams }))))
+        Ok(Arc::clone(newest.insert(Arc::new(Followed::new(&self.stores, &generation)?))))
     }
 
     pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer, Refusal> {

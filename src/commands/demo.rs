@@ -54,7 +54,7 @@ pub async fn run(Arguments { name: Name::Pageviews, address }: Arguments) -> Res
     std::fs::write(folder.path().join("pageviews.sql"), DEFINITIONS)?;
     std::fs::write(folder.path().join(SETTINGS_FILE), SETTINGS)?;
     let project = Project::open_or_start(folder.path()).await?;
-    apply::apply(&project, apply::Arguments::default()).await?;
+    apply::start(&project).await?;
     write(&project.stores, visits(HISTORY_VISITS, 1.0)).await?;
     recompute(&project.stores, Mode::Incremental).await?;
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use brackish_batch::recompute::{Mode, recompute};
+use brackish_compute::StreamPlan;
 use brackish_infra::input::{self, BadInput, Format, Input, Location};
-use brackish_infra::{Backfill, Receipt, Spool, blocking};
+use brackish_infra::{Backfill, Receipt, Spool, Stores, blocking};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::counted;
@@ -69,9 +70,11 @@ pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
     };
     let progress = progress.with_style(ProgressStyle::with_template(layout)?.progress_chars("=> "));
     let progress = progress.with_message("Reading").with_finish(ProgressFinish::AndClear);
+    let (stores, program) = (&project.stores, project.stores.current_program().await?);
+    let stream = program.stream(&arguments.stream)?;
     let written = match arguments.backfill {
-        true => backfill(project, &arguments, &locations, &progress).await,
-        false => append(project, &arguments, &locations, &progress).await,
+        true => backfill(stores, stream, &arguments, &locations, &progress).await,
+        false => append(stores, stream, &arguments, &locations, &progress).await,
     };
     progress.finish_and_clear();
     let Receipt { accepted, bad, position, warnings } = written?;
@@ -94,13 +97,12 @@ fn refusal(error: &anyhow::Error, outcome: &str) -> anyhow::Error {
 }
 
 async fn append(
-    project: &Project,
+    stores: &Arc<Stores>,
+    stream: &Arc<StreamPlan>,
     arguments: &Arguments,
     locations: &[Option<Location>],
     progress: &ProgressBar,
 ) -> Result<Receipt> {
-    let (stores, program) = (&project.stores, project.stores.current_program().await?);
-    let stream = program.stream(&arguments.stream)?;
     let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, arguments.keep_bad).await?;
     for location in locations {
         let input = arguments.reading.open(location.as_ref(), &stores.scratch, progress)?;
@@ -111,16 +113,15 @@ async fn append(
 }
 
 async fn backfill(
-    project: &Project,
+    stores: &Arc<Stores>,
+    stream: &Arc<StreamPlan>,
     arguments: &Arguments,
     locations: &[Option<Location>],
     progress: &ProgressBar,
 ) -> Result<Receipt> {
-    let (stores, program) = (&project.stores, project.stores.current_program().await?);
-    let stream = Arc::clone(program.stream(&arguments.stream)?);
     let backfill = Backfill {
         feed: stores.feed(&stream.definition)?,
-        stream,
+        stream: Arc::clone(stream),
         scratch: stores.scratch.clone(),
         keep_bad: arguments.keep_bad,
     };
@@ -151,8 +152,5 @@ async fn backfill(
     // Backfilled records are in no log, so a generation is how they reach the running servers.
     progress.set_message("Recomputing");
     total.position.advance(&arguments.stream, recompute(stores, Mode::Incremental).await?.cut(&arguments.stream)?);
-    if !stores.storage.is_local() {
-        stores.let_others_notice().await;
-    }
     Ok(total)
 }

@@ -4,7 +4,8 @@ use std::io::{IsTerminal, Write, stdout};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::{Field, SchemaRef};
 use arrow::json::writer::{EncoderOptions, JsonArray, LineDelimited, make_encoder};
 use arrow::util::display::FormatOptions;
@@ -12,6 +13,7 @@ use brackish_infra::BATCH_ROWS;
 use brackish_serving::Refusal;
 use brackish_serving::output::{in_utc, json_writer};
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::memory::MemoryStream;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -19,6 +21,7 @@ use parquet::file::properties::WriterProperties;
 
 /// A table is laid out in memory. The other formats stream.
 const MAX_TABLE_ROWS: usize = 1_000_000;
+const EXAMPLES_OF_EACH: usize = 3;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {
@@ -111,11 +114,27 @@ async fn table(mut rows: Rows, schema: SchemaRef) -> Result<()> {
         );
         batches.push(batch);
     }
+    emit(&mut format!("{}\n", draw(&batches)?).into_bytes())
+}
+
+fn draw(batches: &[RecordBatch]) -> Result<String> {
     let options = FormatOptions::default().with_null("NULL");
-    let drawn = arrow::util::pretty::pretty_format_batches_with_options(&batches, &options)?.to_string();
+    let drawn = arrow::util::pretty::pretty_format_batches_with_options(batches, &options)?.to_string();
     // Events' text must not be able to steer the terminal.
-    let harmless = drawn.replace(|ch: char| ch.is_control() && ch != '\n' && ch != '\t', "\u{fffd}");
-    emit(&mut format!("{harmless}\n").into_bytes())
+    Ok(drawn.replace(|ch: char| ch.is_control() && ch != '\n' && ch != '\t', "\u{fffd}"))
+}
+
+/// The first few differences of each kind, as a table.
+pub fn examples(differences: &RecordBatch) -> Result<String> {
+    let kinds = differences.column(0).as_string::<i32>();
+    let first_of = |kind| (0..).zip(kinds).filter(move |(_, found)| *found == Some(kind)).take(EXAMPLES_OF_EACH);
+    let rows: UInt32Array =
+        ["changed", "added", "removed"].into_iter().flat_map(first_of).map(|(row, _)| row).collect::<Vec<u32>>().into();
+    draw(&[in_utc(&take_record_batch(differences, &rows)?)?])
+}
+
+pub async fn print_rows(rows: RecordBatch, format: Format) -> Result<()> {
+    print(Box::pin(MemoryStream::try_new(vec![rows.clone()], rows.schema(), None)?), format).await
 }
 
 /// CSV has no lists, so they become JSON text, which `ingest` reads back.

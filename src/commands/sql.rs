@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read, stdin};
 
 use anyhow::{Context, Result, anyhow};
-use brackish_batch::recompute::ensure_generation;
+use brackish_batch::recompute::any_generation;
 use brackish_infra::blocking;
 use brackish_schemas::sql::{MAX_SQL_BYTES, statements};
 use brackish_serving::{Ask, Level, Serving};
@@ -25,7 +25,13 @@ pub struct Arguments {
 }
 
 pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
-    ensure_generation(&project.stores).await?;
+    let (live, applied) =
+        (any_generation(&project.stores).await?.manifest.revision, project.stores.catalog.applied().await?);
+    if applied > live {
+        eprintln!(
+            "warning: revision {live} answers until {applied} is built; if `brackish apply` was interrupted, run it again"
+        );
+    }
     let serving = Serving::new(&project.stores);
     let script = match &arguments.query {
         Some(query) => query.clone(),

@@ -4,7 +4,7 @@ use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::Result;
-use brackish_batch::recompute::ensure_generation;
+use brackish_batch::recompute::any_generation;
 use brackish_serving::Serving;
 use brackish_serving::status::{ModelStatus, Sizes, Status};
 use bytesize::ByteSize;
@@ -14,9 +14,7 @@ use super::counted;
 use crate::project::Project;
 
 pub async fn run(project: &Project, json: bool) -> Result<()> {
-    if project.stores.latest_generation().await?.is_none() {
-        ensure_generation(&project.stores).await?;
-    }
+    any_generation(&project.stores).await?;
     let status = Serving::new(&project.stores).status().await?;
     let text = if json { serde_json::to_string_pretty(&status)? } else { describe(&status).join("\n") };
     Ok(writeln!(stdout(), "{text}")?)

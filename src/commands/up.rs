@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use brackish_batch::apply::Proposal;
-use brackish_batch::recompute::ensure_generation;
+use brackish_batch::recompute::any_generation;
 use brackish_serving::{Serving, http};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -62,7 +62,7 @@ impl Address {
 pub async fn run(project: &Project, Arguments { roles, address }: Arguments) -> Result<()> {
     let listener = if roles.contains(&Role::Serving) { Some(address.bind().await?) } else { None };
     if project.stores.catalog.current().await?.is_none() {
-        eprintln!("{}", apply::apply(project, apply::Arguments::default()).await?);
+        eprintln!("{}", apply::start(project).await?);
     } else {
         let proposal = async { Proposal::new(&project.stores, project.sql_files()?, &project.folder).await };
         if !proposal.await.is_ok_and(|proposal| proposal.changes.is_empty()) {
@@ -70,9 +70,7 @@ pub async fn run(project: &Project, Arguments { roles, address }: Arguments) -> 
                 "warning: the *.sql files differ from the applied definitions, which stay in use; see `brackish apply --dry-run`"
             );
         }
-        if project.stores.latest_generation().await?.is_none() {
-            ensure_generation(&project.stores).await?;
-        }
+        any_generation(&project.stores).await?;
     }
     serve(project, &roles, listener, None, JoinSet::new()).await
 }

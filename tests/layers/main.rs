@@ -6,5 +6,6 @@ mod conformance;
 mod laws;
 mod links;
 mod races;
+mod simulation;
 mod sql_files;
 mod world;

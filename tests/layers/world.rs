@@ -55,7 +55,7 @@ impl World {
 
     pub async fn apply(&self, sql: &str) -> Result<()> {
         let files = vec![SourceFile { path: "test.sql".into(), text: sql.into() }];
-        Proposal::new(&self.stores, files, self.folder.path()).await?.apply(&self.stores).await.map(drop)
+        Proposal::new(&self.stores, files, self.folder.path()).await?.apply(&self.stores, "test".into()).await.map(drop)
     }
 
     pub async fn generation(&self) -> Arc<Generation> {

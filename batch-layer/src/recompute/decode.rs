@@ -11,7 +11,7 @@ use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use brackish_compute::{Counts, StoreError, StreamPlan};
-use brackish_infra::{Feed, blocking, cores};
+use brackish_infra::{Feed, Stores, blocking, cores};
 use brackish_schemas::{Offset, Offsets, Partition};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -57,7 +57,13 @@ pub async fn sorted_events(
     let sorters = cores().min(MAX_SORTERS);
     let part = |first: usize| -> Arc<dyn PartitionStream> {
         let ranges = ranges.iter().skip(first).step_by(sorters).cloned().collect();
-        Arc::new(Part { plan: Arc::clone(job.plan), feed: Arc::clone(job.feed), ranges, rejects: Arc::clone(rejects) })
+        Arc::new(Part {
+            stores: Arc::clone(job.stores),
+            plan: Arc::clone(job.plan),
+            feed: Arc::clone(job.feed),
+            ranges,
+            rejects: Arc::clone(rejects),
+        })
     };
     let schema = Arc::clone(&job.plan.schema);
     let decoded =
@@ -80,6 +86,7 @@ pub async fn sorted_events(
 
 #[derive(Clone)]
 struct Part {
+    stores: Arc<Stores>,
     plan: Arc<StreamPlan>,
     feed: Arc<Feed>,
     ranges: Vec<(Partition, Range<Offset>)>,
@@ -91,6 +98,7 @@ impl Part {
         for (partition, range) in self.ranges {
             let mut reader = self.feed.archive_reader(partition, range.start);
             while let Some(records) = reader.next(range.end).await? {
+                self.stores.meter.advance((records.end.0 - records.start.0) as u64);
                 let (plan, writers) =
                     (Arc::clone(&self.plan), self.feed.writers(&self.plan.definition, &records).await?);
                 let sifted = blocking(move || plan.sift(records, &writers)?.finish()).await?;

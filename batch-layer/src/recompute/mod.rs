@@ -8,24 +8,22 @@ mod turn;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
-use brackish_compute::{BatchOnly, Query, StoreError, explain, stamp};
+use brackish_compute::{Query, StoreError, explain, stamp};
 use brackish_infra::generations::{Generation, GenerationId, Manifest};
 use brackish_infra::storage::{Damaged, nonce};
 use brackish_infra::{Commit, Snapshot, Stopped, Stores, mirror_events, now};
-use brackish_schemas::{Time, bytes_in_memory};
+use brackish_schemas::Time;
 use datafusion::error::DataFusionError;
-use futures::TryStreamExt;
 
 pub(crate) use turn::is_claimed;
 
 use crate::{MAX_TRIES, archiver};
 
-/// The largest result of a batch-only view, in memory.
-const MAX_BATCH_ONLY_BYTES: usize = 1 << 30;
+/// A write that was just acknowledged can be read only once its transaction's end has reached every partition.
+const TRANSACTION_WAIT: Duration = Duration::from_secs(2);
 
 /// How much of the parent is reused. All three give the same rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,18 +36,26 @@ pub enum Mode {
     Replay,
 }
 
-/// Archives the log to its end and publishes a generation. Scheduled recomputes on this machine wait meanwhile.
+/// Archives the log to its end and publishes a generation, and returns once running servers answer from it. Scheduled
+/// recomputes on this machine wait meanwhile.
 pub async fn recompute(stores: &Arc<Stores>, mode: Mode) -> Result<Arc<Generation>> {
     let _turn = turn::claim(stores);
-    until_published(stores, mode).await
+    for stream in stores.current_program().await?.streams.values() {
+        stores.feed(&stream.definition)?.settled(now(), TRANSACTION_WAIT).await.ok();
+    }
+    let generation = until_published(stores, mode).await?;
+    // Servers look for a new generation at each query only where that is a look at a folder.
+    if !stores.storage.is_local() {
+        stores.let_others_notice().await;
+    }
+    Ok(generation)
 }
 
-/// Recomputes only if the current definitions have no generation that this binary can read.
-pub async fn ensure_generation(stores: &Arc<Stores>) -> Result<Arc<Generation>> {
-    let revision = stores.catalog.applied().await?;
+/// The latest generation, which may be of earlier definitions. Recomputes only if there is none that this binary can read.
+pub async fn any_generation(stores: &Arc<Stores>) -> Result<Arc<Generation>> {
     match stores.latest_generation().await? {
-        Some(generation) if generation.manifest.revision >= revision => Ok(generation),
-        _ => recompute(stores, Mode::Incremental).await,
+        Some(generation) => Ok(generation),
+        None => recompute(stores, Mode::Incremental).await,
     }
 }
 
@@ -119,6 +125,7 @@ impl Draft {
         for (name, plan) in &program.streams {
             let feed = stores.feed(&plan.definition)?;
             feed.prepare(&plan.definition).await?;
+            stores.meter.begin(format!("Archiving `{name}`"), 0);
             let (archived, as_of) = match archiver::archive(&feed).await {
                 // A stream that waits for its user does not hold up the others.
                 Err(error) if error.is::<Stopped>() => {
@@ -142,13 +149,14 @@ impl Draft {
         }
         for view in program.views.values() {
             let Some(whole) = &view.batch_only else { continue };
+            stores.meter.begin(format!("Computing `{}`", whole.name), 0);
             let same_cut = |parent: &&Arc<Generation>| {
                 view.needs.streams.iter().all(|stream| parent.cut(stream).ok() == folded.cut(stream).ok())
             };
             let stored =
                 match reused.filter(same_cut).and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
                     Some(Ok(stored)) => Ok(stored.clone()),
-                    _ => match compute_whole(stores, &folded, whole).await? {
+                    _ => match program.whole(Query::whole(whole), Arc::new(Snapshot::at_cut(stores, &folded))).await? {
                         Ok(rows) => Ok(stores.generations.stage_rows(manifest.number, rows).await?),
                         Err(cause) => Err(cause),
                     },
@@ -169,32 +177,5 @@ impl Draft {
             Commit::Done => self.stores.generation(self.manifest).await.map(Some),
             Commit::Lost => Ok(None),
         }
-    }
-}
-
-/// The inner error is the view's own, and fails it alone. The outer one is a store's, and fails the recompute.
-async fn compute_whole(
-    stores: &Arc<Stores>,
-    generation: &Arc<Generation>,
-    view: &BatchOnly,
-) -> Result<Result<RecordBatch, String>> {
-    let compute = async {
-        let reading = Arc::new(Snapshot::at_cut(stores, generation));
-        let mut results = generation.program.run(Query::whole(view)?, reading).await?;
-        let (schema, mut batches, mut bytes) = (results.schema(), Vec::new(), 0);
-        while let Some(batch) = results.try_next().await? {
-            bytes += bytes_in_memory(&batch);
-            if bytes > MAX_BATCH_ONLY_BYTES {
-                let cause = format!("its rows are larger than the limit of {MAX_BATCH_ONLY_BYTES} bytes");
-                return Err(DataFusionError::Execution(cause));
-            }
-            batches.push(batch);
-        }
-        Ok(concat_batches(&schema, &batches)?)
-    };
-    match compute.await {
-        Ok(rows) => Ok(Ok(rows)),
-        Err(error) if StoreError::is_outage(&error) => Err(error.into()),
-        Err(error) => Ok(Err(explain(&error))),
     }
 }

@@ -117,11 +117,14 @@ impl Job<'_> {
         if folds.is_empty() {
             return Ok(partials);
         }
+        let (meter, name) = (&self.stores.meter, &self.plan.definition.name);
+        meter.begin(format!("Folding the events of `{name}`"), files.events.iter().map(|file| file.rows).sum());
         let columns = self.plan.columns_for(folds);
         let parts =
             Snapshot::scan(&self.stores.storage, files.events.clone(), Some(&columns)).into_iter().map(async |part| {
                 let (mut batches, mut foldings) = (part(), folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?);
                 while let Some(events) = batches.try_next().await? {
+                    meter.advance(events.num_rows() as u64);
                     foldings = fold(foldings, self.plan.widen(&events, &columns)?).await?;
                 }
                 blocking(move || foldings.into_iter().map(Folding::into_partial).collect::<Result<Vec<_>>>()).await
@@ -143,9 +146,12 @@ impl Job<'_> {
         let mut writer = FileWriter::for_events(stores, self.number, plan);
         let rejects = Rejects { writer: FileWriter::for_set_aside(stores, self.number), counts: Counts::default() };
         let rejects = Arc::new(Mutex::new(rejects));
+        // Each record is met twice: when it is decoded, and when it leaves the sort.
+        stores.meter.begin(format!("Decoding `{}`", plan.definition.name), 2 * self.archived.position.ahead_of(from));
         let mut batches = sorted_events(self, from, &rejects).await?;
         let mut dedup = Dedup::new(plan, Known::new(&stores.storage, plan, Arc::clone(old)));
         while let Some(events) = batches.try_next().await? {
+            stores.meter.advance(events.num_rows() as u64);
             let events = dedup.keep_first(events).await?;
             writer.add(&events, &plan.times(&events)?).await?;
             foldings = fold(foldings, events).await?;

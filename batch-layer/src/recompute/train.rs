@@ -58,6 +58,7 @@ impl Retraining<'_> {
     }
 
     async fn train(&self, model: &Arc<Model>) -> Result<Trained> {
+        self.stores.meter.begin(format!("Training `{}`", model.name), 0);
         let (plan, all) =
             (self.generation.program.stream(model.stream())?, self.generation.files(model.stream()).await?);
         let mut columns = plan.columns_for(std::slice::from_ref(&model.select.fold));

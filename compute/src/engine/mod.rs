@@ -2,6 +2,7 @@
 
 mod exactness;
 mod lateral;
+mod limits;
 mod syntax;
 mod ties;
 
@@ -13,6 +14,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 
+pub use limits::settle_limits;
 pub use ties::with_offset;
 
 use crate::aggregates;

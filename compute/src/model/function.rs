@@ -25,7 +25,8 @@ impl Predict {
     pub fn function(model: &Arc<Model>, weights: Option<Arc<Predictor>>) -> Arc<ScalarUDF> {
         // Until it has weights, the planner must not try to work out a call.
         let volatility = if weights.is_some() { Volatility::Stable } else { Volatility::Volatile };
-        let signature = Signature::user_defined(volatility);
+        let (plain, names) = (Signature::user_defined(volatility), model.features.iter().map(|f| f.name.clone()));
+        let signature = plain.clone().with_parameter_names(names.collect::<Vec<_>>()).unwrap_or(plain);
         Arc::new(ScalarUDF::new_from_impl(Self { model: Arc::clone(model), weights, signature }))
     }
 
@@ -71,9 +72,7 @@ impl ScalarUDFImpl for Predict {
             _ => !given.is_nested(),
         };
         if given.len() != features.len() || !given.iter().zip(features).all(fits) {
-            let features: Vec<_> =
-                features.iter().map(|feature| format!("{} {}", feature.name, feature.kind)).collect();
-            return plan_err!("No function matches this call; the model is {}({})", self.name(), features.join(", "));
+            return plan_err!("No function matches this call; the model is {}", self.model.signature());
         }
         Ok(features.iter().map(|feature| feature.kind.arrow()).collect())
     }

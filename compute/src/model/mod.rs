@@ -65,7 +65,11 @@ impl Model {
             return plan_err!("a model has its label and 1 to {MAX_FEATURES} features");
         }
         let feature = |(_, field): (usize, &arrow::datatypes::FieldRef)| {
+            if field.name().contains(['(', '.']) {
+                return plan_err!("the feature `{}` needs a name; give it one with AS", field.name());
+            }
             let kind = match field.data_type() {
+                DataType::Null => return plan_err!("the feature `{}` is always null", field.name()),
                 DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => ColumnType::Text,
                 DataType::Boolean => ColumnType::Boolean,
                 number if number.is_numeric() => ColumnType::Double,
@@ -87,6 +91,13 @@ impl Model {
             select,
             label,
         })
+    }
+
+    /// As in `late(carrier TEXT, distance DOUBLE)`.
+    pub fn signature(&self) -> String {
+        let features: Vec<_> =
+            self.features.iter().map(|feature| format!("{} {}", feature.name, feature.kind)).collect();
+        format!("{}({})", self.name, features.join(", "))
     }
 
     pub fn stream(&self) -> &str {

@@ -41,7 +41,7 @@ impl Program {
     ) -> anyhow::Result<Self> {
         let session = engine::session(runtime)?;
         let (streams, views, folds, models) = Default::default();
-        let program = Self { definitions, streams, views, folds, models, session };
+        let program = Self { definitions, streams, views, folds, models, tables: tables.clone(), session };
         let mut compiler =
             Compiler { broken: program.definitions.broken.clone(), program, mistakes, known: BTreeMap::new() };
         let definitions = compiler.program.definitions.clone();
@@ -68,12 +68,20 @@ impl Program {
         // Added last, since these are for queries and not for definitions.
         let system = MemorySchemaProvider::new();
         system.register_table("set_aside".into(), Leaf::new(Source::SetAside))?;
+        system.register_table("revisions".into(), Leaf::new(Source::Revisions))?;
         let weights = Source::ModelWeights(program.models().cloned().collect());
         system.register_table("model_weights".into(), Leaf::new(weights))?;
         let catalog = program.session.catalog_list().catalog(CATALOG);
         catalog.ok_or_else(|| internal_datafusion_err!("no catalog"))?.register_schema("system", Arc::new(system))?;
         program.session.config_mut().options_mut().catalog.information_schema = true;
         Ok(program)
+    }
+
+    /// The same definitions with no view materialized, so that each is an ordinary query over events.
+    pub async fn plain(&self) -> anyhow::Result<Self> {
+        let mut definitions = self.definitions.clone();
+        definitions.views.values_mut().for_each(|view| view.materialized = false);
+        Self::compile(definitions, Mistakes::default(), &self.tables, Arc::clone(self.session.runtime_env())).await
     }
 
     /// Finds the mistakes that show only when a plan is made ready to run. Worth its time once, at `apply`.
@@ -162,6 +170,8 @@ impl Compiler {
                 self.mistakes.0.push(mistake(input, too_deep.clone()));
             } else if is_query {
                 Box::pin(self.query(definitions, input, above)).await;
+            } else if definitions.models.contains_key(*input) {
+                self.mistakes.0.push(mistake(input, format!("`{input}` is a model, so it is called and not read")));
             } else if !self.known.contains_key(*input)
                 && !self.broken.contains(*input)
                 && !self.program.session.table_functions().contains_key(*input)
@@ -193,7 +203,7 @@ impl Compiler {
     /// The plan as it was written, and with its types settled. One whose rows are `kept` cannot call a model.
     async fn analyse(&self, statement: Statement, kept: bool) -> Result<(LogicalPlan, LogicalPlan)> {
         let session = &self.program.session;
-        let written = session.statement_to_plan(statement).await?;
+        let written = engine::settle_limits(session.statement_to_plan(statement).await?)?;
         read_only().verify_plan(&written)?;
         check_repeatable(&written)?;
         if kept && let Some(model) = called_models(&written)?.first() {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use brackish_schemas::{Definitions, did_you_mean};
+use datafusion::common::Dependency;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
@@ -58,6 +59,15 @@ pub struct ViewPlan {
     direct: Option<(Arc<Pipeline>, Arc<Fold>)>,
 }
 
+impl ViewPlan {
+    /// The columns that tell its rows apart, if the planner knows of such.
+    pub fn key(&self) -> Option<Vec<String>> {
+        let schema = self.plan.schema();
+        let unique = schema.functional_dependencies().iter().find(|found| found.mode == Dependency::Single)?;
+        Some(unique.source_indices.iter().map(|index| schema.field(*index).name().clone()).collect())
+    }
+}
+
 pub struct Program {
     pub definitions: Definitions,
     pub streams: BTreeMap<String, Arc<StreamPlan>>,
@@ -66,6 +76,7 @@ pub struct Program {
     folds: BTreeMap<String, Vec<Arc<Fold>>>,
     /// The same for models.
     models: BTreeMap<String, Vec<Arc<Model>>>,
+    tables: BTreeMap<String, ReferenceTable>,
     session: SessionState,
 }
 

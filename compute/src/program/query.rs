@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch, StringArray};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::compute::{CastOptions, cast_with_options, concat_batches};
 use arrow::datatypes::{DataType, SchemaRef};
 use brackish_schemas::decode::Decoder;
 use brackish_schemas::sql::{Dialect, tokenize};
-use brackish_schemas::{ColumnType, Encoding, Tz, did_you_mean, type_name};
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use brackish_schemas::{ColumnType, Encoding, Tz, bytes_in_memory, did_you_mean, type_name};
+use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
@@ -19,6 +19,7 @@ use datafusion::prelude::SQLOptions;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use futures::TryStreamExt;
 
 use super::{BatchOnly, Program};
 use crate::model::{Model, bind, called_models};
@@ -28,6 +29,9 @@ use crate::{Fold, KeyFilter, Needs, Reading, StoreError, explain};
 
 /// How many groups go through a lookup's finish at once.
 const LOOKUP_BATCH: usize = 8_192;
+
+/// The largest result that is held whole.
+const MAX_WHOLE_BYTES: usize = 1 << 30;
 
 /// No statement from a client may change anything, or reach a file.
 pub(super) fn read_only() -> SQLOptions {
@@ -72,6 +76,12 @@ impl Program {
         let plan = self.session.statement_to_plan(statement(sql)?).await.map_err(|error| {
             let message = explain(&error);
             match message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found")) {
+                Some(name) if let Some(model) = self.models().find(|model| model.name == name) => {
+                    plan_datafusion_err!(
+                        "`{name}` is a model: call {}, or read system.model_weights",
+                        model.signature()
+                    )
+                }
                 Some(name) => plan_datafusion_err!(
                     "{message}{}",
                     did_you_mean(name, self.definitions.origins().map(|(name, ..)| name))
@@ -131,6 +141,26 @@ impl Program {
             schema: nullable(schema),
         };
         Ok(Query { needs: planned.needs.clone(), work })
+    }
+
+    /// All the rows of a query. The inner error is the query's own, and the outer one a store's.
+    pub async fn whole(&self, query: Result<Query>, reading: Arc<dyn Reading>) -> Result<Result<RecordBatch, String>> {
+        let collect = async {
+            let mut results = self.run(query?, reading).await?;
+            let (schema, mut batches, mut bytes) = (results.schema(), Vec::new(), 0);
+            while let Some(batch) = results.try_next().await? {
+                bytes += bytes_in_memory(&batch);
+                if bytes > MAX_WHOLE_BYTES {
+                    return exec_err!("its rows are larger than the limit of {MAX_WHOLE_BYTES} bytes");
+                }
+                batches.push(batch);
+            }
+            Ok(concat_batches(&schema, &batches)?)
+        };
+        match collect.await {
+            Err(error) if StoreError::is_outage(&error) => Err(error),
+            collected => Ok(collected.map_err(|error| explain(&error))),
+        }
     }
 
     pub async fn run(&self, query: Query, reading: Arc<dyn Reading>) -> Result<SendableRecordBatchStream> {

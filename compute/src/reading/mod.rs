@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -20,6 +21,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::stream::BoxStream;
 
 pub use periods::Periods;
+pub use table::table_of;
 pub(crate) use table::{Inline, Leaf, Pinned};
 
 use crate::model::{Model, Predictor, called_models};
@@ -27,6 +29,19 @@ use crate::{BatchOnly, Fold, KeyFilter, StreamPlan};
 
 /// One part of a table, which can be read on its own and more than once.
 pub type BatchSource = Arc<dyn Fn() -> BoxStream<'static, Result<RecordBatch>> + Send + Sync>;
+
+/// The columns of `system.revisions`.
+pub fn revisions_schema() -> SchemaRef {
+    Arc::new(Schema::new(vec![
+        Field::new("revision", DataType::Int64, false),
+        Field::new("applied_at", brackish_schemas::timestamp_type(), false),
+        Field::new("author", DataType::Utf8, false),
+        Field::new("changes", DataType::Utf8, false),
+        Field::new("restores", DataType::Int64, true),
+        Field::new("is_live", DataType::Boolean, false),
+        Field::new("sql", DataType::Utf8, false),
+    ]))
+}
 
 /// The data of a project at one position.
 #[async_trait]
@@ -41,6 +56,8 @@ pub trait Reading: Send + Sync {
     async fn stored(&self, view: &str) -> Result<Option<RecordBatch>>;
 
     async fn set_aside(&self) -> Result<Vec<BatchSource>>;
+
+    async fn revisions(&self) -> Result<RecordBatch>;
 
     /// Fails with [`crate::ViewFailed`] if the model has no weights.
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>>;
@@ -81,6 +98,7 @@ pub(crate) enum Source {
     Groups(Arc<Fold>),
     BatchOnly(Arc<BatchOnly>),
     SetAside,
+    Revisions,
     ModelWeights(Vec<Arc<Model>>),
 }
 
@@ -91,6 +109,7 @@ impl PartialEq for Source {
             (Self::Groups(a), Self::Groups(b)) => a == b,
             (Self::BatchOnly(a), Self::BatchOnly(b)) => Arc::ptr_eq(a, b),
             (Self::SetAside, Self::SetAside) | (Self::ModelWeights(_), Self::ModelWeights(_)) => true,
+            (Self::Revisions, Self::Revisions) => true,
             _ => false,
         }
     }
@@ -137,6 +156,7 @@ impl Needs {
                     pending.extend(sources(&view.plan)?);
                 }
                 Source::SetAside => needs.set_aside = true,
+                Source::Revisions => {}
                 Source::ModelWeights(models) => needs.models.extend(models),
             }
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Column, DFSchema, Result, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -41,6 +42,7 @@ impl Leaf {
             Source::Groups(fold) => Arc::clone(fold.result()),
             Source::BatchOnly(view) => nullable(view.plan.schema()),
             Source::SetAside => crate::set_aside_schema(),
+            Source::Revisions => crate::revisions_schema(),
             Source::ModelWeights(_) => crate::model::weights_schema(),
         };
         Arc::new(Self { source, schema })
@@ -120,6 +122,7 @@ impl TableProvider for Leaf {
                 None => run(&view.plan, session, columns).await,
             },
             Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(StoreError::wrap)?, columns),
+            Source::Revisions => self.in_memory(&[reading.revisions().await.map_err(StoreError::wrap)?], columns),
             Source::ModelWeights(models) => {
                 let mut weights = Vec::new();
                 for model in models {
@@ -160,16 +163,26 @@ async fn run(
     session.create_physical_plan(&LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan.clone()))?)).await
 }
 
-fn streaming(
-    schema: SchemaRef,
-    mut parts: Vec<BatchSource>,
-    columns: Option<&Vec<usize>>,
-) -> Result<Arc<dyn ExecutionPlan>> {
+fn partitions(schema: &SchemaRef, mut parts: Vec<BatchSource>) -> Vec<Arc<dyn PartitionStream>> {
     if parts.is_empty() {
         parts.push(Arc::new(|| futures::stream::empty().boxed()));
     }
-    let parts = parts.into_iter().map(|source| Arc::new(Part { schema: Arc::clone(&schema), source }) as _).collect();
+    parts.into_iter().map(|source| Arc::new(Part { schema: Arc::clone(schema), source }) as _).collect()
+}
+
+fn streaming(
+    schema: SchemaRef,
+    parts: Vec<BatchSource>,
+    columns: Option<&Vec<usize>>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let parts = partitions(&schema, parts);
     Ok(Arc::new(StreamingTableExec::try_new(schema, parts, columns, [], false, None)?))
+}
+
+/// A table for any DataFusion session.
+pub fn table_of(schema: SchemaRef, parts: Vec<BatchSource>) -> Result<Arc<dyn TableProvider>> {
+    let parts = partitions(&schema, parts);
+    Ok(Arc::new(StreamingTable::try_new(schema, parts)?))
 }
 
 struct Part {

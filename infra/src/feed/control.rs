@@ -5,7 +5,6 @@ use brackish_schemas::{Offset, Partition, StartFrom, Stream};
 
 use super::{Ends, Feed, Stopped};
 use crate::catalog::{Skip, StreamState};
-use crate::log::Topic;
 use crate::storage::nonce;
 
 fn skips(epoch: i32, starts: Vec<Offset>) -> Vec<Skip> {
@@ -32,7 +31,7 @@ impl Feed {
                 // The intent is recorded first, or a crash would leave a topic that looks like someone else's.
                 (None, topic) => {
                     let is_ours = topic.is_none() || log.is_embedded();
-                    let (skipped, paused) = Default::default();
+                    let (earlier, skipped, paused) = Default::default();
                     (
                         0,
                         StreamState {
@@ -40,6 +39,7 @@ impl Feed {
                             epoch: 1,
                             topic: stream.topic.clone(),
                             topic_id: None,
+                            earlier,
                             is_ours,
                             skipped,
                             paused,
@@ -128,19 +128,21 @@ impl Feed {
         if state.is_ours && log.describe(&state.topic).await?.is_none() {
             log.ensure(&state.topic, stream.partitions).await?;
         }
-        let topic: Topic =
-            log.describe(&state.topic).await?.with_context(|| format!("the topic `{}` does not exist", state.topic))?;
-        let mut starts = log.starts(&topic, StartFrom::Earliest).await?;
-        // An old copy of the same log begins with records that the archive has.
-        if state.topic_id.as_ref() == Some(&topic.id) {
+        let topic = log.describe(&state.topic).await?.ok_or_else(|| {
+            Stopped(format!("the topic `{}` does not exist, and is not Brackish's to create", state.topic))
+        })?;
+        let (mut starts, mut earlier) = (log.starts(&topic, StartFrom::Earliest).await?, state.earlier.clone());
+        earlier.extend(state.topic_id.clone().map(|id| (id, state.epoch)));
+        // An old copy of the same log, or a log that is returned to, begins with records that the archive has.
+        if let Some(&epoch) = earlier.get(&topic.id) {
             for ((index, start), end) in (0..).zip(&mut starts).zip(&topic.ends) {
-                *start =
-                    archived.position.get(Partition { epoch: state.epoch, index }).clamp(*start, (*end).max(*start));
+                *start = archived.position.get(Partition { epoch, index }).clamp(*start, (*end).max(*start));
             }
         }
         let epoch = archived.position.iter().map(|(partition, _)| partition.epoch).fold(state.epoch, i32::max) + 1;
         let new = StreamState {
             epoch,
+            earlier,
             topic_id: Some(topic.id),
             skipped: skips(epoch, starts),
             paused: None,

@@ -38,24 +38,21 @@ pub struct WriterCache(Mutex<HashMap<(i32, u32), Known>>);
 impl Feed {
     /// What decoding some records under `stream` needs. Fails if the registry is needed and does not answer.
     pub async fn writers(&self, stream: &Stream, records: &Records) -> Result<Writers> {
-        let mut writers = Writers::new();
-        if stream.format == Format::AvroConfluent {
-            for (id, last) in schema_ids(records) {
-                let Known { unknown_before, schema } = self.known(id, records.partition, last).await?;
-                writers.insert(id, Writer { known_from: unknown_before.get(records.partition), schema });
-            }
-        }
-        Ok(writers)
+        if stream.format == Format::AvroConfluent { self.writers_of(records).await } else { Ok(Writers::new()) }
     }
 
     /// Keeps the schemas that some records name, whatever their stream's format is now.
     pub async fn keep_schemas(&self, records: &Records) -> Result<()> {
-        if self.shared.registry.is_some() {
-            for (id, last) in schema_ids(records) {
-                self.known(id, records.partition, last).await?;
-            }
+        if self.shared.registry.is_some() { self.writers_of(records).await.map(drop) } else { Ok(()) }
+    }
+
+    async fn writers_of(&self, records: &Records) -> Result<Writers> {
+        let mut writers = Writers::new();
+        for (id, last) in schema_ids(records) {
+            let Known { unknown_before, schema } = self.known(id, records.partition, last).await?;
+            writers.insert(id, Writer { known_from: unknown_before.get(records.partition), schema });
         }
-        Ok(())
+        Ok(writers)
     }
 
     async fn known(&self, id: u32, partition: Partition, last: Offset) -> Result<Known> {

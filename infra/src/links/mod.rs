@@ -139,6 +139,15 @@ impl Links {
         Ok(chain)
     }
 
+    /// The links that the store lists and cannot give back as they were written.
+    pub async fn damaged(&self, key: &ChainKey) -> Result<Vec<Range<Offset>>> {
+        let mut damaged = Vec::new();
+        for range in self.ranges(key, Offset(0), LAST).await? {
+            damaged.extend(self.get(key, range.clone()).await?.is_none().then_some(range));
+        }
+        Ok(damaged)
+    }
+
     pub async fn chain_bytes(&self, key: &ChainKey) -> Result<u64> {
         Ok(self.store.list(key, Offset(0), LAST).await?.iter().map(|link| link.bytes).sum())
     }

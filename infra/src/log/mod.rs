@@ -33,7 +33,7 @@ pub fn compaction_warning(topic: &str) -> String {
 }
 
 /// Records for one partition, each part packed by [`batch::encode`].
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Batch {
     pub partition: i32,
     pub count: usize,

@@ -82,6 +82,8 @@ pub struct Storage {
     pub(crate) store: Arc<dyn ObjectStore>,
     /// Local files are read and staged directly, which is several times as quick for many small ones.
     folder: Option<Arc<PathBuf>>,
+    /// Asking it costs next to nothing.
+    is_local: bool,
     /// What messages call the store.
     name: Arc<str>,
 }
@@ -91,14 +93,20 @@ impl Storage {
         let folder = folder.canonicalize()?;
         let root = Arc::new(local::SyncedFiles(Arc::new(LocalFileSystem::new().with_automatic_cleanup(true))));
         let store = Arc::new(PrefixStore::new(root, Path::from_absolute_path(&folder)?));
-        Ok(Self { store, name: folder.display().to_string().into(), folder: Some(Arc::new(folder)) })
+        let name = folder.display().to_string();
+        Ok(Self { folder: Some(Arc::new(folder)), ..Self::near(store, &name) })
+    }
+
+    /// A store on this machine.
+    pub fn near(store: Arc<dyn ObjectStore>, name: &str) -> Self {
+        Self { store, folder: None, is_local: true, name: name.into() }
     }
 
     /// Refuses a store that would let two writers both win a race.
     pub async fn s3(location: &str, settings: &StorageSettings) -> Result<Self> {
         const PROBE: &str = "catalog/conditional-writes";
         let Bucket { store, prefix, server, .. } = Bucket::open(location, &settings.options)?;
-        let storage = Self { store: Arc::new(PrefixStore::new(store, prefix)), folder: None, name: server.into() };
+        let storage = Self { is_local: false, ..Self::near(Arc::new(PrefixStore::new(store, prefix)), &server) };
         let needs = "Brackish needs a store with conditional writes (If-None-Match on PUT)";
         for _ in 0..2 {
             match storage.create(PROBE, b"Brackish tries to create this again at each start.\n".to_vec()).await {
@@ -117,7 +125,7 @@ impl Storage {
     }
 
     pub fn is_local(&self) -> bool {
-        self.folder.is_some()
+        self.is_local
     }
 
     /// The library's message already has all its causes in it.

@@ -1,0 +1,137 @@
+//! What a change of definitions would do to the events and to the views.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use brackish_compute::{Counts, Diff, Program, StreamPlan};
+use brackish_infra::{Stores, blocking};
+use brackish_schemas::{Offset, Offsets, Position};
+
+use super::plain::Plain;
+use super::reach;
+
+pub struct Preview {
+    /// Each changed stream's counts, before and after.
+    pub streams: Vec<(String, Counts, Counts)>,
+    pub views: Vec<ViewChange>,
+}
+
+pub struct ViewChange {
+    pub name: String,
+    /// Why it has no rows now. It is then compared as if it were empty.
+    pub old_failure: Option<String>,
+    pub added_columns: Vec<String>,
+    pub removed_columns: Vec<String>,
+    /// Or why it would have no rows.
+    pub diff: Result<Diff, String>,
+}
+
+/// The streams that both programs have, and that differ.
+fn changed_streams<'a>(old: &'a Program, new: &'a Program) -> Vec<[&'a Arc<StreamPlan>; 2]> {
+    let pairs = new.streams.iter().filter_map(|(name, new)| Some([old.streams.get(name)?, new]));
+    pairs.filter(|[old, new]| old.fingerprint != new.fingerprint).collect()
+}
+
+/// Computes each view that the change reaches, or `only` one, both ways at one position.
+pub async fn preview(stores: &Arc<Stores>, old: &Program, new: &Program, only: Option<&str>) -> Result<Preview> {
+    let programs = [old.plain().await?, new.plain().await?];
+    let fingerprints = |name: &String| programs.each_ref().map(|side| Some(&side.views.get(name)?.fingerprint));
+    let is_wanted = |name: &&String| only.map_or(fingerprints(name)[0] != fingerprints(name)[1], |only| only == *name);
+    let names: BTreeSet<&String> = programs.iter().flat_map(|side| side.views.keys()).filter(is_wanted).collect();
+
+    let (mut plain, mut ends) = (Plain::new(stores)?, Position::default());
+    for (name, plan) in programs.iter().flat_map(|side| &side.streams) {
+        ends.advance(name, &reach(stores, &plan.definition).await?);
+    }
+    let mut streams = Vec::new();
+    for [old, new] in changed_streams(old, new).into_iter().filter(|_| only.is_none()) {
+        let (name, end) = (old.definition.name.clone(), ends.of(&old.definition.name));
+        streams.push((name, plain.load(old, end, end).await?, plain.load(new, end, end).await?));
+    }
+    for side in &programs {
+        let needs = names.iter().filter_map(|name| side.views.get(*name)).flat_map(|view| &view.needs.streams);
+        for stream in needs.collect::<BTreeSet<_>>() {
+            plain.load(side.stream(stream)?, ends.of(stream), ends.of(stream)).await?;
+        }
+    }
+
+    let (plain, mut views) = (Arc::new(plain), Vec::new());
+    for name in names {
+        stores.meter.begin(format!("Comparing `{name}`"), 0);
+        let [before, after] = &programs;
+        let key = after.views.get(name).or(before.views.get(name)).and_then(|view| view.key());
+        let (before, after) = (rows(before, name, &plain).await?, rows(after, name, &plain).await?);
+        let (old_failure, before) = before.map_or_else(|cause| (Some(cause), None), |rows| (None, rows));
+        let mut change = ViewChange {
+            name: name.clone(),
+            old_failure,
+            added_columns: Vec::new(),
+            removed_columns: Vec::new(),
+            diff: Err("it has no rows either way".into()),
+        };
+        match after {
+            Err(cause) => change.diff = Err(cause),
+            Ok(after) => {
+                let empty = after.iter().chain(&before).map(|rows| RecordBatch::new_empty(rows.schema())).next();
+                if let Some((before, after)) = before.or(empty.clone()).zip(after.or(empty)) {
+                    (change.added_columns, change.removed_columns) =
+                        (lacking(&after, &before), lacking(&before, &after));
+                    change.diff = Ok(blocking(move || Diff::new(&before, &after, key.as_deref())).await?);
+                }
+            }
+        }
+        views.push(change);
+    }
+    Ok(Preview { streams, views })
+}
+
+/// `None` if the program has no such view.
+async fn rows(program: &Program, view: &str, plain: &Arc<Plain>) -> Result<Result<Option<RecordBatch>, String>> {
+    if !program.views.contains_key(view) {
+        return Ok(Ok(None));
+    }
+    Ok(program.whole(program.lookup(view, &[]), Arc::clone(plain) as _).await?.map(Some))
+}
+
+/// The columns of `rows` that `other` does not have.
+fn lacking(rows: &RecordBatch, other: &RecordBatch) -> Vec<String> {
+    let names = rows.schema_ref().fields().iter().map(|field| field.name().clone());
+    names.filter(|name| other.column_by_name(name).is_none()).collect()
+}
+
+/// A sentence for each stream whose new definition cannot read records that the old one can.
+pub async fn rejections(stores: &Stores, old: &Program, new: &Program) -> Result<Vec<String>> {
+    let mut sentences = Vec::new();
+    for [old, new] in changed_streams(old, new) {
+        let (name, feed, end) =
+            (&new.definition.name, stores.feed(&new.definition)?, reach(stores, &new.definition).await?);
+        stores.meter.begin(format!("Checking the records of `{name}`"), end.ahead_of(&Offsets::default()));
+        let (mut count, mut first) = (0, None);
+        for (partition, end) in end.iter() {
+            let mut reader = feed.reader(partition, Offset(0));
+            while let Some(records) = reader.next(end).await? {
+                stores.meter.advance((records.end.0 - records.start.0) as u64);
+                let writers =
+                    [feed.writers(&old.definition, &records).await?, feed.writers(&new.definition, &records).await?];
+                let (old, new) = (Arc::clone(old), Arc::clone(new));
+                let rejected = blocking(move || {
+                    let mut bad = new.sift(records.clone(), &writers[1])?.bad();
+                    if !bad.is_empty() {
+                        let events: BTreeSet<_> = old.places(old.sift(records, &writers[0])?.events()).collect();
+                        bad.retain(|(place, _)| events.contains(place));
+                    }
+                    Ok(bad)
+                });
+                let rejected = rejected.await?;
+                count += rejected.len();
+                first = first.or(rejected.into_iter().next());
+            }
+        }
+        sentences.extend(first.map(|(place, cause)| {
+            format!("{count} of the events of `{name}` would be set aside as bad, such as the one at {place}: {cause}")
+        }));
+    }
+    Ok(sentences)
+}

@@ -1,0 +1,30 @@
+//! Makes a definition's `LIMIT` choose the same rows however it is computed.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
+
+/// Rows that the `ORDER BY` under a limit leaves tied are ordered by their other columns.
+pub fn settle_limits(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let settle = |plan: LogicalPlan| match plan {
+        LogicalPlan::Limit(_) => plan.map_children(in_total_order),
+        other => Ok(Transformed::no(other)),
+    };
+    plan.transform_up_with_subqueries(settle).data()
+}
+
+fn in_total_order(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let mut sort = match plan {
+        LogicalPlan::Projection(ref projection) if matches!(*projection.input, LogicalPlan::Sort(_)) => {
+            return plan.map_children(in_total_order);
+        }
+        LogicalPlan::Sort(sort) => sort,
+        unsorted => Sort { expr: Vec::new(), input: Arc::new(unsorted), fetch: None },
+    };
+    let columns = sort.input.schema().iter().filter(|(_, field)| !field.data_type().is_nested()).map(Expr::from);
+    let others: Vec<_> = columns.filter(|column| sort.expr.iter().all(|key| key.expr != *column)).collect();
+    sort.expr.extend(others.into_iter().map(|column| column.sort(true, false)));
+    Ok(Transformed::yes(if sort.expr.is_empty() { Arc::unwrap_or_clone(sort.input) } else { LogicalPlan::Sort(sort) }))
+}

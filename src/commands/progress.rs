@@ -1,0 +1,30 @@
+//! Showing how far long work has come: a bar on a terminal, and otherwise a line now and then.
+
+use std::time::{Duration, Instant};
+
+use brackish_infra::Stores;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const TICK: Duration = Duration::from_millis(100);
+const LINE_EVERY: Duration = Duration::from_secs(5);
+
+pub async fn showing<T>(stores: &Stores, work: impl Future<Output = T>) -> T {
+    let style = ProgressStyle::with_template("{spinner} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    let (mut work, mut last_line) = (std::pin::pin!(work), Instant::now());
+    loop {
+        if let Ok(done) = tokio::time::timeout(TICK, &mut work).await {
+            return done;
+        }
+        let stage = stores.meter.stage();
+        let share = (100 * stage.done).checked_div(stage.total).map(|percent| format!(": {}%", percent.min(100)));
+        let line = stage.name + &share.unwrap_or_default();
+        if !bar.is_hidden() {
+            bar.set_message(line);
+            bar.tick();
+        } else if last_line.elapsed() >= LINE_EVERY && !line.is_empty() {
+            eprintln!("{line}");
+            last_line = Instant::now();
+        }
+    }
+}

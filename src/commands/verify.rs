@@ -1,0 +1,49 @@
+//! `brackish verify`
+
+use std::io::{Write, stdout};
+
+use anyhow::{Result, ensure};
+use brackish_batch::audit::verify::{Ledger, verify};
+use indicatif::HumanCount;
+
+use super::print::examples;
+use super::{counted, showing};
+use crate::project::Project;
+
+const MAX_LISTED: usize = 20;
+
+pub async fn run(project: &Project) -> Result<()> {
+    let report = showing(&project.stores, verify(&project.stores)).await?;
+    let (number, position) = (report.snapshot.generation.manifest.number, &report.snapshot.position);
+    let mut lines = vec![format!("Generation {number}, position {position}\n")];
+    for Ledger { stream, archive_files, counts } in &report.streams {
+        let ledger = counts.map_or("its records cannot be read".into(), |counts| {
+            let kinds = [(counts.bad, "bad"), (counts.duplicate, "duplicate"), (counts.excluded, "excluded")];
+            let aside = kinds.map(|(count, kind)| format!(" + {} {kind}", HumanCount(count))).concat();
+            format!("{} = {}{aside}", counted(counts.records(), "record"), counted(counts.events, "event"))
+        });
+        lines.push(format!("Stream {stream}: {ledger}; {} read", counted(*archive_files as u64, "archive file")));
+    }
+    for (name, diff) in &report.views {
+        lines.push(match diff.rows.num_rows() {
+            0 => format!("View {name}: {}, as served", counted(diff.unchanged, "row")),
+            _ => format!(
+                "View {name} DIFFERS: the served answer has {} wrong, {} missing and {} too many. `old` is the \
+                 archive's value, and `new` the served one:\n{}\n`brackish replay` rebuilds it.",
+                counted(diff.changed, "row"),
+                HumanCount(diff.removed),
+                HumanCount(diff.added),
+                examples(&diff.rows)?
+            ),
+        });
+    }
+    lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
+    lines.extend(report.problems.iter().take(MAX_LISTED).map(|problem| format!("PROBLEM: {problem}")));
+    let unlisted = report.problems.len().saturating_sub(MAX_LISTED) as u64;
+    lines.extend((unlisted > 0).then(|| format!("and {}", counted(unlisted, "more problem"))));
+    lines.extend(report.is_clean().then(|| "\nEvery file is intact, and what is served equals the archive.".into()));
+    let written = writeln!(stdout(), "{}", lines.join("\n"));
+    // Before a closed pipe, which is no failure, can hide this one.
+    ensure!(report.is_clean(), "the verification failed");
+    Ok(written?)
+}

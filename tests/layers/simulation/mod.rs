@@ -1,0 +1,166 @@
+//! Processes write, link, archive, recompute, clean up and change the definitions, while they crash, freeze and meet
+//! store errors. The four promises are checked after every step.
+//!
+//! `BRACKISH_SEEDS=17..18` runs other seeds. A seed fixes the steps and the faults, though not the order of the writes
+//! that one step makes at once.
+
+mod faults;
+mod process;
+mod truth;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use brackish_batch::recompute::Mode;
+use brackish_batch::replay::{copy_in, replay};
+use brackish_serving::Level;
+use futures::StreamExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use tokio::task::JoinHandle;
+
+use faults::{Fault, STRUCK};
+use process::{Action, Process, Site};
+use truth::{PARTITIONS, Variant};
+
+const STEPS: usize = 12;
+const DURABLE_STEPS: [&str; 12] = [
+    "an append",
+    "a trim",
+    "a link",
+    "a dropped chain",
+    "an archive file",
+    "an archive commit",
+    "an events file",
+    "an events commit",
+    "a generation's file",
+    "a manifest",
+    "a revision",
+    "a deletion",
+];
+
+fn record(random: &mut StdRng) -> String {
+    let (id, day, k) = (random.random_range(0..4), random.random_range(1..3), ["a", "b"][random.random_range(0..2)]);
+    let n = ["-1", "1", "2", "3", "5", "8", "0.5", "oops"][random.random_range(0..8)];
+    format!(r#"{{"id": {id}, "at": "2025-01-0{day}", "k": "{k}", "n": {n}}}"#)
+}
+
+fn write(random: &mut StdRng) -> Action {
+    let records = |_| (0..random.random_range(0..5)).map(|_| record(random)).collect();
+    Action::Write((0..PARTITIONS).map(records).collect())
+}
+
+/// With about how many durable steps it takes.
+fn action(random: &mut StdRng) -> (Action, usize) {
+    let (partition, percent, stale) =
+        (random.random_range(0..PARTITIONS), random.random_range(50..150), random.random());
+    match random.random_range(0..100) {
+        0..24 => (write(random), 1),
+        24..44 => (Action::Link { partition, percent, stale }, 1),
+        44..48 => (Action::ForgetLinks, 1),
+        48..58 => (Action::Archive, 4),
+        58..70 => (Action::Recompute(Mode::Incremental), 11),
+        70..74 => (Action::Recompute(if stale { Mode::Full } else { Mode::Replay }), 11),
+        74..85 => (Action::Vacuum, 4),
+        85..92 => (Action::Apply(Variant(random.random_range(0..16))), if stale { 1 } else { 12 }),
+        92..95 => (Action::Rollback, 4),
+        _ => (Action::Query([Level::Batch, Level::Live, Level::Strong].choose(random).unwrap().clone()), 1),
+    }
+}
+
+fn fault(random: &mut StdRng, steps: usize) -> Option<(Fault, usize)> {
+    use Fault::{CrashAfter, CrashBefore, FailedRead, Freeze, LostAnswer, Refusal};
+    let all = [CrashBefore, CrashBefore, CrashAfter, CrashAfter, Freeze, Freeze, Refusal, LostAnswer, FailedRead];
+    let fault = *all.choose(random).unwrap();
+    let steps = if fault == FailedRead { 8 * steps } else { steps };
+    random.random_bool(0.6).then(|| (fault, random.random_range(0..steps)))
+}
+
+async fn check(observer: &Process) -> Result<()> {
+    for level in [Level::Live, Level::Batch, Level::Strong] {
+        observer.check_answer(level).await?;
+    }
+    observer.check_ledger().await?;
+    observer.check_archive().await.map(drop)
+}
+
+/// A process that wakes may find its work overtaken, and fail.
+async fn wake((process, work): (Arc<Process>, JoinHandle<Result<()>>)) -> Result<()> {
+    process.faults.woken.notify_one();
+    work.await.map(drop).map_err(Into::into)
+}
+
+async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Result<()> {
+    let (random, site) = (&mut StdRng::seed_from_u64(seed), Site::new(Arc::default()));
+    let (mut processes, mut frozen) = ([0, 1].map(|_| Process::start(&site)), Vec::new());
+    let tell = |line: String| story.lock().unwrap().push(line);
+    for action in [Action::Apply(Variant(random.random_range(0..16))), write(random)] {
+        tell(format!("0: {action:?}"));
+        Arc::clone(&processes[0]).act(action).await?;
+    }
+    for _ in 0..STEPS {
+        let (who, (action, steps)) = (random.random_range(0..2), action(random));
+        let (process, fault) = (Arc::clone(&processes[who]), fault(random, steps));
+        tell(format!("{who}: {action:?} with {fault:?}"));
+        *process.faults.waiting.lock().unwrap() = fault;
+        let mut work = tokio::spawn(Arc::clone(&process).act(action));
+        let outcome = tokio::select! {
+            outcome = &mut work => Some(outcome?),
+            () = process.faults.frozen.notified() => None,
+        };
+        let has_struck = process.faults.waiting.lock().unwrap().take().is_none() && fault.is_some();
+        if outcome.is_none() || process.faults.is_dead.load(Ordering::SeqCst) {
+            processes[who] = Process::start(&site);
+        }
+        match outcome {
+            None => frozen.push((process, work)),
+            Some(Err(error)) if has_struck => tell(format!("   {error:#}")),
+            Some(outcome) => outcome?,
+        }
+        check(&processes[0]).await?;
+        if random.random_bool(0.2) && !frozen.is_empty() {
+            tell("the oldest frozen process wakes".into());
+            wake(frozen.remove(0)).await?;
+            check(&processes[0]).await?;
+        }
+    }
+    for process in frozen {
+        tell("the oldest frozen process wakes".into());
+        wake(process).await?;
+        check(&processes[0]).await?;
+    }
+
+    tell("the archive and the catalog alone are replayed on new stores".into());
+    let (archived, elsewhere) = (processes[1].check_archive().await?, Site::new(Arc::clone(&site.truth)));
+    let restored = Process::start(&elsewhere);
+    copy_in(&restored.stores, &processes[1].stores.storage).await?;
+    replay(&restored.stores).await?;
+    assert_eq!(restored.check_answer(Level::Batch).await?, archived);
+    Ok(())
+}
+
+#[test]
+fn the_promises_hold_after_every_step() {
+    let seeds = std::env::var("BRACKISH_SEEDS").unwrap_or("0..200".into());
+    let [first, end] = <[_; 2]>::from(seeds.split_once("..").unwrap()).map(|bound| bound.parse::<u64>().unwrap());
+    crate::world::run(async move {
+        let one = |seed| async move {
+            let story = Arc::default();
+            let outcome =
+                tokio::spawn(simulate(seed, Arc::clone(&story))).await.unwrap_or_else(|panic| Err(panic.into()));
+            if let Err(error) = outcome {
+                panic!("seed {seed} failed: {error:#}\nafter these steps:\n{}", story.lock().unwrap().join("\n"));
+            }
+        };
+        futures::stream::iter(first..end).for_each_concurrent(brackish_infra::cores(), one).await;
+    });
+
+    let struck = STRUCK.lock().unwrap();
+    for step in DURABLE_STEPS.into_iter().filter(|_| end - first >= 200) {
+        for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::Freeze] {
+            assert!(struck.contains(&(step, fault)), "no seed had {fault:?} at {step}");
+        }
+    }
+}

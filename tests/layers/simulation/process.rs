@@ -1,0 +1,212 @@
+//! One simulated process: what it can do, and how it checks the four promises.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use brackish_batch::apply::Proposal;
+use brackish_batch::archiver;
+use brackish_batch::recompute::{Mode, recompute};
+use brackish_batch::vacuum::{Retention, vacuum};
+use brackish_infra::catalog::RevisionNumber;
+use brackish_infra::generations::Generation;
+use brackish_infra::links::EmbeddedLinks;
+use brackish_infra::log::{Batch, Batches, EmbeddedLog, batch};
+use brackish_infra::storage::Storage;
+use brackish_infra::{Feed, Portion, Stores, StoresConfig};
+use brackish_schemas::{Encoding, Offset, Offsets, Partition, SourceFile};
+use brackish_serving::{Ask, Level, Serving};
+use brackish_speed::Worker;
+use futures::TryStreamExt;
+use object_store::memory::InMemory;
+use tempfile::TempDir;
+
+use super::faults::{Faults, Faulty};
+use super::truth::{Record, Totals, Truth, Variant};
+use crate::world::cells;
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// The records for each partition.
+    Write(Vec<Vec<String>>),
+    /// Up to this percentage of the partition's end. A `stale` worker stays on the generation that it had.
+    Link {
+        partition: i32,
+        percent: i64,
+        stale: bool,
+    },
+    ForgetLinks,
+    Archive,
+    Recompute(Mode),
+    Vacuum,
+    Apply(Variant),
+    Rollback,
+    Query(Level),
+}
+
+/// What outlives the processes.
+pub struct Site {
+    pub folder: TempDir,
+    pub files: Arc<InMemory>,
+    pub truth: Arc<Truth>,
+    has_new_log: bool,
+}
+
+impl Site {
+    pub fn new(truth: Arc<Truth>) -> Self {
+        // In memory where that can be had, since syncing is not what is tested here.
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        Self { folder, files: Arc::default(), has_new_log: !truth.records().is_empty(), truth }
+    }
+}
+
+pub struct Process {
+    pub faults: Arc<Faults>,
+    pub stores: Arc<Stores>,
+    truth: Arc<Truth>,
+    /// The log is not the one that took the records, so it lacks those that were never archived.
+    has_new_log: bool,
+    serving: Arc<Serving>,
+    workers: Mutex<HashMap<i32, (Arc<Generation>, Worker)>>,
+    served: Mutex<Offsets>,
+}
+
+impl Process {
+    pub fn start(site: &Site) -> Arc<Self> {
+        let (faults, data) = (Arc::new(Faults::default()), site.folder.path());
+        let log = (EmbeddedLog::new(data.join("log.sqlite")), Arc::clone(&site.truth));
+        let stores = Stores::assemble(
+            &StoresConfig { data: data.into(), query_memory: 1 << 30, ..StoresConfig::default() },
+            Storage::near(Arc::new(Faulty(Arc::clone(&faults), Arc::clone(&site.files))), "the simulation"),
+            Arc::new(Faulty(Arc::clone(&faults), log)),
+            Box::new(Faulty(Arc::clone(&faults), EmbeddedLinks::new(data.join("links.sqlite")))),
+        );
+        let (stores, truth, (workers, served)) = (stores.unwrap(), Arc::clone(&site.truth), Default::default());
+        Arc::new(Self {
+            faults,
+            serving: Serving::new(&stores),
+            stores,
+            truth,
+            has_new_log: site.has_new_log,
+            workers,
+            served,
+        })
+    }
+
+    async fn feed(&self) -> Result<Arc<Feed>> {
+        self.stores.feed(&self.stores.current_program().await?.streams["s"].definition)
+    }
+
+    pub async fn act(self: Arc<Self>, action: Action) -> Result<()> {
+        let stores = &self.stores;
+        match action {
+            Action::Write(partitions) => {
+                let pack = |(partition, records): (i32, Vec<String>)| {
+                    let values = batch::encode(records.iter().map(|record| (Encoding::Json, record.as_bytes())));
+                    (!records.is_empty())
+                        .then(|| Ok(Batch { partition, count: records.len(), values, ..Batch::default() }))
+                };
+                let batches = Batches { bytes: 0, batches: Box::new((0..).zip(partitions).filter_map(pack)) };
+                let ends = stores.log.append(&stores.log.describe("s").await?.context("no topic")?, batches).await?;
+                let ends: Offsets = ends.into_iter().map(|(index, end)| (Partition { epoch: 1, index }, end)).collect();
+                assert!(self.truth.end().covers(&ends), "a write was acknowledged at {ends:?}, which the log lacks");
+            }
+            Action::Link { partition: index, percent, stale } => {
+                let (partition, known) = (Partition { epoch: 1, index }, self.workers.lock().unwrap().remove(&index));
+                let latest = stores.latest_generation().await?.context("no generation")?;
+                let known = known.filter(|(generation, _)| stale || generation.manifest.id == latest.manifest.id);
+                let (generation, mut worker) =
+                    known.unwrap_or_else(|| (Arc::clone(&latest), Worker::new(stores, &latest, "s", partition)));
+                let end = self.feed().await?.ends().await?.offsets.get(partition).0;
+                let linked = worker.advance(Offset(end.min(end * percent / 100))).await.and(worker.audit().await);
+                let is_stale = generation.manifest.id != latest.manifest.id;
+                self.workers.lock().unwrap().insert(index, (generation, worker));
+                // Clean-up may have taken a stale worker's files.
+                linked.or_else(|error| if is_stale { Ok(()) } else { Err(error) })?;
+            }
+            Action::ForgetLinks => {
+                for key in stores.links.store.chains().await?.iter().filter(|key| key.partition.index == 0) {
+                    stores.links.store.drop_chain(key).await?;
+                }
+            }
+            Action::Archive => {
+                let feed = self.feed().await?;
+                archiver::archive(&feed).await?;
+                archiver::compact(&feed, &Portion::default()).await?;
+            }
+            Action::Recompute(mode) => drop(recompute(stores, mode).await?),
+            Action::Vacuum => {
+                let retention = Retention { generations: 1, grace: Duration::ZERO, stray_age: Duration::ZERO };
+                vacuum(stores, retention, false).await?;
+            }
+            Action::Apply(variant) => {
+                let files = vec![SourceFile { path: variant.0.to_string(), text: variant.sql() }];
+                Proposal::new(stores, files, &stores.scratch).await?.apply(stores, "simulation".into()).await?;
+            }
+            Action::Rollback => {
+                let proposal = Proposal::restoring(stores, Some(RevisionNumber(1))).await?;
+                proposal.apply(stores, "simulation".into()).await?;
+            }
+            Action::Query(level) => drop(self.check_answer(level).await?),
+        }
+        Ok(())
+    }
+
+    async fn variant(&self, generation: &Generation) -> Result<Variant> {
+        Ok(Variant(self.stores.catalog.revision(generation.manifest.revision).await?.files[0].path.parse()?))
+    }
+
+    /// One answer, and never silently wrong or stale. Returns the position that it reports.
+    pub async fn check_answer(&self, level: Level) -> Result<Offsets> {
+        let answer = self.serving.answer(Ask::Lookup { view: "totals".into(), keys: Vec::new() }, &level).await?;
+        let rows = cells(&answer.rows.try_collect::<Vec<_>>().await?);
+        let totals: Totals =
+            rows.iter().map(|row| (row[0].clone(), (row[1].parse().unwrap(), row[2].parse().unwrap()))).collect();
+        let (position, cut) = (answer.position.of("s"), answer.generation.cut("s")?);
+        let expected = self.truth.expected(self.variant(&answer.generation).await?, cut, position).0;
+        assert_eq!((rows.len(), totals), (expected.len(), expected), "at {level:?}, from {cut:?} to {position:?}");
+
+        assert!(self.truth.end().covers(position), "{position:?} is past the end of the log");
+        let is_due = |record: &&Record| !self.has_new_log && (level == Level::Strong || record.taken < answer.as_of);
+        for record in self.truth.records().iter().filter(is_due) {
+            assert!(record.place.offset < position.get(record.place.partition), "{level:?} lacks {}", record.place);
+        }
+        if level != Level::Batch {
+            let before = std::mem::replace(&mut *self.served.lock().unwrap(), position.clone());
+            assert!(position.covers(&before), "an answer went back from {before:?} to {position:?}");
+        }
+        Ok(position.clone())
+    }
+
+    /// Every record is accounted for.
+    pub async fn check_ledger(&self) -> Result<()> {
+        let (status, generation) = (self.serving.status().await?, self.stores.latest_generation().await?.unwrap());
+        let expected = self.truth.expected(self.variant(&generation).await?, generation.cut("s")?, &self.truth.end()).1;
+        let (stream, aside) = (&status.streams[0], &status.streams[0].set_aside);
+        assert_eq!(
+            [stream.records, stream.events, aside.bad, aside.duplicate, aside.excluded],
+            [self.truth.records().len() as u64, expected.events, expected.bad, expected.duplicate, expected.excluded]
+        );
+        Ok(())
+    }
+
+    /// The archive is the truth: it has each record up to the cut and beyond as it was written, and the log the rest.
+    pub async fn check_archive(&self) -> Result<Offsets> {
+        let (feed, generation) = (self.feed().await?, self.stores.latest_generation().await?.unwrap());
+        let (archived, written) = (feed.archive.contents().await?.position.clone(), self.truth.records());
+        assert!(archived.covers(generation.cut("s")?), "the archive ends at {archived:?}, before the cut");
+        for (partition, end) in self.truth.end().iter() {
+            let (mut read, split) = (Vec::new(), archived.get(partition));
+            let readers = [(feed.archive_reader(partition, Offset(0)), split), (feed.reader(partition, split), end)];
+            for (mut reader, end) in readers {
+                while let Some(records) = reader.next(end).await? {
+                    read.extend((0..records.len()).map(|row| (records.place(row), records.values.value(row).to_vec())));
+                }
+            }
+            let written = written.iter().filter(|record| record.place.partition == partition);
+            assert_eq!(read, written.map(|record| (record.place, record.bytes.clone())).collect::<Vec<_>>());
+        }
+        Ok(archived)
+    }
+}

@@ -1,0 +1,104 @@
+//! Every record that the log has taken, and what a naive reading of the rules makes of them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Mutex;
+
+use brackish_compute::Counts;
+use brackish_infra::log::{Batch, batch};
+use brackish_schemas::{Offset, Offsets, Partition, Place, Time};
+use serde_json::Value;
+
+pub const PARTITIONS: i32 = 2;
+
+/// Each of its four lowest bits changes one thing in the definitions.
+#[derive(Clone, Copy, Debug)]
+pub struct Variant(pub u8);
+
+impl Variant {
+    fn features(self) -> [bool; 4] {
+        [1, 2, 4, 8].map(|bit| self.0 & bit != 0)
+    }
+
+    pub fn sql(self) -> String {
+        let [dedups, excludes, takes_halves, filters] = self.features();
+        format!(
+            "CREATE STREAM s (id INT, at DATE, k TEXT, n {})
+             WITH (event_time = 'at', partition_by = 'day', partitions = {PARTITIONS}{}{});
+             CREATE MATERIALIZED VIEW totals AS SELECT k, count(*) AS events, sum(n) AS total FROM s {} GROUP BY k",
+            if takes_halves { "DOUBLE" } else { "INT" },
+            if dedups { ", dedup_key = 'id'" } else { "" },
+            if excludes { ", exclude = 'n = 3'" } else { "" },
+            if filters { "WHERE n > 0" } else { "" },
+        )
+    }
+}
+
+#[derive(Clone)]
+pub struct Record {
+    pub place: Place,
+    pub bytes: Vec<u8>,
+    /// It was in the log by then.
+    pub taken: Time,
+}
+
+/// For each `k`, the count and the sum.
+pub type Totals = BTreeMap<String, (f64, f64)>;
+
+/// In the order in which the log took them.
+#[derive(Default)]
+pub struct Truth(Mutex<Vec<Record>>);
+
+impl Truth {
+    pub fn appended(&self, batches: &[Batch]) {
+        let mut records = self.0.lock().unwrap();
+        for Batch { partition, count, values, .. } in batches {
+            let partition = Partition { epoch: 1, index: *partition };
+            for bytes in batch::decode(*count, values).unwrap().1.iter().flatten() {
+                let offset = Offset(records.iter().filter(|record| record.place.partition == partition).count() as i64);
+                records.push(Record {
+                    place: Place { partition, offset },
+                    bytes: bytes.into(),
+                    taken: brackish_infra::now(),
+                });
+            }
+        }
+    }
+
+    pub fn records(&self) -> Vec<Record> {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub fn end(&self) -> Offsets {
+        self.records().iter().map(|record| (record.place.partition, Offset(record.place.offset.0 + 1))).collect()
+    }
+
+    /// Past the cut, a copy in another partition still counts.
+    pub fn expected(&self, variant: Variant, cut: &Offsets, position: &Offsets) -> (Totals, Counts) {
+        let [dedups, excludes, takes_halves, filters] = variant.features();
+        let is_before = |offsets: &Offsets, record: &Record| record.place.offset < offsets.get(record.place.partition);
+        let mut records = self.records();
+        records.retain(|record| is_before(position, record));
+        records.sort_by_key(|record| !is_before(cut, record));
+        let (mut totals, mut counts, mut seen) = (Totals::new(), Counts::default(), HashSet::new());
+        for record in records {
+            let event: Value = serde_json::from_slice(&record.bytes).unwrap_or_default();
+            let identity = |scope: Option<Partition>| (scope, event["id"].to_string(), event["at"].to_string());
+            let scope = (!is_before(cut, &record)).then_some(record.place.partition);
+            match event["n"].as_f64().filter(|n| takes_halves || n.fract() == 0.0) {
+                None => counts.bad += 1,
+                Some(3.0) if excludes => counts.excluded += 1,
+                Some(_) if dedups && (seen.contains(&identity(None)) || !seen.insert(identity(scope))) => {
+                    counts.duplicate += 1;
+                }
+                Some(n) => {
+                    counts.events += 1;
+                    if !filters || n > 0.0 {
+                        let total = totals.entry(event["k"].as_str().unwrap().into()).or_default();
+                        *total = (total.0 + 1.0, total.1 + n);
+                    }
+                }
+            }
+        }
+        (totals, counts)
+    }
+}
