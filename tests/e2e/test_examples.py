@@ -96,7 +96,8 @@ def test_the_flights_example_answers(project, data):
         # A snowstorm, and the day before it.
         lines = [*islice(file, 1), *(line for line in file if line.startswith(("2013,2,7,", "2013,2,8,")))]
     flights = list(csv.DictReader(lines))
-    shutil.copy(REPOSITORY / "examples/flights/flights.sql", project.folder)
+    for name in ("flights.sql", "late.sql"):
+        shutil.copy(REPOSITORY / "examples/flights" / name, project.folder)
     project.write("airlines.csv", "carrier,name\nUA,United\nB6,JetBlue\n")
     sample = project.write("flights.csv", "".join(lines))
 
@@ -129,6 +130,9 @@ def test_the_flights_example_answers(project, data):
         assert project.sql("SELECT * FROM bad_days", read) == [{"day": "2013-02-08", "flights": 930, "cancelled": 472}]
         some = "SELECT name, flights, planes FROM carriers WHERE carrier IN ('AA', 'B6', 'UA') ORDER BY carrier"
         assert project.sql(some, read) == [airline("AA", None), airline("B6", "JetBlue"), airline("UA", "United")]
+        landed = sum(flight["day"] == "7" and flight["arr_delay"] != "NA" for flight in flights)
+        assert project.value("SELECT examples FROM system.model_weights WHERE feature = 'weekday=Thu'", read) == landed
+        assert 0 < project.value("SELECT late('UA', 'EWR', 'ORD', '18', 'Thu')", read) < 1
 
     project.run("apply")
     project.run("ingest", "flights", sample)
