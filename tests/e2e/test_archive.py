@@ -127,7 +127,8 @@ def test_one_view_covers_history_from_before_a_column_was_widened_and_another_ad
 def test_a_wrong_definition_cannot_harm_the_archive(project):
     project.apply(SQL)
     project.ingest("sales", sales(0, 100))
-    project.apply("CREATE STREAM sales (sold TIMESTAMP, shop BOOLEAN, amount INT);" + VIEW)
+    project.write("project.sql", "CREATE STREAM sales (sold TIMESTAMP, shop BOOLEAN, amount INT);" + VIEW)
+    project.run("apply", "--accept-loss")
     assert project.status()["streams"][0]["set_aside"]["bad"] == 100
 
     project.apply(SQL)

@@ -15,7 +15,7 @@ VIEW = "CREATE MATERIALIZED VIEW v AS\n"
 
 # » marks the word that the mistake must point at.
 MISTAKES = [
-    ("CREATE »STRAEM t (a INT)", "expected STREAM"),
+    ("CREATE »STRAEM t (a INT)", "expected STREAM, VIEW, MATERIALIZED VIEW, TABLE or MODEL"),
     ("»INSERT INTO sales VALUES (1)", "definitions only"),
     ("CREATE VIEW »sales AS SELECT 1", "already a stream, defined at a.sql:1"),
     ('CREATE STREAM »"../t" (a INT)', "a name has"),
@@ -223,10 +223,11 @@ def test_a_corrected_stream_brings_back_fields_and_records(shop):
 def test_a_dropped_stream_comes_back_with_its_history(shop):
     shop.write("project.sql", TOTALS)
     assert "there is no stream, table or view `sales`" in shop.refusal("apply")
-    assert "drop stream sales" in shop.apply("CREATE STREAM other (a INT)").stdout
+    shop.write("project.sql", "CREATE STREAM other (a INT)")
+    assert "drop stream sales" in shop.run("apply", "--accept-loss").stdout
     assert "no stream `sales`" in shop.refusal("ingest", "sales", "-", stdin='{"shop": "a"}')
     shop.run("vacuum")
-    shop.apply(SALES + TOTALS)
+    shop.apply(SALES + TOTALS + "CREATE STREAM other (a INT)")
     assert totals(shop) == {"a": 3, "b": 9}
 
 

@@ -207,7 +207,8 @@ def test_events_follow_each_change_of_the_streams_definition(project):
         ("amount INT", "amount INT, till TEXT NOT NULL OPTIONS (path = 'nowhere')", [], "_hour"),
     ]
     for old, new, expected, period in changes:
-        project.apply(SQL.replace(old, new))
+        project.write("project.sql", SQL.replace(old, new))
+        project.run("apply", "--accept-loss")
         assert_tables(project, "sales", as_records(written), expected, period)
         project.run("vacuum")
         assert_tables(project, "sales", as_records(written), expected, period)
