@@ -55,7 +55,7 @@ enum Command {
         #[arg(long)]
         full: bool,
     },
-    /// Run the speed, batch and serving layers until stopped
+    /// Run the layers, the sources and the sinks until stopped
     Up(up::Arguments),
     /// Show positions, lag, counts, sizes and failures
     Status {
@@ -73,12 +73,9 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Stop reading a stream. Its views stay where they are, and its log goes on taking records
-    Pause {
-        #[arg(value_name = "NAME")]
-        stream: String,
-    },
-    /// Go on reading a stream that was paused, or that stopped over its log
+    /// Stop a source or a sink, or stop reading a stream, whose log goes on taking records
+    Pause { name: String },
+    /// Go on with what was paused, or stopped over its log
     Resume(pause::Resume),
 }
 
@@ -96,7 +93,7 @@ async fn run(Arguments { project: folder, command }: Arguments) -> Result<()> {
         Command::Status { json } => status::run(&Project::open(&folder).await?, json).await,
         Command::Recompute { full } => maintain::recompute(&Project::open(&folder).await?, full).await,
         Command::Vacuum { dry_run } => maintain::vacuum(&Project::open(&folder).await?, dry_run).await,
-        Command::Pause { stream } => pause::pause(&Project::open(&folder).await?, &stream).await,
+        Command::Pause { name } => pause::pause(&Project::open(&folder).await?, &name).await,
         Command::Resume(arguments) => pause::resume(&Project::open(&folder).await?, arguments).await,
     }
 }

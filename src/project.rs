@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use brackish_connectors::Connections;
 use brackish_infra::Stores;
 use brackish_schemas::SourceFile;
 use brackish_schemas::sql::MAX_SQL_BYTES;
@@ -18,6 +19,7 @@ pub struct Project {
     pub folder: PathBuf,
     pub settings: Settings,
     pub stores: Arc<Stores>,
+    pub connections: Connections,
 }
 
 impl Project {
@@ -46,7 +48,9 @@ impl Project {
     }
 
     async fn with(folder: &Path, settings: Settings) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), stores: Stores::open(&settings.stores(folder)).await?, settings })
+        let connections = Connections::new(&settings.connections, folder).context(SETTINGS_FILE)?;
+        let stores = Stores::open(&settings.stores(folder)).await?;
+        Ok(Self { folder: folder.to_owned(), stores, settings, connections })
     }
 
     pub fn sql_files(&self) -> Result<Vec<SourceFile>> {

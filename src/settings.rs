@@ -1,11 +1,13 @@
 //! `brackish.toml`
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use brackish_batch::Schedule;
 use brackish_batch::vacuum::Retention;
+use brackish_connectors::ConnectionSettings;
 use brackish_infra::StoresConfig;
 use brackish_infra::links::cassandra::CassandraSettings;
 use brackish_infra::log::kafka::KafkaSettings;
@@ -25,6 +27,7 @@ pub struct Settings {
     links: Links,
     pub storage: StorageSettings,
     schema_registry: Option<RegistrySettings>,
+    pub connections: BTreeMap<String, ConnectionSettings>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +100,9 @@ impl Settings {
         expand(&mut document)?;
         spell_out(&mut document, &["log", "kafka", "properties"]);
         spell_out(&mut document, &["storage", "options"]);
+        for (_, connection) in document.get_mut("connections").and_then(Value::as_table_mut).into_iter().flatten() {
+            ["headers", "query", "properties", "options"].into_iter().for_each(|table| spell_out(connection, &[table]));
+        }
         let settings: Self =
             document.try_into().map_err(|error| anyhow!(error.to_string().trim_end().replace('\n', " ")))?;
         let batch = &settings.batch;
@@ -135,12 +141,8 @@ impl Settings {
 
     /// Files that the settings name are found from the project's `folder`.
     pub fn stores(&self, folder: &Path) -> StoresConfig {
-        let mut cassandra = self.links.cassandra.clone();
-        for tls in cassandra.iter_mut().filter_map(|cassandra| cassandra.tls.as_mut()) {
-            for file in [&mut tls.ca_file, &mut tls.certificate_file, &mut tls.key_file].into_iter().flatten() {
-                *file = folder.join(&file);
-            }
-        }
+        let within = |own: CassandraSettings| CassandraSettings { tls: own.tls.map(|tls| tls.within(folder)), ..own };
+        let cassandra = self.links.cassandra.clone().map(within);
         StoresConfig {
             data: folder.join(crate::project::DATA_FOLDER),
             query_memory: self.limits.query_memory.0 as usize,

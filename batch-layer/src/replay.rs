@@ -11,13 +11,14 @@ use brackish_infra::{Stopped, Stores, cores};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::archiver;
-use crate::recompute::{Mode, recompute};
+use crate::recompute::{Mode, check_archive, recompute};
 
 /// Also says what became of each log that was not the one that its stream knew.
 pub async fn replay(stores: &Arc<Stores>) -> Result<(Arc<Generation>, Vec<String>)> {
     let mut notes = Vec::new();
     for (name, plan) in &stores.current_program().await?.streams {
         let feed = stores.feed(&plan.definition)?;
+        check_archive(stores.latest_generation().await?.as_deref(), name, &*feed.archive.contents().await?)?;
         feed.prepare(&plan.definition).await?;
         match feed.accept_new_log(&plan.definition).await {
             Err(error) if error.is::<Stopped>() => notes.push(error.to_string()),
@@ -32,10 +33,14 @@ pub async fn replay(stores: &Arc<Stores>) -> Result<(Arc<Generation>, Vec<String
 /// Archives what is left in a log that the project is moving away from.
 pub async fn drain(stores: &Arc<Stores>) -> Result<()> {
     for plan in stores.current_program().await?.streams.values() {
-        match archiver::archive(&stores.feed(&plan.definition)?).await {
-            Err(error) if error.is::<Stopped>() => {}
-            archived => drop(archived?),
+        let feed = stores.feed(&plan.definition)?;
+        match feed.check_log(&*feed.archive.contents().await?).await {
+            // The stream has left this log already.
+            Err(error) if error.is::<Stopped>() => continue,
+            checked => checked?,
         }
+        feed.resume().await?;
+        archiver::archive(&feed).await?;
     }
     Ok(())
 }

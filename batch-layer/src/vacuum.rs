@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use brackish_infra::archive::ArchiveFile;
 use brackish_infra::generations::{FILES, GenerationNumber, Manifest};
 use brackish_infra::storage::Listed;
 use brackish_infra::{Commit, Feed, Stores, blocking, mirror_events, now};
@@ -136,6 +137,12 @@ impl Vacuum<'_> {
         let (abandoned, files): (Vec<_>, Vec<_>) = files.into_iter().partition(is_abandoned);
         let unused = files.into_iter().filter(|file| is_data(file) && !present.contains(file.path.as_str()));
         let (replaced, mut strays): (Vec<_>, Vec<_>) = unused.partition(|file| removals.contains_key(&file.path));
+        // Past the archive's end in a log that is gone, a file may be the only copy of its records.
+        let epoch = feed.state().await?.epoch;
+        let is_only_copy = |file: ArchiveFile| {
+            (1..epoch).contains(&file.partition.epoch) && file.range.end > contents.position.get(file.partition)
+        };
+        strays.retain(|file| !ArchiveFile::parse(file.path.clone(), file.bytes).is_some_and(is_only_copy));
         strays.retain(|file| now().since(file.modified) >= self.retention.stray_age);
 
         // A stray may belong to a writer in flight. Once a commit has fenced that writer, it never can be committed.

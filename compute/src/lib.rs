@@ -29,6 +29,6 @@ pub use fold::{Failure, Fold, Folding, Partial, ViewFailed};
 pub use hash::partition_hashes;
 pub use link::{Chain, Link, furthest_path};
 pub use merged::{BatchView, KeyFilter};
-pub use program::{BatchOnly, Program, Query, ReferenceTable, ViewPlan, explain, stamp};
+pub use program::{BatchOnly, Program, Query, ReferenceTable, SinkPlan, ViewPlan, explain, stamp};
 pub use reading::{BatchSource, Needs, Periods, Reading, StoreError, revisions_schema, table_of};
 pub use select::{Select, Selected};

@@ -154,7 +154,11 @@ impl Catalog {
     }
 
     fn states(&self, stream: &str) -> Numbered {
-        Numbered { storage: self.storage.clone(), folder: format!("catalog/streams/{stream}") }
+        self.numbered(format!("catalog/streams/{stream}"))
+    }
+
+    pub(crate) fn numbered(&self, folder: String) -> Numbered {
+        Numbered { storage: self.storage.clone(), folder }
     }
 
     pub async fn stream_state(&self, stream: &str) -> Result<Option<(u64, StreamState)>> {

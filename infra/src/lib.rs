@@ -6,6 +6,7 @@
 pub mod archive;
 mod backoff;
 pub mod catalog;
+pub mod connectors;
 mod database;
 mod delta;
 mod events_table;
@@ -26,6 +27,7 @@ mod snapshot;
 pub mod storage;
 mod stores;
 mod tail;
+pub mod tls;
 pub mod tracker;
 
 use anyhow::Result;
@@ -37,7 +39,7 @@ pub use events_table::mirror_events;
 pub use feed::{Ends, Feed, PartitionReader, Portion, Stopped};
 pub use known::Known;
 pub use meter::Meter;
-pub use producer::{Backfill, ReadOnly, Receipt, Spool};
+pub use producer::{AvroEncoder, Backfill, ReadOnly, Receipt, Spool};
 pub use snapshot::Snapshot;
 pub use stores::{Stores, StoresConfig};
 pub use tail::Tail;

@@ -22,6 +22,11 @@ pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
     encode_with(rows, properties.set_offset_index_disabled(true).set_compression(Compression::LZ4_RAW).build())
 }
 
+/// Snappy is the one codec that every engine reads.
+pub fn encode_for_others(rows: &RecordBatch) -> Result<Vec<u8>> {
+    encode_with(rows, WriterProperties::builder().set_compression(Compression::SNAPPY).build())
+}
+
 pub fn encode_with(rows: &RecordBatch, properties: WriterProperties) -> Result<Vec<u8>> {
     // Parquet's own types say all that there is to say about our columns.
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);

@@ -47,7 +47,7 @@ struct Reference {
 pub struct Registry {
     client: Client,
     url: Url,
-    settings: RegistrySettings,
+    pub settings: RegistrySettings,
 }
 
 impl Registry {

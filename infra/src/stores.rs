@@ -66,6 +66,7 @@ pub struct Stores {
 
 impl Stores {
     pub async fn open(config: &StoresConfig) -> Result<Arc<Self>> {
+        crate::tls::choose_cryptography();
         let scratch = config.scratch();
         std::fs::create_dir_all(&scratch).with_context(|| format!("cannot create {}", scratch.display()))?;
         let storage = match &config.storage.url {
@@ -166,9 +167,14 @@ impl Stores {
     }
 
     /// The definitions as they were last applied. A generation for them may still be in the making.
-    pub async fn current_program(&self) -> Result<Arc<Program>> {
+    pub async fn current(&self) -> Result<(RevisionNumber, Arc<Program>)> {
         let applied = self.catalog.applied();
-        self.program(if self.storage.is_local() { applied.await? } else { self.revision.get(applied).await? }).await
+        let revision = if self.storage.is_local() { applied.await? } else { self.revision.get(applied).await? };
+        Ok((revision, self.program(revision).await?))
+    }
+
+    pub async fn current_program(&self) -> Result<Arc<Program>> {
+        Ok(self.current().await?.1)
     }
 
     pub async fn generation(&self, manifest: Manifest) -> Result<Arc<Generation>> {

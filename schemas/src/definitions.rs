@@ -1,6 +1,7 @@
 //! A project's definitions, parsed but not yet planned.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use chrono_tz::Tz;
 use sqlparser::ast::{Expr, Query};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
+use crate::sql::Options;
 use crate::{Column, Mistake, SourceFile};
 
 /// The statement that a definition came from.
@@ -92,6 +94,18 @@ pub enum Format {
     AvroConfluent,
 }
 
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(format: &str) -> Result<Self, String> {
+        match format {
+            "json" => Ok(Self::Json),
+            "avro-confluent" => Ok(Self::AvroConfluent),
+            _ => Err("the choices are 'json', which also takes CSV and other files, and 'avro-confluent'".into()),
+        }
+    }
+}
+
 /// Where a stream begins in a topic that was there before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StartFrom {
@@ -99,6 +113,19 @@ pub enum StartFrom {
     Earliest,
     Latest,
     Time(crate::Time),
+}
+
+impl FromStr for StartFrom {
+    type Err = String;
+
+    fn from_str(start: &str) -> Result<Self, String> {
+        let choices = "the choices are 'earliest', 'latest' and a time such as '2025-03-14T00:00:00Z'";
+        match start {
+            "earliest" => Ok(Self::Earliest),
+            "latest" => Ok(Self::Latest),
+            time => time.parse().map(Self::Time).map_err(|_| choices.into()),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -152,12 +179,29 @@ pub struct Model {
     pub window: Option<Duration>,
 }
 
+/// What its options mean depends on its connection, which only the settings know.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub origin: Origin,
+    pub stream: String,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sink {
+    pub origin: Origin,
+    pub query: Box<Query>,
+    pub options: Options,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     pub streams: BTreeMap<String, Stream>,
     pub tables: BTreeMap<String, Table>,
     pub views: BTreeMap<String, View>,
     pub models: BTreeMap<String, Model>,
+    pub sources: BTreeMap<String, Source>,
+    pub sinks: BTreeMap<String, Sink>,
     /// Names whose statements have mistakes. What builds on them is not reported again.
     pub broken: BTreeSet<String>,
 }
@@ -170,6 +214,8 @@ impl Definitions {
         let tables = self.tables.values().map(|table| (table.name.as_str(), "table", &table.origin));
         let views = self.views.values().map(move |view| (view.name.as_str(), kind(view), &view.origin));
         let models = self.models.values().map(|model| (model.name.as_str(), "model", &model.origin));
-        streams.chain(tables).chain(views).chain(models)
+        let sources = self.sources.iter().map(|(name, source)| (name.as_str(), "source", &source.origin));
+        let sinks = self.sinks.iter().map(|(name, sink)| (name.as_str(), "sink", &sink.origin));
+        streams.chain(tables).chain(views).chain(models).chain(sources).chain(sinks)
     }
 }

@@ -13,7 +13,7 @@ pub mod sql;
 mod types;
 
 pub use chrono_tz::Tz;
-pub use definitions::{Definitions, Format, Granularity, Model, Origin, StartFrom, Stream, Table, View};
+pub use definitions::{Definitions, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use place::{Offset, Offsets, Partition, Place, Position};
 pub use records::{Encoding, Envelopes, MAX_RECORD_BYTES, Records, bytes_as_text, bytes_in_memory, header_field};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, BinaryArray, Int64Array, ListArray, RecordBatch};
+use arrow::array::{Array, AsArray, BinaryArray, Int64Array, ListArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use crate::{Offset, Partition, Place};
@@ -68,7 +68,7 @@ pub fn header_field() -> (FieldRef, Fields) {
     (Arc::new(Field::new("element", DataType::Struct(members.clone()), true)), members)
 }
 
-/// What a Kafka record has besides its value. It is archived, and plays no part in decoding.
+/// What a record may have besides its value. It is archived, and plays no part in decoding.
 #[derive(Clone, Debug)]
 pub struct Envelopes {
     pub keys: BinaryArray,
@@ -110,6 +110,16 @@ impl Records {
         size(&self.values)
             + 32 * self.len()
             + self.envelopes.as_ref().map_or(0, |all| size(&all.keys) + size(&all.headers))
+    }
+
+    /// The value of each header of this name.
+    pub fn headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        self.envelopes.iter().flat_map(move |Envelopes { headers, .. }| {
+            let (pairs, ends) = (headers.values().as_struct(), headers.value_offsets());
+            let (names, values) = (pairs.column(0).as_string::<i32>(), pairs.column(1).as_binary::<i32>());
+            let own = ends[0] as usize..ends[ends.len() - 1] as usize;
+            own.filter(move |pair| names.value(*pair) == name).map(|pair| values.value(pair))
+        })
     }
 
     pub fn place(&self, row: usize) -> Place {

@@ -51,6 +51,7 @@ pub async fn apply(project: &Project, Apply { preflight, accept_loss }: Apply) -
 /// Applies the files to an empty catalog, and returns what was done.
 pub async fn start(project: &Project) -> Result<String> {
     let proposal = Proposal::new(&project.stores, project.sql_files()?, &project.folder).await?;
+    brackish_connectors::check(&proposal.program, &project.connections)?;
     Ok([plan(&proposal), vec![make_live(project, proposal).await?]].concat().join("\n"))
 }
 
@@ -67,6 +68,7 @@ pub async fn rollback(project: &Project, Rollback { revision, preflight }: Rollb
 
 async fn carry_out(project: &Project, proposal: Proposal, preflight: Preflight, accept_loss: bool) -> Result<()> {
     let (stores, Proposal { old, program, .. }) = (&project.stores, &proposal);
+    brackish_connectors::check(program, &project.connections)?;
     if let Some(view) = preflight.diff.map(|view| view.to_ascii_lowercase()) {
         let Preview { mut views, .. } = showing(stores, preview(stores, old, program, Some(&view))).await?;
         let diff = views.pop().with_context(|| format!("there is no view `{view}`, now or after the change"))?.diff;

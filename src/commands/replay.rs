@@ -1,13 +1,16 @@
 //! `brackish replay`
 
 use std::io::{Write, stdout};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::replay::{copy_in, drain, replay};
 use brackish_infra::storage::Storage;
 use brackish_infra::{Stores, StoresConfig};
+use brackish_schemas::Time;
 
 use super::maintain::report;
 use super::{counted, showing};
@@ -18,9 +21,22 @@ pub struct Arguments {
     /// First copy `archive` and `catalog` from this folder, such as a backup, or `data` when moving to S3
     #[arg(long, value_name = "DIR")]
     copy_from: Option<PathBuf>,
+    /// Rebuild nothing, and deliver the archived events to this sink again
+    #[arg(long, value_name = "NAME", conflicts_with = "copy_from")]
+    sink: Option<String>,
+    /// Only the events of this time and later
+    #[arg(long, value_name = "TIME", requires = "sink")]
+    from: Option<Time>,
+    /// Only the events before this time
+    #[arg(long, value_name = "TIME", requires = "sink", alias = "to")]
+    until: Option<Time>,
 }
 
 pub async fn run(folder: &Path, arguments: Arguments) -> Result<()> {
+    if let Some(sink) = &arguments.sink {
+        let range = arguments.from.unwrap_or(Time(i64::MIN))..arguments.until.unwrap_or(Time(i64::MAX));
+        return deliver(&Project::open(folder).await?, &sink.to_ascii_lowercase(), range).await;
+    }
     let started = Instant::now();
     let project = match &arguments.copy_from {
         None => Project::open(folder).await?,
@@ -32,13 +48,29 @@ pub async fn run(folder: &Path, arguments: Arguments) -> Result<()> {
             project
         }
     };
-    let (stores, config) = (&project.stores, project.settings.stores(folder));
-    if config.kafka.is_some() && config.embedded_log().exists() {
-        let embedded = Stores::open(&StoresConfig { kafka: None, ..config }).await?;
-        showing(&embedded, drain(&embedded)).await.context("cannot archive the rest of the embedded log")?;
-    }
+    let stores = &project.stores;
+    drain_embedded_log(&project).await?;
     eprintln!("Replaying the archive. The present answers stay in use until it is done.");
     let (generation, notes) = showing(stores, replay(stores)).await?;
     notes.iter().try_for_each(|note| writeln!(stdout(), "{note}"))?;
     report(stores, &generation, started).await
+}
+
+/// For a project that is moving to Kafka.
+pub async fn drain_embedded_log(project: &Project) -> Result<()> {
+    let config = project.settings.stores(&project.folder);
+    if config.kafka.is_none() || !config.embedded_log().exists() {
+        return Ok(());
+    }
+    let embedded = Stores::open(&StoresConfig { kafka: None, ..config }).await?;
+    showing(&embedded, drain(&embedded)).await.context("cannot archive the rest of the embedded log")
+}
+
+async fn deliver(project: &Project, sink: &str, range: Range<Time>) -> Result<()> {
+    ensure!(!range.is_empty(), "--from must be before --until");
+    let stores = &project.stores;
+    let replay = brackish_connectors::Replay::prepare(stores, &project.connections, sink).await?;
+    let generation = showing(stores, recompute(stores, Mode::Incremental)).await?;
+    let rows = showing(stores, replay.run(stores, &generation, range)).await?;
+    Ok(writeln!(stdout(), "Delivered {} to `{sink}` again.", counted(rows, "row"))?)
 }

@@ -69,6 +69,12 @@ fn describe(status: &Status) -> Vec<String> {
         lines.push(format!("View {}: {}{reason}{state}", view.name, view.kind));
     }
     lines.extend(status.models.iter().flat_map(describe_model));
+    for (kind, verb, connectors) in [("Source", "written", &status.sources), ("Sink", "delivered", &status.sinks)] {
+        lines.extend(connectors.iter().map(|one| {
+            let lag = one.lag.map(|lag| format!(", lag {}", HumanCount(lag))).unwrap_or_default();
+            format!("{kind} {}: {}; {} {verb}{lag}", one.name, one.state, counted(one.records, "record"))
+        }));
+    }
     let Sizes { log, archive, catalog, events, generations, links } = status.bytes;
     let sizes = [
         ("log", log),

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use brackish_batch::apply::Proposal;
 use brackish_batch::recompute::any_generation;
 use brackish_serving::{Serving, http};
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::apply;
 use crate::project::Project;
 
-/// How long the requests that are under way get to finish after a signal.
+/// How long the requests and deliveries that are under way get to finish after a signal.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -27,12 +28,19 @@ pub enum Role {
     Batch,
     /// Takes events and answers queries over HTTP
     Serving,
+    /// Runs the sources and sinks
+    Connectors,
 }
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The roles to run
-    #[arg(long = "role", value_name = "ROLES", value_delimiter = ',', default_value = "speed,batch,serving")]
+    #[arg(
+        long = "role",
+        value_name = "ROLES",
+        value_delimiter = ',',
+        default_value = "speed,batch,serving,connectors"
+    )]
     pub roles: Vec<Role>,
     #[command(flatten)]
     pub address: Address,
@@ -91,7 +99,11 @@ pub async fn serve(
     if roles.contains(&Role::Batch) {
         tasks.spawn(brackish_batch::run(Arc::clone(stores), project.settings.schedule()));
     }
+    // These finish what they have under way when they are told to stop.
     let mut server = JoinSet::new();
+    if roles.contains(&Role::Connectors) {
+        server.spawn(brackish_connectors::run(Arc::clone(stores), project.connections.clone(), stop.clone()).map(Ok));
+    }
     if let Some(listener) = listener {
         let serving = Serving::new(stores);
         tasks.spawn(Arc::clone(&serving).follow());
@@ -108,7 +120,7 @@ pub async fn serve(
         Some(ended) = server.join_next() => return ended?,
     }
     stop.cancel();
-    tokio::time::timeout(DRAIN_TIME, server.join_next()).await.ok();
+    tokio::time::timeout(DRAIN_TIME, server.join_all()).await.ok();
     tasks.shutdown().await;
     Ok(())
 }

@@ -68,7 +68,7 @@ on_both!(log links storage);
 
 fn batch_of(partition: i32, values: &[&str]) -> anyhow::Result<Batch> {
     let packed = batch::encode(values.iter().map(|value| (Encoding::Cells, value.as_bytes())));
-    Ok(Batch { partition, count: values.len(), values: packed, keys: Vec::new() })
+    Ok(Batch { partition, count: values.len(), values: packed, ..Batch::default() })
 }
 
 /// The topic once no transaction is open.

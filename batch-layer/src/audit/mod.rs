@@ -7,19 +7,13 @@ pub mod preview;
 pub mod verify;
 
 use anyhow::Result;
-use brackish_infra::{Stopped, Stores};
+use brackish_infra::Stores;
 use brackish_schemas::{Offsets, Stream};
 
-/// How far a stream's records reach now. They end with the archive if the log is not the stream's.
+/// A stream that has not been applied yet has no records.
 async fn reach(stores: &Stores, stream: &Stream) -> Result<Offsets> {
     if stores.catalog.stream_state(&stream.name).await?.is_none() {
         return Ok(Offsets::default());
     }
-    let feed = stores.feed(stream)?;
-    let mut reach = feed.archive.contents().await?.position.clone();
-    match feed.ends().await {
-        Err(error) if error.is::<Stopped>() => {}
-        ends => reach.advance_all(&ends?.offsets),
-    }
-    Ok(reach)
+    stores.feed(stream)?.reach().await
 }

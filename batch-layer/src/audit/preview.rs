@@ -130,7 +130,7 @@ pub async fn rejections(stores: &Stores, old: &Program, new: &Program) -> Result
             }
         }
         sentences.extend(first.map(|(place, cause)| {
-            format!("{count} of the events of `{name}` would be set aside as bad, such as the one at {place}: {cause}")
+            format!("{count} of the records of `{name}` that can be read now would be set aside as bad, such as the one at {place}: {cause}")
         }));
     }
     Ok(sentences)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use brackish_compute::{Chain, Counts, Diff};
+use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::generations::Generation;
 use brackish_infra::links::ChainKey;
 use brackish_infra::storage::{Damaged, FileRef};
@@ -59,6 +60,16 @@ pub async fn verify(stores: &Arc<Stores>) -> Result<Report> {
         }
         report.streams.push(Ledger { stream: name.clone(), archive_files, counts });
     }
+
+    // A rollback needs these.
+    let mut tables = BTreeMap::new();
+    for number in (1..=stores.catalog.applied().await?.0).map(RevisionNumber) {
+        match stores.catalog.revision(number).await {
+            Ok(revision) => tables.extend(revision.tables.into_values().map(|file| (file.path.clone(), file))),
+            Err(error) => report.problems.push(format!("{error:#}; restore it from a backup")),
+        }
+    }
+    report.problems.extend(check_files(stores, tables.into_values().collect()).await?.iter().map(Damaged::to_string));
 
     let plain = Arc::new(plain);
     for (name, served) in served {

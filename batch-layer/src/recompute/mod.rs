@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use brackish_compute::{Query, StoreError, explain, stamp};
+use brackish_infra::archive::Contents;
 use brackish_infra::generations::{Generation, GenerationId, Manifest};
 use brackish_infra::storage::{Damaged, nonce};
 use brackish_infra::{Commit, Snapshot, Stopped, Stores, mirror_events, now};
@@ -84,6 +85,16 @@ pub(crate) async fn until_published(stores: &Arc<Stores>, mut mode: Mode) -> Res
     bail!("other recomputes kept finishing first; try again")
 }
 
+/// An archive that has lost commits must not take the place of good answers.
+pub(crate) fn check_archive(latest: Option<&Generation>, stream: &str, archived: &Contents) -> Result<()> {
+    anyhow::ensure!(
+        latest.and_then(|latest| latest.cut(stream).ok()).is_none_or(|cut| archived.position.covers(cut)),
+        "the archive of `{stream}` ends before the last generation's cut, so it has lost records. Restore it from a \
+         backup, or delete data/generations to go on without them"
+    );
+    Ok(())
+}
+
 fn damaged(error: &anyhow::Error) -> Option<&Damaged> {
     let carried = error.downcast_ref::<DataFusionError>().and_then(StoreError::inside);
     carried.unwrap_or(error).downcast_ref()
@@ -102,9 +113,13 @@ impl Draft {
         // The parent is read before the revision and the cut, so neither can be behind the parent's.
         let highest = stores.generations.highest().await?;
         let parent = stores.latest_generation().await?.filter(|parent| Some(parent.manifest.number) == highest);
-        let parent = parent.filter(|_| mode != Mode::Replay);
+        let (latest, parent) = (parent.clone(), parent.filter(|_| mode != Mode::Replay));
         let revision = stores.catalog.applied().await?;
         let (program, started) = (stores.program(revision).await?, now());
+        // Before the cut is taken, so that the cut is never behind it.
+        if !program.sinks.is_empty() {
+            stores.boundary(revision).await?;
+        }
         let reused = parent.as_ref().filter(|_| mode == Mode::Incremental);
         let mut manifest = Manifest {
             stamp: stamp(),
@@ -134,6 +149,7 @@ impl Draft {
                 }
                 archived => archived?,
             };
+            check_archive(latest.as_deref(), name, &archived)?;
             manifest.as_of = manifest.as_of.min(as_of);
             let job = stream::Job { stores, number: manifest.number, plan, feed: &feed, archived: &archived };
             let done = job.run(program.folds(name), parent.as_deref(), mode).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use brackish_compute::{Counts, Failure, Fold, Folding, Partial, Seen, StreamPlan, duplicates};
@@ -37,11 +37,6 @@ impl Job<'_> {
     pub async fn run(&self, folds: &[Arc<Fold>], parent: Option<&Generation>, mode: Mode) -> Result<Done> {
         let (name, cut) = (&self.plan.definition.name, &self.archived.position);
         let inherited = parent.and_then(|parent| Some((parent, parent.manifest.streams.get(name)?)));
-        ensure!(
-            inherited.is_none_or(|(_, entry)| cut.covers(&entry.cut)),
-            "the archive of `{name}` ends before the last generation's cut, so it has lost records. Restore it from a \
-             backup, or delete data/generations to go on without them"
-        );
         let inherited = inherited.filter(|(_, entry)| entry.fingerprint == self.plan.fingerprint);
         let (old_files, from, counts) = match inherited {
             Some((parent, entry)) => (parent.files(name).await?, entry.cut.clone(), entry.counts),

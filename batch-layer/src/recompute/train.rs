@@ -67,15 +67,21 @@ impl Retraining<'_> {
         }
         let mut reader = Reader { stores: self.stores, plan, model, columns, since: i64::MIN };
         // An event that is dated in the future does not count as the latest.
-        let past = &all.events[..all.events.partition_point(|file| file.period <= self.generation.manifest.started)];
-        let mut periods = past.chunk_by(|a, b| a.period == b.period).rev().peekable();
-        if let Some((window, last)) = model.window.zip(periods.peek()) {
-            let (mut batches, mut latest) = (reader.events(last), i64::MIN);
-            while let Some(events) = batches.try_next().await? {
-                latest = plan.times(&events)?.into_iter().fold(latest, i64::max);
+        let now = brackish_infra::now();
+        let past = &all.events[..all.events.partition_point(|file| file.period <= now)];
+        let periods: Vec<_> = past.chunk_by(|a, b| a.period == b.period).rev().collect();
+        if let Some(window) = model.window {
+            let mut latest = None;
+            for files in &periods {
+                let mut batches = reader.events(files);
+                while let Some(events) = batches.try_next().await? {
+                    latest = plan.times(&events)?.into_iter().filter(|time| *time <= now.0).max().max(latest);
+                }
+                if latest.is_some() {
+                    break;
+                }
             }
-            drop(batches);
-            reader.since = latest.saturating_sub(window.as_micros().try_into().unwrap_or(i64::MAX));
+            reader.since = latest.unwrap_or(i64::MIN).saturating_sub(window.as_micros().try_into().unwrap_or(i64::MAX));
         }
         let length = plan.definition.partition_by.micros();
         let is_too_old = |file: &PeriodFile| file.period.0 + length <= reader.since;
@@ -88,7 +94,7 @@ impl Retraining<'_> {
         }
 
         let (mut latest, mut read) = (Vec::new(), 0);
-        for files in periods.take_while(|files| !is_too_old(&files[0])) {
+        for files in periods.into_iter().take_while(|files| !is_too_old(&files[0])) {
             if latest.iter().map(Examples::len).sum::<usize>() >= Training::WARM_UP || read >= MAX_WARM_UP_EVENTS {
                 break;
             }

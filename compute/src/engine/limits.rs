@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Sort};
 
 /// Rows that the `ORDER BY` under a limit leaves tied are ordered by their other columns.
 pub fn settle_limits(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -12,7 +12,7 @@ pub fn settle_limits(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Limit(_) => plan.map_children(in_total_order),
         other => Ok(Transformed::no(other)),
     };
-    plan.transform_up_with_subqueries(settle).data()
+    plan.transform_up(settle).data()
 }
 
 fn in_total_order(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -21,6 +21,12 @@ fn in_total_order(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             return plan.map_children(in_total_order);
         }
         LogicalPlan::Sort(sort) => sort,
+        // An order that was given further down is left as it is.
+        _ if plan
+            .exists(|below| Ok(matches!(below, LogicalPlan::Sort(_) | LogicalPlan::Distinct(Distinct::On(_)))))? =>
+        {
+            return Ok(Transformed::no(plan));
+        }
         unsorted => Sort { expr: Vec::new(), input: Arc::new(unsorted), fetch: None },
     };
     let columns = sort.input.schema().iter().filter(|(_, field)| !field.data_type().is_nested()).map(Expr::from);

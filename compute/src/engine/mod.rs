@@ -3,6 +3,7 @@
 mod exactness;
 mod lateral;
 mod limits;
+mod pairs;
 mod syntax;
 mod ties;
 
@@ -43,6 +44,7 @@ pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
         .build();
     state.register_expr_planner(Arc::new(syntax::JsonArrow))?;
     datafusion_functions_json::register_all(&mut state)?;
+    state.register_udf(pairs::pair_value())?;
     for sketch in aggregates::sketches() {
         state.register_udaf(sketch)?;
     }

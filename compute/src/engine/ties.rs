@@ -1,4 +1,4 @@
-//! Makes `first_value` and `last_value` over a stream settle ties by the event's place.
+//! Makes `first_value`, `last_value` and `DISTINCT ON` over a stream settle ties by the event's place.
 
 use std::sync::Arc;
 
@@ -6,8 +6,9 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Union, ident};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan, Projection, Union, ident};
+use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
+use datafusion::optimizer::{AnalyzerRule, OptimizerContext, OptimizerRule};
 
 use crate::events::PLACE_COLUMNS;
 use crate::reading::{Source, source_of};
@@ -38,6 +39,10 @@ fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
 }
 
 fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if matches!(plan, LogicalPlan::Distinct(Distinct::On(_))) {
+        let picks = ReplaceDistinctWithAggregate::new().rewrite(plan, &OptimizerContext::new())?.data;
+        return picks.transform_up(settle_ties).map(|settled| Transformed::yes(settled.data));
+    }
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
     let picks = aggregate.aggr_expr.iter().any(|expr| expr.exists(|expr| Ok(is_pick(expr))).unwrap_or(false));
     // A view's plan is analysed again as a part of each query.

@@ -63,7 +63,8 @@ impl Predictor {
         let (model, learners) = (Arc::clone(model), chains.into_iter().map(share).collect());
         let mut this = Self { model, trained, is_live, learners, intercept: Weight::default(), numbers: Vec::new() };
         this.intercept = this.weight(INTERCEPT);
-        this.intercept.value += this.trained.shift(labels);
+        let shifts = this.learners.iter().map(|(share, links)| share * this.trained.shift(links[0].labels));
+        this.intercept.value += shifts.sum::<f64>();
         for index in 0..this.trained.moments.len() {
             let number = this.number(index);
             this.numbers.push(number);

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Quality;
 use super::examples::{Category, Key};
 
-/// A standardised number is never further out than this.
-const MAX_DEVIATIONS: f64 = 1e6;
+/// A number counts as no more than this many deviations outside the range that has been seen. A scale from a few
+/// examples would otherwise make certainties of ordinary values.
+const MARGIN: f64 = 3.0;
 /// How many generations' scores are kept.
 const MAX_HISTORY: usize = 200;
 
@@ -19,17 +20,22 @@ pub struct Moments {
     pub count: f64,
     pub mean: f64,
     squares: f64,
+    least: f64,
+    greatest: f64,
 }
 
 impl Moments {
     pub fn add(&mut self, value: f64, times: f64) {
         if !value.is_nan() {
-            self.merge(Self { count: times, mean: value, squares: 0.0 });
+            self.merge(Self { count: times, mean: value, squares: 0.0, least: value, greatest: value });
         }
     }
 
     pub fn merge(&mut self, other: Self) {
-        if other.count > 0.0 {
+        if self.count == 0.0 {
+            *self = other;
+        } else if other.count > 0.0 {
+            (self.least, self.greatest) = (self.least.min(other.least), self.greatest.max(other.greatest));
             let (distance, share) = (other.mean - self.mean, other.count / (self.count + other.count));
             self.squares += other.squares + distance * distance * self.count * share;
             self.mean += distance * share;
@@ -47,8 +53,9 @@ impl Moments {
 
     /// Zero for a missing value, and for a feature that has not varied.
     pub fn standardise(self, value: f64) -> f64 {
-        let standard = (value - self.mean) / self.deviation();
-        if standard.is_nan() || !self.varies() { 0.0 } else { standard.clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS) }
+        let deviation = self.deviation();
+        let bounded = value.clamp(self.least - MARGIN * deviation, self.greatest + MARGIN * deviation);
+        if value.is_nan() || deviation == 0.0 { 0.0 } else { (bounded - self.mean) / deviation }
     }
 }
 

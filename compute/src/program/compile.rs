@@ -18,8 +18,9 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::errors::locate;
 use super::query::read_only;
+use super::sink::reads_events;
 use super::split::{Split, split};
-use super::{BatchOnly, Program, ReferenceTable, ViewPlan, stamp};
+use super::{BatchOnly, Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA};
 use crate::model::{Model, Predict, called_models};
 use crate::pipeline::Pipeline;
@@ -40,8 +41,8 @@ impl Program {
         runtime: Arc<RuntimeEnv>,
     ) -> anyhow::Result<Self> {
         let session = engine::session(runtime)?;
-        let (streams, views, folds, models) = Default::default();
-        let program = Self { definitions, streams, views, folds, models, tables: tables.clone(), session };
+        let (streams, views, sinks, folds, models) = Default::default();
+        let program = Self { definitions, streams, views, sinks, folds, models, tables: tables.clone(), session };
         let mut compiler =
             Compiler { broken: program.definitions.broken.clone(), program, mistakes, known: BTreeMap::new() };
         let definitions = compiler.program.definitions.clone();
@@ -62,10 +63,9 @@ impl Program {
         for name in definitions.views.keys().chain(definitions.models.keys()) {
             compiler.query(&definitions, name, &mut Vec::new()).await;
         }
-        let Compiler { mut program, mistakes, .. } = compiler;
-        mistakes.into_result()?;
 
-        // Added last, since these are for queries and not for definitions.
+        // Added after the views and models, which cannot read these.
+        let program = &compiler.program;
         let system = MemorySchemaProvider::new();
         system.register_table("set_aside".into(), Leaf::new(Source::SetAside))?;
         system.register_table("revisions".into(), Leaf::new(Source::Revisions))?;
@@ -73,6 +73,11 @@ impl Program {
         system.register_table("model_weights".into(), Leaf::new(weights))?;
         let catalog = program.session.catalog_list().catalog(CATALOG);
         catalog.ok_or_else(|| internal_datafusion_err!("no catalog"))?.register_schema("system", Arc::new(system))?;
+        for name in definitions.sinks.keys() {
+            compiler.query(&definitions, name, &mut Vec::new()).await;
+        }
+        let Compiler { mut program, mistakes, .. } = compiler;
+        mistakes.into_result()?;
         program.session.config_mut().options_mut().catalog.information_schema = true;
         Ok(program)
     }
@@ -80,6 +85,7 @@ impl Program {
     /// The same definitions with no view materialized, so that each is an ordinary query over events.
     pub async fn plain(&self) -> anyhow::Result<Self> {
         let mut definitions = self.definitions.clone();
+        definitions.sinks.clear();
         definitions.views.values_mut().for_each(|view| view.materialized = false);
         Self::compile(definitions, Mistakes::default(), &self.tables, Arc::clone(self.session.runtime_env())).await
     }
@@ -138,14 +144,15 @@ impl Compiler {
         Ok(())
     }
 
-    /// Compiles a view or a model after those that it reads. `above` are the ones that are waiting for it.
+    /// Compiles a view, a model or a sink after those that it reads. `above` are the ones that are waiting for it.
     async fn query(&mut self, definitions: &Definitions, name: &str, above: &mut Vec<String>) {
         if self.known.contains_key(name) || self.broken.contains(name) {
             return;
         }
-        let (origin, query) = match definitions.views.get(name) {
-            Some(view) => (&view.origin, &view.query),
-            None => (&definitions.models[name].origin, &definitions.models[name].query),
+        let (origin, query) = match (definitions.views.get(name), definitions.sinks.get(name)) {
+            (Some(view), _) => (&view.origin, &view.query),
+            (_, Some(sink)) => (&sink.origin, &sink.query),
+            _ => (&definitions.models[name].origin, &definitions.models[name].query),
         };
         let statement = Statement::Statement(Box::new(ast::Statement::Query(query.clone())));
         let references = self.program.session.resolve_table_references(&statement).unwrap_or_default();
@@ -176,7 +183,8 @@ impl Compiler {
                 && !self.broken.contains(*input)
                 && !self.program.session.table_functions().contains_key(*input)
             {
-                let hint = did_you_mean(input, definitions.origins().map(|(name, ..)| name));
+                let hint =
+                    did_you_mean(input, definitions.origins().map(|(name, ..)| name).filter(|name| name != input));
                 self.mistakes.0.push(mistake(input, format!("there is no stream, table or view `{input}`{hint}")));
             }
         }
@@ -191,11 +199,12 @@ impl Compiler {
         if self.mistakes.0.len() == before && !inputs.iter().any(|input| self.broken.contains(*input)) {
             let planned = match definitions.views.get(name) {
                 Some(view) => self.plan_view(view, statement, fingerprint, depth).await,
+                None if definitions.sinks.contains_key(name) => self.plan_sink(name, statement, fingerprint).await,
                 None => self.plan_model(&definitions.models[name], statement, fingerprint, depth).await,
             };
             self.mistakes.0.extend(planned.err().iter().flat_map(|error| locate(error, origin)));
         }
-        if !self.known.contains_key(name) {
+        if !self.known.contains_key(name) && !definitions.sinks.contains_key(name) {
             self.broken.insert(name.to_owned());
         }
     }
@@ -214,6 +223,15 @@ impl Compiler {
         }
         let analysed = session.analyzer().execute_and_check(written.clone(), session.config_options(), |_, _| {})?;
         Ok((written, analysed))
+    }
+
+    async fn plan_sink(&mut self, name: &str, statement: Statement, fingerprint: String) -> Result<()> {
+        // An event must give the same rows whenever it is delivered.
+        let kept = reads_events(&self.analyse(statement.clone(), false).await?.0)?;
+        let analysed = self.analyse(statement, kept).await?.1;
+        let sink = SinkPlan::compile(name, fingerprint, analysed, &self.program.session).await?;
+        self.program.sinks.insert(name.to_owned(), Arc::new(sink));
+        Ok(())
     }
 
     async fn plan_model(

@@ -24,6 +24,13 @@ pub fn explain(error: &DataFusionError) -> String {
         .filter(|start| *start > 0)
         .map_or(message, |end| message[..end].trim_end());
     let message = message.replace("While expanding wildcard, column", "Column");
+    let message = match message.strip_prefix(&format!("table '{CATALOG}.system.")) {
+        Some(_) => format!(
+            "{}; queries can read system.set_aside, model_weights and revisions",
+            message.replace(&format!("{CATALOG}."), "")
+        ),
+        None => message,
+    };
     message.replace(&format!("{CATALOG}.{SCHEMA}."), "").trim_end_matches('.').to_owned()
 }
 

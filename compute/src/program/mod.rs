@@ -3,6 +3,7 @@
 mod compile;
 mod errors;
 mod query;
+mod sink;
 mod split;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 pub use errors::explain;
 pub use query::Query;
+pub use sink::SinkPlan;
 
 use crate::model::Model;
 use crate::pipeline::Pipeline;
@@ -62,16 +64,20 @@ pub struct ViewPlan {
 impl ViewPlan {
     /// The columns that tell its rows apart, if the planner knows of such.
     pub fn key(&self) -> Option<Vec<String>> {
-        let schema = self.plan.schema();
-        let unique = schema.functional_dependencies().iter().find(|found| found.mode == Dependency::Single)?;
-        Some(unique.source_indices.iter().map(|index| schema.field(*index).name().clone()).collect())
+        key_of(&self.plan)
     }
+}
+
+fn key_of(plan: &LogicalPlan) -> Option<Vec<String>> {
+    let unique = plan.schema().functional_dependencies().iter().find(|found| found.mode == Dependency::Single)?;
+    Some(unique.source_indices.iter().map(|index| plan.schema().field(*index).name().clone()).collect())
 }
 
 pub struct Program {
     pub definitions: Definitions,
     pub streams: BTreeMap<String, Arc<StreamPlan>>,
     pub views: BTreeMap<String, ViewPlan>,
+    pub sinks: BTreeMap<String, Arc<SinkPlan>>,
     /// By stream. A link holds a partial for each, in this order.
     folds: BTreeMap<String, Vec<Arc<Fold>>>,
     /// The same for models.

@@ -21,7 +21,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::TryStreamExt;
 
-use super::{BatchOnly, Program};
+use super::sink::Rows;
+use super::{BatchOnly, Program, SinkPlan};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
 use crate::reading::Pinned;
@@ -63,6 +64,14 @@ impl Query {
         let (streams, models) = ([model.stream().to_owned()].into(), vec![Arc::clone(model)]);
         let needs = Needs { streams, models, ..Needs::default() };
         Ok(Self { needs, work: Work::Predict(Arc::clone(model), decoded.columns) })
+    }
+
+    /// The rows that a sink which follows views should hold.
+    pub fn of_sink(sink: &SinkPlan) -> Result<Self> {
+        match &sink.rows {
+            Rows::OfViews(plan) => Self::of(LogicalPlan::clone(plan)),
+            Rows::OfEvents(_) => plan_err!("`{}` delivers events", sink.name),
+        }
     }
 
     /// Computes a batch-only view from the events.

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 
+use super::sink::reads_events;
 use crate::groups::{Grouping, numbered};
 use crate::reading::{Leaf, Source, sources};
 use crate::{Fold, explain};
@@ -49,10 +50,6 @@ pub fn split(view: &str, fingerprint: &str, analysed: &LogicalPlan, session: &Se
     // A fold's columns may all be null, which the operators above it must be told.
     let finish = finish.transform_up_with_subqueries(|plan| plan.recompute_schema().map(Transformed::yes)).data()?;
     Ok(Split::Live(finish, splitter.folds))
-}
-
-fn reads_events(plan: &LogicalPlan) -> Result<bool> {
-    Ok(sources(plan)?.iter().any(|source| matches!(source, Source::Events(_))))
 }
 
 struct Splitter<'a> {

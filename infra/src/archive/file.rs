@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
-use brackish_schemas::{Encoding, Offset, Partition, Records, header_field, timestamp_type};
+use brackish_schemas::{Encoding, Envelopes, Offset, Partition, Records, header_field, timestamp_type};
 use parquet::basic::{self, Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -16,6 +16,8 @@ use crate::storage::FileRef;
 
 const OFFSET: usize = 2;
 pub const TIMESTAMP: usize = 3;
+const KEY: usize = 4;
+const HEADERS: usize = 5;
 const ENCODING: usize = 6;
 const VALUE: usize = 7;
 
@@ -74,8 +76,8 @@ pub fn to_rows(records: &Records) -> Result<RecordBatch> {
         Arc::new(Int32Array::from_value(records.partition.index, count)),
         Arc::new(records.offsets.clone()),
         cast(&records.timestamps, &timestamp_type())?,
-        envelopes.map_or_else(|| nulls(4), |all| Arc::new(all.keys.clone())),
-        envelopes.map_or_else(|| nulls(5), |all| Arc::new(all.headers.clone())),
+        envelopes.map_or_else(|| nulls(KEY), |all| Arc::new(all.keys.clone())),
+        envelopes.map_or_else(|| nulls(HEADERS), |all| Arc::new(all.headers.clone())),
         Arc::new(StringArray::from_iter_values(records.encodings.iter().map(|encoding| encoding.name()))),
         Arc::new(records.values.clone()),
     ];
@@ -100,7 +102,10 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
         timestamps: cast(rows.column(TIMESTAMP), &DataType::Int64)?.as_primitive().clone(),
         encodings: rows.column(ENCODING).as_string::<i32>().iter().map(known).collect::<Result<_>>()?,
         values: rows.column(VALUE).as_binary().clone(),
-        envelopes: None,
+        envelopes: Some(Envelopes {
+            keys: rows.column(KEY).as_binary().clone(),
+            headers: rows.column(HEADERS).as_list().clone(),
+        }),
     })
 }
 

@@ -18,7 +18,7 @@ pub use reader::PartitionReader;
 
 use crate::archive::{Archive, Contents};
 use crate::catalog::{Catalog, Skip, StreamState};
-use crate::log::{Batches, Log, Share, Topic};
+use crate::log::{Batches, Claim, Log, Share, Topic};
 use crate::now;
 use crate::recent::Recent;
 use crate::registry::Registry;
@@ -191,6 +191,16 @@ impl Feed {
         Ok(Ends { offsets, partitions, at })
     }
 
+    /// How far the records reach now. They end with the archive if the log is not the stream's.
+    pub async fn reach(&self) -> Result<Offsets> {
+        let mut reach = self.archive.contents().await?.position.clone();
+        match self.ends().await {
+            Err(error) if error.is::<Stopped>() => {}
+            ends => reach.advance_all(&ends?.offsets),
+        }
+        Ok(reach)
+    }
+
     /// Ends that cover every record that was in the log at `time`, once the transactions that were open then are over.
     pub async fn settled(&self, time: Time, patience: Duration) -> Result<Ends> {
         let (stream, started) = (&self.stream, Instant::now());
@@ -216,13 +226,22 @@ impl Feed {
         Ok(stream.writable.unwrap_or(is_ours).then_some(topic))
     }
 
+    /// Makes the caller the only one that writes for a source.
+    pub async fn claim(&self, source: &str) -> Result<Box<dyn Claim>> {
+        let name = format!("source-{source}-{}", self.state().await?.id);
+        self.shared.log.claim(&self.bound().await?.1, &name).await
+    }
+
     pub(crate) fn shared(&self) -> &Shared {
         &self.shared
     }
 
-    pub(crate) async fn append(&self, topic: &Topic, batches: Batches) -> Result<Offsets> {
+    pub(crate) async fn append(&self, topic: &Topic, claim: Option<&dyn Claim>, batches: Batches) -> Result<Offsets> {
         let epoch = self.binding().await?.epoch;
-        let ends = self.shared.log.append(topic, batches).await?;
+        let ends = match claim {
+            Some(claim) => claim.append(batches).await?,
+            None => self.shared.log.append(topic, batches).await?,
+        };
         self.shared.appended.send_replace(());
         Ok(ends.into_iter().map(|(index, end)| (Partition { epoch, index }, end)).collect())
     }

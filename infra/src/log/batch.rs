@@ -3,10 +3,12 @@
 //! Inside the seal: for each record its encoding's code and its length (one byte, then four, little-endian), and after
 //! those all the values.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
-use arrow::array::{BinaryArray, Int64Array};
+use arrow::array::{BinaryArray, Int64Array, ListArray, StringArray, StructArray};
 use arrow::buffer::OffsetBuffer;
-use brackish_schemas::{Encoding, Offset, Partition, Records};
+use brackish_schemas::{Encoding, Envelopes, Offset, Partition, Records, header_field};
 
 use crate::sealed;
 
@@ -36,11 +38,14 @@ pub struct Gathered {
     encodings: Vec<Encoding>,
     lengths: Vec<usize>,
     values: Vec<u8>,
+    /// With their records' rows.
+    cursors: Vec<(usize, Vec<u8>)>,
 }
 
 impl Gathered {
     pub fn new(start: Offset) -> Self {
-        Self { start, timestamps: Vec::new(), encodings: Vec::new(), lengths: Vec::new(), values: Vec::new() }
+        let (timestamps, encodings, lengths, values, cursors) = Default::default();
+        Self { start, timestamps, encodings, lengths, values, cursors }
     }
 
     pub fn end(&self) -> Offset {
@@ -67,8 +72,24 @@ impl Gathered {
         Ok(())
     }
 
+    pub fn mark_last(&mut self, cursor: Option<Vec<u8>>) {
+        self.cursors.extend(self.lengths.len().checked_sub(1).zip(cursor));
+    }
+
+    fn envelopes(&self) -> Envelopes {
+        let (count, (item, members), mut lengths) = (self.lengths.len(), header_field(), vec![0; self.lengths.len()]);
+        self.cursors.iter().for_each(|(row, _)| lengths[*row] = 1);
+        let names = Arc::new(StringArray::from(vec![super::CURSOR_HEADER; self.cursors.len()]));
+        let values = Arc::new(BinaryArray::from_iter_values(self.cursors.iter().map(|(_, cursor)| cursor)));
+        let (pairs, nulls) =
+            (StructArray::new(members, vec![names, values], None), lengths.iter().map(|n| *n > 0).collect());
+        let headers = ListArray::new(item, OffsetBuffer::from_lengths(lengths), Arc::new(pairs), Some(nulls));
+        Envelopes { keys: BinaryArray::new_null(count), headers }
+    }
+
     pub fn finish(self, partition: Partition) -> Records {
         Records {
+            envelopes: (!self.cursors.is_empty()).then(|| self.envelopes()),
             partition,
             start: self.start,
             end: self.end(),
@@ -76,7 +97,6 @@ impl Gathered {
             timestamps: self.timestamps.into(),
             encodings: self.encodings,
             values: BinaryArray::new(OffsetBuffer::from_lengths(self.lengths), self.values.into(), None),
-            envelopes: None,
         }
     }
 }

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use brackish_schemas::{Offset, Partition, Records, StartFrom};
 use rusqlite::{OptionalExtension, params};
 
-use super::{Batch, Batches, Cursor, Log, Share, Topic, batch};
+use super::{Batch, Batches, Claim, Cursor, Log, Share, Topic, batch};
 use crate::database::{Database, Layout, release_space};
 use crate::{BATCH_ROWS, now};
 
@@ -26,7 +26,9 @@ static LAYOUT: Layout = Layout {
              CREATE TABLE partitions (topic TEXT NOT NULL, number INTEGER NOT NULL, first INTEGER NOT NULL,
                                       next INTEGER NOT NULL, PRIMARY KEY (topic, number)) STRICT, WITHOUT ROWID;
              CREATE TABLE batches (topic TEXT NOT NULL, number INTEGER NOT NULL, next INTEGER NOT NULL,
-                                   count INTEGER NOT NULL, timestamp INTEGER NOT NULL, records BLOB NOT NULL) STRICT;
+                                   count INTEGER NOT NULL, timestamp INTEGER NOT NULL, cursor BLOB,
+                                   records BLOB NOT NULL) STRICT;
+             CREATE TABLE claims (name TEXT PRIMARY KEY, holder TEXT NOT NULL) STRICT;
              CREATE UNIQUE INDEX batches_by_offset ON batches (topic, number, next)",
 };
 
@@ -93,26 +95,19 @@ impl Log for EmbeddedLog {
         Ok(false)
     }
 
-    async fn append(&self, topic: &Topic, Batches { batches, .. }: Batches) -> Result<Vec<(i32, Offset)>> {
+    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Vec<(i32, Offset)>> {
         let topic = topic.id.clone();
-        let work = move |log: &rusqlite::Transaction| {
-            let mut stamp =
-                log.prepare_cached("UPDATE topics SET newest = max(newest + 1, ?) WHERE id = ? RETURNING newest")?;
-            let timestamp: i64 = stamp.query_row(params![now().0, topic], |row| row.get(0))?;
-            let mut advance = log.prepare_cached(
-                "UPDATE partitions SET next = next + ? WHERE topic = ? AND number = ? RETURNING next",
-            )?;
-            let mut insert = log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)")?;
-            let mut ends = std::collections::BTreeMap::new();
-            for batch in batches {
-                let Batch { partition, count, values, .. } = batch?;
-                let next: i64 = advance.query_row(params![count as i64, topic, partition], |row| row.get(0))?;
-                insert.execute(params![topic, partition, next, count as i64, timestamp, values])?;
-                ends.insert(partition, Offset(next));
-            }
-            Ok(ends.into_iter().collect())
-        };
-        self.database.write(work).await
+        self.database.write(move |log| append(log, &topic, batches)).await
+    }
+
+    async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>> {
+        let holding = [name.to_owned(), crate::storage::nonce()];
+        let claim =
+            EmbeddedClaim { database: Arc::clone(&self.database), topic: topic.id.clone(), holding: holding.clone() };
+        self.database
+            .write(move |log| Ok(log.execute("INSERT OR REPLACE INTO claims VALUES (?, ?)", holding)?))
+            .await?;
+        Ok(Box::new(claim))
     }
 
     fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor> {
@@ -135,6 +130,43 @@ impl Log for EmbeddedLog {
 
     fn share(&self, _: &str, _: &str) -> Result<Arc<dyn Share>> {
         Ok(Arc::new(Everything))
+    }
+}
+
+fn append(log: &rusqlite::Transaction, topic: &str, Batches { batches, .. }: Batches) -> Result<Vec<(i32, Offset)>> {
+    let mut stamp =
+        log.prepare_cached("UPDATE topics SET newest = max(newest + 1, ?) WHERE id = ? RETURNING newest")?;
+    let timestamp: i64 = stamp.query_row(params![now().0, topic], |row| row.get(0))?;
+    let mut advance =
+        log.prepare_cached("UPDATE partitions SET next = next + ? WHERE topic = ? AND number = ? RETURNING next")?;
+    let mut insert = log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+    let mut ends = std::collections::BTreeMap::new();
+    for batch in batches {
+        let Batch { partition, count, values, cursor, .. } = batch?;
+        let next: i64 = advance.query_row(params![count as i64, topic, partition], |row| row.get(0))?;
+        insert.execute(params![topic, partition, next, count as i64, timestamp, cursor, values])?;
+        ends.insert(partition, Offset(next));
+    }
+    Ok(ends.into_iter().collect())
+}
+
+struct EmbeddedClaim {
+    database: Arc<Database>,
+    topic: String,
+    /// The name, and who holds it.
+    holding: [String; 2],
+}
+
+#[async_trait]
+impl Claim for EmbeddedClaim {
+    async fn append(&self, batches: Batches) -> Result<Vec<(i32, Offset)>> {
+        let (topic, holding) = (self.topic.clone(), self.holding.clone());
+        let work = move |log: &rusqlite::Transaction| {
+            let is_held = log.prepare_cached("SELECT 1 FROM claims WHERE name = ? AND holder = ?")?.exists(holding)?;
+            ensure!(is_held, "another process has taken this writer's place");
+            append(log, &topic, batches)
+        };
+        self.database.write(work).await
     }
 }
 
@@ -163,7 +195,7 @@ impl Cursor for EmbeddedCursor {
         let (topic, partition) = (self.topic.clone(), self.partition);
         let work = move |log: &rusqlite::Transaction| {
             let mut select = log.prepare_cached(
-                "SELECT next, count, timestamp, records FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
+                "SELECT next, count, timestamp, records, cursor FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
             )?;
             let mut rows = select.query(params![topic, partition.index, range.start.0])?;
             let mut gathered: Option<batch::Gathered> = None;
@@ -177,6 +209,7 @@ impl Cursor for EmbeddedCursor {
                 ensure!(gathered.end() == start, "the records from {partition}, offset {} are missing", gathered.end());
                 let added = gathered.add(count as usize, row.get(2)?, row.get_ref(3)?.as_blob()?);
                 added.with_context(|| format!("the batch at {partition}, offset {start} is damaged"))?;
+                gathered.mark_last(row.get(4)?);
                 let (records, bytes) = gathered.size();
                 if next >= range.end.0 || records >= BATCH_ROWS || bytes >= READ_BYTES {
                     break;

@@ -14,6 +14,9 @@ use brackish_schemas::{Offset, Partition, Records, StartFrom};
 
 pub use embedded::EmbeddedLog;
 
+/// Where a source is after the write that this record ends.
+pub const CURSOR_HEADER: &str = "brackish.cursor";
+
 #[derive(Clone, Debug)]
 pub struct Topic {
     pub name: String,
@@ -40,6 +43,8 @@ pub struct Batch {
     pub values: Vec<u8>,
     /// Empty if the records have none. A log that keeps keys chooses the partition by them instead.
     pub keys: Vec<u8>,
+    /// The value of the last record's [`CURSOR_HEADER`].
+    pub cursor: Option<Vec<u8>>,
 }
 
 /// What one append holds.
@@ -70,6 +75,9 @@ pub trait Log: Send + Sync {
     /// Appends all batches or none, durably. Returns the offset after the last record in each partition written to.
     async fn append(&self, topic: &Topic, batches: Batches) -> Result<Vec<(i32, Offset)>>;
 
+    /// Becomes the only writer under `name`. Once it returns, no append of an earlier one can go in.
+    async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>>;
+
     fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor>;
 
     /// Lets the log drop what lies before each partition's offset.
@@ -77,6 +85,12 @@ pub trait Log: Send + Sync {
 
     /// Joins the processes that divide a topic's partitions under this group's name.
     fn share(&self, group: &str, topic: &str) -> Result<Arc<dyn Share>>;
+}
+
+#[async_trait]
+pub trait Claim: Send + Sync {
+    /// As [`Log::append`], unless the name has been claimed again since.
+    async fn append(&self, batches: Batches) -> Result<Vec<(i32, Offset)>>;
 }
 
 /// Reads one partition, and is quickest when each range starts where the last records ended.

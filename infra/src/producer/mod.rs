@@ -12,18 +12,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, ArrayRef, BinaryArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use brackish_compute::{StreamPlan, partition_hashes};
-use brackish_schemas::{Encoding, Format, Position};
+use brackish_schemas::decode::Decoded;
+use brackish_schemas::{Encoding, Format, MAX_RECORD_BYTES, Position};
 use tempfile::SpooledTempFile;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub use avro::AvroEncoder;
 pub use backfill::Backfill;
 
 use crate::Feed;
 use crate::input::{self, Input};
-use crate::log::{Batch, Batches, Topic, batch};
+use crate::log::{Batch, Batches, Claim, Topic, batch};
 
 /// Input up to this size, compressed, is spooled in memory.
 const IN_MEMORY_BYTES: usize = 4 << 20;
@@ -58,7 +61,7 @@ impl Spooled {
         file.seek(SeekFrom::Start(self.values.start))?;
         file.read_exact(&mut values)?;
         let keys = values.split_off((self.values.end - self.values.start) as usize);
-        Ok(Batch { partition: self.partition, count: self.count, values, keys })
+        Ok(Batch { partition: self.partition, count: self.count, values, keys, cursor: None })
     }
 }
 
@@ -67,7 +70,7 @@ pub struct Spool {
     feed: Arc<Feed>,
     /// A backfill has none.
     topic: Option<Topic>,
-    avro: Option<avro::Encoder>,
+    avro: Option<AvroEncoder>,
     keep_bad: bool,
     /// Without a dedup key, chunks go round the partitions.
     turn: usize,
@@ -81,7 +84,7 @@ impl Spool {
         let definition = &stream.definition;
         let topic = feed.writable(definition).await?.ok_or_else(|| ReadOnly(definition.topic.clone()))?;
         let avro = match definition.format {
-            Format::AvroConfluent => Some(avro::Encoder::register(definition, feed.shared().registry.as_ref()).await?),
+            Format::AvroConfluent => Some(AvroEncoder::for_stream(definition, feed.shared().registry.as_ref()).await?),
             Format::Json => None,
         };
         Ok(Self { topic: Some(topic), avro, ..Self::without_log(stream, feed, scratch, keep_bad) })
@@ -89,7 +92,7 @@ impl Spool {
 
     fn without_log(stream: &Arc<StreamPlan>, feed: Arc<Feed>, scratch: &Path, keep_bad: bool) -> Self {
         let (turn, file) =
-            (uuid::Uuid::new_v4().as_bytes()[0].into(), tempfile::spooled_tempfile_in(IN_MEMORY_BYTES, scratch));
+            (uuid::Uuid::new_v4().as_fields().0 as usize, tempfile::spooled_tempfile_in(IN_MEMORY_BYTES, scratch));
         let (topic, avro, batches, receipt) = Default::default();
         Self { stream: Arc::clone(stream), feed, topic, avro, keep_bad, turn, file, batches, receipt }
     }
@@ -101,19 +104,30 @@ impl Spool {
         let notes = input::read(input, &stream.decoder, |chunk| -> Result<()> {
             let decoded = stream.decode(&chunk.values, &chunk.encodings);
             absences.note(&decoded);
-            self.receipt.bad += decoded.bad.len() as u64;
             if !self.keep_bad {
                 chunk.refuse_bad(&decoded)?;
             }
-            let key: Vec<_> = stream.definition.dedup_key.iter().map(|column| &decoded.columns[*column]).collect();
-            let (values, encodings) = match &self.avro {
-                Some(avro) => avro.encode(&chunk, &decoded)?,
-                None => (chunk.values, chunk.encodings),
-            };
-            self.spool(&values, &encodings, &key).context("cannot spool the input")
+            self.add_decoded(chunk.values, chunk.encodings, &decoded)
         })?;
         self.receipt.warnings.extend(notes.into_iter().chain(absences.warning()?));
         Ok(self)
+    }
+
+    /// Takes records as they are, bad ones too.
+    pub fn add(&mut self, values: BinaryArray, encodings: Vec<Encoding>) -> Result<()> {
+        let longest = values.iter().flatten().map(<[u8]>::len).max().unwrap_or(0);
+        ensure!(longest <= MAX_RECORD_BYTES, "a record is longer than the limit of {MAX_RECORD_BYTES} bytes");
+        let decoded = self.stream.decode(&values, &encodings);
+        self.add_decoded(values, encodings, &decoded)
+    }
+
+    fn add_decoded(&mut self, mut values: BinaryArray, mut encodings: Vec<Encoding>, decoded: &Decoded) -> Result<()> {
+        self.receipt.bad += decoded.bad.len() as u64;
+        if let Some(avro) = &self.avro {
+            values = avro.records(&values, &mut encodings, decoded)?;
+        }
+        let key: Vec<_> = self.stream.definition.dedup_key.iter().map(|column| &decoded.columns[*column]).collect();
+        self.spool(&values, &encodings, &key).context("cannot spool the input")
     }
 
     fn spool(&mut self, values: &BinaryArray, encodings: &[Encoding], key: &[&ArrayRef]) -> Result<()> {
@@ -127,7 +141,10 @@ impl Spool {
         let spreads = !keeps_keys && self.stream.has_models.load(Ordering::Relaxed);
         self.turn += 1;
         for row in 0..values.len() {
-            let choice = hashes.get(row).copied().unwrap_or((self.turn + usize::from(spreads) * row) as u64);
+            // Taking turns would give each partition one of the things that a poller reports in turn.
+            let keyless =
+                || if spreads { xxh3_64_with_seed(&row.to_le_bytes(), self.turn as u64) } else { self.turn as u64 };
+            let choice = hashes.get(row).copied().unwrap_or_else(keyless);
             rows[(choice % partitions as u64) as usize].push(row);
         }
         for (partition, rows) in (0..).zip(rows).filter(|(_, rows)| !rows.is_empty()) {
@@ -145,10 +162,22 @@ impl Spool {
 
     /// Returns once the records are durable.
     pub async fn commit(self) -> Result<Receipt> {
+        self.append(None, None).await
+    }
+
+    /// The same for a source, whose `cursor` goes with the last record.
+    pub async fn commit_claimed(self, claim: &dyn Claim, cursor: Vec<u8>) -> Result<Receipt> {
+        self.append(Some(claim), Some(cursor)).await
+    }
+
+    async fn append(self, claim: Option<&dyn Claim>, mut cursor: Option<Vec<u8>>) -> Result<Receipt> {
         let Self { feed, topic, mut file, batches, mut receipt, .. } = self;
         if let Some((topic, bytes)) = topic.zip(batches.last().map(|last| last.end)) {
-            let batches = Box::new(batches.into_iter().map(move |batch| batch.load(&mut file)));
-            receipt.position.advance(&feed.stream, &feed.append(&topic, Batches { bytes, batches }).await?);
+            let load = move |batch: Spooled| {
+                Ok(Batch { cursor: cursor.take_if(|_| batch.end == bytes), ..batch.load(&mut file)? })
+            };
+            let batches = Batches { bytes, batches: Box::new(batches.into_iter().map(load)) };
+            receipt.position.advance(&feed.stream, &feed.append(&topic, claim, batches).await?);
         }
         Ok(receipt)
     }

@@ -102,11 +102,15 @@ impl Storage {
         Self { store, folder: None, is_local: true, name: name.into() }
     }
 
+    pub fn bucket(location: &str, options: &std::collections::BTreeMap<String, String>) -> Result<Self> {
+        let Bucket { store, prefix, server, .. } = Bucket::open(location, options)?;
+        Ok(Self { is_local: false, ..Self::near(Arc::new(PrefixStore::new(store, prefix)), &server) })
+    }
+
     /// Refuses a store that would let two writers both win a race.
     pub async fn s3(location: &str, settings: &StorageSettings) -> Result<Self> {
         const PROBE: &str = "catalog/conditional-writes";
-        let Bucket { store, prefix, server, .. } = Bucket::open(location, &settings.options)?;
-        let storage = Self { is_local: false, ..Self::near(Arc::new(PrefixStore::new(store, prefix)), &server) };
+        let storage = Self::bucket(location, &settings.options)?;
         let needs = "Brackish needs a store with conditional writes (If-None-Match on PUT)";
         for _ in 0..2 {
             match storage.create(PROBE, b"Brackish tries to create this again at each start.\n".to_vec()).await {

@@ -14,8 +14,9 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 pub use columns::MAX_COLUMNS;
 pub use dialect::Dialect;
+pub use options::{Options, check_topic, duration, partitions};
 
-use crate::{Definitions, Mistake, Mistakes, SourceFile};
+use crate::{Definitions, Mistake, Mistakes, Source, SourceFile, did_you_mean};
 
 /// The longest query, and the largest `*.sql` file.
 pub const MAX_SQL_BYTES: usize = 1 << 20;
@@ -31,6 +32,17 @@ pub fn parse(files: &[SourceFile]) -> (Definitions, Mistakes) {
         let Some(statements) = mistakes.note(tokenize(&file.text).map_err(at)) else { continue };
         for tokens in statements {
             statements::parse(Arc::clone(&file), tokens, &mut definitions, &mut mistakes);
+        }
+    }
+    for Source { stream, origin, .. } in definitions.sources.values() {
+        if !definitions.streams.contains_key(stream) && !definitions.broken.contains(stream) {
+            let hint = did_you_mean(stream, definitions.streams.keys().map(String::as_str));
+            mistakes.0.push(
+                origin.mistake(
+                    origin.find(stream).unwrap_or(origin.name),
+                    format!("there is no stream `{stream}`{hint}"),
+                ),
+            );
         }
     }
     (definitions, mistakes)

@@ -7,17 +7,35 @@ use sqlparser::tokenizer::{Span, Token};
 use super::cursor::Cursor;
 use crate::{Mistake, Mistakes, Origin, did_you_mean};
 
+const MAX_PARTITIONS: u32 = 256;
+
 pub fn duration(text: &str) -> Result<Duration, String> {
     let length = humantime::parse_duration(text).ok().filter(|length| !length.is_zero());
     length.ok_or_else(|| "must be a length of time such as '30s', '12h' or '90 days'".into())
 }
 
-#[derive(Default)]
+pub fn partitions(count: &str) -> Result<u32, String> {
+    let count = count.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count));
+    count.ok_or(format!("must be a whole number from 1 to {MAX_PARTITIONS}"))
+}
+
+pub fn check_topic(topic: &str) -> Result<(), String> {
+    let is_plain = topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    let is_name = is_plain && (1..=249).contains(&topic.len());
+    is_name.then_some(()).ok_or("a topic's name has 1 to 249 letters, digits, `.`, `_` and `-`".into())
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Options(Vec<(String, String, Span)>);
 
 impl Options {
     /// Parses the list if `keyword` is next. Unknown and repeated names are noted and left out.
-    pub fn parse(cursor: &mut Cursor, keyword: &str, known: &[&str], mistakes: &mut Mistakes) -> Result<Self, Mistake> {
+    pub(super) fn parse(
+        cursor: &mut Cursor,
+        keyword: &str,
+        known: &[&str],
+        mistakes: &mut Mistakes,
+    ) -> Result<Self, Mistake> {
         let mut options = Self::default();
         if !cursor.take(keyword) {
             return Ok(options);
@@ -44,6 +62,10 @@ impl Options {
             Ok(())
         })?;
         Ok(options)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, ..)| name.as_str())
     }
 
     pub fn get(&self, name: &str) -> Option<(&str, Span)> {

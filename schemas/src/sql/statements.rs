@@ -8,15 +8,14 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::cursor::Cursor;
-use super::options::{Options, duration};
+use super::options::{Options, check_topic, duration, partitions};
 use super::{Dialect, columns, tokenize};
 use crate::{
-    Column, ColumnType, Definitions, Format, Granularity, Mistake, Mistakes, Model, Origin, SourceFile, StartFrom,
-    Stream, Table, View, did_you_mean,
+    Column, ColumnType, Definitions, Granularity, Mistake, Mistakes, Model, Origin, Sink, Source, SourceFile, Stream,
+    Table, View, did_you_mean,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
-const MAX_PARTITIONS: u32 = 256;
 const DEFAULT_L2: f64 = 1.0;
 const DEFAULT_LEARNING_RATE: f64 = 0.03;
 const MAX_NAME_BYTES: usize = 128;
@@ -27,6 +26,8 @@ enum Kind {
     Table,
     View { materialized: bool },
     Model,
+    Source,
+    Sink,
 }
 
 /// Adds one statement to `definitions`, or its mistakes to `mistakes`.
@@ -48,6 +49,10 @@ pub fn parse(
         Kind::View { materialized } => {
             view(&mut cursor, &name, materialized).map(|view| drop(definitions.views.insert(name.clone(), view)))
         }
+        Kind::Source => {
+            source(&mut cursor, mistakes).map(|source| drop(definitions.sources.insert(name.clone(), source)))
+        }
+        Kind::Sink => sink(&mut cursor, mistakes).map(|sink| drop(definitions.sinks.insert(name.clone(), sink))),
         Kind::Model => {
             model(&mut cursor, &name, mistakes).map(|model| drop(definitions.models.insert(name.clone(), model)))
         }
@@ -76,8 +81,12 @@ fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String)
         Kind::Table
     } else if cursor.take("MODEL") {
         Kind::Model
+    } else if cursor.take("SOURCE") {
+        Kind::Source
+    } else if cursor.take("SINK") {
+        Kind::Sink
     } else {
-        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW, TABLE or MODEL"));
+        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW, TABLE, MODEL, SOURCE or SINK"));
     };
     let (name, span) = cursor.name("a name")?;
     cursor.origin.name = span;
@@ -125,6 +134,23 @@ fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Mod
         label: options.get("label").ok_or_else(missing)?.0.to_owned(),
         origin,
     })
+}
+
+fn source(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Source, Mistake> {
+    const OPTIONS: &str =
+        "connection every path records stamp timeout table query incrementing timestamp wait topic start_from";
+    if !cursor.take("INTO") {
+        return Err(cursor.expected("INTO and a stream"));
+    }
+    let (stream, _) = cursor.name("a stream")?;
+    let options = Options::parse(cursor, "WITH", &OPTIONS.split(' ').collect::<Vec<_>>(), mistakes)?;
+    cursor.end().map(|()| Source { origin: cursor.origin.clone(), stream, options })
+}
+
+fn sink(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Sink, Mistake> {
+    const OPTIONS: &str = "connection start_from every topic partitions key format table primary_key path timeout";
+    let options = Options::parse(cursor, "WITH", &OPTIONS.split(' ').collect::<Vec<_>>(), mistakes)?;
+    Ok(Sink { query: query(cursor)?, origin: cursor.origin.clone(), options })
 }
 
 fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Table, Mistake> {
@@ -177,36 +203,19 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         }
         names.split(',').map(|name| find_column(&columns, name)).collect()
     });
-    let format = options.read("format", &origin, mistakes, |format| match format {
-        "json" => Ok(Format::Json),
-        "avro-confluent" => Ok(Format::AvroConfluent),
-        _ => Err("the choices are 'json', which also takes CSV and other files, and 'avro-confluent'".into()),
-    });
-    let start_from = options.read("start_from", &origin, mistakes, |start| match start {
-        "earliest" => Ok(StartFrom::Earliest),
-        "latest" => Ok(StartFrom::Latest),
-        time => crate::decode::time(time)
-            .map(StartFrom::Time)
-            .ok_or("the choices are 'earliest', 'latest' and a time such as '2025-03-14T00:00:00Z'".into()),
-    });
+    let format = options.read("format", &origin, mistakes, str::parse);
+    let start_from = options.read("start_from", &origin, mistakes, str::parse);
     let writable = options.read("writable", &origin, mistakes, |flag| {
         flag.to_ascii_lowercase().parse().map_err(|_| "must be true or false".into())
     });
-    let partitions = options.read("partitions", &origin, mistakes, |count| {
-        let count = count.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count));
-        count.ok_or(format!("must be a whole number from 1 to {MAX_PARTITIONS}"))
-    });
+    let partitions = options.read("partitions", &origin, mistakes, partitions);
     let partition_by = options.read("partition_by", &origin, mistakes, |unit| match unit {
         "hour" => Ok(Granularity::Hour),
         "day" => Ok(Granularity::Day),
         _ => Err("the choices are 'hour' and 'day'".into()),
     });
     let (topic, topic_span) = options.get("topic").unwrap_or((name, origin.name));
-    let is_kafka_name =
-        topic.len() <= 249 && topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    if topic.is_empty() || !is_kafka_name {
-        mistakes.0.push(origin.mistake(topic_span, "a topic's name has 1 to 249 letters, digits, `.`, `_` and `-`"));
-    }
+    mistakes.note(check_topic(topic).map_err(|message| origin.mistake(topic_span, message)));
     if let Some(other) = others.streams.values().find(|other| other.topic == topic) {
         let message = format!("the stream `{}` already reads the topic `{topic}`; use a view instead", other.name);
         mistakes.0.push(origin.mistake(topic_span, message));

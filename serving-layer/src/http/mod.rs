@@ -1,5 +1,6 @@
 //! The HTTP interface.
 
+mod control;
 mod events;
 mod guard;
 mod problem;
@@ -59,6 +60,11 @@ pub async fn serve(
         .route("/v1/status", get(status))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready));
+    for kind in ["stream", "source", "sink"] {
+        for (verb, paused) in [("pause", true), ("resume", false)] {
+            routes = routes.route(&format!("/v1/{kind}s/{{name}}/{verb}"), control::route(kind, paused));
+        }
+    }
     if let Some(page) = page {
         routes = routes.route("/", get(async move || Html(page)));
     }

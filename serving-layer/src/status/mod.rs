@@ -1,5 +1,6 @@
 //! The state of a project: positions, lag, counts, failures and sizes.
 
+mod connectors;
 mod models;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use brackish_infra::tracker::{Demand, Progress, Tracker};
 use brackish_schemas::{Offset, Offsets, Partition, Position};
 use serde::Serialize;
 
+pub use connectors::ConnectorStatus;
 pub use models::ModelStatus;
 
 use crate::{Level, Serving};
@@ -35,6 +37,8 @@ pub struct Status {
     pub streams: Vec<StreamStatus>,
     pub views: Vec<ViewStatus>,
     pub models: Vec<ModelStatus>,
+    pub sources: Vec<ConnectorStatus>,
+    pub sinks: Vec<ConnectorStatus>,
     pub bytes: Sizes,
     pub failures: Vec<Trouble>,
     pub warnings: Vec<Trouble>,
@@ -164,6 +168,11 @@ impl Serving {
                 ),
             );
         }
+        let connectors = connectors::connectors(stores, &generation.program, &position).await;
+        let [sources, sinks] = connectors.map_err(|error| note("connectors", error)).unwrap_or_default();
+        for ConnectorStatus { name, failure, .. } in sources.iter().chain(&sinks) {
+            failures.extend(failure.clone().map(|message| Trouble { name: name.clone(), message }));
+        }
         let views = view_statuses(generation, &progress);
         failures.extend(
             views.iter().filter_map(|view| Some(Trouble { name: view.name.clone(), message: view.failure.clone()? })),
@@ -192,6 +201,8 @@ impl Serving {
             streams,
             views,
             models,
+            sources,
+            sinks,
             bytes,
             failures,
             warnings,

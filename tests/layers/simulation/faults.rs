@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use brackish_infra::links::{ChainKey, LinkStore, StoredLink};
-use brackish_infra::log::{Batches, Cursor, Log, Share, Topic};
+use brackish_infra::log::{Batches, Claim, Cursor, Log, Share, Topic};
 use brackish_schemas::{Offset, Partition, StartFrom};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt};
@@ -120,6 +120,10 @@ impl<T: Log> Log for Faulty<(T, Arc<Truth>)> {
         let kept = batches.batches.collect::<Result<Vec<_>>>()?;
         let batches = Batches { batches: Box::new(kept.clone().into_iter().map(Ok)), ..batches };
         self.0.write("an append", log.append(topic, batches).inspect_ok(|_| truth.appended(&kept))).await?
+    }
+
+    async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>> {
+        self.1.0.claim(topic, name).await
     }
 
     fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor> {

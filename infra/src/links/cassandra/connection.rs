@@ -1,23 +1,11 @@
 //! A session with its tables in place and its statements prepared.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use anyhow::Result;
-use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
-use scylla::client::session_builder::SessionBuilder;
-use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
-use scylla::statement::Statement;
 use scylla::statement::prepared::PreparedStatement;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::settings::{CassandraSettings, Level};
-
-const TIMEOUT: Duration = Duration::from_secs(3);
-/// A frozen node answers nothing, so after this long another is asked too.
-const ASK_ANOTHER: Duration = Duration::from_millis(500);
-const SCHEMA_TIME: Duration = Duration::from_secs(30);
+use super::{Cassandra, CassandraSettings, Level};
 
 const KEY: &str = "generation, stream, epoch, number";
 const CHAIN: &str = "generation = ? AND stream = ? AND epoch = ? AND number = ?";
@@ -35,46 +23,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(settings: &CassandraSettings, tls: Option<Arc<rustls::ClientConfig>>) -> Result<Self> {
-        let speculation =
-            Arc::new(SimpleSpeculativeExecutionPolicy { max_retry_count: 1, retry_interval: ASK_ANOTHER });
-        let profile =
-            ExecutionProfile::builder().request_timeout(Some(TIMEOUT)).speculative_execution_policy(Some(speculation));
-        let mut builder = SessionBuilder::new()
-            .known_nodes(&settings.contact_points)
-            .default_execution_profile_handle(profile.build().into_handle())
-            .connection_timeout(TIMEOUT)
-            .keepalive_interval(Duration::from_secs(2))
-            .keepalive_timeout(TIMEOUT)
-            .keyspaces_to_fetch([&settings.keyspace])
-            .fetch_schema_metadata(false)
-            .schema_agreement_timeout(SCHEMA_TIME)
-            .tls_context(tls);
-        if let Some(datacenter) = &settings.local_datacenter {
-            builder = builder.prefer_datacenter(datacenter.clone());
-        }
-        if let Some((username, password)) = settings.username.as_ref().zip(settings.password.as_ref()) {
-            builder = builder.user(username, password);
-        }
-        let session = builder.build().await?;
-        let nodes =
-            session.get_cluster_state().get_nodes_info().iter().map(|node| node.datacenter.clone()).collect::<Vec<_>>();
-        let local = nodes
-            .iter()
-            .filter(|datacenter| settings.local_datacenter.is_none() || **datacenter == settings.local_datacenter)
-            .count();
-        anyhow::ensure!(
-            local > 0,
-            "no node is in the `local_datacenter`; the nodes are in {:?}",
-            nodes.iter().flatten().collect::<Vec<_>>()
-        );
-
+    pub async fn open(settings: &CassandraSettings) -> Result<Self> {
+        let cassandra = Cassandra::connect(settings).await?;
         let (links, chunks) =
             (format!(r#""{}".links_1"#, settings.keyspace), format!(r#""{}".chunks_1"#, settings.keyspace));
         // Asking first lets an account that may not create anything use tables that are there.
-        if session.prepare(format!("SELECT hash FROM {chunks} WHERE {CHAIN}")).await.is_err() {
-            create_tables(&session, settings, local, &links, &chunks).await?;
+        if cassandra.session.prepare(format!("SELECT hash FROM {chunks} WHERE {CHAIN}")).await.is_err() {
+            create_tables(&cassandra, &links, &chunks).await?;
         }
+        let session = cassandra.session;
         let (read, write) = (settings.read_consistency, settings.write_consistency);
         let prepare = async |text: String, level: Level| {
             let mut statement = session.prepare(text).await?;
@@ -120,13 +77,7 @@ impl Connection {
     }
 }
 
-async fn create_tables(
-    session: &Session,
-    settings: &CassandraSettings,
-    nodes: usize,
-    links: &str,
-    chunks: &str,
-) -> Result<()> {
+async fn create_tables(cassandra: &Cassandra, links: &str, chunks: &str) -> Result<()> {
     // With a fixed id, processes that create a table at the same moment make the same one. A deleted link that came
     // back would do no harm, so tombstones need not be kept.
     let table = |name: &str, columns: &str, clustering: &str| {
@@ -137,27 +88,9 @@ async fn create_tables(
             uuid::Uuid::from_u128(xxh3_128(name.as_bytes()))
         )
     };
-    for text in [
-        format!(
-            r#"CREATE KEYSPACE IF NOT EXISTS "{}" WITH replication = {}"#,
-            settings.keyspace,
-            settings.replication(nodes)
-        ),
-        table(links, "next bigint, first bigint, size bigint, hash bigint", "next, first"),
-        table(chunks, "hash bigint, part int", "hash, part"),
-    ] {
-        let mut statement = Statement::new(text.as_str());
-        statement.set_request_timeout(Some(SCHEMA_TIME));
-        let created = session.query_unpaged(statement, ()).await;
-        // An account may be allowed to create tables in its keyspace, and no keyspace.
-        let is_refused = |error: &dyn std::fmt::Display| {
-            text.starts_with("CREATE KEYSPACE") && error.to_string().contains("permission")
-        };
-        if let Err(error) = created
-            && !is_refused(&error)
-        {
-            return Err(error.into());
-        }
-    }
-    Ok(())
+    cassandra.create_keyspace().await?;
+    cassandra
+        .change_schema(&table(links, "next bigint, first bigint, size bigint, hash bigint", "next, first"))
+        .await?;
+    cassandra.change_schema(&table(chunks, "hash bigint, part int", "hash, part")).await
 }

@@ -1,6 +1,7 @@
 //! Links in Cassandra. Every write is a plain, repeatable insert: no counters, reads before writes or transactions.
 
 mod connection;
+mod session;
 mod settings;
 
 use std::collections::HashSet;
@@ -16,7 +17,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use settings::CassandraSettings;
+pub use session::Cassandra;
+pub use settings::{CassandraSettings, Level, Replication};
 
 use super::{ChainKey, LinkStore, StoredLink};
 use crate::generations::GenerationId;
@@ -39,7 +41,6 @@ enum State {
 /// costs readers one time-out, and a keyspace that was dropped is created again.
 pub struct CassandraLinks {
     settings: Arc<CassandraSettings>,
-    tls: Option<Arc<rustls::ClientConfig>>,
     state: watch::Sender<State>,
     connecting: Mutex<Option<tokio::task::JoinHandle<()>>>,
 }
@@ -47,13 +48,12 @@ pub struct CassandraLinks {
 impl CassandraLinks {
     /// Connects when it is first used.
     pub fn new(settings: &CassandraSettings) -> Result<Self> {
-        let tls = settings
+        settings
             .check()
-            .and_then(|()| settings.tls.as_ref().map(settings::Tls::client).transpose())
+            .and_then(|()| settings.tls.as_ref().map(crate::tls::Tls::client).transpose())
             .context("links.cassandra")?;
         Ok(Self {
             settings: Arc::new(settings.clone()),
-            tls,
             state: watch::Sender::new(State::Starting),
             connecting: Mutex::default(),
         })
@@ -62,9 +62,9 @@ impl CassandraLinks {
     fn connect(&self) {
         let mut connecting = self.connecting.lock();
         if connecting.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) {
-            let (settings, tls, state) = (Arc::clone(&self.settings), self.tls.clone(), self.state.clone());
+            let (settings, state) = (Arc::clone(&self.settings), self.state.clone());
             *connecting = Some(tokio::spawn(async move {
-                state.send_replace(match Connection::open(&settings, tls).await {
+                state.send_replace(match Connection::open(&settings).await {
                     Ok(connection) => State::Up(Arc::new(connection)),
                     Err(error) => State::Down { cause: error.to_string(), since: Instant::now() },
                 });

@@ -17,7 +17,7 @@ use rdkafka::{Message, TopicPartitionList};
 
 use super::ENCODING_HEADER;
 use super::client::{Clients, Context, TIMEOUT};
-use crate::log::Cursor;
+use crate::log::{Cursor, Topic};
 use crate::{BATCH_ROWS, blocking};
 
 const READ_BYTES: usize = 4 << 20;
@@ -28,8 +28,9 @@ const MAX_IDLE: usize = 16;
 /// The last millisecond of the year 9999. Producers can give a record any timestamp.
 const MAX_MILLIS: i64 = 253_402_300_799_999;
 
-/// Consumers with no partition. Making and closing one is slow, and each generation needs new cursors.
-pub type Pool = Mutex<Vec<BaseConsumer<Context>>>;
+/// Consumers with no partition. Making and closing one is slow, and each generation needs new cursors. Each is
+/// used again only for the topic of this id, since it would mistake one that was made again under the same name.
+pub type Pool = Mutex<Vec<(String, BaseConsumer<Context>)>>;
 
 struct Reader {
     consumer: BaseConsumer<Context>,
@@ -42,22 +43,25 @@ struct Reader {
 pub struct KafkaCursor {
     clients: Arc<Clients>,
     idle: Arc<Pool>,
-    topic: String,
+    topic: Topic,
     partition: Partition,
     reader: Option<Reader>,
 }
 
 impl KafkaCursor {
-    pub fn new(clients: &Arc<Clients>, idle: &Arc<Pool>, topic: &str, partition: Partition) -> Self {
-        Self { clients: Arc::clone(clients), idle: Arc::clone(idle), topic: topic.to_owned(), partition, reader: None }
+    pub fn new(clients: &Arc<Clients>, idle: &Arc<Pool>, topic: &Topic, partition: Partition) -> Self {
+        Self { clients: Arc::clone(clients), idle: Arc::clone(idle), topic: topic.clone(), partition, reader: None }
     }
 }
 
 #[async_trait]
 impl Cursor for KafkaCursor {
     async fn read(&mut self, range: Range<Offset>) -> Result<Option<Records>> {
-        let (clients, topic, partition) = (Arc::clone(&self.clients), self.topic.clone(), self.partition);
-        let idle = || self.idle.lock().pop().map(|consumer| Reader { consumer, next: None, ahead: None });
+        let (clients, topic, partition) = (Arc::clone(&self.clients), self.topic.name.clone(), self.partition);
+        let idle = || {
+            let (_, consumer) = self.idle.lock().extract_if(.., |(id, _)| *id == self.topic.id).next()?;
+            Some(Reader { consumer, next: None, ahead: None })
+        };
         let reader = self.reader.take().or_else(idle);
         let read = blocking(move || {
             let mut reader = reader.map_or_else(|| Reader::new(&clients), Ok)?;
@@ -74,9 +78,13 @@ impl Drop for KafkaCursor {
     fn drop(&mut self) {
         let (Some(Reader { consumer, .. }), idle) = (self.reader.take(), Arc::clone(&self.idle)) else { return };
         // Both of these wait for the consumer's own threads.
+        let id = self.topic.id.clone();
         std::thread::spawn(move || {
-            if consumer.unassign().is_ok() && idle.lock().len() < MAX_IDLE {
-                idle.lock().push(consumer);
+            if consumer.unassign().is_ok() {
+                let mut idle = idle.lock();
+                let oldest = (idle.len() >= MAX_IDLE).then(|| idle.remove(0));
+                idle.push((id, consumer));
+                drop((idle, oldest));
             }
         });
     }

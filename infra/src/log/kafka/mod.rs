@@ -4,6 +4,7 @@ mod client;
 mod cursor;
 mod native;
 mod share;
+mod transactions;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::RDKafkaErrorCode;
 use serde::Deserialize;
 
-use super::{Batches, Cursor, Log, Share, Topic};
+pub use transactions::{Outgoing, Transactions};
+
+use super::{Batches, Claim, Cursor, Log, Share, Topic};
 use crate::blocking;
 use client::{Clients, Context, TIMEOUT};
 
@@ -83,15 +86,45 @@ impl KafkaLog {
         .await
     }
 
-    async fn create_or_widen(&self, name: &str, partitions: u32, exists: bool) -> Result<()> {
+    /// Makes a topic for a sink, unless it is there.
+    pub async fn create(&self, name: &str, partitions: u32, is_compacted: bool) -> Result<()> {
+        match self.describe(name).await? {
+            Some(_) => Ok(()),
+            None => self.set_up(name, partitions, if is_compacted { "compact" } else { "delete" }).await,
+        }
+    }
+
+    pub async fn transactions(&self, name: &str) -> Result<Arc<Transactions>> {
+        Transactions::start(&self.clients, name).await
+    }
+
+    async fn set_up(&self, name: &str, partitions: u32, cleanup: &str) -> Result<()> {
+        let started = Instant::now();
+        let mut seen = self.describe(name).await?;
+        loop {
+            match &seen {
+                Some(topic) if topic.ends.len() >= partitions as usize => return Ok(()),
+                _ if started.elapsed() > 6 * TIMEOUT => {
+                    bail!("the topic `{name}` was set up, and Kafka still does not serve it")
+                }
+                _ => self.create_or_widen(name, partitions, cleanup, seen.is_some()).await?,
+            }
+            // News of a change takes a moment to reach every broker.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            seen = self.describe(name).await.unwrap_or(seen);
+        }
+    }
+
+    async fn create_or_widen(&self, name: &str, partitions: u32, cleanup: &str, exists: bool) -> Result<()> {
         let admin: AdminClient<Context> = self.clients.create(&[])?;
         let options = AdminOptions::new().request_timeout(Some(4 * TIMEOUT)).operation_timeout(Some(3 * TIMEOUT));
         let results = if exists {
             admin.create_partitions([&NewPartitions::new(name, partitions as usize)], &options).await
         } else {
             let replication = TopicReplication::Fixed(self.clients.settings.replication_factor.map_or(-1, i32::from));
-            let topic =
-                NewTopic::new(name, partitions as i32, replication).set("message.timestamp.type", "LogAppendTime");
+            let topic = NewTopic::new(name, partitions as i32, replication)
+                .set("message.timestamp.type", "LogAppendTime")
+                .set("cleanup.policy", cleanup);
             admin.create_topics([&topic], &options).await
         };
         match results.map_err(|error| self.clients.explain(error))?.pop() {
@@ -143,20 +176,7 @@ impl Log for KafkaLog {
     }
 
     async fn ensure(&self, name: &str, partitions: u32) -> Result<()> {
-        let started = Instant::now();
-        let mut seen = self.describe(name).await?;
-        loop {
-            match &seen {
-                Some(topic) if topic.ends.len() >= partitions as usize => return Ok(()),
-                _ if started.elapsed() > 6 * TIMEOUT => {
-                    bail!("the topic `{name}` was set up, and Kafka still does not serve it")
-                }
-                _ => self.create_or_widen(name, partitions, seen.is_some()).await?,
-            }
-            // News of a change takes a moment to reach every broker.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            seen = self.describe(name).await.unwrap_or(seen);
-        }
+        self.set_up(name, partitions, "delete").await
     }
 
     async fn describe(&self, name: &str) -> Result<Option<Topic>> {
@@ -199,8 +219,12 @@ impl Log for KafkaLog {
         self.writer.append(&topic.name, batches).await
     }
 
+    async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>> {
+        Ok(Box::new(transactions::KafkaClaim(self.transactions(name).await?, topic.name.clone())))
+    }
+
     fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor> {
-        Box::new(cursor::KafkaCursor::new(&self.clients, &self.idle, &topic.name, partition))
+        Box::new(cursor::KafkaCursor::new(&self.clients, &self.idle, topic, partition))
     }
 
     /// The topic's own retention decides, since others may read it too.

@@ -21,7 +21,7 @@ use super::ENCODING_HEADER;
 use super::client::{Clients, Context, TIMEOUT};
 use crate::blocking;
 use crate::input::BadInput;
-use crate::log::{Batch, Batches, batch};
+use crate::log::{Batch, Batches, CURSOR_HEADER, batch};
 
 /// An append of up to this many bytes, compressed, shares a transaction, with others up to the same size in all.
 const SHARED_BYTES: u64 = 1 << 20;
@@ -30,11 +30,11 @@ const BYTES_EACH_SECOND: u64 = 256 << 10;
 const LONGEST: Duration = Duration::from_secs(15 * 60);
 
 type Ends = Vec<(i32, Offset)>;
-type Kafka = ThreadedProducer<Deliveries>;
+pub(super) type Kafka = ThreadedProducer<Deliveries>;
 
 /// The fate of one append's records.
 #[derive(Default)]
-struct Tally {
+pub(super) struct Tally {
     state: Mutex<(usize, BTreeMap<i32, Offset>, Option<KafkaError>)>,
     settled: Condvar,
 }
@@ -48,7 +48,7 @@ impl Tally {
     }
 }
 
-struct Deliveries(Context);
+pub(super) struct Deliveries(Context);
 
 impl ClientContext for Deliveries {
     fn error(&self, error: KafkaError, reason: &str) {
@@ -101,7 +101,7 @@ impl Writer {
         if bytes > SHARED_BYTES {
             let time = LONGEST.min(2 * TIMEOUT + Duration::from_secs(bytes / BYTES_EACH_SECOND));
             return blocking(move || {
-                let producer = transactional(&clients, time)?;
+                let producer = transactional(&clients, &unique_id(&clients), time)?;
                 let written = transact(&producer, || Ok(vec![send(&producer, &topic, batches)?]));
                 Ok(written.map_err(|failure| failure.explain(&clients))?.remove(0))
             })
@@ -148,17 +148,18 @@ fn write_together(clients: &Clients, slot: &mut Option<Kafka>, appends: Vec<Wait
     if appends.is_empty() {
         return;
     }
-    let written = slot.take().map_or_else(|| transactional(clients, TIMEOUT), Ok).map(|producer| {
-        let send_each = || {
-            appends
-                .iter()
-                .map(|append| send(&producer, &append.topic, append.batches.iter().cloned().map(Ok)))
-                .collect()
-        };
-        let written = transact(&producer, send_each);
-        *slot = written.is_ok().then_some(producer);
-        written
-    });
+    let written =
+        slot.take().map_or_else(|| transactional(clients, &unique_id(clients), TIMEOUT), Ok).map(|producer| {
+            let send_each = || {
+                appends
+                    .iter()
+                    .map(|append| send(&producer, &append.topic, append.batches.iter().cloned().map(Ok)))
+                    .collect()
+            };
+            let written = transact(&producer, send_each);
+            *slot = written.is_ok().then_some(producer);
+            written
+        });
     match written {
         Ok(Ok(ends)) => appends.into_iter().zip(ends).for_each(|(append, ends)| drop(append.reply.send(Ok(ends)))),
         // One request's oversized record must not fail the others.
@@ -172,21 +173,20 @@ fn write_together(clients: &Clients, slot: &mut Option<Kafka>, appends: Vec<Wait
     }
 }
 
-fn transactional(clients: &Clients, time: Duration) -> Result<Kafka> {
-    let id = format!("{}-{}", clients.settings.group_id_prefix, crate::storage::nonce());
+fn unique_id(clients: &Clients) -> String {
+    format!("{}-{}", clients.settings.group_id_prefix, crate::storage::nonce())
+}
+
+pub(super) fn transactional(clients: &Clients, id: &str, time: Duration) -> Result<Kafka> {
     let millis = time.as_millis().to_string();
-    let own = [
-        ("transactional.id", id.as_str()),
-        ("transaction.timeout.ms", &millis),
-        ("linger.ms", "2"),
-        ("retry.backoff.ms", "10"),
-    ];
+    let own =
+        [("transactional.id", id), ("transaction.timeout.ms", &millis), ("linger.ms", "2"), ("retry.backoff.ms", "10")];
     let producer: Kafka = clients.create_with(&own, Deliveries(clients.context.clone()))?;
     producer.init_transactions(3 * TIMEOUT).map_err(|error| clients.explain(error))?;
     Ok(producer)
 }
 
-enum Failure {
+pub(super) enum Failure {
     Aborted(anyhow::Error),
     /// The records may be in the log.
     Unsure(anyhow::Error),
@@ -198,7 +198,7 @@ impl Failure {
         error.downcast_ref().and_then(KafkaError::rdkafka_error_code) == Some(RDKafkaErrorCode::MessageSizeTooLarge)
     }
 
-    fn explain(&self, clients: &Clients) -> anyhow::Error {
+    pub fn explain(&self, clients: &Clients) -> anyhow::Error {
         match self {
             _ if self.is_too_large() => {
                 let message = "a record is larger than Kafka takes; raise `message.max.bytes` on the brokers and in log.kafka.properties";
@@ -212,7 +212,7 @@ impl Failure {
     }
 }
 
-fn transact(producer: &Kafka, send: impl FnOnce() -> Result<Vec<Arc<Tally>>>) -> Result<Vec<Ends>, Failure> {
+pub(super) fn transact(producer: &Kafka, send: impl FnOnce() -> Result<Vec<Arc<Tally>>>) -> Result<Vec<Ends>, Failure> {
     producer.begin_transaction().map_err(|error| Failure::Aborted(error.into()))?;
     match send().and_then(|tallies| tallies.iter().map(|tally| Ok(tally.wait()?)).collect()) {
         Ok(ends) => {
@@ -226,7 +226,7 @@ fn transact(producer: &Kafka, send: impl FnOnce() -> Result<Vec<Arc<Tally>>>) ->
     }
 }
 
-fn send(producer: &Kafka, topic: &str, batches: impl Iterator<Item = Result<Batch>>) -> Result<Arc<Tally>> {
+pub(super) fn send(producer: &Kafka, topic: &str, batches: impl Iterator<Item = Result<Batch>>) -> Result<Arc<Tally>> {
     let tally = Arc::new(Tally::default());
     for batch in batches {
         let batch = batch?;
@@ -238,18 +238,27 @@ fn send(producer: &Kafka, topic: &str, batches: impl Iterator<Item = Result<Batc
                 Some((_, keys)) => record.key = Some(keys.value(row)),
                 None => record.partition = Some(batch.partition),
             }
-            let header = Header { key: ENCODING_HEADER, value: Some(encoding.name()) };
-            record.headers =
-                (encoding != Encoding::Declared).then(|| OwnedHeaders::new_with_capacity(1).insert(header));
-            tally.state.lock().0 += 1;
-            while let Err((error, refused)) = producer.send(record) {
-                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
-                    return Err(error.into());
-                }
-                std::thread::sleep(Duration::from_millis(5));
-                record = refused;
+            let own = (encoding != Encoding::Declared).then_some((ENCODING_HEADER, encoding.name().as_bytes()));
+            let cursor =
+                batch.cursor.as_deref().filter(|_| row + 1 == batch.count).map(|cursor| (CURSOR_HEADER, cursor));
+            for (key, value) in own.into_iter().chain(cursor) {
+                let headers = record.headers.unwrap_or_else(|| OwnedHeaders::new_with_capacity(1));
+                record.headers = Some(headers.insert(Header { key, value: Some(value) }));
             }
+            enqueue(producer, record)?;
         }
     }
     Ok(tally)
+}
+
+pub(super) fn enqueue(producer: &Kafka, mut record: BaseRecord<'_, [u8], [u8], Arc<Tally>>) -> Result<()> {
+    record.delivery_opaque.state.lock().0 += 1;
+    while let Err((error, refused)) = producer.send(record) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+        record = refused;
+    }
+    Ok(())
 }

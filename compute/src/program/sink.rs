@@ -1,0 +1,95 @@
+//! A sink's query: a reshaping of each event of one stream, or a query over views and model weights.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use brackish_schemas::{Column, ColumnType, type_name};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
+
+use crate::Select;
+use crate::reading::{Source, sources};
+
+pub(super) enum Rows {
+    OfEvents(Select),
+    OfViews(Box<LogicalPlan>),
+}
+
+pub struct SinkPlan {
+    pub name: String,
+    /// Changes with the sink and with anything that it builds on.
+    pub fingerprint: String,
+    /// Only types that a stream can declare.
+    pub columns: Vec<Column>,
+    key: Option<Vec<String>>,
+    pub(super) rows: Rows,
+}
+
+pub(super) fn reads_events(plan: &LogicalPlan) -> Result<bool> {
+    Ok(sources(plan)?.iter().any(|source| matches!(source, Source::Events(_))))
+}
+
+impl SinkPlan {
+    pub(super) async fn compile(
+        name: &str,
+        fingerprint: String,
+        analysed: LogicalPlan,
+        session: &SessionState,
+    ) -> Result<Self> {
+        let (schema, key) = (Arc::clone(analysed.schema()), super::key_of(&analysed));
+        schema.as_ref().clone().strip_qualifiers().check_names()?;
+        let (mut columns, mut casts) = (Vec::new(), Vec::new());
+        for (table, field) in schema.iter() {
+            let (name, given) = (field.name(), field.data_type());
+            if name.contains('(') {
+                return plan_err!("the column `{name}` needs a name; give it one with AS");
+            }
+            let kind = declared(given).ok_or_else(|| {
+                plan_datafusion_err!(
+                    "the column `{name}` is {}, which a sink cannot deliver; cast it",
+                    type_name(given)
+                )
+            })?;
+            casts.push(Expr::from((table, field)).cast_to(&kind.arrow(), &schema)?.alias(name));
+            columns.push(Column::new(name, kind));
+        }
+        let plan = LogicalPlan::Projection(Projection::try_new(casts, Arc::new(analysed))?);
+        let rows = if reads_events(&plan)? {
+            Rows::OfEvents(Select::compile(("sink", name), &fingerprint, &plan, session).await?)
+        } else if sources(&plan)?.iter().any(|source| matches!(source, Source::SetAside | Source::Revisions)) {
+            return plan_err!("of the system's tables, a sink can follow only system.model_weights");
+        } else {
+            Rows::OfViews(Box::new(plan))
+        };
+        Ok(Self { name: name.to_owned(), fingerprint, columns, key, rows })
+    }
+
+    /// `None` for one that follows views.
+    pub fn select(&self) -> Option<&Select> {
+        if let Rows::OfEvents(select) = &self.rows { Some(select) } else { None }
+    }
+
+    /// The columns that tell its rows apart, if the planner knows of such.
+    pub fn key(&self) -> Option<Vec<String>> {
+        self.key.clone()
+    }
+}
+
+fn declared(kind: &DataType) -> Option<ColumnType> {
+    Some(match kind {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Null => ColumnType::Text,
+        DataType::Boolean => ColumnType::Boolean,
+        DataType::Int64 | DataType::UInt64 | DataType::UInt32 => ColumnType::BigInt,
+        DataType::Decimal128(precision, scale) if *scale >= 0 => {
+            ColumnType::Decimal { precision: *precision, scale: *scale }
+        }
+        DataType::Timestamp(..) => ColumnType::Timestamp,
+        DataType::Date32 | DataType::Date64 => ColumnType::Date,
+        DataType::List(item) | DataType::LargeList(item) => ColumnType::List(Box::new(declared(item.data_type())?)),
+        DataType::Dictionary(_, values) => declared(values)?,
+        other if other.is_integer() => ColumnType::Int,
+        other if other.is_floating() => ColumnType::Double,
+        _ => return None,
+    })
+}

@@ -1,0 +1,143 @@
+//! `[connections.NAME]`. They have secrets, so nothing here is `Debug`, and no message repeats an address.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use brackish_infra::links::cassandra::{CassandraSettings, Level, Replication};
+use brackish_infra::log::kafka::KafkaSettings;
+use brackish_infra::registry::RegistrySettings;
+use brackish_infra::tls::Tls;
+use serde::Deserialize;
+
+use crate::http::Site;
+use crate::sources::sql::Server;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConnectionSettings {
+    url: Option<String>,
+    command: Option<Vec<String>>,
+    pub(crate) username: Option<String>,
+    pub(crate) password: Option<String>,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) headers: Option<BTreeMap<String, String>>,
+    pub(crate) query: Option<BTreeMap<String, String>>,
+    properties: Option<BTreeMap<String, String>>,
+    replication_factor: Option<u16>,
+    schema_registry: Option<RegistrySettings>,
+    local_datacenter: Option<String>,
+    replication: Option<Replication>,
+    consistency: Option<Level>,
+    options: Option<BTreeMap<String, String>>,
+}
+
+pub(crate) enum Connection {
+    Http(Site),
+    Sql(Server),
+    Kafka(KafkaSettings, Option<RegistrySettings>),
+    Cassandra(CassandraSettings),
+    Files(Folder),
+    /// It runs in the project's folder.
+    Command(Vec<String>, PathBuf),
+}
+
+#[derive(Clone)]
+pub(crate) enum Folder {
+    Local(PathBuf),
+    S3(String, BTreeMap<String, String>),
+}
+
+#[derive(Clone, Default)]
+pub struct Connections(pub(crate) Arc<BTreeMap<String, Connection>>);
+
+impl Connections {
+    /// Files that they name are found from the project's `folder`.
+    pub fn new(settings: &BTreeMap<String, ConnectionSettings>, folder: &Path) -> Result<Self> {
+        let read = |(name, settings): (&String, &ConnectionSettings)| {
+            Ok((name.clone(), settings.clone().read(folder).with_context(|| format!("connections.{name}"))?))
+        };
+        Ok(Self(Arc::new(settings.iter().map(read).collect::<Result<_>>()?)))
+    }
+}
+
+impl ConnectionSettings {
+    /// A key that this kind ignores would look as if it had been heeded.
+    fn takes(&self, keys: &[&str]) -> Result<()> {
+        let given = [
+            ("username", self.username.is_some()),
+            ("password", self.password.is_some()),
+            ("tls", self.tls.is_some()),
+            ("headers", self.headers.is_some()),
+            ("query", self.query.is_some()),
+            ("properties", self.properties.is_some()),
+            ("replication_factor", self.replication_factor.is_some()),
+            ("schema_registry", self.schema_registry.is_some()),
+            ("local_datacenter", self.local_datacenter.is_some()),
+            ("replication", self.replication.is_some()),
+            ("consistency", self.consistency.is_some()),
+            ("options", self.options.is_some()),
+        ];
+        let other = given.into_iter().find(|(key, is_given)| *is_given && !keys.contains(key));
+        other.map_or(Ok(()), |(key, _)| bail!("this kind of connection has no `{key}`"))
+    }
+
+    fn read(mut self, folder: &Path) -> Result<Connection> {
+        self.tls = self.tls.map(|tls| tls.within(folder));
+        let url = match (self.url.clone(), self.command.clone()) {
+            (Some(url), None) => url,
+            (None, Some(command)) if !command.is_empty() => {
+                return self.takes(&[]).map(|()| Connection::Command(command, folder.to_owned()));
+            }
+            _ => bail!("it needs either a `url`, or a `command` such as [\"python3\", \"feed.py\"]"),
+        };
+        let (scheme, rest) = url.split_once(':').unwrap_or_default();
+        let rest = rest.strip_prefix("//").unwrap_or(rest);
+        Ok(match scheme {
+            "http" | "https" => {
+                self.takes(&["username", "password", "tls", "headers", "query"])?;
+                Connection::Http(Site::new(&url, &self)?)
+            }
+            "mysql" | "mariadb" | "postgres" | "postgresql" => {
+                self.takes(&["username", "password", "tls"])?;
+                Connection::Sql(Server::new(scheme, rest, &self)?)
+            }
+            "kafka" => {
+                self.takes(&["properties", "replication_factor", "schema_registry"])?;
+                let brokers = rest.trim_end_matches('/');
+                ensure!(!brokers.contains(['@', '/']), "expected kafka://host:port; credentials go in `properties`");
+                let settings = KafkaSettings {
+                    bootstrap_servers: brokers.to_owned(),
+                    group_id_prefix: "brackish".into(),
+                    replication_factor: self.replication_factor,
+                    properties: self.properties.unwrap_or_default(),
+                };
+                Connection::Kafka(settings, self.schema_registry)
+            }
+            "cassandra" => {
+                self.takes(&["username", "password", "tls", "local_datacenter", "replication", "consistency"])?;
+                let parts = rest.split_once('/').filter(|_| !rest.contains('@'));
+                let (nodes, keyspace) = parts.context("expected cassandra://host:port/keyspace")?;
+                let settings = CassandraSettings {
+                    contact_points: nodes.split(',').map(str::to_owned).collect(),
+                    local_datacenter: self.local_datacenter,
+                    keyspace: keyspace.to_owned(),
+                    replication: self.replication,
+                    write_consistency: self.consistency.unwrap_or_default(),
+                    read_consistency: self.consistency.unwrap_or_default(),
+                    username: self.username,
+                    password: self.password,
+                    tls: self.tls,
+                };
+                settings.check().map(|()| Connection::Cassandra(settings))?
+            }
+            "file" => self.takes(&[]).map(|()| Connection::Files(Folder::Local(folder.join(rest))))?,
+            "s3" => {
+                self.takes(&["options"])?;
+                Connection::Files(Folder::S3(url.trim_end_matches('/').to_owned(), self.options.unwrap_or_default()))
+            }
+            _ => bail!("a `url` starts with http, https, mysql, mariadb, postgres, kafka, cassandra, file or s3"),
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! An HTTP connection. No path and no redirect leads outside its address.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response};
+use url::Url;
+
+use crate::connection::ConnectionSettings;
+
+const MAX_REDIRECTS: usize = 5;
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The server's answer was no success.
+#[derive(Debug, thiserror::Error)]
+#[error("the server answered {status}{note}")]
+pub struct Refused {
+    status: reqwest::StatusCode,
+    note: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    base: Url,
+    headers: HeaderMap,
+    settings: ConnectionSettings,
+}
+
+/// One address within a site.
+pub struct Endpoint {
+    site: Site,
+    url: Url,
+    timeout: Duration,
+    client: Option<Client>,
+}
+
+fn is_within(base: &Url, url: &Url) -> bool {
+    let below = url.path().strip_prefix(base.path().trim_end_matches('/'));
+    // A server may decode these before it resolves `..`.
+    let hides_a_step =
+        |path: &str| ["..%2f", "..%5c", "%2e%2e", "..;"].iter().any(|step| path.to_lowercase().contains(step));
+    url.origin() == base.origin()
+        && below.is_some_and(|path| (path.is_empty() || path.starts_with('/')) && !hides_a_step(path))
+}
+
+impl Site {
+    pub fn new(url: &str, settings: &ConnectionSettings) -> Result<Self> {
+        let mut base = Url::parse(url).context("its `url` is not valid")?;
+        for (name, value) in settings.query.iter().flatten() {
+            base.query_pairs_mut().append_pair(name, value);
+        }
+        let header = |(name, value): (&String, &String)| {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            header.with_context(|| format!("the header {name:?} has a character that a header cannot have"))
+        };
+        let headers = settings.headers.iter().flatten().map(header).collect::<Result<_>>()?;
+        Ok(Self { base, headers, settings: settings.clone() })
+    }
+
+    /// `path` may have a query of its own.
+    pub fn locate(&self, path: &str) -> Result<Url, String> {
+        let (below, query) = path.split_once('?').unwrap_or((path, ""));
+        let mut url = self.base.clone();
+        if !below.is_empty() {
+            url.set_path(&format!("{}/{}", self.base.path().trim_end_matches('/'), below.trim_start_matches('/')));
+        }
+        if !query.is_empty() {
+            url.set_query(Some(&self.base.query().map_or(query.to_owned(), |own| format!("{query}&{own}"))));
+        }
+        let is_address = below.contains("://") || below.starts_with("//");
+        Some(url)
+            .filter(|url| !is_address && is_within(&self.base, url))
+            .ok_or("must stay below the connection's url".into())
+    }
+
+    pub fn endpoint(&self, url: Url, timeout: Duration) -> Endpoint {
+        Endpoint { site: self.clone(), url, timeout, client: None }
+    }
+}
+
+impl Endpoint {
+    pub fn request(&mut self, method: Method) -> Result<RequestBuilder> {
+        let Site { base, headers, settings } = &self.site;
+        let client = match &self.client {
+            Some(client) => client,
+            None => {
+                // A redirected POST may turn into a GET, and its events would be lost.
+                let (base, may_follow) = (base.clone(), method == Method::GET);
+                let policy = Policy::custom(move |next| {
+                    let follows = may_follow && next.previous().len() <= MAX_REDIRECTS && is_within(&base, next.url());
+                    if follows { next.follow() } else { next.stop() }
+                });
+                let mut builder = Client::builder()
+                    .user_agent(concat!("brackish/", env!("CARGO_PKG_VERSION")))
+                    .default_headers(headers.clone())
+                    .redirect(policy)
+                    .timeout(self.timeout);
+                if let Some(tls) = &settings.tls {
+                    builder = builder.tls_backend_preconfigured(tls.client()?);
+                }
+                self.client.insert(builder.build()?)
+            }
+        };
+        let request = client.request(method, self.url.clone());
+        Ok(match &settings.username {
+            Some(username) => request.basic_auth(username, settings.password.as_ref()),
+            None => request,
+        })
+    }
+
+    /// Fails with [`Refused`] unless the status is a success.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.explain(error))?;
+        let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER));
+        if status.is_success() {
+            return Ok(response);
+        }
+        let retry_after = wait.and_then(|wait| wait.to_str().ok()).and_then(|wait| {
+            let until =
+                || (chrono::DateTime::parse_from_rfc2822(wait).ok()?.to_utc() - chrono::Utc::now()).to_std().ok();
+            wait.trim().parse().ok().map(Duration::from_secs).or_else(until)
+        });
+        let note = match retry_after {
+            _ if status.is_redirection() => ", a redirect that is not followed; correct the connection's url".into(),
+            Some(wait) => format!(", and asked for a pause of {} s", wait.as_secs()),
+            None => String::new(),
+        };
+        Err(Refused { status, note, retry_after }.into())
+    }
+
+    /// The address may have a key in it.
+    pub fn explain(&self, error: reqwest::Error) -> anyhow::Error {
+        if error.is_timeout() {
+            return anyhow!("the request timed out after {:?}", self.timeout);
+        }
+        error.without_url().into()
+    }
+}

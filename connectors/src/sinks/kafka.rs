@@ -1,0 +1,185 @@
+//! A Kafka topic. Each delivery is one transaction, which also holds the sink's position, so a `read_committed`
+//! consumer sees each row once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use async_trait::async_trait;
+use brackish_compute::SinkPlan;
+use brackish_infra::log::Log;
+use brackish_infra::log::kafka::{KafkaLog, KafkaSettings, Outgoing, Transactions};
+use brackish_infra::registry::{Registry, RegistrySettings};
+use brackish_infra::{AvroEncoder, Stores};
+use brackish_schemas::{Format, Partition, Place, StartFrom};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::progress::Progress;
+use super::{Delivery, Destination, Unfit, columns, indices, json_rows};
+use crate::given::{self, Given};
+
+struct Topic {
+    settings: KafkaSettings,
+    registry: Option<RegistrySettings>,
+    name: String,
+    partitions: u32,
+    format: Format,
+    key: Vec<String>,
+    follows_view: bool,
+    open: Option<(KafkaLog, Arc<Transactions>)>,
+    /// For the columns of the query's latest version.
+    avro: Option<(SchemaRef, AvroEncoder)>,
+    /// For a view: the hash of the last value under each key.
+    held: Option<HashMap<Vec<u8>, u64>>,
+}
+
+pub fn configure(
+    settings: &KafkaSettings,
+    registry: Option<&RegistrySettings>,
+    plan: &SinkPlan,
+    given: &mut Given,
+) -> Option<Box<dyn Destination>> {
+    let follows_view = plan.select().is_none();
+    let key = match plan.key().filter(|_| follows_view) {
+        None if follows_view => {
+            given.required("key", |list| if list.is_empty() { Ok(Vec::new()) } else { columns(plan, list) })
+        }
+        known => given.optional("key", |list| columns(plan, list)).or(known),
+    };
+    let format = given.optional("format", str::parse).unwrap_or_default();
+    if format == Format::AvroConfluent
+        && let Some(column) = plan.columns.iter().find(|column| !AvroEncoder::is_name(&column.name))
+    {
+        given.refuse(&format!("`{}` is no name for an Avro field; give the column another with AS", column.name));
+    }
+    Some(Box::new(Topic {
+        settings: settings.clone(),
+        registry: registry.cloned(),
+        name: given.optional("topic", given::topic).unwrap_or_else(|| plan.name.clone()),
+        partitions: given.optional("partitions", brackish_schemas::sql::partitions).unwrap_or(4),
+        key: key.unwrap_or_default(),
+        format,
+        follows_view,
+        open: None,
+        avro: None,
+        held: None,
+    }))
+}
+
+impl Topic {
+    fn opened(&self) -> Result<&(KafkaLog, Arc<Transactions>)> {
+        self.open.as_ref().context("the topic is not open")
+    }
+
+    /// One column is its text, and several are a JSON object.
+    fn keys(&self, rows: &RecordBatch) -> Result<Vec<Option<Vec<u8>>>> {
+        let key = rows.project(&indices(rows, &self.key)?)?;
+        Ok(match key.columns() {
+            [] => vec![None; rows.num_rows()],
+            [column] => {
+                let text = ArrayFormatter::try_new(column, &FormatOptions::new())?;
+                (0..column.len()).map(|row| column.is_valid(row).then(|| text.value(row).to_string().into())).collect()
+            }
+            _ => json_rows(&key)?.into_iter().map(Some).collect(),
+        })
+    }
+
+    async fn values(&mut self, rows: &RecordBatch) -> Result<Vec<Vec<u8>>> {
+        if self.format == Format::Json {
+            return json_rows(rows);
+        }
+        let encoder = match self.avro.take().filter(|(schema, _)| schema == rows.schema_ref()) {
+            Some((_, encoder)) => encoder,
+            None => {
+                let registry = self.registry.as_ref().context("Avro needs a `schema_registry` in brackish.toml")?;
+                let fields = rows.schema_ref().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+                AvroEncoder::register(&self.name, fields.collect(), &Registry::new(registry)?).await?
+            }
+        };
+        self.avro.insert((rows.schema(), encoder)).1.rows(rows.columns())
+    }
+
+    /// What the topic holds now, which a run before this one wrote.
+    async fn read_back(&self) -> Result<HashMap<Vec<u8>, u64>> {
+        let (log, mut held) = (&self.opened()?.0, HashMap::new());
+        let topic = log.describe(&self.name).await?.with_context(|| format!("the topic `{}` is gone", self.name))?;
+        ensure!(topic.ends == topic.written, "a transaction on `{}` is still open", self.name);
+        for ((index, mut next), end) in
+            (0..).zip(log.starts(&topic, StartFrom::Earliest).await?).zip(topic.ends.clone())
+        {
+            let mut cursor = log.cursor(&topic, Partition { epoch: 0, index });
+            while next < end {
+                let records = cursor.read(next..end).await?.context("the topic dropped records while it was read")?;
+                for (key, value) in records.envelopes.iter().flat_map(|all| &all.keys).zip(&records.values) {
+                    match key.zip(value) {
+                        Some((key, value)) => held.insert(key.to_vec(), xxh3_64(value)),
+                        None => held.remove(key.unwrap_or_default()),
+                    };
+                }
+                next = records.end;
+            }
+        }
+        Ok(held)
+    }
+}
+
+#[async_trait]
+impl Destination for Topic {
+    async fn open(&mut self, stores: &Stores, writer: &str) -> Result<Option<String>> {
+        self.registry = self.registry.take().or_else(|| stores.registry().map(|own| own.settings.clone()));
+        let log = KafkaLog::new(&self.settings)?;
+        log.create(&self.name, self.partitions, self.follows_view).await?;
+        let transactions = log.transactions(writer).await?;
+        let note = transactions.note(&self.name).await?;
+        self.open = Some((log, transactions));
+        Ok(note)
+    }
+
+    async fn deliver(&mut self, delivery: Delivery, reached: &Progress) -> Result<()> {
+        let records = self.keys(&delivery.rows)?.into_iter().zip(self.values(&delivery.rows).await?);
+        let places = delivery.places.iter().zip(delivery.ordinals());
+        let records: Vec<_> = records
+            .zip(places)
+            .map(|((key, value), (Place { partition, offset }, ordinal))| Outgoing {
+                key,
+                value: Some(value),
+                place: Some(format!("{}-{}-{offset}-{ordinal}", partition.epoch, partition.index)),
+            })
+            .collect();
+        let transactions = &self.opened()?.1;
+        if let Some(row) = records.iter().position(|record| !transactions.takes(record)) {
+            return Err(
+                Unfit { row, cause: "its row is larger than the connection's `message.max.bytes`".into() }.into()
+            );
+        }
+        transactions.send(&self.name, records, Some(reached.note())).await
+    }
+
+    async fn mirror(&mut self, rows: RecordBatch) -> Result<u64> {
+        let mut held = match self.held.take() {
+            Some(held) => held,
+            None => self.read_back().await?,
+        };
+        let (mut current, mut records) = (HashMap::new(), Vec::new());
+        for (key, value) in self.keys(&rows)?.into_iter().zip(self.values(&rows).await?) {
+            // A compacted topic takes no record without a key.
+            let (key, hash) = (key.unwrap_or_else(|| "null".into()), xxh3_64(&value));
+            let is_unique = current.insert(key.clone(), hash).is_none();
+            ensure!(is_unique, "two rows have the key {:?}; add to the option `key`", String::from_utf8_lossy(&key));
+            if held.remove(&key) != Some(hash) {
+                records.push(Outgoing { key: Some(key), value: Some(value), place: None });
+            }
+        }
+        records.extend(held.into_keys().map(|key| Outgoing { key: Some(key), value: None, place: None }));
+        let count = records.len() as u64;
+        while !records.is_empty() {
+            let part = records.split_off(records.len().saturating_sub(self.appetite().records as usize));
+            self.opened()?.1.send(&self.name, part, None).await?;
+        }
+        self.held = Some(current);
+        Ok(count)
+    }
+}

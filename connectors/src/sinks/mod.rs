@@ -1,0 +1,161 @@
+//! Sinks. One that reads a stream delivers its events in offset order, and one that reads views mirrors their rows.
+
+mod cassandra;
+mod cql;
+mod events;
+mod files;
+mod kafka;
+mod progress;
+mod reader;
+mod replay;
+mod rows;
+mod webhook;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use arrow::array::RecordBatch;
+use arrow::json::writer::{LineDelimited, WriterBuilder};
+use async_trait::async_trait;
+use brackish_compute::{Program, Selected, SinkPlan, StreamPlan};
+use brackish_infra::Stores;
+use brackish_schemas::{Mistakes, Place, did_you_mean};
+
+pub use replay::Replay;
+
+use crate::connection::{Connection, Connections};
+use crate::given::Given;
+use crate::supervisor::Task;
+use progress::Progress;
+
+/// Rows of a sink's query, each with its event.
+pub struct Delivery {
+    pub rows: RecordBatch,
+    pub places: Vec<Place>,
+    pub times: Vec<i64>,
+}
+
+impl Delivery {
+    fn new(stream: &StreamPlan, events: &RecordBatch, Selected { rows, events: indices }: Selected) -> Result<Self> {
+        let (places, times): (Vec<_>, _) = (stream.places(events).collect(), stream.times(events)?);
+        let (places, times) = indices.iter().map(|index| (places[*index], times[*index])).unzip();
+        Ok(Self { rows, places, times })
+    }
+
+    /// For each row, how many rows of the same event come before it.
+    fn ordinals(&self) -> impl Iterator<Item = usize> {
+        self.places.chunk_by(|a, b| a == b).flat_map(|rows| 0..rows.len())
+    }
+}
+
+/// The destination can never take this row, so only another query can help. Nothing of the delivery was written.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Unfit {
+    pub row: usize,
+    pub cause: String,
+}
+
+/// How much a destination likes to get at once.
+#[derive(Clone, Copy)]
+pub struct Appetite {
+    pub records: i64,
+    /// Fewer than that wait this long after the last delivery.
+    pub every: Duration,
+    /// A delivery that may have been cut short must be made again with the same events.
+    pub repeats_exactly: bool,
+}
+
+#[async_trait]
+pub trait Destination: Send + Sync {
+    fn appetite(&self) -> Appetite {
+        Appetite { records: 32 << 10, every: Duration::ZERO, repeats_exactly: false }
+    }
+
+    /// `writer` names the sink for good. Returns the note of the last delivery, if the destination keeps it.
+    async fn open(&mut self, stores: &Stores, writer: &str) -> Result<Option<String>>;
+
+    /// `reached` is where the sink is after it.
+    async fn deliver(&mut self, delivery: Delivery, reached: &Progress) -> Result<()>;
+
+    /// Makes it hold these rows and no others. Returns how many it wrote or deleted.
+    async fn mirror(&mut self, _: RecordBatch) -> Result<u64> {
+        bail!("only a Kafka topic or a Cassandra table can follow a view")
+    }
+
+    /// Called before and after a replay, by a destination in which a row that comes twice would count twice.
+    fn as_files(&mut self) -> Option<&mut files::Files> {
+        None
+    }
+}
+
+pub struct Sink {
+    plan: Arc<SinkPlan>,
+    destination: Box<dyn Destination>,
+    starts_at_end: bool,
+    /// How often one that follows views looks at them.
+    every: Duration,
+}
+
+pub fn configure(program: &Program, name: &str, connections: &Connections) -> Result<Sink, Mistakes> {
+    let (definition, plan) = (&program.definitions.sinks[name], Arc::clone(&program.sinks[name]));
+    let mut given = Given::new(&definition.options, &definition.origin);
+    let (connection, reads_events) = (given.connection(connections)?, plan.select().is_some());
+    let destination = match connection {
+        Connection::Kafka(settings, registry) => kafka::configure(settings, registry.as_ref(), &plan, &mut given),
+        Connection::Cassandra(settings) => cassandra::configure(settings, &plan, &mut given),
+        Connection::Files(folder) if reads_events => files::configure(folder, &plan, &mut given),
+        Connection::Http(site) if reads_events => webhook::configure(site, &plan, &mut given),
+        Connection::Files(_) | Connection::Http(_) => {
+            given.refuse("only a Kafka topic or a Cassandra table can follow a view; this sink must read a stream");
+            None
+        }
+        Connection::Sql(_) | Connection::Command(..) => {
+            given.refuse("a sink writes to Kafka, Cassandra, a folder, S3 or HTTP");
+            None
+        }
+    };
+    let start = |text: &str| match text {
+        "earliest" | "latest" => Ok(text == "latest"),
+        _ => Err("the choices are 'earliest' and 'latest'".into()),
+    };
+    let starts_at_end = reads_events && given.optional("start_from", start).unwrap_or_default();
+    let every = if reads_events { Duration::ZERO } else { given.period("every", Duration::from_secs(1)) };
+    given.finish(destination.map(|destination| Sink { plan, destination, starts_at_end, every }))
+}
+
+/// Returns once it is told to stop, or its definition has changed.
+pub async fn run(task: &Task) -> Result<()> {
+    let sink = configure(&task.program, &task.name, &task.connections)?;
+    if sink.plan.select().is_some() { events::run(task, sink).await } else { rows::run(task, sink).await }
+}
+
+/// The columns of a sink's query that a list such as `a, b` names.
+fn columns(plan: &SinkPlan, list: &str) -> Result<Vec<String>, String> {
+    let known = || plan.columns.iter().map(|column| column.name.as_str());
+    let mut found = Vec::new();
+    for name in list.split(',').map(|name| name.trim().trim_matches('"')) {
+        let column = known().find(|known| known.eq_ignore_ascii_case(name));
+        let column =
+            column.ok_or_else(|| format!("the query has no column `{name}`{}", did_you_mean(name, known())))?;
+        if found.iter().any(|earlier| earlier == column) {
+            return Err(format!("`{name}` is there twice"));
+        }
+        found.push(column.to_owned());
+    }
+    Ok(found)
+}
+
+/// Where some columns are. An earlier version of the query may lack them.
+fn indices(rows: &RecordBatch, names: &[String]) -> Result<Vec<usize>, Unfit> {
+    let lacks = |name| Unfit { row: 0, cause: format!("its row has no column `{name}`") };
+    names.iter().map(|name| rows.schema_ref().index_of(name).map_err(|_| lacks(name))).collect()
+}
+
+/// Each row as a JSON object.
+fn json_rows(rows: &RecordBatch) -> Result<Vec<Vec<u8>>> {
+    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
+    writer.write(rows)?;
+    Ok(writer.into_inner().split(|byte| *byte == b'\n').take(rows.num_rows()).map(<[u8]>::to_vec).collect())
+}

@@ -1,0 +1,71 @@
+//! How far a sink has come, as the catalog keeps it.
+
+use anyhow::Result;
+use brackish_infra::Stores;
+use brackish_infra::catalog::RevisionNumber;
+use brackish_infra::connectors::Journal;
+use brackish_schemas::sql::parse;
+use brackish_schemas::{Offsets, Position};
+use serde::{Deserialize, Serialize};
+
+use super::Sink;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Random. It keeps this sink's transactions and files apart from those of another project.
+    pub id: String,
+    /// The revision whose query judges the next events.
+    pub revision: RevisionNumber,
+    pub stream: Option<String>,
+    pub offsets: Offsets,
+    /// Where a delivery that must be repeated exactly ends.
+    pub pending: Option<Offsets>,
+    pub deliveries: u64,
+    pub rows: u64,
+}
+
+impl Progress {
+    /// A sink that has never run starts under the first revision that had it.
+    pub async fn load(stores: &Stores, sink: &Sink, mut revision: RevisionNumber) -> Result<(Journal, Self)> {
+        let name = &sink.plan.name;
+        let mut journal = stores.catalog.journal("sinks", name);
+        if let Some(progress) = journal.load().await? {
+            return Ok((journal, progress));
+        }
+        while revision.0 > 1
+            && parse(&stores.catalog.revision(RevisionNumber(revision.0 - 1)).await?.files).0.sinks.contains_key(name)
+        {
+            revision.0 -= 1;
+        }
+        let stream = stores.program(revision).await?.sinks[name].select().map(|select| select.fold.stream.clone());
+        let offsets = match stream.as_ref().filter(|_| sink.starts_at_end) {
+            Some(stream) => stores.boundary(revision).await?.of(stream).clone(),
+            None => Offsets::default(),
+        };
+        let id = brackish_infra::storage::nonce();
+        let progress = Self { id, revision, stream, offsets, pending: None, deliveries: 0, rows: 0 };
+        journal.save(&progress).await?;
+        Ok((journal, progress))
+    }
+
+    pub fn writer(&self, name: &str) -> String {
+        format!("sink-{name}-{}", self.id)
+    }
+
+    /// For a destination that keeps the position in the same transaction as the rows.
+    pub fn note(&self) -> String {
+        let mut position = Position::default();
+        position.advance(self.stream.as_deref().unwrap_or_default(), &self.offsets);
+        format!("{} {position}", self.rows)
+    }
+
+    pub fn catch_up(&mut self, note: &str) {
+        let Some((rows, position)) = note.split_once(' ') else { return };
+        if let (Ok(rows), Ok(position), Some(stream)) =
+            (rows.parse::<u64>(), position.parse::<Position>(), &self.stream)
+        {
+            self.offsets.advance_all(position.of(stream));
+            self.rows = self.rows.max(rows);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Delivering archived events again, under the sink's present query. The sink's own position does not move.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::{concat_batches, filter_record_batch};
+use brackish_infra::generations::Generation;
+use brackish_infra::storage::nonce;
+use brackish_infra::{Snapshot, Stores};
+use brackish_schemas::{Offsets, Time, bytes_in_memory, did_you_mean};
+use futures::TryStreamExt;
+
+use super::progress::Progress;
+use super::{Delivery, Sink, configure};
+use crate::Connections;
+
+const MAX_DELIVERY_BYTES: usize = 64 << 20;
+
+pub struct Replay {
+    sink: Sink,
+    /// Where the sink itself was. A generation that is made afterwards covers that.
+    own: Progress,
+}
+
+impl Replay {
+    pub async fn prepare(stores: &Stores, connections: &Connections, name: &str) -> Result<Self> {
+        let (revision, program) = stores.current().await?;
+        let hint = did_you_mean(name, program.sinks.keys().map(String::as_str));
+        let plan = program.sinks.get(name).with_context(|| format!("there is no sink `{name}`{hint}"))?;
+        ensure!(
+            plan.select().is_some(),
+            "`{name}` follows a view, and sets its destination right each time that it is resumed"
+        );
+        let sink = configure(&program, name, connections)?;
+        Ok(Self { own: Progress::load(stores, &sink, revision).await?.1, sink })
+    }
+
+    /// Delivers the generation's events whose time is in `range`. Returns how many rows that made.
+    pub async fn run(self, stores: &Arc<Stores>, generation: &Generation, range: Range<Time>) -> Result<u64> {
+        let (Self { mut sink, own }, program) = (self, &generation.program);
+        let plan = Arc::clone(&sink.plan);
+        let is_current = program.sinks.get(&plan.name).is_some_and(|now| now.fingerprint == plan.fingerprint);
+        let (name, select) =
+            (&plan.name, plan.select().filter(|_| is_current).context("the sink has changed meanwhile")?);
+        let (stream, mut end) = (program.stream(&select.fold.stream)?, generation.cut(&select.fold.stream)?.clone());
+        sink.destination.open(stores, &format!("replay-{name}-{}", nonce())).await?;
+        let mut replaced = Vec::new();
+        if let Some(files) = sink.destination.as_files() {
+            // What the sink has not reached is its own to write.
+            ensure!(
+                own.stream.as_ref() == Some(&stream.definition.name),
+                "`{name}` has not started on this stream yet"
+            );
+            ensure!(end.covers(&own.offsets), "the archive lacks records that `{name}` has delivered");
+            (replaced, end) = (files.start_replacing(&own, &range).await?, Offsets::clone(&own.offsets));
+        }
+
+        let (mut files, length) =
+            (generation.files(&stream.definition.name).await?.events.clone(), stream.definition.partition_by.micros());
+        files.retain(|file| file.period < range.end && file.period.0 + length > range.start.0);
+        stores.meter.begin(format!("Delivering to `{name}`"), files.iter().map(|file| file.rows).sum());
+        let columns: Vec<usize> = (0..stream.schema.fields().len()).collect();
+        let mut batches = Snapshot::scan_in_order(&stores.storage, &files, &columns);
+        let (at_once, mut rows) = (sink.destination.appetite().records as usize, 0);
+        let (mut gathered, mut has_more) = (Vec::<RecordBatch>::new(), true);
+        while has_more {
+            match batches.try_next().await? {
+                Some(events) => {
+                    stores.meter.advance(events.num_rows() as u64);
+                    let wanted = stream.times(&events)?.into_iter().zip(stream.places(&events));
+                    let wanted =
+                        wanted.map(|(time, at)| Some(range.contains(&Time(time)) && at.offset < end.get(at.partition)));
+                    gathered.push(filter_record_batch(&events, &wanted.collect::<BooleanArray>())?);
+                }
+                None => has_more = false,
+            }
+            let is_full = gathered.iter().map(RecordBatch::num_rows).sum::<usize>() >= at_once
+                || gathered.iter().map(bytes_in_memory).sum::<usize>() >= MAX_DELIVERY_BYTES;
+            if has_more && !is_full {
+                continue;
+            }
+            let events = concat_batches(&stream.schema, &std::mem::take(&mut gathered))?;
+            for first in (0..events.num_rows()).step_by(at_once) {
+                let events = events.slice(first, at_once.min(events.num_rows() - first));
+                let selected = select.run(&events)?.map_err(|failure| anyhow!(failure.message(&select.fold)))?;
+                if !selected.events.is_empty() {
+                    rows += selected.events.len() as u64;
+                    sink.destination.deliver(Delivery::new(stream, &events, selected)?, &own).await?;
+                }
+            }
+        }
+        if let Some(files) = sink.destination.as_files() {
+            files.delete(&replaced).await?;
+        }
+        Ok(rows)
+    }
+}

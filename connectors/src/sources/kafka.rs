@@ -1,0 +1,124 @@
+//! The values of a topic on another cluster. The cursor is the topic's id and its offsets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use brackish_infra::log::kafka::{KafkaLog, KafkaSettings};
+use brackish_infra::log::{Cursor, Log};
+use brackish_infra::registry::{Registry, RegistrySettings};
+use brackish_schemas::avro::{self, Writer, WriterSchema, Writers};
+use brackish_schemas::{Encoding, Offset, Partition, Records, StartFrom};
+use serde::{Deserialize, Serialize};
+
+use super::{Input, POLL_BYTES, Polled, pack, unpack};
+use crate::given::{self, Given};
+use crate::supervisor::Task;
+
+const IDLE: Duration = Duration::from_millis(100);
+
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    topic_id: String,
+    offsets: Vec<Offset>,
+    /// How many of the user's acceptances of a loss have been used up.
+    losses: u64,
+}
+
+struct Mirror {
+    settings: (KafkaSettings, Option<RegistrySettings>),
+    topic: String,
+    start_from: StartFrom,
+    clients: Option<(KafkaLog, Option<Registry>)>,
+    cursors: BTreeMap<usize, Box<dyn Cursor>>,
+    writers: Writers,
+    turn: usize,
+}
+
+pub fn configure(
+    settings: &KafkaSettings,
+    registry: Option<&RegistrySettings>,
+    given: &mut Given,
+) -> Option<Box<dyn Input>> {
+    let start_from = given.optional("start_from", str::parse).unwrap_or_default();
+    let (settings, topic) = ((settings.clone(), registry.cloned()), given.required("topic", given::topic)?);
+    let (clients, cursors, writers, turn) = Default::default();
+    Some(Box::new(Mirror { settings, topic, start_from, clients, cursors, writers, turn }))
+}
+
+#[async_trait]
+impl Input for Mirror {
+    fn subject(&self) -> String {
+        format!("kafka {}", self.topic)
+    }
+
+    fn period(&self) -> Duration {
+        IDLE
+    }
+
+    fn encoding(&self) -> Encoding {
+        if self.settings.1.is_some() { Encoding::Json } else { Encoding::Declared }
+    }
+
+    async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled> {
+        let (log, registry) = match &mut self.clients {
+            Some(clients) => clients,
+            none => none
+                .insert((KafkaLog::new(&self.settings.0)?, self.settings.1.as_ref().map(Registry::new).transpose()?)),
+        };
+        let topic = log.describe(&self.topic).await?.with_context(|| format!("it has no topic `{}`", self.topic))?;
+        let mut state: State = unpack(state)?;
+        if state.topic_id != topic.id {
+            let from = if state.topic_id.is_empty() { self.start_from } else { StartFrom::Earliest };
+            let offsets = log.starts(&topic, from).await?;
+            state = State { topic_id: topic.id.clone(), offsets, losses: task.control.accepted_losses };
+            self.cursors.clear();
+        }
+        state.offsets.resize(state.offsets.len().max(topic.ends.len()), Offset(0));
+        if std::mem::replace(&mut state.losses, task.control.accepted_losses) != task.control.accepted_losses {
+            let starts = log.starts(&topic, StartFrom::Earliest).await?;
+            state.offsets.iter_mut().zip(starts).for_each(|(offset, start)| *offset = start.max(*offset));
+        }
+
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        self.turn += 1;
+        for index in (0..topic.ends.len()).map(|index| (index + self.turn) % topic.ends.len()) {
+            let range = state.offsets[index]..topic.ends[index];
+            if range.is_empty() || bytes >= POLL_BYTES {
+                continue;
+            }
+            let partition = Partition { epoch: 0, index: index as i32 };
+            let cursor = self.cursors.entry(index).or_insert_with(|| log.cursor(&topic, partition));
+            let read = cursor.read(range.clone()).await?.with_context(|| {
+                format!(
+                    "`{}` no longer has partition {index}, offset {}. Run `brackish resume {} --accept-loss` to go on \
+                     with what it has",
+                    self.topic, range.start, task.name
+                )
+            })?;
+            (state.offsets[index], bytes) = (read.end, bytes + read.bytes());
+            records.extend(match registry {
+                Some(registry) => as_json(&read, registry, &mut self.writers).await?,
+                None => read.values.iter().map(|value| value.unwrap_or_default().to_vec()).collect(),
+            });
+        }
+        let pause = if state.offsets == topic.ends { IDLE } else { Duration::ZERO };
+        Ok(Polled { records, state: pack(&state)?, pause })
+    }
+}
+
+/// A schema's id means nothing outside its own registry. A record that is not Avro stays as it is.
+async fn as_json(records: &Records, registry: &Registry, writers: &mut Writers) -> Result<Vec<Vec<u8>>> {
+    const MAX_SCHEMAS: usize = 10_000;
+    writers.retain(|_, writer| writer.schema.is_some());
+    for id in avro::schema_ids(records).into_keys().filter(|id| !writers.contains_key(id)).collect::<Vec<_>>() {
+        ensure!(writers.len() < MAX_SCHEMAS, "its records name more than the limit of {MAX_SCHEMAS} schemas");
+        let schema =
+            registry.by_id(id).await?.map(|found| Arc::new(WriterSchema::parse(&found.schema, &found.references)));
+        writers.insert(id, Writer { known_from: Offset(0), schema });
+    }
+    let (json, _) = avro::to_json(records, writers);
+    Ok(json.iter().zip(&records.values).map(|(json, raw)| json.or(raw).unwrap_or_default().to_vec()).collect())
+}

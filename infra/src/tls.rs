@@ -1,0 +1,60 @@
+//! The `tls` table of a server's settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+use serde::Deserialize;
+
+/// For the clients that take the process's default, of which the binary has two to choose from.
+pub fn choose_cryptography() {
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+}
+
+/// The files are PEM.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    /// Without it, the system's authorities are trusted.
+    pub ca_file: Option<PathBuf>,
+    pub certificate_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+}
+
+impl Tls {
+    /// With its files found from `folder`.
+    pub fn within(mut self, folder: &Path) -> Self {
+        for file in [&mut self.ca_file, &mut self.certificate_file, &mut self.key_file].into_iter().flatten() {
+            *file = folder.join(&file);
+        }
+        self
+    }
+
+    pub fn client(&self) -> Result<ClientConfig> {
+        let certificates = |path: &PathBuf| {
+            let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            read.with_context(|| format!("cannot read {}", path.display()))
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            self.ca_file.as_ref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
+        );
+        ensure!(!roots.is_empty(), "`tls` has no authority to trust; give it a `ca_file` with a PEM certificate");
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        Ok(match (&self.certificate_file, &self.key_file) {
+            (None, None) => builder.with_no_client_auth(),
+            (Some(certificate), Some(key)) => {
+                let private =
+                    PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read {}", key.display()))?;
+                builder.with_client_auth_cert(certificates(certificate)?, private)?
+            }
+            _ => bail!("`certificate_file` and `key_file` go together"),
+        })
+    }
+}

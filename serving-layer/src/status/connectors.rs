@@ -1,0 +1,61 @@
+//! How each source and sink is doing, as the connectors role last reported it.
+
+use anyhow::Result;
+use brackish_compute::Program;
+use brackish_infra::Stores;
+use brackish_infra::catalog::RevisionNumber;
+use brackish_schemas::Position;
+use brackish_schemas::sql::Options;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct ConnectorStatus {
+    pub name: String,
+    pub connection: String,
+    /// The one that it feeds, or whose events it delivers.
+    pub stream: Option<String>,
+    /// `running`, `paused`, `failing`, or `stopped` while no process has the connectors role.
+    pub state: &'static str,
+    /// Written by a source, or delivered by a sink.
+    pub records: u64,
+    pub last_records: Option<String>,
+    /// For a sink of events: the records that it has not come to.
+    pub lag: Option<u64>,
+    /// For a sink: the revision whose query is in use.
+    pub revision: Option<RevisionNumber>,
+    pub failure: Option<String>,
+}
+
+/// The sources, and the sinks.
+pub async fn connectors(stores: &Stores, program: &Program, ends: &Position) -> Result<[Vec<ConnectorStatus>; 2]> {
+    let definitions = &program.definitions;
+    if definitions.sources.is_empty() && definitions.sinks.is_empty() {
+        return Ok(Default::default());
+    }
+    let (report, controls) = (stores.catalog.report().await?, stores.catalog.controls().await?);
+    let status = |name: &String, options: &Options, stream: Option<&String>| {
+        let health = report.connectors.get(name).cloned().unwrap_or_default();
+        let state = match health.failure {
+            _ if controls.get(name).is_some_and(|control| control.is_paused) => "paused",
+            _ if !report.is_running(name) => "stopped",
+            Some(_) => "failing",
+            None => "running",
+        };
+        let behind = stream.filter(|_| definitions.sinks.contains_key(name));
+        ConnectorStatus {
+            name: name.clone(),
+            connection: options.get("connection").map(|(name, _)| name.to_owned()).unwrap_or_default(),
+            stream: stream.cloned(),
+            state,
+            records: health.records,
+            last_records: health.last_records.map(|time| time.to_string()),
+            lag: behind.map(|stream| ends.of(stream).ahead_of(&health.offsets)),
+            revision: health.revision,
+            failure: health.failure.filter(|_| state == "failing"),
+        }
+    };
+    let sources = definitions.sources.iter().map(|(name, source)| status(name, &source.options, Some(&source.stream)));
+    let stream = |name: &String| program.sinks[name].select().map(|select| &select.fold.stream);
+    let sinks = definitions.sinks.iter().map(|(name, sink)| status(name, &sink.options, stream(name)));
+    Ok([sources.collect(), sinks.collect()])
+}
