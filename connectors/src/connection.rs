@@ -34,7 +34,7 @@ pub struct ConnectionSettings {
 }
 
 pub(crate) enum Connection {
-    Http(Site),
+    Http(Box<Site>),
     Sql(Server),
     Kafka(KafkaSettings, Option<RegistrySettings>),
     Cassandra(CassandraSettings),
@@ -97,7 +97,7 @@ impl ConnectionSettings {
         Ok(match scheme {
             "http" | "https" => {
                 self.takes(&["username", "password", "tls", "headers", "query"])?;
-                Connection::Http(Site::new(&url, &self)?)
+                Connection::Http(Box::new(Site::new(&url, &self)?))
             }
             "mysql" | "mariadb" | "postgres" | "postgresql" => {
                 self.takes(&["username", "password", "tls"])?;

@@ -20,6 +20,8 @@ use crate::{Connections, sinks, sources};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
+/// A source that is polled once a day should not lose a day to one failure.
+const LONGEST_FIRST_DELAY: Duration = Duration::from_mins(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
 
@@ -39,13 +41,15 @@ pub struct Task {
 }
 
 impl Task {
-    /// Notes that the connector works.
-    pub fn report(&self, update: impl FnOnce(&mut Health)) {
+    /// Notes that the connector works, apart from a `lasting` failure that trying again cannot mend.
+    pub fn report(&self, lasting: Option<String>, update: impl FnOnce(&mut Health)) {
         let mut health = self.health.lock();
-        if health.failure.take().is_some() {
-            tracing::info!("`{}` works again", self.name);
+        match &lasting {
+            _ if health.failure == lasting => {}
+            Some(cause) => tracing::error!("{cause}"),
+            None => tracing::info!("`{}` works again", self.name),
         }
-        *self.delay.lock() = Duration::ZERO;
+        (health.failure, *self.delay.lock()) = (lasting, Duration::ZERO);
         update(&mut health);
     }
 
@@ -56,6 +60,7 @@ impl Task {
             tracing::error!("`{}` failed, and will be tried again: {cause}", self.name);
         }
         let asked = error.downcast_ref::<Refused>().and_then(|refused| refused.retry_after).unwrap_or_default();
+        let usual = usual.min(LONGEST_FIRST_DELAY);
         let delay = (*self.delay.lock() * 2).clamp(usual.max(FIRST_DELAY), LONGEST_DELAY.max(4 * usual));
         *self.delay.lock() = delay;
         self.sleep(delay.max(asked.min(LONGEST_RETRY_AFTER))).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use brackish_infra::generations::GenerationId;
 use brackish_infra::links::ChainKey;
-use brackish_infra::log::{Batch, Batches, Log, Topic, batch};
+use brackish_infra::log::{Batch, Batches, CURSOR_HEADER, Claim, Log, Topic, batch};
 use brackish_infra::storage::{Damaged, FileRef, nonce};
 use brackish_infra::{Stores, StoresConfig, now};
 use brackish_schemas::{Encoding, Offset, Partition, StartFrom, Time};
@@ -64,7 +64,7 @@ macro_rules! on_both {
     )*};
 }
 
-on_both!(log links storage);
+on_both!(log claims links storage);
 
 fn batch_of(partition: i32, values: &[&str]) -> anyhow::Result<Batch> {
     let packed = batch::encode(values.iter().map(|value| (Encoding::Cells, value.as_bytes())));
@@ -138,6 +138,33 @@ async fn log(stores: Arc<Stores>) {
     log.ensure(&name, 1).await.unwrap();
     let wider = settled(log, &name).await;
     assert_eq!((wider.id, wider.ends), (topic.id.clone(), vec![ends[0], ends[1], Offset(0)]));
+}
+
+async fn claims(stores: Arc<Stores>) {
+    let (log, name) = (&*stores.log, nonce());
+    log.ensure(&name, 1).await.unwrap();
+    let topic = settled(log, &name).await;
+    let append = async |claim: &dyn Claim, value: &str| {
+        let batch = batch_of(0, &[value, value]).map(|batch| Batch { cursor: Some(value.into()), ..batch });
+        claim.append(Batches { bytes: 1, batches: Box::new([batch].into_iter()) }).await
+    };
+    let (first, beside) = (log.claim(&topic, &name).await.unwrap(), log.claim(&topic, &nonce()).await.unwrap());
+    append(&*first, "a").await.unwrap();
+    let second = log.claim(&topic, &name).await.unwrap();
+    assert!(append(&*first, "never").await.is_err());
+    append(&*second, "b").await.unwrap();
+    append(&*beside, "c").await.unwrap();
+
+    let end = settled(log, &name).await.ends[0];
+    assert_eq!(values(log, &topic, 0, Offset(0)..end).await.concat(), "aabbcc");
+    let (mut cursor, mut next, mut cursors) =
+        (log.cursor(&topic, Partition { epoch: 1, index: 0 }), Offset(0), Vec::<u8>::new());
+    while next < end {
+        let records = cursor.read(next..end).await.unwrap().unwrap();
+        cursors.extend(records.headers(CURSOR_HEADER).flatten());
+        next = records.end;
+    }
+    assert_eq!(cursors, b"abc");
 }
 
 async fn links(stores: Arc<Stores>) {

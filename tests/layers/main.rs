@@ -4,6 +4,7 @@
 
 mod conformance;
 mod laws;
+mod learning;
 mod links;
 mod races;
 mod simulation;

@@ -30,6 +30,8 @@ const BATCH_BYTES: usize = 128 << 10;
 const MAX_KEY_BYTES: usize = 65_535;
 
 type Values = Vec<Option<CqlValue>>;
+/// Each row's key and, if it is known, the hash of its values, by the key's identity.
+type Held = HashMap<Vec<u8>, (Values, Option<u64>)>;
 
 struct Table {
     settings: CassandraSettings,
@@ -40,8 +42,8 @@ struct Table {
     cassandra: Option<Cassandra>,
     /// For the columns of the query's latest version.
     insert: Option<(SchemaRef, PreparedStatement)>,
-    /// For a view: each row's key and the hash of its values, by the key's identity.
-    held: Option<HashMap<Vec<u8>, (Values, Option<u64>)>>,
+    /// For a view.
+    held: Option<Held>,
 }
 
 pub fn configure(settings: &CassandraSettings, plan: &SinkPlan, given: &mut Given) -> Option<Box<dyn Destination>> {
@@ -204,7 +206,7 @@ impl Table {
     }
 
     /// The keys that the table has now, which a run before this one wrote.
-    async fn read_back(&self) -> Result<HashMap<Vec<u8>, (Values, Option<u64>)>> {
+    async fn read_back(&self) -> Result<Held> {
         let names = self.key.iter().map(|name| quote(name)).collect::<Vec<_>>().join(", ");
         let mut select = scylla::statement::Statement::new(format!("SELECT {names} FROM {}", self.full_name()));
         select.set_consistency(self.settings.read_consistency.into());

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use brackish_compute::{Failure, SinkPlan};
@@ -84,6 +84,13 @@ impl Runner<'_> {
                 // A backfill reaches running processes through a generation.
                 generation.cut(&reader.feed.stream).into_iter().for_each(|cut| limit.advance_all(cut));
             }
+            // A log that was lost has taken the end of an unfinished delivery with it.
+            if let Some((pending, version)) = self.progress.pending.as_mut().zip(version.as_ref()) {
+                let epoch = version.reader.feed.state().await?.epoch;
+                let left =
+                    |(at, end): (Partition, Offset)| (at, if at.epoch < epoch { end.min(limit.get(at)) } else { end });
+                *pending = pending.iter().map(left).collect();
+            }
             let mut next = None;
             if stores.catalog.applied().await? > self.progress.revision {
                 let revision = RevisionNumber(self.progress.revision.0 + 1);
@@ -123,10 +130,7 @@ impl Runner<'_> {
                     self.switch(revision, version.as_ref()).await?;
                     continue;
                 }
-                (None, None) => match self.blocked.values().next().zip(self.sink.plan.select()) {
-                    Some((failure, select)) => return Err(anyhow!(failure.message(&select.fold))),
-                    None => self.report(false),
-                },
+                (None, None) => self.report(false),
             }
             if self.saved.1.elapsed() >= SAVE_EVERY {
                 self.save().await?;
@@ -155,7 +159,8 @@ impl Runner<'_> {
     }
 
     fn report(&self, has_delivered: bool) {
-        self.task.report(|health| {
+        let blocked = self.blocked.values().next().zip(self.sink.plan.select());
+        self.task.report(blocked.map(|(failure, select)| failure.message(&select.fold)), |health| {
             (health.records, health.revision) = (self.progress.rows, Some(self.progress.revision));
             health.offsets = self.progress.offsets.clone();
             health.last_records = has_delivered.then(now).or(health.last_records);
@@ -242,6 +247,7 @@ impl Runner<'_> {
     /// The events before it are still delivered, and so are the other partitions.
     fn block(&mut self, failure: Failure) -> bool {
         self.blocked.insert(failure.place.partition, failure);
+        self.report(false);
         true
     }
 }

@@ -38,7 +38,7 @@ pub async fn run(task: &Task, mut sink: Sink) -> Result<()> {
                     generation.program.whole(Ok(query), Arc::new(snapshot)).await?.map_err(|cause| anyhow!(cause))?;
                 (written, mirrored) = (sink.destination.mirror(rows).await?, at);
             }
-            task.report(|health| {
+            task.report(None, |health| {
                 (health.records, health.revision) = (health.records + written, Some(generation.manifest.revision));
                 health.last_records = (written > 0).then(now).or(health.last_records);
             });

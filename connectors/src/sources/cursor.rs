@@ -100,6 +100,12 @@ impl Cursors {
         self.written.advance_all(ends);
     }
 
+    /// Keeps a state that no record carries. Where a source starts, as at the end of a topic, cannot be found again.
+    pub async fn save_start(&mut self, feed: &Feed) -> Result<()> {
+        self.pending = None;
+        self.journal.save(&checkpoint(feed, &self.cursor, self.saved.0.clone())?).await
+    }
+
     pub async fn checkpoint(&mut self, feed: &Feed) -> Result<()> {
         if self.saved.1.elapsed() < CHECKPOINT_EVERY {
             return Ok(());

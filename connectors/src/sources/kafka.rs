@@ -104,7 +104,11 @@ impl Input for Mirror {
                 None => read.values.iter().map(|value| value.unwrap_or_default().to_vec()).collect(),
             });
         }
-        let pause = if state.offsets == topic.ends { IDLE } else { Duration::ZERO };
+        let pause = if state.offsets.iter().zip(&topic.ends).all(|(offset, end)| offset >= end) {
+            IDLE
+        } else {
+            Duration::ZERO
+        };
         Ok(Polled { records, state: pack(&state)?, pause })
     }
 }

@@ -99,12 +99,12 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<std
         let Polled { records, state, pause } = match input.poll(task, cursors.state()).await {
             Ok(polled) => polled,
             Err(error) => {
-                let connection = source.options.get("connection").unwrap_or_else(|| ("", source.origin.name)).0;
+                let connection = source.options.get("connection").map_or("", |(name, _)| name);
                 task.back_off(error.context(format!("the connection `{connection}`")), input.period()).await;
                 continue;
             }
         };
-        let count = records.len() as u64;
+        let (count, is_start) = (records.len() as u64, cursors.state().is_none() && state.is_some());
         let cursor = cursors.advance(state, count)?;
         if count > 0 {
             let (program, encoding) = (stores.current_program().await?, input.encoding());
@@ -117,8 +117,10 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<std
                 Ok(spool)
             });
             cursors.written(spooled.await?.commit_claimed(claim.as_ref(), cursor).await?.position.of(&source.stream));
+        } else if is_start {
+            cursors.save_start(&feed).await?;
         }
-        task.report(|health| {
+        task.report(None, |health| {
             health.records = cursors.records();
             health.last_records = (count > 0).then(now).or(health.last_records);
         });
