@@ -1,0 +1,302 @@
+"""Sources that need no database: an HTTP API that is polled, and a command."""
+
+import itertools
+import json
+import sys
+import threading
+from base64 import b64encode
+from pathlib import Path
+
+import pytest
+from connecting import (
+    ROLES,
+    Reply,
+    Site,
+    assert_listed,
+    described,
+    ids,
+    in_turn,
+    wait_for_failure,
+    wait_for_ids,
+    wait_for_state,
+)
+from harness import PATIENCE, wait_until
+
+STREAM = "CREATE STREAM items (id BIGINT NOT NULL, polled_at TIMESTAMP);\n"
+NOTHING = Reply([])
+SECRET = "open-sesame"
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+def items(*numbers):
+    return [{"id": number} for number in numbers]
+
+
+def counting():
+    """Each poll finds the next number."""
+    numbers = itertools.count()
+    return lambda _: Reply(items(next(numbers)))
+
+
+def source(name="feed", into="items", **options):
+    options = {"connection": "api", "path": f"/{name}", "every": "100ms", **options}
+    listed = ", ".join(f"{key} = '{value}'" for key, value in options.items() if value is not None)
+    return f"CREATE SOURCE {name} INTO {into} WITH ({listed});\n"
+
+
+def api(url):
+    return f'[connections.api]\nurl = "{url}"\n'
+
+
+def program(project, script):
+    """The settings of a connection that runs this Python."""
+    command = [sys.executable, "-u", str(project.write("feed.py", script))]
+    return f"[connections.api]\ncommand = {json.dumps(command)}\n"
+
+
+def test_polled_records_are_found_in_the_response_and_stamped(project, site):
+    pages = [items(1, 2), [], [{"id": "three"}, *items(4)], []]
+    site.replies["/v2/feed"] = in_turn(*(Reply({"data": {"items": page}}) for page in pages))
+    project.apply(
+        STREAM + source(path="/feed?line=red", records="data.items", stamp="polled_at"), api(f"{site.url}/v2")
+    )
+    server = project.up(ROLES)
+    wait_for_ids(server, "items", [1, 2, 4])
+
+    first, second, later = (row["polled_at"] for row in project.sql("SELECT polled_at FROM items ORDER BY id"))
+    assert first == second != later
+    assert "three" in project.value("SELECT reason FROM system.set_aside")
+    assert {request.target for request in site.requests["/v2/feed"]} == {"/v2/feed?line=red"}
+    wait_until(lambda: described(project, "feed")["records"] == 4, "the count of records")
+    assert described(project, "feed").items() >= {"connection": "api", "state": "running", "failure": None}.items()
+    assert server.stop() == 0
+    wait_for_state(project, "feed", "stopped")
+
+
+def test_a_response_may_be_an_array_one_object_or_json_lines(project, site):
+    site.replies["/feed"] = in_turn(Reply(items(1, 2)), Reply({"id": 3}), Reply(b'{"id": 4}\n{"id": 5}\n'), NOTHING)
+    project.apply(STREAM + source(), api(site.url))
+    wait_for_ids(project.up(ROLES), "items", range(1, 6))
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (Reply(b"slow down", 429), "429"),
+        (Reply({"items": items(9)}, 500), "500"),
+        (Reply(b"<!DOCTYPE html><p>Sign in</p>", headers={"Content-Type": "text/html"}), "JSON"),
+        (Reply(b'{"items": [{"id": 9}, {"i'), "JSON"),
+        (Reply({"error": "no such line"}), "items"),
+    ],
+    ids=["429", "500", "html", "cut short", "no records"],
+)
+def test_a_failed_poll_writes_nothing_and_is_in_the_status_until_one_succeeds(project, site, reply, words):
+    site.replies["/feed"] = reply
+    project.apply(STREAM + source(records="items"), api(site.url))
+    server = project.up(ROLES)
+    wait_for_failure(project, "feed", words)
+    assert any("feed" in json.dumps(one) and words in one["message"] for one in project.status()["failures"])
+    assert words in project.run("status").stdout
+
+    site.replies["/feed"] = in_turn(Reply({"items": items(1)}), Reply({"items": []}))
+    wait_for_ids(server, "items", [1])
+    wait_for_state(project, "feed", "running")
+    assert project.status()["failures"] == []
+    assert project.value("SELECT count(*) FROM system.set_aside") == 0
+
+
+def test_failed_polls_back_off_and_honour_retry_after(project, site):
+    refusals = [Reply(status=500)] * 3 + [Reply(status=429, headers={"Retry-After": "3"})]
+    site.replies["/feed"] = in_turn(*refusals, Reply(items(1)), NOTHING)
+    project.apply(STREAM + source(), api(site.url))
+    wait_for_ids(project.up(ROLES), "items", [1])
+    pauses = [later.arrived - earlier.arrived for earlier, later in itertools.pairwise(site.requests["/feed"][:5])]
+    # Least times, which no slowness of the machine can break.
+    assert all(pause >= least for pause, least in zip(pauses, [0.25, 0.5, 1, 3], strict=True)), pauses
+
+
+def test_a_slow_api_times_out_and_holds_up_nothing(project, site):
+    released = threading.Event()
+    site.replies |= dict.fromkeys(["/slow", "/hasty"], lambda _: released.wait(PATIENCE) and NOTHING)
+    site.replies["/feed"] = counting()
+    project.apply(STREAM + source() + source("slow", timeout="1h") + source("hasty", timeout="200ms"), api(site.url))
+    server = project.up(ROLES)
+    try:
+        wait_until(lambda: site.requests["/slow"], "the slow poll")
+        wait_until(lambda: len(ids(server, "items")) >= 10, "the other source")
+        wait_for_failure(project, "hasty", "timed out")
+        assert len(site.requests["/slow"]) == 1
+        assert server.stop() == 0
+    finally:
+        released.set()
+
+
+def test_a_redirect_is_followed_only_within_the_connection(project, site):
+    with Site() as other:
+        targets = {"away": f"{other.url}/v2/feed", "above": "/private", "near": "/v2/feed"}
+        site.replies["/v2/feed"] = in_turn(Reply(items(1)), NOTHING)
+        for name, target in targets.items():
+            site.replies[f"/v2/{name}"] = Reply(status=302, headers={"Location": target})
+        project.apply(STREAM + "".join(map(source, targets)), api(f"{site.url}/v2"))
+        wait_for_ids(project.up(ROLES), "items", [1])
+        for name in "away", "above":
+            wait_for_failure(project, name, "redirect")
+        assert not other.requests
+        assert "/private" not in site.requests
+
+
+def test_no_path_leads_out_of_the_connection(project, site):
+    with Site() as other:
+        address = other.url.removeprefix("http://")
+        for path in f"{other.url}/feed", f"//{address}/feed", "/../private", "/a/%2e%2e/%2e%2e/private", "/..\\private":
+            project.write("project.sql", STREAM + source(path=path))
+            project.write("brackish.toml", api(f"{site.url}/v2"))
+            assert "path" in project.refusal("apply")
+        assert not other.requests
+        assert not site.requests
+
+
+def test_secrets_reach_the_api_and_nothing_else(project, site):
+    project.env |= {"KEY": SECRET, "BRACKISH_LOG": "debug"}
+    site.replies["/feed"] = in_turn(Reply(items(1)), lambda request: Reply(request.target.encode(), 403))
+    with Site() as gone:
+        pass
+    keys = 'headers = { "X-Key" = "${KEY}" }\nquery = { key = "${KEY}" }\nusername = "ada"\npassword = "${KEY}"\n'
+    settings = api(site.url) + keys + api(gone.url).replace("api", "gone") + keys
+    applied = project.apply(STREAM + source(path="/feed?line=red") + source("lost", connection="gone"), settings)
+    server = project.up(ROLES)
+    wait_for_failure(project, "feed", "403")
+    wait_for_state(project, "lost", "failing")
+
+    request, basic = site.requests["/feed"][0], b64encode(f"ada:{SECRET}".encode()).decode()
+    assert request.target == f"/feed?line=red&key={SECRET}"
+    assert (request.headers["X-Key"], request.headers["Authorization"]) == (SECRET, f"Basic {basic}")
+    shown = applied.stdout + applied.stderr + project.run("status").stdout + server.get("/v1/status").text
+    assert server.stop() == 0
+    stored = b"".join(path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
+    for secret in SECRET, basic:
+        assert secret not in shown
+        assert secret.encode() not in stored
+
+
+def test_a_source_is_paused_changed_and_dropped_while_another_goes_on(project, site):
+    site.replies |= {"/feed": counting(), "/moved": NOTHING, "/other": NOTHING}
+    rest = STREAM + source("other")
+    project.apply(rest + source(), api(site.url))
+    server = project.up(ROLES)
+
+    def wait_for_silence(path):
+        def is_silent():
+            before = len(site.requests[path])
+            site.wait_for_requests("/other", 8)
+            return len(site.requests[path]) == before
+
+        wait_until(is_silent, f"the polls of {path} to end")
+
+    site.wait_for_requests("/feed", 2)
+    project.run("pause", "feed")
+    wait_for_state(project, "feed", "paused")
+    wait_for_silence("/feed")
+    assert server.stop() == 0
+
+    before, server = len(site.requests["/feed"]), project.up(ROLES)
+    site.wait_for_requests("/other", 8)
+    assert len(site.requests["/feed"]) == before
+    assert server.post("/v1/sources/feed/resume").ok
+    site.wait_for_requests("/feed", 2)
+    for path in "/v1/sources/absent/pause", "/v1/sinks/feed/pause":
+        assert server.post(path).status_code == 404
+    assert "absent" in project.refusal("pause", "absent")
+
+    project.apply(rest + source(path="/moved"))
+    site.wait_for_requests("/moved", 2)
+    wait_for_silence("/feed")
+    project.apply(rest)
+    wait_for_silence("/moved")
+    assert [one["name"] for one in project.status()["sources"]] == ["other"]
+
+
+def test_all_mistakes_in_sources_are_listed_with_their_lines(project, site):
+    mistakes = {
+        "apj": source("a", connection="apj"),
+        "does not apply": source("c", topic="items"),
+        "length of time": source("d", every="soon"),
+        "incrementing": source("e", connection="shop", path=None, table="orders"),
+        "reads from": source("f", connection="lake"),
+        "connection": source("g", connection=None),
+    }
+    others = (
+        f'[connections.shop]\nurl = "{site.url.replace("http", "mysql")}/shop"\n[connections.lake]\nurl = "file:a"\n'
+    )
+    project.write("brackish.toml", api(site.url) + others)
+    assert_listed(project, mistakes, STREAM)
+    assert_listed(project, {"`items`?": source("a", into="itmes"), "`every`?": source("b", evry="1s")}, STREAM)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        f'url = "ftp://ada:{SECRET}@127.0.0.1/"',
+        f'url = "mysql://ada:{SECRET}@127.0.0.1:port/shop"',
+        f'url = "file:lake"\npasword = "{SECRET}"',
+        'url = "file:lake"\ncommand = ["true"]',
+        "command = []",
+    ],
+    ids=["scheme", "port", "key", "both", "empty"],
+)
+def test_a_wrong_connection_is_refused_without_its_password(project, keys):
+    project.write("brackish.toml", f"[connections.api]\n{keys}\n")
+    project.write("project.sql", STREAM + source(path=None))
+    message = project.refusal("apply")
+    assert "api" in message
+    assert SECRET not in message
+
+
+def test_a_command_is_started_again_when_it_exits(project):
+    script = """
+import pathlib, sys, time
+runs = pathlib.Path(__file__).with_name("runs")
+run = len(runs.read_text()) if runs.exists() else 0
+runs.write_text("x" * (run + 1))
+if run == 0:
+    print('{"id": 1}\\n\\nnot JSON\\n{"id": 2}', end="")
+elif not runs.with_name("mended").exists():
+    sys.exit("the feed is closed")
+else:
+    print('{"id": 3}')
+    time.sleep(600)
+"""
+    project.apply(STREAM + source(path=None), program(project, script))
+    server = project.up(ROLES)
+    wait_for_ids(server, "items", [1, 2])
+    assert project.value("SELECT raw FROM system.set_aside") == "not JSON"
+    wait_for_failure(project, "feed", "the feed is closed")
+    project.write("mended", "")
+    wait_for_ids(server, "items", [1, 2, 3])
+    wait_for_state(project, "feed", "running")
+    assert server.stop() == 0
+
+
+def test_a_command_ends_when_its_source_is_paused_or_brackish_stops(project):
+    script = "import os, time\nprint('{\"id\": %d}' % os.getpid())\ntime.sleep(600)\n"
+    project.apply(STREAM + source(path=None), program(project, script))
+    server = project.up(ROLES)
+
+    def has_ended(pid):
+        try:
+            return Path(f"/proc/{pid}/cmdline").read_bytes() == b""
+        except OSError:
+            return True
+
+    [first] = wait_until(lambda: ids(server, "items"), "the command to start")
+    project.run("pause", "feed")
+    wait_until(lambda: has_ended(first), "the command to end")
+    project.run("resume", "feed")
+    [second] = wait_until(lambda: set(ids(server, "items")) - {first}, "the command to start again")
+    assert server.stop() == 0
+    wait_until(lambda: has_ended(second), "the command to end")
