@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import boto3
 import pytest
 from services import Services
 
@@ -10,3 +11,15 @@ from services import Services
 @pytest.fixture(scope="session")
 def services():
     return Services(Path(os.environ["BRACKISH_SERVICES"]))
+
+
+@pytest.fixture
+def s3(services):
+    server = services["s3"]
+    return boto3.client(
+        "s3",
+        endpoint_url=server["endpoint"],
+        region_name=server["region"],
+        aws_access_key_id=server["access_key_id"],
+        aws_secret_access_key=server["secret_access_key"],
+    )

@@ -9,7 +9,6 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
 import pytest
 from harness import wait_until
 from sales import DAILY, SQL, assert_holds, daily, sales
@@ -18,18 +17,6 @@ from topics import Topic, wait_for_answer
 
 # With no key, a record that is loaded twice is counted twice.
 KEYLESS = (", dedup_key = 'id'", ", partitions = 1")
-
-
-@pytest.fixture
-def s3(services):
-    server = services["s3"]
-    return boto3.client(
-        "s3",
-        endpoint_url=server["endpoint"],
-        region_name=server["region"],
-        aws_access_key_id=server["access_key_id"],
-        aws_secret_access_key=server["secret_access_key"],
-    )
 
 
 def lines(events):
