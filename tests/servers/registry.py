@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -142,3 +143,10 @@ def record_schema(**fields):
 
 def timestamp(unit):
     return {"type": "long", "logicalType": f"timestamp-{unit}"}
+
+
+if __name__ == "__main__":
+    # For examples/clicks, which has no real registry either.
+    with Registry() as stand_in, suppress(KeyboardInterrupt):
+        print(stand_in.url, flush=True)
+        threading.Event().wait()
