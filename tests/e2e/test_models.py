@@ -124,6 +124,8 @@ def test_every_mistake_in_a_model_is_named_at_once(project):
         model("q", query="SELECT true AS y, 1 AS x"): not_by_event,
         model("r", query="SELECT y, random() AS x FROM s"): "`random` gives another value each time",
         model("t", query="SELECT y, m(k, x, b) AS x FROM s"): "only a query or a plain view can call it",
+        model("x", query="SELECT y, x + 1 FROM s"): "needs a name; give it one with AS",
+        model("z", query="SELECT y, NULL AS n FROM s"): "the feature `n` is always null",
         model("abs"): "there is one called abs already",
         model("s"): "`s` is already a stream",
         "CREATE MATERIALIZED VIEW u AS SELECT avg(m(k, x, b)) FROM s;\n": "only a query or a plain view can call it",
@@ -206,6 +208,7 @@ def test_the_function_gives_the_routes_probability_wherever_it_is_called(settled
         assert [row["p"] for row in project.sql(query, read)] == first
     [red, blank] = probabilities(server, "m", [RED, dict.fromkeys(FEATURES)], read)
     assert project.value("SELECT (SELECT m('red', 50, true))", read) == red
+    assert project.value("SELECT m(b => true, k => 'red', x => 50)", read) == red
     assert project.value("SELECT m(NULL, NULL, NULL)", read) == blank
     assert server.sql("SELECT m($1, $2, $3) AS p", params=list(RED.values()), read=read) == [{"p": red}]
 
@@ -304,12 +307,14 @@ def test_the_learners_of_partitions_are_averaged_and_see_no_duplicate(project):
     assert learned == near(dict(average))
 
 
-def test_a_write_without_a_key_is_spread_over_the_partitions(project):
-    project.apply(stream(4) + model())
-    project.ingest("s", HISTORY[:400])
+def test_a_write_without_a_key_gives_each_partition_a_fair_sample(project):
+    project.apply(stream(4) + model(query="SELECT y, k FROM s"))
+    # As from two sensors in turn. A learner that saw only one of them would learn nothing about `k`.
+    project.ingest("s", [event | {"k": "ab"[event["id"] % 2], "y": event["id"] % 2 == 1} for event in HISTORY])
     ends = [partition["end"] for partition in project.status()["streams"][0]["partitions"]]
     assert len(ends) == 4
-    assert min(ends) > 40
+    assert min(ends) > 300
+    assert project.value("SELECT m('a')") < 0.2 < 0.8 < project.value("SELECT m('b')")
 
 
 def test_a_window_reaches_back_from_the_latest_event_that_is_not_in_the_future(project):
@@ -329,6 +334,15 @@ def test_a_window_reaches_back_from_the_latest_event_that_is_not_in_the_future(p
     project.run("recompute")
     assert model_status(project)["trained_examples"] == 51
     assert "k=blue" not in weights(project)
+
+
+def test_an_event_later_today_does_not_empty_the_window(project):
+    now = datetime.now(UTC)
+    project.apply(stream() + model(options=", window = '1 hour'"))
+    project.ingest("s", [event | {"at": (now - timedelta(minutes=1)).isoformat()} for event in HISTORY[:100]])
+    project.ingest("s", [HISTORY[100] | {"at": (now + timedelta(hours=2)).isoformat()}])
+    project.run("recompute")
+    assert model_status(project)["trained_examples"] == 101
 
 
 def test_features_may_come_from_views_joins_and_lists(project):
@@ -508,6 +522,16 @@ def test_a_constant_feature_changes_nothing_until_it_varies(project):
     server.write("s", [event | {"k": "same", "x": 10 * event["y"]} for event in SINCE])
     low, high = probabilities(server, "m", [usual | {"x": 0}, usual | {"x": 10}])
     assert low < 0.2 < 0.8 < high
+
+
+def test_a_scale_from_two_examples_does_not_make_certainties_of_ordinary_numbers(project):
+    project.apply(stream() + model())
+    project.ingest("s", [HISTORY[0] | {"x": 50, "y": False}, HISTORY[1] | {"x": 50.01, "y": True}])
+    project.run("recompute")
+    project.ingest("s", HISTORY[2:])
+    project.run("recompute")
+    scores = model_status(project)["scores"]
+    assert scores["live"]["log_loss"] < scores["base_rate"]["log_loss"]
 
 
 @pytest.mark.parametrize("trained", [False, True], ids=["from nothing", "from a generation"])
