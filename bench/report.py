@@ -12,6 +12,7 @@ from statistics import median
 from processes import Cost
 
 MIB = 2**20
+HEAD = ["| Measure | Median | Range | Target | Result |", "| --- | ---: | ---: | --- | --- |"]
 
 # The cost of each step of one run.
 Run = dict[str, Cost]
@@ -26,7 +27,7 @@ class Row:
     at_least: float | None = None
 
     def number(self, value: float) -> str:
-        return f"{value:,.2f}" if self.unit == "s" else f"{value:,.0f}"
+        return f"{value:,.2f}" if self.unit in ("s", "times") else f"{value:,.0f}"
 
     def __str__(self) -> str:
         middle, low, high = median(self.values), min(self.values), max(self.values)
@@ -66,8 +67,7 @@ def table(years: int, flights: int, runs: Sequence[Run]) -> str:
         memory("DuckDB", "duckdb", under=None),
     ]
     title = f"### {count(years, 'year')}: {flights:,} flights, {count(len(runs), 'run')}"
-    head = ["| Measure | Median | Range | Target | Result |", "| --- | ---: | ---: | --- | --- |"]
-    return "\n".join([title, "", *head, *map(str, rows)])
+    return "\n".join([title, "", *HEAD, *map(str, rows)])
 
 
 def count(number: int, noun: str) -> str:
