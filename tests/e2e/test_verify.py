@@ -129,6 +129,18 @@ def test_an_archive_that_lost_its_last_commit_is_caught(copy):
     assert "the archive of `sales` ends before the generation's cut" in findings(copy)
 
 
+def test_what_only_a_rollback_needs_is_checked_too(copy):
+    [table] = files(copy.data / "catalog")
+    for town in ("Bergen", "Turku"):
+        copy.write("shops.csv", f"shop,town\na,{town}\n")
+        copy.run("apply")
+    revision = copy.write("data/catalog/revisions/0000000002.json", '{"form')
+    table.unlink()
+    report = findings(copy)
+    assert len(problems(report)) == 2
+    assert all(str(path.relative_to(copy.data)) in report for path in (table, revision))
+
+
 def test_a_damaged_link_is_named_although_the_answers_go_round_it(copy):
     change_links(copy, "UPDATE links SET content = zeroblob(length(content)) WHERE number = 2")
     report = findings(copy)

@@ -104,6 +104,9 @@ def test_a_project_moves_to_servers_with_the_records_that_were_not_archived(proj
     define(project, topic.sql(partitions=2))
     project.ingest("sales", ARCHIVED)
     project.run("recompute")
+    if not to_s3:
+        # A pause must not leave the later records behind.
+        project.run("pause", "sales")
     project.ingest("sales", LOGGED)
     settings = services.kafka_settings() + services.cassandra_settings(topic.name)
     project.write("brackish.toml", settings + (services.s3_settings(topic.name) if to_s3 else ""))
