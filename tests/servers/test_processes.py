@@ -1,7 +1,7 @@
 """Any process may die or freeze, and any server may restart, and the totals stay exact.
 
 How long each take-over needed is printed. It should be under 15 s, which is not asserted, since it depends on the
-machine.
+machine. BRACKISH_TEST_FULL=1 kills the broker, which is otherwise stopped gracefully.
 """
 
 import re
@@ -10,7 +10,7 @@ import time
 
 import pytest
 from fleet import OFTEN, TWO_OF_EACH, Fleet, settings, stop_servers
-from services import unique
+from services import FULL, unique
 
 ROLES = ("speed", "batch", "serving")
 COMINGS_AND_GOINGS = 4
@@ -91,8 +91,8 @@ class TestOneFleet:
             return sum(one.log.read_text().count("will be tried again") for one in fleet.project.servers)
 
         before = failures()
-        # A lone broker that is killed inside a transaction can leave it hanging, which only an operator can end.
-        stop_servers(request, services, server, kill=server != "kafka")
+        # A lone broker that is killed during a commit can leave it hanging, which only an operator can end.
+        stop_servers(request, services, server, kill=FULL or server != "kafka")
         if server == "s3":
             # It restarts so quickly that a client's own retries would hide it.
             fleet.wait(lambda: failures() > before, "a role to miss the S3 server")
