@@ -10,6 +10,7 @@ use brackish_compute::Program;
 use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::connectors::{Control, HEARTBEAT, Health, Report};
 use brackish_infra::{Backoff, Stores, now};
+use brackish_schemas::Mistakes;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -55,7 +56,9 @@ impl Task {
 
     /// Shows a failure, and then waits: twice as long as the last time, and at least `usual` or what a server asked for.
     pub async fn back_off(&self, error: anyhow::Error, usual: Duration) {
-        let cause = format!("{error:#}");
+        // `apply` has checked the definition, against the settings as they were then.
+        let advice = if error.is::<Mistakes>() { "\nIf brackish.toml has changed, restart `brackish up`." } else { "" };
+        let cause = format!("{error:#}{advice}");
         if self.health.lock().failure.replace(cause.clone()).as_ref() != Some(&cause) {
             tracing::error!("`{}` failed, and will be tried again: {cause}", self.name);
         }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan, Projection, Union, ident};
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
-use datafusion::optimizer::{AnalyzerRule, OptimizerContext, OptimizerRule};
+use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
 
 use crate::events::PLACE_COLUMNS;
 use crate::reading::{Source, source_of};
@@ -40,7 +42,9 @@ fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
 
 fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if matches!(plan, LogicalPlan::Distinct(Distinct::On(_))) {
-        let picks = ReplaceDistinctWithAggregate::new().rewrite(plan, &OptimizerContext::new())?.data;
+        // The optimiser would do this after the ties have been settled. It looks the function up in a session.
+        let session = SessionStateBuilder::new().with_aggregate_functions(vec![first_value_udaf()]).build();
+        let picks = ReplaceDistinctWithAggregate::new().rewrite(plan, &session)?.data;
         return picks.transform_up(settle_ties).map(|settled| Transformed::yes(settled.data));
     }
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };

@@ -155,7 +155,9 @@ impl Learner {
             self.scoring.add(Logits { live, batch, base: seen.logit() }, label);
 
             let (probability, rarer) = (sigmoid(live), seen.rate().min(1.0 - seen.rate()));
-            let step = rate * (rarer / FULL_STEP_RATE).min(1.0).sqrt() * (f64::from(u8::from(label)) - probability);
+            // Until both classes have come, the base rate says all that there is to say.
+            let damping = if seen.has_both_classes() { (rarer / FULL_STEP_RATE).min(1.0).sqrt() } else { 0.0 };
+            let step = rate * damping * (f64::from(u8::from(label)) - probability);
             for (index, value) in active.iter().copied() {
                 let slot = &mut self.slots[index];
                 slot.change.weight += step * value / (value / FULL_STEP_DEVIATIONS).powi(2).max(1.0);

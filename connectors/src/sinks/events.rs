@@ -126,8 +126,8 @@ impl Runner<'_> {
                 (Some(_), _) => {}
                 // A version that fails on an event gives way to the next one there.
                 (None, Some((revision, later))) => {
-                    version = later;
-                    self.switch(revision, version.as_ref()).await?;
+                    let is_new = std::mem::replace(&mut version, later).is_none();
+                    self.switch(revision, version.as_ref(), is_new && self.sink.starts_at_end).await?;
                     continue;
                 }
                 (None, None) => self.report(false),
@@ -148,9 +148,9 @@ impl Runner<'_> {
             || limit.ahead_of(&self.progress.offsets) >= appetite.records as u64
     }
 
-    async fn switch(&mut self, revision: RevisionNumber, version: Option<&Version>) -> Result<()> {
+    async fn switch(&mut self, revision: RevisionNumber, version: Option<&Version>, skips: bool) -> Result<()> {
         let stream = version.map(|version| version.reader.feed.stream.clone());
-        if let Some(stream) = stream.filter(|stream| self.progress.stream.as_ref() != Some(stream)) {
+        if let Some(stream) = stream.filter(|stream| skips || self.progress.stream.as_ref() != Some(stream)) {
             self.progress.offsets = self.task.stores.boundary(revision).await?.of(&stream).clone();
             self.progress.stream = Some(stream);
         }

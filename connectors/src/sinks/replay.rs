@@ -53,7 +53,11 @@ impl Replay {
                 own.stream.as_ref() == Some(&stream.definition.name),
                 "`{name}` has not started on this stream yet"
             );
-            ensure!(end.covers(&own.offsets), "the archive lacks records that `{name}` has delivered");
+            ensure!(
+                end.covers(&own.offsets),
+                "the archive lacks records that `{name}` has delivered, and replacing its files would lose them; to write the \
+                 archive again, define a sink with another name and path"
+            );
             (replaced, end) = (files.start_replacing(&own, &range).await?, Offsets::clone(&own.offsets));
         }
 

@@ -229,7 +229,8 @@ async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracke
     let warning = match state.paused {
         Some(_) => Some(format!("it is paused; `brackish resume {name}` goes on")),
         None if let Err(open) = feed.settled(asked, TRANSACTION_TIME).await => Some(format!(
-            "{open}. If it stays open, `kafka-transactions.sh find-hanging` and `abort` on the brokers end it"
+            "{open}. If it stays open after a broker crashed, `kafka-transactions.sh find-hanging` and `abort` end it. \
+             That drops its records, which may have been acknowledged: first copy them with a `read_uncommitted` consumer"
         )),
         None => feed.is_compacted().await.unwrap_or(false).then(|| compaction_warning(&state.topic)),
     };
