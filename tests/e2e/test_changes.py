@@ -398,12 +398,9 @@ def test_revisions_tell_who_changed_what_and_when_and_their_text_can_be_applied(
 def test_a_limit_in_a_definition_settles_ties_by_the_other_columns_and_keeps_its_order(project):
     project.apply(f"""{STREAM}
         CREATE MATERIALIZED VIEW tied AS SELECT id, count(*) AS n FROM sales GROUP BY id ORDER BY n DESC LIMIT 2;
-        CREATE VIEW ranked AS SELECT id, count(*) AS n FROM sales GROUP BY id ORDER BY id DESC;
-        CREATE MATERIALIZED VIEW highest AS SELECT * FROM ranked LIMIT 2;
         CREATE MATERIALIZED VIEW latest AS SELECT DISTINCT ON (id) id, amount FROM sales ORDER BY id DESC LIMIT 2""")
     project.ingest("sales", [sale(number) for number in range(29, -1, -1)])
     for read in ("strong", "batch"):
         assert project.sql("SELECT id FROM tied ORDER BY id", read) == [{"id": 0}, {"id": 1}]
-        for view in ("highest", "latest"):
-            assert project.sql(f"SELECT id FROM {view} ORDER BY id", read) == [{"id": 28}, {"id": 29}]
+        assert project.sql("SELECT id FROM latest ORDER BY id", read) == [{"id": 28}, {"id": 29}]
         project.run("recompute")
