@@ -41,10 +41,13 @@ def model(name, label, features, options="", condition="true"):
 
 @pytest.fixture(scope="module")
 def flights(data):
-    """In the order of their scheduled hours. `date` and `weekday` are New York's, and the stream has neither."""
+    """In the order of their scheduled times. `date` and `weekday` are New York's, and the stream has neither.
+
+    The file's own order is that of the actual departures, which puts each hour's late flights last.
+    """
     found = []
     with gzip.open(data / "flights/flights.csv.gz", "rt") as file:
-        for row in csv.DictReader(file):
+        for row in sorted(csv.DictReader(file), key=lambda row: (int(row["minute"]), int(row["flight"]))):
             day = date(2013, int(row["month"]), int(row["day"]))
             if FIRST_DAY <= day.isoformat() <= LAST_DAY:
                 texts = {name: row[name] for name in ("time_hour", "carrier", "flight", "origin", "dest", "hour")}
