@@ -15,7 +15,7 @@ VIEW = "CREATE MATERIALIZED VIEW v AS\n"
 
 # » marks the word that the mistake must point at.
 MISTAKES = [
-    ("CREATE »STRAEM t (a INT)", "expected STREAM, VIEW, MATERIALIZED VIEW, TABLE or MODEL"),
+    ("CREATE »STRAEM t (a INT)", "expected STREAM, VIEW, MATERIALIZED VIEW, TABLE, MODEL, SOURCE or SINK"),
     ("»INSERT INTO sales VALUES (1)", "definitions only"),
     ("CREATE VIEW »sales AS SELECT 1", "already a stream, defined at a.sql:1"),
     ('CREATE STREAM »"../t" (a INT)', "a name has"),

@@ -173,7 +173,7 @@ impl<T: LinkStore> LinkStore for Faulty<T> {
     }
 
     async fn drop_chain(&self, key: &ChainKey) -> Result<()> {
-        self.0.write("a dropped chain", self.1.drop_chain(key)).await?
+        self.0.write("a deletion", self.1.drop_chain(key)).await?
     }
 }
 

@@ -26,11 +26,10 @@ use process::{Action, Process, Site};
 use truth::{PARTITIONS, Variant};
 
 const STEPS: usize = 12;
-const DURABLE_STEPS: [&str; 12] = [
+const DURABLE_STEPS: [&str; 11] = [
     "an append",
     "a trim",
     "a link",
-    "a dropped chain",
     "an archive file",
     "an archive commit",
     "an events file",
