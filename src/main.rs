@@ -107,8 +107,9 @@ fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(runtime.spawn(run(arguments)));
-        // Whatever is still running is safe to cut short, as it is in a crash.
-        runtime.shutdown_background();
+        // Whatever is still running is safe to cut short, as it is in a crash. Shutting the runtime down would instead
+        // drop tasks under the threads that wait for them, and Delta's kernel panics at that.
+        std::mem::forget(runtime);
         outcome?
     });
     match outcome {
