@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from functools import cached_property
 from pathlib import Path
 
 import requests
@@ -37,7 +38,14 @@ class Server:
         self.http = requests.Session()
         self.http.trust_env = False
         self.url = self.process.stdout.readline().strip() if serves else None
-        assert not serves or self.url.startswith("http://127.0.0.1:"), log.read_text()
+        assert not serves or self.url.startswith(("http://", "https://")), log.read_text()
+
+    @cached_property
+    def pg(self):
+        """The address of the Postgres port, which is a free one whenever `--listen` asks for a free one."""
+        address = self.process.stdout.readline().strip()
+        assert address.startswith("postgres://"), self.log.read_text()
+        return address
 
     def get(self, path, **options):
         return self.http.get(self.url + path, timeout=PATIENCE, **options)
@@ -121,8 +129,9 @@ class Project:
     def status(self):
         return json.loads(self.run("status", "--json").stdout)
 
-    def up(self, roles="speed,batch,serving"):
-        command = self.command("up", "--role", roles, "--listen", "127.0.0.1:0")
+    def up(self, roles="speed,batch,serving", *flags, under=()):
+        """`under` is a command that runs another, such as `prlimit`."""
+        command = [*under, *self.command("up", "--role", roles, "--listen", "127.0.0.1:0", *flags)]
         self.servers.append(Server(command, self.folder / "up.log", "serving" in roles, self.env))
         return self.servers[-1]
 
