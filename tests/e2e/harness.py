@@ -129,9 +129,8 @@ class Project:
     def status(self):
         return json.loads(self.run("status", "--json").stdout)
 
-    def up(self, roles="speed,batch,serving", *flags, under=()):
-        """`under` is a command that runs another, such as `prlimit`."""
-        command = [*under, *self.command("up", "--role", roles, "--listen", "127.0.0.1:0", *flags)]
+    def up(self, roles="speed,batch,serving", *flags):
+        command = self.command("up", "--role", roles, "--listen", "127.0.0.1:0", *flags)
         self.servers.append(Server(command, self.folder / "up.log", "serving" in roles, self.env))
         return self.servers[-1]
 
