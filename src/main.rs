@@ -1,28 +1,30 @@
 //! The `brackish` command: settings, and the wiring of the layers to the stores.
 //!
-//! Results go to standard output, and progress and messages to standard error. Every command opens the stores itself,
-//! so each works with or without a running `up`.
+//! Results go to standard output, and progress and messages to standard error. A command opens the stores itself, so it
+//! works with or without a running `up`. With `--url` it asks a server instead.
 
+mod client;
 mod commands;
+mod embedded;
 mod project;
 mod settings;
+mod threads;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use brackish_operations::upkeep::Upkeep;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{apply, demo, ingest, init, maintain, pause, replay, sql, status, up, verify};
+use client::{Client, Target};
+use commands::{accounts, apply, demo, ingest, init, maintain, pause, replay, sql, status, up};
 use project::Project;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Planners recurse on a query's expressions. Only the part of a stack that is used takes memory.
-const STACK_BYTES: usize = 64 << 20;
 
 /// Streams and views, defined once in SQL: fresh from the log, exact from the archive.
 #[derive(Parser)]
@@ -31,8 +33,23 @@ struct Arguments {
     /// The project's folder
     #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".")]
     project: PathBuf,
+    /// Ask this server, with the token in BRACKISH_TOKEN, instead of opening the stores
+    #[arg(long, global = true, env = "BRACKISH_URL", hide_env_values = true)]
+    url: Option<url::Url>,
+    /// The certificate, in PEM, of the authority to trust for --url [default: the system's]
+    #[arg(long, value_name = "FILE", global = true, env = "BRACKISH_CA")]
+    ca: Option<PathBuf>,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", global = true, env = "BRACKISH_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
     #[command(subcommand)]
     command: Command,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -77,24 +94,40 @@ enum Command {
     Pause { name: String },
     /// Go on with what was paused, or stopped over its log
     Resume(pause::Resume),
+    /// Add, list, change or remove accounts
+    #[command(subcommand)]
+    User(accounts::User),
+    /// Create, list or revoke API tokens
+    #[command(subcommand)]
+    Token(accounts::Token),
 }
 
-async fn run(Arguments { project: folder, command }: Arguments) -> Result<()> {
+async fn run(Arguments { project: folder, url, ca, command, .. }: Arguments) -> Result<()> {
+    let is_flag = url.is_some() && url != std::env::var("BRACKISH_URL").ok().and_then(|url| url.parse().ok());
+    let client = url.map(|url| Client::new(url, ca)).transpose()?;
+    let target = async |may_start| match client.clone() {
+        Some(client) => anyhow::Ok(Target::Server(client)),
+        None if may_start => Project::open_or_start(&folder).await.map(Target::from),
+        None => Project::open(&folder).await.map(Target::from),
+    };
     match command {
+        Command::Demo(_) | Command::Init(_) | Command::Up(_) if is_flag => bail!("this command does not take --url"),
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Init(arguments) => init::run(&folder, arguments).await,
-        Command::Apply(arguments) => apply::apply(&Project::open_or_start(&folder).await?, arguments).await,
-        Command::Rollback(arguments) => apply::rollback(&Project::open(&folder).await?, arguments).await,
-        Command::Verify => verify::run(&Project::open(&folder).await?).await,
-        Command::Replay(arguments) => replay::run(&folder, arguments).await,
         Command::Up(arguments) => up::run(&Project::open_or_start(&folder).await?, arguments).await,
-        Command::Ingest(arguments) => ingest::run(&Project::open(&folder).await?, arguments).await,
-        Command::Sql(arguments) => sql::run(&Project::open(&folder).await?, arguments).await,
-        Command::Status { json } => status::run(&Project::open(&folder).await?, json).await,
-        Command::Recompute { full } => maintain::recompute(&Project::open(&folder).await?, full).await,
-        Command::Vacuum { dry_run } => maintain::vacuum(&Project::open(&folder).await?, dry_run).await,
-        Command::Pause { name } => pause::pause(&Project::open(&folder).await?, &name).await,
-        Command::Resume(arguments) => pause::resume(&Project::open(&folder).await?, arguments).await,
+        Command::Apply(arguments) => apply::apply(&target(true).await?, &folder, arguments).await,
+        Command::Rollback(arguments) => apply::rollback(&target(false).await?, arguments).await,
+        Command::Replay(arguments) => replay::run(&folder, client, arguments).await,
+        Command::Ingest(arguments) => ingest::run(&target(false).await?, arguments).await,
+        Command::Sql(arguments) => sql::run(&target(false).await?, arguments).await,
+        Command::Status { json } => status::run(&target(false).await?, json).await,
+        Command::Verify => maintain::run(&target(false).await?, Upkeep::Verify).await,
+        Command::Recompute { full } => maintain::run(&target(false).await?, Upkeep::Recompute { full }).await,
+        Command::Vacuum { dry_run } => maintain::run(&target(false).await?, Upkeep::Vacuum { dry_run }).await,
+        Command::Pause { name } => pause::pause(&target(false).await?, &name).await,
+        Command::Resume(arguments) => pause::resume(&target(false).await?, arguments).await,
+        Command::User(command) => accounts::user(&target(true).await?, command).await,
+        Command::Token(command) => accounts::token(&target(true).await?, command).await,
     }
 }
 
@@ -102,16 +135,13 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let filter = EnvFilter::try_from_env("BRACKISH_LOG").unwrap_or_else(|_| EnvFilter::new("off,brackish=info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logs.with_ansi(std::io::stderr().is_terminal()).init();
+    match arguments.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(runtime.spawn(run(arguments)));
-        // Whatever is still running is safe to cut short, as it is in a crash. Shutting the runtime down would instead
-        // drop tasks under the threads that wait for them, and Delta's kernel panics at that.
-        std::mem::forget(runtime);
-        outcome?
-    });
+    let main = threads::start("main", brackish_infra::cores());
+    let outcome = main.and_then(|main| main.block_on(main.spawn(run(arguments)))?);
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         // The reader of the output, such as `head`, has all that it wants.

@@ -52,14 +52,14 @@ impl Project {
         let stores = Stores::open(&settings.stores(folder)).await?;
         Ok(Self { folder: folder.to_owned(), stores, settings, connections })
     }
+}
 
-    pub fn sql_files(&self) -> Result<Vec<SourceFile>> {
-        let read = |path: PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            Ok(SourceFile { path: name, text: read_text(&path)? })
-        };
-        require_sql(&self.folder)?.into_iter().map(read).collect()
-    }
+pub fn sql_files(folder: &Path) -> Result<Vec<SourceFile>> {
+    let read = |path: PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(SourceFile { path: name, text: read_text(&path)? })
+    };
+    require_sql(folder)?.into_iter().map(read).collect()
 }
 
 fn read_settings(folder: &Path) -> Result<Settings> {

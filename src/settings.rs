@@ -8,12 +8,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use brackish_batch::Schedule;
 use brackish_batch::vacuum::Retention;
 use brackish_connectors::ConnectionSettings;
+use brackish_gateway::Limits;
 use brackish_infra::StoresConfig;
 use brackish_infra::links::cassandra::CassandraSettings;
 use brackish_infra::log::kafka::KafkaSettings;
 use brackish_infra::registry::RegistrySettings;
 use brackish_infra::storage::StorageSettings;
-use brackish_serving::http;
+use brackish_infra::tls::Identity;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Value;
@@ -22,7 +23,9 @@ use toml::Value;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     batch: Batch,
-    limits: Limits,
+    pub limits: Limits,
+    pub tls: Option<Identity>,
+    pub pages: Pages,
     log: Log,
     links: Links,
     pub storage: StorageSettings,
@@ -73,25 +76,11 @@ impl Default for Batch {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Limits {
-    body_size: ByteSize,
-    result_size: ByteSize,
-    query_memory: ByteSize,
-    #[serde(with = "humantime_serde")]
-    query_time: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            body_size: ByteSize::mib(64),
-            result_size: ByteSize::mib(128),
-            query_memory: ByteSize::gib(1),
-            query_time: Duration::from_secs(60),
-        }
-    }
+pub struct Pages {
+    /// Anyone who can reach the server can read these.
+    pub settings: toml::Table,
 }
 
 impl Settings {
@@ -115,7 +104,7 @@ impl Settings {
             ensure!(!period.is_zero(), "batch.{name} must be more than zero");
         }
         ensure!(batch.keep_generations > 0, "batch.keep_generations must be at least 1");
-        Ok(settings)
+        settings.limits.check().map(|()| settings)
     }
 
     pub fn schedule(&self) -> Schedule {
@@ -152,11 +141,6 @@ impl Settings {
             registry: self.schema_registry.clone(),
         }
     }
-
-    pub fn http(&self) -> http::Limits {
-        let Limits { body_size, result_size, query_time, .. } = self.limits;
-        http::Limits { body_size: body_size.0 as usize, result_size: result_size.0 as usize, query_time }
-    }
 }
 
 /// The library's message quotes the line, which may have a secret on it.
@@ -181,7 +165,7 @@ fn spell_out(document: &mut Value, path: &[&str]) {
     }
 }
 
-/// Replaces each `${NAME}` after parsing, so that a variable's value is never read as TOML. A lone `$` stays.
+/// Replaces each `${NAME}` or `${NAME:-default}` after parsing, so that a variable's value is never read as TOML. A lone `$` stays.
 fn expand(value: &mut Value) -> Result<()> {
     match value {
         Value::String(text) => {
@@ -189,7 +173,12 @@ fn expand(value: &mut Value) -> Result<()> {
             let mut expanded = parts.next().unwrap_or_default().to_owned();
             for part in parts {
                 let (name, rest) = part.split_once('}').context("a `${` has no `}`")?;
-                expanded += &std::env::var(name).map_err(|_| anyhow!("the environment variable {name} is not set"))?;
+                expanded += &match name.split_once(":-") {
+                    Some((name, default)) => {
+                        std::env::var(name).ok().filter(|set| !set.is_empty()).unwrap_or(default.into())
+                    }
+                    None => std::env::var(name).map_err(|_| anyhow!("the environment variable {name} is not set"))?,
+                };
                 expanded += rest;
             }
             *text = expanded;

@@ -1,8 +1,9 @@
-//! Making a project's files, or an earlier revision, the current definitions.
+//! Making a project's files, one statement, or an earlier revision, the current definitions.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -33,6 +34,40 @@ impl fmt::Display for Change {
     }
 }
 
+/// Another revision came after the one that a proposal builds on.
+#[derive(Debug, thiserror::Error)]
+#[error("other definitions were applied at the same moment, as revision {0}; run the command again")]
+pub struct Raced(RevisionNumber);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoSuchRevision(String);
+
+/// A revision to build on. Before the first `apply` it is empty, and has number 0.
+pub struct Base {
+    pub number: RevisionNumber,
+    pub revision: Revision,
+    pub program: Arc<Program>,
+}
+
+impl Base {
+    pub async fn load(stores: &Stores) -> Result<Self> {
+        let Some(number) = stores.catalog.current().await? else {
+            let (definitions, mistakes, tables) = Default::default();
+            let program = Program::compile(definitions, mistakes, &tables, Arc::clone(&stores.runtime)).await?;
+            return Ok(Self { number: RevisionNumber(0), revision: Revision::default(), program: Arc::new(program) });
+        };
+        Self::at(stores, number).await
+    }
+
+    pub async fn at(stores: &Stores, number: RevisionNumber) -> Result<Self> {
+        Ok(Self { number, revision: stores.catalog.revision(number).await?, program: stores.program(number).await? })
+    }
+}
+
+/// Opens the file that a `CREATE TABLE` names.
+pub type Opener<'a> = &'a (dyn Fn(&str) -> Result<Box<dyn Read + Send>> + Send + Sync);
+
 /// Definitions that have no mistakes, and how they differ from the current ones.
 pub struct Proposal {
     pub program: Program,
@@ -40,8 +75,10 @@ pub struct Proposal {
     pub old: Arc<Program>,
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
-    base: Option<RevisionNumber>,
-    revision: Revision,
+    pub base: RevisionNumber,
+    pub revision: Revision,
+    /// It must not count as done because someone else made the same change.
+    is_exclusive: bool,
     /// Those that the catalog may not have yet.
     tables: Vec<TableFile>,
 }
@@ -57,11 +94,22 @@ struct Parsed {
 impl Proposal {
     /// Changes nothing. Fails with [`Mistakes`] if there are any. Tables' files are found from `folder`.
     pub async fn new(stores: &Stores, files: Vec<SourceFile>, folder: &Path) -> Result<Self> {
+        Self::of_files(stores, files, &|name| Ok(Box::new(File::open(folder.join(name))?))).await
+    }
+
+    /// What was defined through the API stays.
+    pub async fn of_files(stores: &Stores, files: Vec<SourceFile>, open: Opener<'_>) -> Result<Self> {
+        let base = Base::load(stores).await?;
+        let owners = base.revision.owners.clone();
+        // They go first, so that a name which both have is a mistake in the file, where it can be corrected.
+        let owned = base.revision.files.iter().filter(|file| owners.contains_key(&file.path));
+        let files: Vec<_> = owned.cloned().chain(files).collect();
         let (definitions, mut mistakes) = parse(&files);
         let (mut tables, mut warnings) = (BTreeMap::new(), Vec::new());
         for (name, table) in definitions.tables.iter().filter(|(name, _)| !definitions.broken.contains(*name)) {
-            let (declared, folder, scratch) = (table.clone(), folder.to_owned(), stores.scratch.clone());
-            match blocking(move || read_table(&declared, &folder, &scratch)).await {
+            let file = open(&table.file).with_context(|| format!("cannot open {}", table.file));
+            let (declared, scratch) = (table.clone(), stores.scratch.clone());
+            match blocking(move || read_table(&declared, file?, &scratch)).await {
                 Ok((file, notes)) => {
                     tables.insert(name.clone(), file);
                     warnings.extend(notes);
@@ -74,41 +122,55 @@ impl Proposal {
         }
         let rows = tables.iter().map(|(name, file)| (name.clone(), file.table.clone())).collect();
         let table_files = tables.iter().map(|(name, table)| (name.clone(), table.file.clone())).collect();
-        let revision = Revision { files, tables: table_files, ..Revision::default() };
-        let mut proposal = Self::plan(stores, Parsed { revision, definitions, mistakes, rows }).await?;
+        let revision = Revision { files, tables: table_files, owners, ..Revision::default() };
+        let mut proposal = Self::plan(stores, base, Parsed { revision, definitions, mistakes, rows }).await?;
         proposal.warnings.splice(..0, warnings);
         Ok(Self { tables: tables.into_values().collect(), ..proposal })
     }
 
     /// A return to an earlier revision, or to the one before the current one. It becomes a revision of its own.
     pub async fn restoring(stores: &Stores, number: Option<RevisionNumber>) -> Result<Self> {
-        let current = stores.catalog.applied().await?;
-        ensure!(number.is_some() || current.0 > 1, "revision 1 is the only one, so there is nothing to return to");
+        let base = Base::load(stores).await?;
+        let current = base.number;
+        ensure!(
+            number.is_some() || current.0 > 1,
+            NoSuchRevision("revision 1 is the only one, so there is nothing to return to".into())
+        );
         let number = number.unwrap_or(RevisionNumber(current.0 - 1));
-        ensure!((1..=current.0).contains(&number.0), "there is no revision {number}; they run from 1 to {current}");
+        ensure!(
+            (1..=current.0).contains(&number.0),
+            NoSuchRevision(format!("there is no revision {number}; they run from 1 to {current}"))
+        );
         let revision = Revision { restores: Some(number), ..stores.catalog.revision(number).await? };
-        let ((definitions, mistakes), rows) = (parse(&revision.files), stores.catalog.tables(&revision).await?);
-        Self::plan(stores, Parsed { revision, definitions, mistakes, rows }).await
+        Self::of_revision(stores, base, revision).await
     }
 
-    async fn plan(stores: &Stores, Parsed { revision, definitions, mut mistakes, rows }: Parsed) -> Result<Self> {
+    /// `revision` is an edited copy of the base's, with no table that the catalog lacks.
+    pub async fn edited(stores: &Stores, base: Base, revision: Revision) -> Result<Self> {
+        let proposal = Self::of_revision(stores, base, Revision { restores: None, ..revision }).await?;
+        Ok(Self { is_exclusive: true, ..proposal })
+    }
+
+    async fn of_revision(stores: &Stores, base: Base, mut revision: Revision) -> Result<Self> {
+        let (definitions, mistakes) = parse(&revision.files);
+        revision.tables.retain(|name, _| definitions.tables.contains_key(name));
+        let rows = stores.catalog.tables(&revision).await?;
+        Self::plan(stores, base, Parsed { revision, definitions, mistakes, rows }).await
+    }
+
+    async fn plan(stores: &Stores, base: Base, parsed: Parsed) -> Result<Self> {
+        let Parsed { revision, definitions, mut mistakes, rows } = parsed;
         let mut warnings = Vec::new();
         for stream in definitions.streams.values() {
             topics::check(stores, stream, &mut mistakes, &mut warnings).await?;
         }
-        let compile = async |definitions, mistakes| {
-            Program::compile(definitions, mistakes, &rows, Arc::clone(&stores.runtime)).await
-        };
-        let program = compile(definitions, mistakes).await?;
+        let program = Program::compile(definitions, mistakes, &rows, Arc::clone(&stores.runtime)).await?;
         program.check().await?;
 
-        let base = stores.catalog.current().await?;
-        let (old_revision, old) = match base {
-            Some(base) => (stores.catalog.revision(base).await?, stores.program(base).await?),
-            None => (Revision::default(), Arc::new(compile(Definitions::default(), Mistakes::default()).await?)),
-        };
-        let changes = changes(&contents(&old.definitions, &old_revision), &contents(&program.definitions, &revision));
-        Ok(Self { program, old, changes, warnings, base, revision, tables: Vec::new() })
+        let (old, new) =
+            (contents(&base.program.definitions, &base.revision), contents(&program.definitions, &revision));
+        let (changes, old, base) = (changes(&old, &new), base.program, base.number);
+        Ok(Self { program, old, changes, warnings, base, revision, is_exclusive: false, tables: Vec::new() })
     }
 
     /// The views and models that stay as they are written, and are computed again because of what they read.
@@ -147,15 +209,13 @@ impl Proposal {
             stores.feed(stream)?.prepare(stream).await?;
         }
         if !self.changes.is_empty() {
-            let number = RevisionNumber(self.base.unwrap_or_default().0 + 1);
+            let number = RevisionNumber(self.base.0 + 1);
             let changes = self.changes.iter().map(Change::to_string).collect();
             let revision = Revision { created: now(), author, changes, ..self.revision };
             if !stores.catalog.add(number, &revision, self.tables).await? {
                 let other = stores.catalog.revision(number).await?;
-                ensure!(
-                    other.files == revision.files && other.tables == revision.tables,
-                    "other definitions were applied at the same moment, as revision {number}; run the command again"
-                );
+                let is_same = other.files == revision.files && other.tables == revision.tables;
+                ensure!(is_same && !self.is_exclusive, Raced(number));
             }
         }
         let revision = stores.catalog.applied().await?;
@@ -166,8 +226,7 @@ impl Proposal {
     }
 }
 
-fn read_table(table: &Table, folder: &Path, scratch: &Path) -> Result<(TableFile, Vec<String>)> {
-    let file = File::open(folder.join(&table.file)).with_context(|| format!("cannot open {}", table.file))?;
+fn read_table(table: &Table, file: Box<dyn Read + Send>, scratch: &Path) -> Result<(TableFile, Vec<String>)> {
     let encoding = table.encoding.as_deref().map(input::encoding).transpose().map_err(anyhow::Error::msg)?;
     let input = Input { encoding, ..Input::new(&table.file, file, scratch) };
     let (rows, warnings) = input::read_table(input, &Decoder::new(&table.columns, table.time_zone))?;
@@ -179,7 +238,10 @@ type Contents = BTreeMap<String, (&'static str, String)>;
 
 fn contents(definitions: &Definitions, revision: &Revision) -> Contents {
     let describe = |(name, kind, origin): (&str, _, &brackish_schemas::Origin)| {
-        (name.to_owned(), (kind, format!("{} {:?}", origin.canonical(), revision.tables.get(name))))
+        let owner = revision.owners.get(&origin.file.path);
+        // The catalog has the only copy of such a text, so its layout and comments count too.
+        let text = if owner.is_some() { origin.file.text.clone() } else { origin.canonical() };
+        (name.to_owned(), (kind, format!("{text} {owner:?} {:?}", revision.tables.get(name))))
     };
     definitions.origins().map(describe).collect()
 }

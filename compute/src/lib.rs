@@ -9,7 +9,7 @@
 
 mod aggregates;
 mod diff;
-mod engine;
+pub mod engine;
 mod events;
 mod fold;
 mod groups;

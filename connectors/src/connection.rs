@@ -19,6 +19,8 @@ use crate::sources::sql::Server;
 pub struct ConnectionSettings {
     url: Option<String>,
     command: Option<Vec<String>>,
+    /// Whether an editor's sources and sinks may use it.
+    editors: Option<bool>,
     pub(crate) username: Option<String>,
     pub(crate) password: Option<String>,
     pub(crate) tls: Option<Tls>,
@@ -49,16 +51,60 @@ pub(crate) enum Folder {
     S3(String, BTreeMap<String, String>),
 }
 
+/// What anyone with an account may know of a connection.
+pub struct Offer {
+    pub name: String,
+    pub kind: &'static str,
+    /// `None` if no source can use it.
+    pub source_options: Option<&'static [&'static str]>,
+    pub sink_options: Option<&'static [&'static str]>,
+    pub is_for_editors: bool,
+}
+
 #[derive(Clone, Default)]
-pub struct Connections(pub(crate) Arc<BTreeMap<String, Connection>>);
+pub struct Connections(pub(crate) Arc<BTreeMap<String, Connection>>, Arc<Vec<Offer>>);
 
 impl Connections {
     /// Files that they name are found from the project's `folder`.
     pub fn new(settings: &BTreeMap<String, ConnectionSettings>, folder: &Path) -> Result<Self> {
-        let read = |(name, settings): (&String, &ConnectionSettings)| {
-            Ok((name.clone(), settings.clone().read(folder).with_context(|| format!("connections.{name}"))?))
+        let (mut connections, mut offers) = (BTreeMap::new(), Vec::new());
+        for (name, settings) in settings {
+            let connection = settings.clone().read(folder).with_context(|| format!("connections.{name}"))?;
+            offers.push(connection.offer(name, settings));
+            connections.insert(name.clone(), connection);
+        }
+        Ok(Self(Arc::new(connections), Arc::new(offers)))
+    }
+
+    pub fn offers(&self) -> &[Offer] {
+        &self.1
+    }
+}
+
+impl Connection {
+    fn offer(&self, name: &str, settings: &ConnectionSettings) -> Offer {
+        let is_postgres = settings.url.as_ref().is_some_and(|url| url.starts_with("postgres"));
+        let (kind, source, sink): (_, &[&str], &[&str]) = match self {
+            Self::Http(_) => (
+                "http",
+                &["path", "every", "timeout", "records", "stamp", "polls_into", "polls_keep"],
+                &["path", "timeout", "start_from"],
+            ),
+            Self::Sql(_) => (
+                if is_postgres { "postgres" } else { "mysql" },
+                &["table", "query", "incrementing", "timestamp", "every", "wait"],
+                &[],
+            ),
+            Self::Kafka(..) => {
+                ("kafka", &["topic", "start_from"], &["topic", "key", "format", "partitions", "start_from", "every"])
+            }
+            Self::Cassandra(_) => ("cassandra", &[], &["table", "primary_key", "start_from", "every"]),
+            Self::Files(_) => ("files", &[], &["path", "every", "start_from"]),
+            Self::Command(..) => ("command", &["every"], &[]),
         };
-        Ok(Self(Arc::new(settings.iter().map(read).collect::<Result<_>>()?)))
+        let [source_options, sink_options] = [source, sink].map(|options| (!options.is_empty()).then_some(options));
+        let is_for_editors = settings.editors.unwrap_or(true);
+        Offer { name: name.to_owned(), kind, source_options, sink_options, is_for_editors }
     }
 }
 

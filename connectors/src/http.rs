@@ -49,7 +49,7 @@ fn is_within(base: &Url, url: &Url) -> bool {
 impl Site {
     pub fn new(url: &str, settings: &ConnectionSettings) -> Result<Self> {
         let mut base = Url::parse(url).context("its `url` is not valid")?;
-        for (name, value) in settings.query.iter().flatten() {
+        for (name, value) in settings.query.iter().flatten().filter(|(_, value)| !value.is_empty()) {
             base.query_pairs_mut().append_pair(name, value);
         }
         let header = |(name, value): (&String, &String)| {

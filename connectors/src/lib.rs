@@ -10,13 +10,15 @@ mod http;
 mod sinks;
 mod sources;
 mod supervisor;
+mod trial;
 
 use brackish_compute::Program;
 use brackish_schemas::Mistakes;
 
-pub use connection::{ConnectionSettings, Connections};
+pub use connection::{ConnectionSettings, Connections, Offer};
 pub use sinks::Replay;
 pub use supervisor::run;
+pub use trial::{Trial, try_out};
 
 /// Checks each source's and sink's options against its connection. Nothing is contacted.
 pub fn check(program: &Program, connections: &Connections) -> Result<(), Mistakes> {

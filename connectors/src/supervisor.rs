@@ -42,6 +42,12 @@ pub struct Task {
 }
 
 impl Task {
+    pub fn new(stores: &Arc<Stores>, connections: &Connections, program: &Arc<Program>, name: &str) -> Self {
+        let (name, stores, program) = (name.to_owned(), Arc::clone(stores), Arc::clone(program));
+        let (revision, control, stop, health, delay) = Default::default();
+        Self { name, stores, connections: connections.clone(), revision, program, control, stop, health, delay }
+    }
+
     /// Notes that the connector works, apart from a `lasting` failure that trying again cannot mend.
     pub fn report(&self, lasting: Option<String>, update: impl FnOnce(&mut Health)) {
         let mut health = self.health.lock();
@@ -147,17 +153,9 @@ impl Supervisor {
 
         wanted.retain(|name, _| !self.running.contains_key(*name));
         for (name, identity) in wanted {
-            let task = Task {
-                name: name.clone(),
-                stores: Arc::clone(&self.stores),
-                connections: self.connections.clone(),
-                revision,
-                program: Arc::clone(&program),
-                control: identity.1,
-                stop: CancellationToken::new(),
-                health: Arc::clone(self.health.entry(name.clone()).or_default()),
-                delay: Arc::default(),
-            };
+            let health = Arc::clone(self.health.entry(name.clone()).or_default());
+            let task = Task::new(&self.stores, &self.connections, &program, &name);
+            let task = Task { revision, control: identity.1, health, ..task };
             task.health.lock().failure = None;
             let (stop, handle) = (task.stop.clone(), AbortOnDropHandle::new(start(task)));
             self.running.insert(name.clone(), Running { identity, stop, handle });

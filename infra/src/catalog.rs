@@ -24,7 +24,7 @@ impl fmt::Display for RevisionNumber {
     }
 }
 
-/// The project's files as they were applied.
+/// The project's files as they were applied, and the definitions that were made through the API.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
     pub created: Time,
@@ -35,6 +35,8 @@ pub struct Revision {
     pub restores: Option<RevisionNumber>,
     pub files: Vec<SourceFile>,
     pub tables: BTreeMap<String, FileRef>,
+    /// The account that made a file through the API, by the file's path. Such a file has one statement.
+    pub owners: BTreeMap<String, String>,
 }
 
 /// What a stream reads, and what the user has decided about it.

@@ -9,13 +9,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, RevisionNumber};
-use crate::numbered::Numbered;
+use crate::numbered::{MAX_TRIES, Numbered};
 use crate::{Stores, now};
 
 /// A running connectors role reports at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
-const KEPT_VERSIONS: u64 = 8;
-const MAX_TRIES: usize = 20;
 /// How long `pause` waits for a delivery that is under way.
 const STOP_TIME: Duration = Duration::from_secs(45);
 const TRANSACTION_WAIT: Duration = Duration::from_secs(2);
@@ -41,17 +39,9 @@ impl Journal {
 
     /// Returns false if another writer has come since [`Self::load`].
     async fn try_save<T: Serialize>(&mut self, document: &T) -> Result<bool> {
-        let number = self.number + 1;
-        // Pruning frees old numbers, which a stale writer could otherwise create again.
-        let is_created = self.versions.create(number, document).await?;
-        let numbers = self.versions.numbers().await?;
-        if !is_created || numbers.last() != Some(&number) {
-            return Ok(false);
-        }
-        self.number = number;
-        let old =
-            numbers.into_iter().filter(|old| old + KEPT_VERSIONS <= number && number.is_multiple_of(KEPT_VERSIONS));
-        self.versions.storage.delete(&old.map(|old| self.versions.path(old)).collect::<Vec<_>>()).await.map(|()| true)
+        let is_latest = self.versions.replace(self.number + 1, document).await? == Some(self.number + 1);
+        self.number += u64::from(is_latest);
+        Ok(is_latest)
     }
 
     pub async fn save<T: Serialize>(&mut self, document: &T) -> Result<()> {

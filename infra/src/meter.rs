@@ -10,6 +10,13 @@ pub struct Stage {
     pub total: u64,
 }
 
+impl std::fmt::Display for Stage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let share = (100 * self.done).checked_div(self.total).map(|percent| format!(": {}%", percent.min(100)));
+        write!(f, "{}{}", self.name, share.unwrap_or_default())
+    }
+}
+
 #[derive(Default)]
 pub struct Meter(Mutex<Stage>);
 

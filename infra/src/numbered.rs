@@ -8,6 +8,9 @@ use crate::storage::Storage;
 
 /// The version of the documents' layout.
 const FORMAT: u32 = 1;
+/// Of a document that is replaced again and again.
+const KEPT_VERSIONS: u64 = 8;
+pub const MAX_TRIES: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -56,6 +59,20 @@ impl Numbered {
     pub async fn latest<T: DeserializeOwned>(&self) -> Result<Option<(u64, T)>> {
         let Some(number) = self.highest().await? else { return Ok(None) };
         Ok(self.get(number).await?.map(|document| (number, document)))
+    }
+
+    /// Creates a version and prunes old ones. Returns the highest number after it, unless another writer came first.
+    pub async fn replace<T: Serialize>(&self, number: u64, document: &T) -> Result<Option<u64>> {
+        if !self.create(number, document).await? {
+            return Ok(None);
+        }
+        let numbers = self.numbers().await?;
+        if number.is_multiple_of(KEPT_VERSIONS) {
+            let old = numbers.iter().filter(|old| *old + KEPT_VERSIONS <= number);
+            self.storage.delete(&old.map(|old| self.path(*old)).collect::<Vec<_>>()).await?;
+        }
+        // Pruning frees old numbers, which a stale writer can create again.
+        Ok(numbers.last().copied().filter(|highest| *highest < number + KEPT_VERSIONS))
     }
 
     /// Returns false if another writer took the number.

@@ -1,4 +1,4 @@
-//! The `tls` table of a server's settings.
+//! TLS: the `tls` table of a store or connection, and the one of Brackish's own ports.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::Deserialize;
 
 /// For the clients that take the process's default, of which the binary has two to choose from.
@@ -34,27 +34,52 @@ impl Tls {
     }
 
     pub fn client(&self) -> Result<ClientConfig> {
-        let certificates = |path: &PathBuf| {
-            let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            read.with_context(|| format!("cannot read {}", path.display()))
-        };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
-            self.ca_file.as_ref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
+            self.ca_file.as_deref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
         );
         ensure!(!roots.is_empty(), "`tls` has no authority to trust; give it a `ca_file` with a PEM certificate");
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
         Ok(match (&self.certificate_file, &self.key_file) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => {
-                let private =
-                    PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read {}", key.display()))?;
-                builder.with_client_auth_cert(certificates(certificate)?, private)?
+                builder.with_client_auth_cert(certificates(certificate)?, private(key)?)?
             }
             _ => bail!("`certificate_file` and `key_file` go together"),
         })
     }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+impl Identity {
+    /// Its files are found from `folder`.
+    pub fn server(&self, folder: &Path) -> Result<ServerConfig> {
+        let (chain, key) = (certificates(&folder.join(&self.certificate))?, private(&folder.join(&self.key))?);
+        let config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key);
+        config.context("`tls.certificate` must be a PEM certificate, and `tls.key` its key")
+    }
+}
+
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    read.with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn private(path: &Path) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_file(path).with_context(|| format!("cannot read {}", path.display()))
 }

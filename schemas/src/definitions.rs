@@ -19,6 +19,8 @@ pub struct Origin {
     /// Without white space and comments.
     pub tokens: Vec<TokenWithSpan>,
     pub name: Span,
+    /// Its `WITH` list, as written.
+    pub options: Options,
 }
 
 impl Origin {
@@ -35,6 +37,11 @@ impl Origin {
             _ => false,
         };
         self.tokens.iter().find(|token| token.span.start > self.name.start && is_word(&token.token)).map(|t| t.span)
+    }
+
+    /// Where the statement is in its file, without the semicolon.
+    pub fn range(&self) -> std::ops::Range<usize> {
+        crate::sql::range(&self.file.text, &self.tokens)
     }
 
     /// The names that the statement calls as functions.

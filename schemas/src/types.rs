@@ -133,13 +133,16 @@ pub struct Column {
     /// A `strftime` pattern, for times and dates.
     pub format: Option<String>,
     pub decimal_comma: bool,
+    /// Its `OPTIONS` list, as written.
+    pub options: Vec<(String, String)>,
 }
 
 impl Column {
     /// An optional column that reads the field of the same name.
     pub fn new(name: &str, kind: ColumnType) -> Self {
         let (name, field) = (name.to_owned(), name.to_owned());
-        Self { name, kind, required: false, field, steps: Vec::new(), format: None, decimal_comma: false }
+        let (steps, options) = Default::default();
+        Self { name, kind, required: false, field, steps, format: None, decimal_comma: false, options }
     }
 
     pub fn arrow(&self) -> Field {

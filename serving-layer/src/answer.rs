@@ -6,27 +6,20 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use brackish_compute::{Needs, Program, Query, StoreError, explain};
-use brackish_infra::generations::Generation;
+use brackish_compute::{Needs, Program, Reading, ViewPlan};
+use brackish_infra::generations::{Generation, GenerationId};
 use brackish_infra::tracker::{Demand, Followed, Progress};
 use brackish_infra::{Backoff, Ends, Snapshot, Stores, now};
-use brackish_schemas::{Offsets, Position, Time, did_you_mean};
-use datafusion::common::ScalarValue;
-use datafusion::error::DataFusionError;
+use brackish_schemas::{Offsets, Position, Time};
 use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
 
-use crate::Level;
+use crate::ask::plan;
+use crate::latest::Latest;
+use crate::{Ask, Level, Refusal};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
 const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
-
-pub enum Ask {
-    Sql { text: String, parameters: Vec<ScalarValue> },
-    Lookup { view: String, keys: Vec<(String, String)> },
-    Predict { model: String, rows: Vec<Map<String, Value>> },
-}
 
 pub struct Answer {
     pub generation: Arc<Generation>,
@@ -35,45 +28,12 @@ pub struct Answer {
     /// Every record that was in those streams' logs at this time is covered.
     pub as_of: Time,
     pub rows: SendableRecordBatchStream,
+    /// The order of the rows means something.
+    pub is_ordered: bool,
 }
 
-/// Why there is no answer, by what the caller can do about it.
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    /// Correct the request.
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotFound(String),
-    /// The query is well formed, and fails on this data.
-    #[error("{0}")]
-    Failed(String),
-    /// Try again later.
-    #[error("{0:#}")]
-    Unavailable(anyhow::Error),
-}
-
-impl From<anyhow::Error> for Refusal {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Unavailable(error)
-    }
-}
-
-impl Refusal {
-    pub fn of_running(error: &DataFusionError) -> Self {
-        match (StoreError::inside(error), error.find_root()) {
-            _ if StoreError::is_outage(error) => Self::Unavailable(anyhow::anyhow!(explain(error))),
-            (
-                None,
-                DataFusionError::Plan(_) | DataFusionError::SchemaError(..) | DataFusionError::NotImplemented(_),
-            ) => Self::Invalid(explain(error)),
-            (None, DataFusionError::ResourcesExhausted(_)) => {
-                Self::Failed("the query needs more memory than the limit `query_memory`".into())
-            }
-            _ => Self::Failed(explain(error)),
-        }
-    }
-}
+#[derive(PartialEq)]
+pub struct Mark(GenerationId, Vec<Offsets>);
 
 pub struct Serving {
     pub(crate) stores: Arc<Stores>,
@@ -166,19 +126,49 @@ impl Serving {
         Ok(Arc::clone(newest.insert(Arc::new(Followed::new(&self.stores, &generation)?))))
     }
 
+    /// The definitions that a query at this level would be planned by.
+    pub async fn program(&self, level: &Level) -> Result<Arc<Program>, Refusal> {
+        Ok(Arc::clone(&self.generation(level).await?.0.program))
+    }
+
+    /// Whether it is answered with no plan to run.
+    pub fn is_light(&self, ask: &Ask) -> bool {
+        const FEW_ROWS: usize = 100;
+        match (ask, &*self.newest.lock()) {
+            (Ask::Predict { rows, .. }, _) => rows.len() <= FEW_ROWS,
+            (Ask::Lookup { view, keys }, Some(newest)) => {
+                !keys.is_empty() && newest.generation.program.views.get(view).is_none_or(ViewPlan::is_direct)
+            }
+            _ => false,
+        }
+    }
+
+    /// Changes when a `live` answer may have, apart from the passing of time.
+    pub fn mark(&self) -> Option<Mark> {
+        let warm = self.warm.lock().clone()?;
+        let positions = warm.streams.values().map(|tracker| tracker.progress().position).collect();
+        Some(Mark(warm.generation.manifest.id.clone(), positions))
+    }
+
+    /// How old the `live` answers of a stream are, in a process that follows the links.
+    pub(crate) fn freshness(&self, stream: &str) -> Option<Duration> {
+        Some(now().since(self.warm.lock().as_ref()?.streams.get(stream)?.progress().as_of))
+    }
+
+    async fn generation(&self, level: &Level) -> Result<(Arc<Generation>, Option<Arc<Followed>>), Refusal> {
+        let Level::Generation(number) = level else {
+            return Ok(self.newest(level).await.map(|newest| (Arc::clone(&newest.generation), Some(newest)))?);
+        };
+        let gone = || Refusal::NotFound(format!("generation {number} does not exist, or is no longer kept"));
+        let manifest = self.stores.generations.manifest(*number).await?.ok_or_else(gone)?;
+        Ok((self.stores.generation(manifest).await?, None))
+    }
+
     pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer, Refusal> {
         let arrived = now();
-        let (generation, newest) = match level {
-            Level::Generation(number) => {
-                let manifest = self.stores.generations.manifest(*number).await?;
-                let manifest = manifest.ok_or_else(|| {
-                    Refusal::NotFound(format!("generation {number} does not exist, or is no longer kept"))
-                })?;
-                (self.stores.generation(manifest).await?, None)
-            }
-            _ => self.newest(level).await.map(|newest| (Arc::clone(&newest.generation), Some(newest)))?,
-        };
+        let (generation, newest) = self.generation(level).await?;
         let program = Arc::clone(&generation.program);
+        let latest_of = if let Ask::Latest { stream, .. } = &ask { Some(stream.clone()) } else { None };
         let query = plan(&program, ask).await?;
         let needs = &query.needs;
         let streams: Vec<&String> =
@@ -221,8 +211,13 @@ impl Serving {
             position: position.clone(),
             chains,
         };
-        let rows = program.run(query, Arc::new(snapshot)).await.map_err(|error| Refusal::of_running(&error))?;
-        Ok(Answer { generation, position, as_of, rows })
+        let is_ordered = query.is_ordered() || latest_of.is_some();
+        let reading: Arc<dyn Reading> = match latest_of {
+            Some(stream) => Arc::new(Latest { snapshot, stream }),
+            None => Arc::new(snapshot),
+        };
+        let rows = program.run(query, reading).await.map_err(|error| Refusal::of_running(&error))?;
+        Ok(Answer { generation, position, as_of, rows, is_ordered })
     }
 
     /// Brings one stream as far as `level` asks.
@@ -282,31 +277,4 @@ impl Serving {
         }
         Ok(tracker.advance(&ends, &Demand { at_least, or_stalled: false }).await?)
     }
-}
-
-async fn plan(program: &Program, ask: Ask) -> Result<Query, Refusal> {
-    let planned = match ask {
-        Ask::Sql { text, parameters } => program.query(&text, parameters).await,
-        Ask::Lookup { view, .. } if !program.views.contains_key(&view) => {
-            let hint = did_you_mean(&view, program.views.keys().map(String::as_str));
-            return Err(Refusal::NotFound(format!("there is no view `{view}`{hint}")));
-        }
-        Ask::Lookup { view, keys } => program.lookup(&view, &keys),
-        Ask::Predict { model, rows } => {
-            let Some(model) = program.models().find(|known| known.name == model) else {
-                let hint = did_you_mean(&model, program.models().map(|known| known.name.as_str()));
-                return Err(Refusal::NotFound(format!("there is no model `{model}`{hint}")));
-            };
-            // A mistyped name would otherwise be a null, and give a plausible probability.
-            for (number, row) in (1..).zip(&rows) {
-                let mut names = model.features.iter().map(|feature| &feature.name);
-                if let Some(name) = names.find(|name| !row.keys().any(|key| key.eq_ignore_ascii_case(name))) {
-                    let message = format!("row {number} lacks the feature `{name}`; give null if it is not known");
-                    return Err(Refusal::Invalid(message));
-                }
-            }
-            Query::predict(model, &rows.into_iter().map(|row| Some(Value::Object(row).to_string())).collect())
-        }
-    };
-    planned.map_err(|error| Refusal::Invalid(error.iter().map(explain).collect::<Vec<_>>().join("\n")))
 }

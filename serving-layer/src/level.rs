@@ -20,6 +20,13 @@ pub enum Level {
     Within(Duration),
 }
 
+impl Level {
+    /// For where several levels could have been meant, such as a request's members.
+    pub fn named(text: &str) -> Result<Self, crate::Refusal> {
+        text.parse().map_err(|cause| crate::Refusal::Invalid(format!("read: {cause}")))
+    }
+}
+
 impl FromStr for Level {
     type Err = String;
 

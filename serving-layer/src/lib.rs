@@ -4,10 +4,12 @@
 //! speed layer and the links make answers cheap but are never needed to make them right.
 
 mod answer;
-pub mod http;
+mod ask;
+mod latest;
 mod level;
 pub mod output;
 pub mod status;
 
-pub use answer::{Answer, Ask, Refusal, Serving};
+pub use answer::{Answer, Mark, Serving};
+pub use ask::{Ask, Refusal};
 pub use level::Level;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use arrow::json::writer::{JsonFormat, Writer, WriterBuilder};
+use arrow::json::writer::{EncoderOptions, JsonFormat, Writer, WriterBuilder, make_encoder};
 use brackish_schemas::UTC;
 
 /// The same instants, with every time in UTC.
@@ -38,4 +38,28 @@ pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
 
 pub fn json_writer<W: std::io::Write, F: JsonFormat>(out: W) -> Writer<W, F> {
     WriterBuilder::new().with_explicit_nulls(true).build(out)
+}
+
+pub fn csv(rows: &RecordBatch, with_header: bool, out: &mut Vec<u8>) -> Result<()> {
+    Ok(arrow::csv::WriterBuilder::new().with_header(with_header).build(out).write(&flatten(rows)?)?)
+}
+
+/// CSV has no lists, so they become JSON text, which `ingest` reads back.
+fn flatten(rows: &RecordBatch) -> Result<RecordBatch> {
+    let column =
+        |values: &ArrayRef| if values.data_type().is_nested() { as_json(values) } else { Ok(Arc::clone(values)) };
+    let names = rows.schema_ref().fields().iter().map(|field| field.name());
+    Ok(RecordBatch::try_from_iter(names.zip(rows.columns().iter().map(column).collect::<Result<Vec<_>>>()?))?)
+}
+
+pub fn as_json(values: &ArrayRef) -> Result<ArrayRef> {
+    let field = Arc::new(Field::new("", values.data_type().clone(), true));
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let mut encoder = make_encoder(&field, values, &options)?;
+    let text = |row| {
+        let mut json = Vec::new();
+        values.is_valid(row).then(|| encoder.encode(row, &mut json))?;
+        String::from_utf8(json).ok()
+    };
+    Ok(Arc::new((0..values.len()).map(text).collect::<StringArray>()))
 }

@@ -1,17 +1,22 @@
 //! `brackish apply` and `rollback`
 
+use std::collections::BTreeMap;
 use std::io::{Write, stdout};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use brackish_batch::apply::Proposal;
-use brackish_batch::audit::preview::{Preview, ViewChange, preview};
+use brackish_batch::audit::preview::{Preview, preview};
 use brackish_infra::catalog::RevisionNumber;
-use brackish_serving::status::failures_at_cut;
-use indicatif::HumanCount;
+use brackish_operations::change::{Applied, Care, carry_out};
+use brackish_schemas::sql::parse;
+use serde_json::json;
 
-use super::print::{Format, examples, print_rows};
-use super::{counted, showing};
-use crate::project::Project;
+use super::print::{Format, print_rows};
+use super::{showing, warn};
+use crate::client::Target;
+use crate::project::{Project, sql_files};
 
 #[derive(clap::Args, Default)]
 pub struct Preflight {
@@ -43,101 +48,75 @@ pub struct Rollback {
     preflight: Preflight,
 }
 
-pub async fn apply(project: &Project, Apply { preflight, accept_loss }: Apply) -> Result<()> {
-    let proposal = Proposal::new(&project.stores, project.sql_files()?, &project.folder).await?;
-    carry_out(project, proposal, preflight, accept_loss).await
+pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_loss }: Apply) -> Result<()> {
+    let (files, care) = (sql_files(folder)?, Care { dry_run: preflight.dry_run, accept_loss });
+    if let Some(view) = &preflight.diff {
+        let project = target.project("--diff")?;
+        return diff(project, Proposal::new(&project.stores, files, folder).await?, view, preflight.format).await;
+    }
+    report(&match target {
+        Target::Stores(project) => {
+            make_live(project, Proposal::new(&project.stores, files, folder).await?, care).await?
+        }
+        Target::Server(client) => {
+            let mut tables = BTreeMap::new();
+            for file in parse(&files).0.tables.into_values().map(|table| table.file) {
+                let content = std::fs::read(folder.join(&file)).with_context(|| format!("cannot open {file}"))?;
+                tables.insert(file, BASE64_STANDARD.encode(content));
+            }
+            let body = json!({"files": files, "tables": tables, "dry_run": care.dry_run, "accept_loss": accept_loss});
+            client.post(&["apply"], &body).await?
+        }
+    })
 }
 
-/// Applies the files to an empty catalog, and returns what was done.
-pub async fn start(project: &Project) -> Result<String> {
-    let proposal = Proposal::new(&project.stores, project.sql_files()?, &project.folder).await?;
-    brackish_connectors::check(&proposal.program, &project.connections)?;
-    Ok([plan(&proposal), vec![make_live(project, proposal).await?]].concat().join("\n"))
+/// Applies the files to an empty catalog.
+pub async fn start(project: &Project) -> Result<Applied> {
+    let proposal = Proposal::new(&project.stores, sql_files(&project.folder)?, &project.folder).await?;
+    let applied = carry_out(&project.stores, &project.connections, proposal, Care::default(), author()).await?;
+    applied.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(applied)
 }
 
 /// The user names a state that has been live, so what it gives up needs no flag.
-pub async fn rollback(project: &Project, Rollback { revision, preflight }: Rollback) -> Result<()> {
-    let proposal = Proposal::restoring(&project.stores, revision.map(RevisionNumber)).await?;
-    let is_real = !preflight.dry_run && preflight.diff.is_none() && !proposal.changes.is_empty();
-    carry_out(project, proposal, preflight, true).await?;
-    if is_real {
+pub async fn rollback(target: &Target, Rollback { revision, preflight }: Rollback) -> Result<()> {
+    let care = Care { dry_run: preflight.dry_run, accept_loss: true };
+    let restoring = async |project: &Project| Proposal::restoring(&project.stores, revision.map(RevisionNumber)).await;
+    if let Some(view) = &preflight.diff {
+        let project = target.project("--diff")?;
+        return diff(project, restoring(project).await?, view, preflight.format).await;
+    }
+    let applied = match target {
+        Target::Stores(project) => make_live(project, restoring(project).await?, care).await?,
+        Target::Server(client) => {
+            client.post(&["rollback"], &json!({"revision": revision, "dry_run": care.dry_run})).await?
+        }
+    };
+    report(&applied)?;
+    if !care.dry_run && !applied.changes.is_empty() {
         eprintln!("The *.sql files were left as they are. The text of every revision is in system.revisions.");
     }
     Ok(())
 }
 
-async fn carry_out(project: &Project, proposal: Proposal, preflight: Preflight, accept_loss: bool) -> Result<()> {
-    let (stores, Proposal { old, program, .. }) = (&project.stores, &proposal);
+async fn make_live(project: &Project, proposal: Proposal, care: Care) -> Result<Applied> {
+    showing(&project.stores, carry_out(&project.stores, &project.connections, proposal, care, author())).await
+}
+
+fn report(applied: &Applied) -> Result<()> {
+    warn(&applied.warnings);
+    Ok(writeln!(stdout(), "{}", applied.report)?)
+}
+
+async fn diff(project: &Project, proposal: Proposal, view: &str, format: Option<Format>) -> Result<()> {
+    let (stores, Proposal { old, program, .. }, view) = (&project.stores, &proposal, view.to_ascii_lowercase());
     brackish_connectors::check(program, &project.connections)?;
-    if let Some(view) = preflight.diff.map(|view| view.to_ascii_lowercase()) {
-        let Preview { mut views, .. } = showing(stores, preview(stores, old, program, Some(&view))).await?;
-        let diff = views.pop().with_context(|| format!("there is no view `{view}`, now or after the change"))?.diff;
-        let rows = diff.map_err(|cause| anyhow!("`{view}` cannot be compared: {cause}"))?.rows;
-        return print_rows(rows, preflight.format.unwrap_or(Format::Csv)).await;
-    }
-    let (mut lines, losses) = (plan(&proposal), showing(stores, proposal.losses(stores)).await?);
-    if preflight.dry_run {
-        let Preview { streams, views } = showing(stores, preview(stores, old, program, None)).await?;
-        lines.extend(streams.iter().map(|(name, old, new)| format!("\nStream {name}: from {old} to {new}")));
-        for view in &views {
-            lines.push(describe(view)?);
-        }
-        let flag = if accept_loss { "" } else { ", and needs --accept-loss" };
-        lines.extend(losses.iter().map(|loss| format!("\nThis would lose data{flag}: {loss}")));
-        let is_unchanged = proposal.changes.is_empty();
-        lines.push(if is_unchanged { "No changes." } else { "\nNothing was changed, since this is a dry run." }.into());
-    } else {
-        ensure!(
-            accept_loss || losses.is_empty(),
-            "this change would lose data, so nothing was changed:\n- {}\nThe archive keeps every record, and `brackish \
-             rollback` brings them back. To go on, run `brackish apply --accept-loss`.",
-            losses.join("\n- ")
-        );
-        losses.iter().for_each(|loss| eprintln!("warning: {loss}"));
-        lines.push(make_live(project, proposal).await?);
-    }
-    Ok(writeln!(stdout(), "{}", lines.join("\n"))?)
-}
-
-/// Warnings go to standard error.
-fn plan(proposal: &Proposal) -> Vec<String> {
-    proposal.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let batch_only = proposal.program.views.values().filter_map(|view| view.batch_only.as_ref()).map(|view| {
-        format!(
-            "`{}` is batch-only, since {}: at the read level `live` it is as fresh as the last recompute",
-            view.name, view.reason
-        )
-    });
-    proposal.changes.iter().chain(&proposal.rebuilds()).map(ToString::to_string).chain(batch_only).collect()
-}
-
-async fn make_live(project: &Project, proposal: Proposal) -> Result<String> {
-    let unchanged = if proposal.changes.is_empty() { "No changes. " } else { "" };
-    let generation = showing(&project.stores, proposal.apply(&project.stores, author())).await?;
-    failures_at_cut(&generation).iter().for_each(|failure| eprintln!("warning: {failure}"));
-    let (revision, number) = (generation.manifest.revision, generation.manifest.number);
-    Ok(format!("{unchanged}Revision {revision} is live, in generation {number}."))
+    let Preview { mut views, .. } = showing(stores, preview(stores, old, program, Some(&view))).await?;
+    let diff = views.pop().with_context(|| format!("there is no view `{view}`, now or after the change"))?.diff;
+    let rows = diff.map_err(|cause| anyhow!("`{view}` cannot be compared: {cause}"))?.rows;
+    print_rows(rows, format.unwrap_or(Format::Csv)).await
 }
 
 fn author() -> String {
     std::env::var("BRACKISH_AUTHOR").ok().or_else(|| whoami::username().ok()).unwrap_or_else(|| "unknown".into())
-}
-
-fn describe(ViewChange { name, old_failure, added_columns, removed_columns, diff }: &ViewChange) -> Result<String> {
-    let diff = match diff {
-        Ok(diff) => diff,
-        Err(cause) => return Ok(format!("\nView {name} cannot be computed: {cause}")),
-    };
-    let [removed, changed, unchanged] = [diff.removed, diff.changed, diff.unchanged].map(HumanCount);
-    let added = counted(diff.added, "row");
-    let mut lines =
-        vec![format!("\nView {name}: {added} added, {removed} removed, {changed} changed, {unchanged} the same")];
-    lines.extend(old_failure.iter().map(|cause| format!("  it has no rows now: {cause}")));
-    for (verb, columns) in [("added", added_columns), ("removed", removed_columns)] {
-        lines.extend((!columns.is_empty()).then(|| format!("  columns {verb}: {}", columns.join(", "))));
-    }
-    if diff.rows.num_rows() > 0 {
-        lines.push(examples(&diff.rows)?);
-    }
-    Ok(lines.join("\n"))
 }

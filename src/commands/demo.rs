@@ -1,104 +1,184 @@
-//! `brackish demo`: the page-views example, in a temporary folder, on generated traffic.
+//! `brackish demo`: an example project in a temporary folder, with events that its own SQL generates.
+//!
+//! An example's `demo/STREAM.sql` is a query whose rows are the stream's events from `$1` until `$2`, in Unix
+//! milliseconds.
 
+use std::fs;
 use std::io::Cursor;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use arrow::json::writer::LineDelimited;
 use brackish_batch::recompute::{Mode, recompute};
+use brackish_gateway::access::Caller;
+use brackish_gateway::saved::{SavedQueries, Saving};
 use brackish_infra::input::Input;
 use brackish_infra::{Backoff, Spool, Stores, blocking, now};
-use brackish_schemas::Time;
-use rand::RngExt;
-use rand::seq::IndexedRandom;
+use brackish_serving::output::{in_utc, json_writer};
+use brackish_serving::{Ask, Level, Serving};
+use clap::ValueEnum;
+use futures::TryStreamExt;
+use serde::Deserialize;
 use tokio::task::JoinSet;
 
-use super::apply;
+use super::ports::Addresses;
 use super::up::{self, Role};
-use crate::project::{Project, SETTINGS_FILE};
+use super::{apply, showing};
+use crate::embedded;
+use crate::project::{DATA_FOLDER, Project};
 
-const DEFINITIONS: &str = include_str!("../../examples/pageviews/pageviews.sql");
-const SETTINGS: &str = include_str!("../../examples/pageviews/brackish.toml");
-const PAGE: &str = include_str!("../../examples/pageviews/index.html");
-
-const SECOND: i64 = 1_000_000;
-const HISTORY: i64 = 6 * 86_400 * SECOND;
-const HISTORY_VISITS: usize = 8_000;
-/// The visitors who keep coming back, and make three visits in ten.
-const REGULARS: u32 = 150;
-const TICK: Duration = Duration::from_millis(200);
-const VISITS_EACH_TICK: usize = 6;
-
-/// The steps of the funnel, each with the share of visitors that go on to it.
-const FUNNEL: [(&str, f64); 3] = [("/pricing", 0.45), ("/signup", 0.4), ("/welcome", 0.55)];
-const OTHER_PAGES: [&str; 6] = ["/docs", "/docs", "/docs/sql", "/blog", "/blog/late-events", "/about"];
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum)]
 enum Name {
     /// Views and unique visitors by URL and day, and a funnel
     #[default]
     Pageviews,
+    /// Short posts in several languages, filtered to a destination
+    Posts,
+    /// Road disruptions from Transport for London's live API, on a map
+    LondonTraffic,
 }
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(value_enum, default_value_t)]
     name: Name,
+    /// Generate the events of an example that would poll a live API
+    #[arg(long)]
+    offline: bool,
     #[command(flatten)]
-    address: up::Address,
+    addresses: Addresses,
 }
 
-pub async fn run(Arguments { name: Name::Pageviews, address }: Arguments) -> Result<()> {
-    let listener = address.bind().await?;
-    let folder = tempfile::Builder::new().prefix("brackish-demo-").tempdir()?;
-    std::fs::write(folder.path().join("pageviews.sql"), DEFINITIONS)?;
-    std::fs::write(folder.path().join(SETTINGS_FILE), SETTINGS)?;
-    let project = Project::open_or_start(folder.path()).await?;
+/// `demo/demo.toml`
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Script {
+    about: String,
+    /// It has real sources, and generates events only when it is offline.
+    #[serde(default)]
+    live: bool,
+    /// How much of the past is generated at the start, and how much of it at a time.
+    #[serde(with = "humantime_serde")]
+    history: Duration,
+    #[serde(with = "humantime_serde")]
+    slice: Duration,
+    #[serde(with = "humantime_serde")]
+    every: Duration,
+    streams: Vec<String>,
+    /// Each has a `name`, and what the API takes for a saved query.
+    #[serde(default)]
+    queries: Vec<toml::Table>,
+}
+
+pub async fn run(Arguments { name, offline, addresses }: Arguments) -> Result<()> {
+    let temporary = tempfile::Builder::new().prefix("brackish-demo-").tempdir()?;
+    let folder = temporary.path();
+    unpack(name.to_possible_value().context("the demo has no name")?.get_name(), folder)?;
+    let script: Script = toml::from_str(&fs::read_to_string(folder.join("demo/demo.toml"))?)?;
+    let mut project = Project::open_or_start(folder).await?;
+    let (ports, stores, mut tasks) = (addresses.bind(&project).await?, Arc::clone(&project.stores), JoinSet::new());
+    eprintln!("{}", script.about);
     apply::start(&project).await?;
-    write(&project.stores, visits(HISTORY_VISITS, 1.0)).await?;
-    recompute(&project.stores, Mode::Incremental).await?;
+    for mut query in script.queries.clone() {
+        let name = query.remove("name").context("a query has no name")?.try_into::<String>()?;
+        let saving: Saving = query.try_into()?;
+        SavedQueries::new(&stores).put(&Caller::local(), &name, saving, &Default::default()).await?;
+    }
+    if offline || !script.live {
+        project.settings.pages.settings.insert("generated".into(), true.into());
+        let sources = stores.current_program().await?.definitions.sources.clone();
+        let generator = Generator::new(&stores, folder, &script)?;
+        let pausing = futures::future::try_join_all(sources.keys().map(|source| stores.set_paused(source, true)));
+        let (_, until) = tokio::try_join!(pausing, showing(&stores, generator.history(&script)))?;
+        tasks.spawn(generator.go_on(until, script.every));
+    }
 
-    let (stores, mut traffic) = (Arc::clone(&project.stores), JoinSet::new());
-    traffic.spawn(async move {
-        let mut backoff = Backoff::new("generating page views");
-        loop {
-            tokio::time::sleep(TICK).await;
-            backoff.settle(write(&stores, visits(VISITS_EACH_TICK, 0.1)).await).await;
-        }
-    });
-    eprintln!("Generated page views are flowing into a temporary project. Query it from another terminal:");
-    eprintln!("  brackish -C {} sql 'SELECT * FROM funnel'", folder.path().display());
-    eprintln!("or open its page:");
-    up::serve(&project, &[Role::Speed, Role::Batch, Role::Serving], Some(listener), Some(PAGE), traffic).await
+    let page = if folder.join("public").is_dir() { "/app/" } else { "" };
+    eprintln!(
+        "It runs in a temporary project. Open http://{}{page}, or query it from another terminal:",
+        ports.http.local_addr()?
+    );
+    eprintln!("  brackish -C {} sql", folder.display());
+    up::serve(&project, Role::value_variants(), Some(ports), tasks).await
 }
 
-/// JSON Lines for some visits, of which the share `late` happened up to six days ago. A few views are sent twice.
-fn visits(count: usize, late: f64) -> String {
-    let (mut random, mut lines) = (rand::rng(), String::new());
-    for _ in 0..count {
-        let visitor = format!(
-            "v{}",
-            if random.random_bool(0.3) { random.random_range(0..REGULARS) } else { random.random::<u32>() }
-        );
-        let mut time =
-            now().0 - 5 * SECOND - if random.random_bool(late) { random.random_range(0..HISTORY) } else { 0 };
-        let browsing = random.random_range(0..3);
-        let mut urls = vec!["/"];
-        urls.extend(OTHER_PAGES.sample(&mut random, browsing));
-        urls.extend(FUNNEL.iter().take_while(|(_, share)| random.random_bool(*share)).map(|(url, _)| *url));
-        for url in urls {
-            time += random.random_range(1..SECOND / 2);
-            let view = serde_json::json!({"id": random.random::<u32>(), "at": Time(time).to_string(), "visitor": visitor, "url": url});
-            lines += &format!("{view}\n").repeat(if random.random_bool(0.01) { 2 } else { 1 });
+/// `BRACKISH_EXAMPLES` names a folder to read instead of the embedded copy, for whoever works on an example.
+fn unpack(name: &str, folder: &Path) -> Result<()> {
+    let write = |path: &Path, content: &[u8]| {
+        fs::create_dir_all(folder.join(path).with_file_name(""))?;
+        anyhow::Ok(fs::write(folder.join(path), content)?)
+    };
+    let Some(source) = std::env::var_os("BRACKISH_EXAMPLES").map(|examples| Path::new(&examples).join(name)) else {
+        return embedded::under(&format!("examples/{name}"))
+            .iter()
+            .try_for_each(|(path, content)| write(path.as_ref(), content));
+    };
+    let is_wanted = |entry: &walkdir::DirEntry| entry.file_name() != "node_modules" && entry.file_name() != DATA_FOLDER;
+    for entry in walkdir::WalkDir::new(&source).into_iter().filter_entry(is_wanted) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            write(path.strip_prefix(&source)?, &fs::read(&path)?)?;
         }
     }
-    lines
+    Ok(())
 }
 
-async fn write(stores: &Stores, lines: String) -> Result<()> {
-    let program = stores.current_program().await?;
-    let stream = program.stream("pageviews")?;
-    let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, false).await?;
-    let input = Input::new("generated.jsonl", Cursor::new(lines), &stores.scratch);
-    blocking(move || spool.read(input)).await?.commit().await.map(drop)
+struct Generator {
+    stores: Arc<Stores>,
+    serving: Arc<Serving>,
+    /// Each stream's query, in the order in which they are written.
+    queries: Vec<(String, String)>,
+}
+
+impl Generator {
+    fn new(stores: &Arc<Stores>, folder: &Path, script: &Script) -> Result<Self> {
+        let query =
+            |stream: &String| Ok((stream.clone(), fs::read_to_string(folder.join(format!("demo/{stream}.sql")))?));
+        let queries = script.streams.iter().map(query).collect::<Result<_>>()?;
+        Ok(Self { stores: Arc::clone(stores), serving: Serving::new(stores), queries })
+    }
+
+    /// Returns where it ends.
+    async fn history(&self, script: &Script) -> Result<i64> {
+        let (until, [history, slice]) =
+            (now().0 / 1_000, [script.history, script.slice].map(|length| length.as_millis() as i64));
+        self.stores.meter.begin("Generating the history".into(), history as u64);
+        for from in (until - history..until).step_by(slice.max(1) as usize) {
+            self.write(from, until.min(from + slice)).await?;
+            self.stores.meter.advance(slice as u64);
+        }
+        recompute(&self.stores, Mode::Incremental).await.map(|_| until)
+    }
+
+    async fn go_on(self, mut from: i64, every: Duration) {
+        let mut backoff = Backoff::new("generating events");
+        loop {
+            tokio::time::sleep(every).await;
+            let until = from.max(now().0 / 1_000);
+            backoff.settle(self.write(from, until).await).await;
+            from = until;
+        }
+    }
+
+    async fn write(&self, from: i64, until: i64) -> Result<()> {
+        let (stores, program) = (&self.stores, self.stores.current_program().await?);
+        for (name, text) in &self.queries {
+            let ask = Ask::Sql { text: text.clone(), parameters: vec![from.into(), until.into()] };
+            let mut rows =
+                self.serving.answer(ask, &Level::Batch).await.with_context(|| format!("demo/{name}.sql"))?.rows;
+            let mut lines = json_writer::<_, LineDelimited>(Vec::new());
+            while let Some(batch) = rows.try_next().await? {
+                lines.write(&in_utc(&batch)?)?;
+            }
+            if !lines.get_ref().is_empty() {
+                let stream = program.stream(name)?;
+                let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, true).await?;
+                let input = Input::new("generated.jsonl", Cursor::new(lines.into_inner()), &stores.scratch);
+                blocking(move || spool.read(input)).await?.commit().await?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -9,10 +9,12 @@ use brackish_batch::recompute::{Mode, recompute};
 use brackish_compute::StreamPlan;
 use brackish_infra::input::{self, BadInput, Format, Input, Location};
 use brackish_infra::{Backfill, Receipt, Spool, Stores, blocking};
+use brackish_schemas::Position;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::counted;
-use crate::project::Project;
+use super::upload::upload;
+use super::{counted, warn};
+use crate::client::{Client, Target};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,13 +57,17 @@ impl Reading {
     }
 }
 
-pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
+pub async fn run(target: &Target, arguments: Arguments) -> Result<()> {
+    let options = match target {
+        Target::Stores(project) => project.settings.storage.options.clone(),
+        Target::Server(_) => Default::default(),
+    };
     let mut locations = Vec::new();
     for path in &arguments.files {
         if path == Path::new("-") {
             locations.push(None);
         } else {
-            locations.extend(Location::find(path, &project.settings.storage.options).await?.into_iter().map(Some));
+            locations.extend(Location::find(path, &options).await?.into_iter().map(Some));
         }
     }
     let (progress, layout) = match locations.iter().map(|location| location.as_ref()?.size).sum() {
@@ -70,16 +76,21 @@ pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
     };
     let progress = progress.with_style(ProgressStyle::with_template(layout)?.progress_chars("=> "));
     let progress = progress.with_message("Reading").with_finish(ProgressFinish::AndClear);
-    let (stores, program) = (&project.stores, project.stores.current_program().await?);
-    let stream = program.stream(&arguments.stream)?;
-    let written = match arguments.backfill {
-        true => backfill(stores, stream, &arguments, &locations, &progress).await,
-        false => append(stores, stream, &arguments, &locations, &progress).await,
+    let written = match target {
+        Target::Server(client) if !arguments.backfill => send(client, &arguments, &locations, &progress).await,
+        _ => {
+            let stores = &target.project("--backfill")?.stores;
+            let program = stores.current_program().await?;
+            match (program.stream(&arguments.stream)?, arguments.backfill) {
+                (stream, true) => backfill(stores, stream, &arguments, &locations, &progress).await,
+                (stream, false) => append(stores, stream, &arguments, &locations, &progress).await,
+            }
+        }
     };
     progress.finish_and_clear();
     let Receipt { accepted, bad, position, warnings } = written?;
 
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    warn(&warnings);
     if bad > 0 {
         eprintln!("warning: set aside {}; see SELECT * FROM system.set_aside", counted(bad, "bad record"));
     }
@@ -94,6 +105,29 @@ fn refusal(error: &anyhow::Error, outcome: &str) -> anyhow::Error {
         }
         _ => anyhow!("{error:#}\n{outcome}"),
     }
+}
+
+/// Each file is a request of its own.
+async fn send(
+    client: &Client,
+    arguments: &Arguments,
+    locations: &[Option<Location>],
+    progress: &ProgressBar,
+) -> Result<Receipt> {
+    let mut total = Receipt::default();
+    for (number, location) in locations.iter().enumerate() {
+        let input = arguments.reading.open(location.as_ref(), &std::env::temp_dir(), progress)?;
+        let written = upload(client, &arguments.stream, input, arguments.keep_bad).await.map_err(|error| {
+            let before = if number > 0 { "\nThe files before this one are written." } else { "" };
+            anyhow!("{}{before}", format!("{error:#}").replace("?keep_bad=true", "--keep-bad"))
+        })?;
+        (total.accepted, total.bad) = (total.accepted + written.accepted, total.bad + written.set_aside);
+        let (stream, reached) =
+            (arguments.stream.to_ascii_lowercase(), written.position.parse::<Position>().map_err(anyhow::Error::msg)?);
+        total.position.advance(&stream, reached.of(&stream));
+        total.warnings.extend(written.warnings);
+    }
+    Ok(total)
 }
 
 async fn append(

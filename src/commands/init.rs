@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use brackish_infra::blocking;
 use brackish_infra::input::Location;
+use brackish_operations::infer;
 use indicatif::ProgressBar;
 
-use super::infer;
 use super::ingest::Reading;
 use crate::project::{DATA_FOLDER, sql_paths};
 

@@ -1,47 +1,70 @@
-//! `brackish recompute` and `vacuum`
+//! `brackish recompute`, `verify`, `vacuum` and a plain `replay`
 
 use std::io::{Write, stdout};
-use std::time::Instant;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use brackish_batch::recompute::Mode;
-use brackish_batch::{archiver, recompute, vacuum};
-use brackish_infra::generations::Generation;
-use brackish_infra::{Portion, Stores};
-use brackish_serving::status::failures_at_cut;
-use bytesize::ByteSize;
+use anyhow::{Result, bail};
+use brackish_operations::jobs::{Job, Kind, State};
+use brackish_operations::upkeep::{Outcome, Upkeep};
+use serde_json::json;
 
-use super::{counted, showing};
-use crate::project::Project;
+use super::{showing, warn};
+use crate::client::{Client, Target};
 
-pub async fn recompute(project: &Project, full: bool) -> Result<()> {
-    let (stores, started, mode) = (&project.stores, Instant::now(), if full { Mode::Full } else { Mode::Incremental });
-    let generation = showing(stores, recompute::recompute(stores, mode)).await?;
-    for stream in generation.program.streams.values() {
-        archiver::compact(&*stores.feed(&stream.definition)?, &Portion::default()).await?;
+const POLL: Duration = Duration::from_millis(200);
+/// After this many polls, a job that has not started is worth a word.
+const PATIENCE: u32 = 25;
+
+pub async fn run(target: &Target, upkeep: Upkeep) -> Result<()> {
+    if let Upkeep::Vacuum { dry_run: true } = upkeep {
+        target.project("--dry-run")?;
     }
-    report(stores, &generation, started).await
-}
-
-/// Fails if a stream waits for its user, since the generation then lacks its latest records.
-pub async fn report(stores: &Stores, generation: &Generation, started: Instant) -> Result<()> {
-    for stream in generation.program.streams.values() {
-        let (feed, number) = (stores.feed(&stream.definition)?, generation.manifest.number);
-        if feed.state().await?.paused.is_none() {
-            let lacking = || format!("generation {number} was published without the rest of a stream");
-            feed.check_loss().await.with_context(lacking)?;
+    let Outcome { text, warnings, failure } = match target {
+        Target::Stores(project) => {
+            showing(&project.stores, upkeep.run(&project.stores, project.settings.schedule().retention)).await?
         }
-    }
-    failures_at_cut(generation).iter().for_each(|failure| eprintln!("warning: {failure}"));
-    let events = counted(generation.manifest.streams.values().map(|stream| stream.counts.events).sum(), "event");
-    let (number, seconds) = (generation.manifest.number, started.elapsed().as_secs_f64());
-    Ok(writeln!(stdout(), "Published generation {number}, of {events}, in {seconds:.1} s.")?)
+        Target::Server(client) => as_job(client, upkeep).await?,
+    };
+    warn(&warnings);
+    let written = if text.is_empty() { Ok(()) } else { writeln!(stdout(), "{text}") };
+    // Before a closed pipe, which is no failure, can hide this one.
+    failure.map_or_else(|| Ok(written?), |failure| bail!(failure))
 }
 
-pub async fn vacuum(project: &Project, dry_run: bool) -> Result<()> {
-    let freed = vacuum::vacuum(&project.stores, project.settings.schedule().retention, dry_run).await?;
-    let (files, generations) =
-        (counted(freed.files as u64, "file"), counted(freed.generations as u64, "old generation"));
-    let verb = if dry_run { "Would free" } else { "Freed" };
-    Ok(writeln!(stdout(), "{verb} {}: {files}, {generations}.", ByteSize(freed.bytes))?)
+async fn as_job(client: &Client, upkeep: Upkeep) -> Result<Outcome> {
+    let asked = match upkeep {
+        Upkeep::Recompute { full } => json!({"kind": Kind::Recompute, "full": full}),
+        Upkeep::Verify => json!({"kind": Kind::Verify}),
+        Upkeep::Replay => json!({"kind": Kind::Replay}),
+        Upkeep::Vacuum { .. } => json!({"kind": Kind::Vacuum}),
+    };
+    let id = client.post::<Job>(&["jobs"], &asked).await?.id.to_string();
+    let path = ["jobs", &id];
+    tokio::select! {
+        outcome = watch(client, &path) => outcome,
+        _ = tokio::signal::ctrl_c() => client.delete(&path).await.and_then(|()| bail!("job {id} was cancelled")),
+    }
+}
+
+async fn watch(client: &Client, path: &[&str]) -> Result<Outcome> {
+    let (mut polls, mut shown) = (0, None);
+    loop {
+        let Job { id, state, progress, output, error, .. } = client.get(path).await?;
+        polls += 1;
+        match state {
+            State::Queued if polls == PATIENCE => {
+                eprintln!("Job {id} waits for a process with the batch role. Ctrl-C cancels it.")
+            }
+            State::Running if polls % PATIENCE == 0 && progress != shown => {
+                progress.iter().for_each(|line| eprintln!("{line}"));
+                shown = progress;
+            }
+            State::Queued | State::Running => {}
+            State::Cancelled => bail!("job {id} was cancelled"),
+            State::Done | State::Failed => {
+                return Ok(Outcome { text: output.unwrap_or_default(), warnings: Vec::new(), failure: error });
+            }
+        }
+        tokio::time::sleep(POLL).await;
+    }
 }

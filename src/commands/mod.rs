@@ -1,23 +1,23 @@
+pub mod accounts;
 pub mod apply;
 pub mod demo;
-mod infer;
 pub mod ingest;
 pub mod init;
 pub mod maintain;
 pub mod pause;
+mod ports;
 mod print;
 mod progress;
 pub mod replay;
 pub mod sql;
 pub mod status;
 pub mod up;
-pub mod verify;
+mod upload;
 
-use indicatif::HumanCount;
+use brackish_operations::text::counted;
 
 use progress::showing;
 
-/// As in "1 record" and "2,048 records".
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 }

@@ -4,8 +4,10 @@ use std::io::{Write, stdout};
 
 use anyhow::{Error, Result, ensure};
 use brackish_batch::recompute::{Mode, recompute};
+use serde_json::Value;
 
 use super::replay::drain_embedded_log;
+use crate::client::Target;
 use crate::project::Project;
 
 #[derive(clap::Args)]
@@ -19,10 +21,30 @@ pub struct Resume {
     accept_new_log: bool,
 }
 
-pub async fn pause(project: &Project, name: &str) -> Result<()> {
+/// Returns what kind of thing it is, and whether it changed.
+async fn set_paused(target: &Target, name: &str, paused: bool) -> Result<(String, bool)> {
+    match target {
+        Target::Stores(project) => {
+            let kind = project.stores.pausable(name).await?.map_err(Error::msg)?;
+            Ok((kind.to_owned(), project.stores.set_paused(name, paused).await?))
+        }
+        Target::Server(client) => {
+            let definition: Value = client.get(&["definitions", name]).await?;
+            let kind = definition["kind"].as_str().unwrap_or_default();
+            ensure!(
+                ["stream", "source", "sink"].contains(&kind),
+                "`{name}` is a {kind}, and not a stream, source or sink"
+            );
+            let path = [&*format!("{kind}s"), name, if paused { "pause" } else { "resume" }];
+            Ok((kind.to_owned(), client.post::<Value>(&path, &()).await?["changed"] == true))
+        }
+    }
+}
+
+pub async fn pause(target: &Target, name: &str) -> Result<()> {
     let name = &name.to_ascii_lowercase();
-    let kind = project.stores.pausable(name).await?.map_err(Error::msg)?;
-    let outcome = match project.stores.set_paused(name, true).await? {
+    let (kind, is_changed) = set_paused(target, name, true).await?;
+    let outcome = match is_changed {
         false => "was paused already.",
         true if kind == "stream" => {
             "is paused. Nothing is archived meanwhile, so resume it before its log drops records."
@@ -32,8 +54,29 @@ pub async fn pause(project: &Project, name: &str) -> Result<()> {
     Ok(writeln!(stdout(), "`{name}` {outcome}")?)
 }
 
-pub async fn resume(project: &Project, Resume { name, accept_loss, accept_new_log }: Resume) -> Result<()> {
-    let (stores, name, mut done) = (&project.stores, &name.to_ascii_lowercase(), Vec::new());
+pub async fn resume(target: &Target, Resume { name, accept_loss, accept_new_log }: Resume) -> Result<()> {
+    let (name, mut done) = (&name.to_ascii_lowercase(), Vec::new());
+    if accept_loss || accept_new_log {
+        done = accept(target.project("accepting a loss or a new log")?, name, accept_loss, accept_new_log).await?;
+    }
+    let (kind, is_changed) = set_paused(target, name, false).await?;
+    if let Target::Stores(project) = target
+        && kind == "stream"
+        && !done.is_empty()
+    {
+        // Links may hold records that were never archived, and are now given up.
+        recompute(&project.stores, Mode::Incremental).await?;
+        project.stores.let_others_notice().await;
+    }
+    let going = if kind == "stream" { "is read again" } else { "runs again" };
+    done.extend(is_changed.then(|| format!("`{name}` {going}.")));
+    done.extend(done.is_empty().then(|| format!("`{name}` was not stopped.")));
+    Ok(writeln!(stdout(), "{}", done.join("\n"))?)
+}
+
+/// Says what was accepted.
+async fn accept(project: &Project, name: &str, accept_loss: bool, accept_new_log: bool) -> Result<Vec<String>> {
+    let (stores, mut done) = (&project.stores, Vec::new());
     let kind = stores.pausable(name).await?.map_err(Error::msg)?;
     if let Some(stream) = stores.current_program().await?.streams.get(name) {
         let feed = stores.feed(&stream.definition)?;
@@ -50,20 +93,9 @@ pub async fn resume(project: &Project, Resume { name, accept_loss, accept_new_lo
             }));
         }
     } else {
-        ensure!(!accept_new_log && (kind == "source" || !accept_loss), "a {kind} has nothing of that kind to accept");
-        if accept_loss {
-            stores.accept_source_loss(name).await?;
-            done.push(format!("`{name}` goes on with what its topic has."));
-        }
+        ensure!(!accept_new_log && kind == "source", "a {kind} has nothing of that kind to accept");
+        stores.accept_source_loss(name).await?;
+        done.push(format!("`{name}` goes on with what its topic has."));
     }
-    let has_accepted = kind == "stream" && !done.is_empty();
-    let going = if kind == "stream" { "is read again" } else { "runs again" };
-    done.extend(stores.set_paused(name, false).await?.then(|| format!("`{name}` {going}.")));
-    if has_accepted {
-        // Links may hold records that were never archived, and are now given up.
-        recompute(stores, Mode::Incremental).await?;
-        stores.let_others_notice().await;
-    }
-    done.extend(done.is_empty().then(|| format!("`{name}` was not stopped.")));
-    Ok(writeln!(stdout(), "{}", done.join("\n"))?)
+    Ok(done)
 }

@@ -1,17 +1,15 @@
 //! A query's rows on standard output.
 
 use std::io::{IsTerminal, Write, stdout};
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
-use arrow::compute::take_record_batch;
-use arrow::datatypes::{Field, SchemaRef};
-use arrow::json::writer::{EncoderOptions, JsonArray, LineDelimited, make_encoder};
-use arrow::util::display::FormatOptions;
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use arrow::json::writer::{JsonArray, LineDelimited};
 use brackish_infra::BATCH_ROWS;
+use brackish_operations::text::draw;
 use brackish_serving::Refusal;
-use brackish_serving::output::{in_utc, json_writer};
+use brackish_serving::output::{csv, in_utc, json_writer};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use futures::TryStreamExt;
@@ -21,7 +19,6 @@ use parquet::file::properties::WriterProperties;
 
 /// A table is laid out in memory. The other formats stream.
 const MAX_TABLE_ROWS: usize = 1_000_000;
-const EXAMPLES_OF_EACH: usize = 3;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {
@@ -70,10 +67,9 @@ pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result
             // The header waits for the first rows, so that a query which fails prints nothing.
             let (mut next, mut is_first) = (Some(rows.next().await?.unwrap_or(empty)), true);
             while let Some(batch) = next {
-                let mut writer =
-                    arrow::csv::WriterBuilder::new().with_header(std::mem::take(&mut is_first)).build(Vec::new());
-                writer.write(&flatten(&batch)?)?;
-                emit(&mut writer.into_inner())?;
+                let mut text = Vec::new();
+                csv(&batch, std::mem::take(&mut is_first), &mut text)?;
+                emit(&mut text)?;
                 next = rows.next().await?;
             }
             Ok(())
@@ -117,41 +113,6 @@ async fn table(mut rows: Rows, schema: SchemaRef) -> Result<()> {
     emit(&mut format!("{}\n", draw(&batches)?).into_bytes())
 }
 
-fn draw(batches: &[RecordBatch]) -> Result<String> {
-    let options = FormatOptions::default().with_null("NULL");
-    let drawn = arrow::util::pretty::pretty_format_batches_with_options(batches, &options)?.to_string();
-    // Events' text must not be able to steer the terminal.
-    Ok(drawn.replace(|ch: char| ch.is_control() && ch != '\n' && ch != '\t', "\u{fffd}"))
-}
-
-/// The first few differences of each kind, as a table.
-pub fn examples(differences: &RecordBatch) -> Result<String> {
-    let kinds = differences.column(0).as_string::<i32>();
-    let first_of = |kind| (0..).zip(kinds).filter(move |(_, found)| *found == Some(kind)).take(EXAMPLES_OF_EACH);
-    let rows: UInt32Array =
-        ["changed", "added", "removed"].into_iter().flat_map(first_of).map(|(row, _)| row).collect::<Vec<u32>>().into();
-    draw(&[in_utc(&take_record_batch(differences, &rows)?)?])
-}
-
 pub async fn print_rows(rows: RecordBatch, format: Format) -> Result<()> {
     print(Box::pin(MemoryStream::try_new(vec![rows.clone()], rows.schema(), None)?), format).await
-}
-
-/// CSV has no lists, so they become JSON text, which `ingest` reads back.
-fn flatten(rows: &RecordBatch) -> Result<RecordBatch> {
-    let options = EncoderOptions::default().with_explicit_nulls(true);
-    let column = |(field, values): (&Arc<Field>, &ArrayRef)| -> Result<(String, ArrayRef)> {
-        if !values.data_type().is_nested() {
-            return Ok((field.name().clone(), Arc::clone(values)));
-        }
-        let mut encoder = make_encoder(field, values, &options)?;
-        let text = |row| {
-            let mut json = Vec::new();
-            values.is_valid(row).then(|| encoder.encode(row, &mut json))?;
-            String::from_utf8(json).ok()
-        };
-        Ok((field.name().clone(), Arc::new((0..values.len()).map(text).collect::<StringArray>())))
-    };
-    let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(column);
-    Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
 }

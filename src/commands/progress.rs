@@ -16,9 +16,7 @@ pub async fn showing<T>(stores: &Stores, work: impl Future<Output = T>) -> T {
         if let Ok(done) = tokio::time::timeout(TICK, &mut work).await {
             return done;
         }
-        let stage = stores.meter.stage();
-        let share = (100 * stage.done).checked_div(stage.total).map(|percent| format!(": {}%", percent.min(100)));
-        let line = stage.name + &share.unwrap_or_default();
+        let line = stores.meter.stage().to_string();
         if !bar.is_hidden() {
             bar.set_message(line);
             bar.tick();

@@ -3,17 +3,17 @@
 use std::io::{Write, stdout};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use brackish_batch::recompute::{Mode, recompute};
-use brackish_batch::replay::{copy_in, drain, replay};
+use brackish_batch::replay::{copy_in, drain};
 use brackish_infra::storage::Storage;
 use brackish_infra::{Stores, StoresConfig};
+use brackish_operations::upkeep::Upkeep;
 use brackish_schemas::Time;
 
-use super::maintain::report;
-use super::{counted, showing};
+use super::{counted, maintain, showing};
+use crate::client::{Client, Target};
 use crate::project::Project;
 
 #[derive(clap::Args)]
@@ -32,12 +32,19 @@ pub struct Arguments {
     until: Option<Time>,
 }
 
-pub async fn run(folder: &Path, arguments: Arguments) -> Result<()> {
+pub async fn run(folder: &Path, client: Option<Client>, arguments: Arguments) -> Result<()> {
+    if let Some(server) = client.map(Target::Server) {
+        arguments
+            .sink
+            .map(|_| server.project("--sink"))
+            .or(arguments.copy_from.map(|_| server.project("--copy-from")))
+            .transpose()?;
+        return maintain::run(&server, Upkeep::Replay).await;
+    }
     if let Some(sink) = &arguments.sink {
         let range = arguments.from.unwrap_or(Time(i64::MIN))..arguments.until.unwrap_or(Time(i64::MAX));
         return deliver(&Project::open(folder).await?, &sink.to_ascii_lowercase(), range).await;
     }
-    let started = Instant::now();
     let project = match &arguments.copy_from {
         None => Project::open(folder).await?,
         Some(source) => {
@@ -48,12 +55,9 @@ pub async fn run(folder: &Path, arguments: Arguments) -> Result<()> {
             project
         }
     };
-    let stores = &project.stores;
     drain_embedded_log(&project).await?;
     eprintln!("Replaying the archive. The present answers stay in use until it is done.");
-    let (generation, notes) = showing(stores, replay(stores)).await?;
-    notes.iter().try_for_each(|note| writeln!(stdout(), "{note}"))?;
-    report(stores, &generation, started).await
+    maintain::run(&project.into(), Upkeep::Replay).await
 }
 
 /// For a project that is moving to Kafka.

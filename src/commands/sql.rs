@@ -1,38 +1,87 @@
 //! `brackish sql`
 
-use std::io::{IsTerminal, Read, stdin};
+use std::io::{Cursor, IsTerminal, Read, stdin};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use arrow::ipc::reader::StreamReader;
 use brackish_batch::recompute::any_generation;
+use brackish_gateway::http::ARROW;
 use brackish_infra::blocking;
 use brackish_schemas::sql::{MAX_SQL_BYTES, statements};
 use brackish_serving::{Ask, Level, Serving};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::memory::MemoryStream;
+use reqwest::Method;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use serde_json::json;
 
 use super::print::{Format, print};
-use crate::project::Project;
+use crate::client::{Client, Target};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Without one, queries come from a prompt or from standard input
     query: Option<String>,
     /// batch, generation:N, live, strong, at_least:POSITION or within:DURATION
-    #[arg(long, value_name = "LEVEL", default_value = "strong")]
-    read: Level,
+    #[arg(long, value_name = "LEVEL", default_value = "strong", value_parser = level)]
+    read: String,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
-pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
-    let (live, applied) =
-        (any_generation(&project.stores).await?.manifest.revision, project.stores.catalog.applied().await?);
-    if applied > live {
-        eprintln!(
-            "warning: revision {live} answers until {applied} is built; if `brackish apply` was interrupted, run it again"
-        );
+fn level(text: &str) -> Result<String, String> {
+    text.parse::<Level>().map(|_| text.to_owned())
+}
+
+enum Answerer<'a> {
+    Here(Arc<Serving>),
+    Server(&'a Client),
+}
+
+impl<'a> Answerer<'a> {
+    async fn new(target: &'a Target) -> Result<Self> {
+        let stores = match target {
+            Target::Stores(project) => &project.stores,
+            Target::Server(client) => return Ok(Self::Server(client)),
+        };
+        let (live, applied) = (any_generation(stores).await?.manifest.revision, stores.catalog.applied().await?);
+        if applied > live {
+            eprintln!(
+                "warning: revision {live} answers until {applied} is built; if `brackish apply` was interrupted, run it again"
+            );
+        }
+        Ok(Self::Here(Serving::new(stores)))
     }
-    let serving = Serving::new(&project.stores);
+
+    /// With the answer's time, generation and position.
+    async fn answer(&self, sql: &str, read: &str) -> Result<(SendableRecordBatchStream, [String; 3])> {
+        match self {
+            Self::Here(serving) => {
+                let answer = serving
+                    .answer(Ask::Sql { text: sql.to_owned(), parameters: Vec::new() }, &Level::named(read)?)
+                    .await?;
+                let number = answer.generation.manifest.number;
+                Ok((answer.rows, [answer.as_of.to_string(), number.to_string(), answer.position.to_string()]))
+            }
+            Self::Server(client) => {
+                let request = client.request(Method::POST, &["sql"], &[]).header("accept", ARROW);
+                let response = client.send(request.json(&json!({"sql": sql, "read": read}))).await?;
+                let header =
+                    |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+                let covered =
+                    ["brackish-as-of", "brackish-generation", "brackish-position"].map(|name| header(name).to_owned());
+                let reader = StreamReader::try_new(Cursor::new(response.bytes().await?), None)?;
+                let schema = reader.schema();
+                Ok((Box::pin(MemoryStream::try_new(reader.collect::<Result<_, _>>()?, schema, None)?), covered))
+            }
+        }
+    }
+}
+
+pub async fn run(target: &Target, arguments: Arguments) -> Result<()> {
+    let serving = Answerer::new(target).await?;
     let script = match &arguments.query {
         Some(query) => query.clone(),
         None if stdin().is_terminal() => return prompt(&serving, &arguments).await,
@@ -43,21 +92,19 @@ pub async fn run(project: &Project, arguments: Arguments) -> Result<()> {
     answer_all(&serving, &script, &arguments).await
 }
 
-async fn answer_all(serving: &Serving, script: &str, arguments: &Arguments) -> Result<()> {
+async fn answer_all(serving: &Answerer<'_>, script: &str, arguments: &Arguments) -> Result<()> {
     for text in statements(script) {
-        let answer =
-            serving.answer(Ask::Sql { text: text.to_owned(), parameters: Vec::new() }, &arguments.read).await?;
-        let (number, as_of) = (answer.generation.manifest.number, answer.as_of);
-        print(answer.rows, arguments.format).await?;
+        let (rows, [as_of, number, position]) = serving.answer(text, &arguments.read).await?;
+        print(rows, arguments.format).await?;
         // Any other level may leave records out, and the rows alone do not say so.
-        if arguments.read != Level::Strong {
-            eprintln!("As of {as_of}: generation {number}, position {}", answer.position);
+        if arguments.read != "strong" {
+            eprintln!("As of {as_of}: generation {number}, position {position}");
         }
     }
     Ok(())
 }
 
-async fn prompt(serving: &Serving, arguments: &Arguments) -> Result<()> {
+async fn prompt(serving: &Answerer<'_>, arguments: &Arguments) -> Result<()> {
     eprintln!("End a query with `;`. SHOW TABLES; lists what there is, and Ctrl-D leaves.");
     let (mut editor, mut script) = (DefaultEditor::new()?, String::new());
     loop {

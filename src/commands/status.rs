@@ -6,16 +6,21 @@ use std::time::Duration;
 use anyhow::Result;
 use brackish_batch::recompute::any_generation;
 use brackish_serving::Serving;
-use brackish_serving::status::{ModelStatus, Sizes, Status};
+use brackish_serving::status::{ModelStatus, Status};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
 use super::counted;
-use crate::project::Project;
+use crate::client::Target;
 
-pub async fn run(project: &Project, json: bool) -> Result<()> {
-    any_generation(&project.stores).await?;
-    let status = Serving::new(&project.stores).status().await?;
+pub async fn run(target: &Target, json: bool) -> Result<()> {
+    let status = match target {
+        Target::Stores(project) => {
+            any_generation(&project.stores).await?;
+            Serving::new(&project.stores).status().await?
+        }
+        Target::Server(client) => client.get(&["status"]).await?,
+    };
     let text = if json { serde_json::to_string_pretty(&status)? } else { describe(&status).join("\n") };
     Ok(writeln!(stdout(), "{text}")?)
 }
@@ -75,15 +80,7 @@ fn describe(status: &Status) -> Vec<String> {
             format!("{kind} {}: {}; {} {verb}{lag}", one.name, one.state, counted(one.records, "record"))
         }));
     }
-    let Sizes { log, archive, catalog, events, generations, links } = status.bytes;
-    let sizes = [
-        ("log", log),
-        ("archive", archive),
-        ("catalog", catalog),
-        ("events", events),
-        ("generations", generations),
-        ("links", links),
-    ];
+    let sizes = status.bytes.each();
     lines.push(format!("\nSizes: {}", sizes.map(|(store, bytes)| format!("{store} {}", ByteSize(bytes))).join(", ")));
     lines.extend(status.failures.iter().map(|failure| format!("\nFailure in {}: {}", failure.name, failure.message)));
     lines.extend(status.warnings.iter().map(|warning| format!("\nNote on {}: {}", warning.name, warning.message)));

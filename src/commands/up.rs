@@ -4,18 +4,21 @@ use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use brackish_batch::apply::Proposal;
 use brackish_batch::recompute::any_generation;
-use brackish_serving::{Serving, http};
-use futures::FutureExt;
-use tokio::net::TcpListener;
+use brackish_gateway::{Pages, Ports, Setup, Site};
+use brackish_infra::cores;
+use brackish_operations::jobs::Jobs;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::apply;
-use crate::project::Project;
+use super::ports::Addresses;
+use crate::project::{Project, sql_files};
+use crate::{embedded, threads};
 
 /// How long the requests and deliveries that are under way get to finish after a signal.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
@@ -24,9 +27,9 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 pub enum Role {
     /// Folds the log into links
     Speed,
-    /// Archives the log, recomputes and cleans up
+    /// Archives the log, recomputes, cleans up and runs jobs
     Batch,
-    /// Takes events and answers queries over HTTP
+    /// Takes events and answers queries, over HTTP and the Postgres protocol
     Serving,
     /// Runs the sources and sinks
     Connectors,
@@ -43,72 +46,51 @@ pub struct Arguments {
     )]
     pub roles: Vec<Role>,
     #[command(flatten)]
-    pub address: Address,
+    pub addresses: Addresses,
 }
 
-#[derive(clap::Args)]
-pub struct Address {
-    /// The loopback address for HTTP. Port 0 takes any free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070")]
-    listen: String,
-}
-
-impl Address {
-    pub async fn bind(&self) -> Result<TcpListener> {
-        let cannot = || format!("cannot listen on {}; choose another address with --listen", self.listen);
-        let addresses: Vec<_> = tokio::net::lookup_host(&self.listen).await.with_context(cannot)?.collect();
-        let is_loopback = addresses.iter().all(|address| address.ip().is_loopback());
-        ensure!(
-            is_loopback,
-            "{} is not a loopback address, and the server has no accounts to guard any other",
-            self.listen
-        );
-        TcpListener::bind(&addresses[..]).await.with_context(cannot)
-    }
-}
-
-pub async fn run(project: &Project, Arguments { roles, address }: Arguments) -> Result<()> {
-    let listener = if roles.contains(&Role::Serving) { Some(address.bind().await?) } else { None };
+pub async fn run(project: &Project, Arguments { roles, addresses }: Arguments) -> Result<()> {
+    let ports = if roles.contains(&Role::Serving) { Some(addresses.bind(project).await?) } else { None };
     if project.stores.catalog.current().await?.is_none() {
-        eprintln!("{}", apply::start(project).await?);
+        apply::start(project).await?.report.lines().for_each(|line| tracing::info!("{line}"));
     } else {
-        let proposal = async { Proposal::new(&project.stores, project.sql_files()?, &project.folder).await };
+        let proposal = async { Proposal::new(&project.stores, sql_files(&project.folder)?, &project.folder).await };
         if !proposal.await.is_ok_and(|proposal| proposal.changes.is_empty()) {
-            eprintln!(
-                "warning: the *.sql files differ from the applied definitions, which stay in use; see `brackish apply --dry-run`"
+            tracing::warn!(
+                "the *.sql files differ from the applied definitions, which stay in use; see `brackish apply --dry-run`"
             );
         }
         any_generation(&project.stores).await?;
     }
-    serve(project, &roles, listener, None, JoinSet::new()).await
+    serve(project, &roles, ports, JoinSet::new()).await
 }
 
 /// Runs the roles, beside any `tasks` that are already running, until a signal comes.
-pub async fn serve(
-    project: &Project,
-    roles: &[Role],
-    listener: Option<TcpListener>,
-    page: Option<&'static str>,
-    mut tasks: JoinSet<()>,
-) -> Result<()> {
+pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut tasks: JoinSet<()>) -> Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (stores, stop) = (&project.stores, CancellationToken::new());
+    let (stores, stop, schedule) = (&project.stores, CancellationToken::new(), project.settings.schedule());
+    let batch_threads = threads::start("batch", cores())?;
+    // These finish what they have under way when they are told to stop.
+    let mut draining = JoinSet::new();
+    if let Some(ports) = ports {
+        let setup = setup(project, &batch_threads, &stop)?;
+        let mut lines =
+            format!("{}://{}\n", if setup.tls.is_some() { "https" } else { "http" }, ports.http.local_addr()?);
+        if let Some(postgres) = &ports.postgres {
+            lines += &format!("postgres://{}/brackish\n", postgres.local_addr()?);
+        }
+        stdout().write_all(lines.as_bytes())?;
+        draining.spawn(brackish_gateway::serve(setup, ports));
+    }
     if roles.contains(&Role::Speed) {
         tasks.spawn(brackish_speed::run(Arc::clone(stores)));
     }
     if roles.contains(&Role::Batch) {
-        tasks.spawn(brackish_batch::run(Arc::clone(stores), project.settings.schedule()));
+        tasks.spawn(Jobs::new(stores).run(Arc::clone(stores), schedule.retention, batch_threads.clone()));
+        tasks.spawn_on(brackish_batch::run(Arc::clone(stores), schedule), &batch_threads);
     }
-    // These finish what they have under way when they are told to stop.
-    let mut server = JoinSet::new();
     if roles.contains(&Role::Connectors) {
-        server.spawn(brackish_connectors::run(Arc::clone(stores), project.connections.clone(), stop.clone()).map(Ok));
-    }
-    if let Some(listener) = listener {
-        let serving = Serving::new(stores);
-        tasks.spawn(Arc::clone(&serving).follow());
-        writeln!(stdout(), "http://{}", listener.local_addr()?)?;
-        server.spawn(http::serve(listener, serving, project.settings.http(), page, stop.clone()));
+        draining.spawn(brackish_connectors::run(Arc::clone(stores), project.connections.clone(), stop.clone()));
     }
     tracing::info!("running; Ctrl-C stops it");
 
@@ -117,10 +99,33 @@ pub async fn serve(
         _ = terminate.recv() => {}
         // Roles retry whatever fails, so one ends only by a bug. Going on without it would hide that.
         Some(ended) = tasks.join_next() => bail!("a role stopped: {ended:?}"),
-        Some(ended) = server.join_next() => return ended?,
+        Some(ended) = draining.join_next() => bail!("a role stopped: {ended:?}"),
     }
+    tracing::info!("stopping");
     stop.cancel();
-    tokio::time::timeout(DRAIN_TIME, server.join_all()).await.ok();
+    tokio::time::timeout(DRAIN_TIME, draining.join_all()).await.ok();
     tasks.shutdown().await;
     Ok(())
+}
+
+fn setup(project: &Project, batch_threads: &Handle, stop: &CancellationToken) -> Result<Setup> {
+    // The usual limit of 1,024 open files is below the one on connections.
+    rlimit::increase_nofile_limit(u64::MAX).ok();
+    let (settings, folder) = (&project.settings, &project.folder);
+    let console = std::env::var_os("BRACKISH_CONSOLE").map(|folder| Site::Folder(folder.into()));
+    let pages = Pages {
+        console: console.unwrap_or_else(|| Site::Embedded(embedded::under("console/dist"))),
+        app: Site::Folder(folder.join("public")),
+        settings: serde_json::to_value(&settings.pages.settings)?,
+    };
+    Ok(Setup {
+        stores: Arc::clone(&project.stores),
+        connections: project.connections.clone(),
+        limits: settings.limits.clone(),
+        tls: settings.tls.as_ref().map(|identity| identity.server(folder)).transpose()?,
+        pages,
+        query_threads: threads::start("query", cores())?,
+        batch_threads: batch_threads.clone(),
+        stop: stop.clone(),
+    })
 }

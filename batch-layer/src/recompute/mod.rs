@@ -130,6 +130,8 @@ impl Draft {
             started,
             published: started,
             last_full: reused.map_or(started, |parent| parent.manifest.last_full),
+            mode: format!("{mode:?}").to_lowercase(),
+            earlier: latest.as_ref().map(|latest| latest.manifest.runs()).unwrap_or_default(),
             streams: BTreeMap::new(),
             folds: BTreeMap::new(),
             batch_only: BTreeMap::new(),

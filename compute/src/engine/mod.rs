@@ -1,6 +1,7 @@
 //! DataFusion as Brackish sets it up, for definitions and queries alike.
 
 mod exactness;
+mod growth;
 mod lateral;
 mod limits;
 mod pairs;
@@ -15,6 +16,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 
+pub use growth::{check_constants, check_size};
 pub use limits::settle_limits;
 pub use ties::with_offset;
 
@@ -45,6 +47,7 @@ pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
     state.register_expr_planner(Arc::new(syntax::JsonArrow))?;
     datafusion_functions_json::register_all(&mut state)?;
     state.register_udf(pairs::pair_value())?;
+    growth::bound_functions(&mut state)?;
     for sketch in aggregates::sketches() {
         state.register_udaf(sketch)?;
     }

@@ -62,6 +62,14 @@ pub struct ViewPlan {
 }
 
 impl ViewPlan {
+    pub fn is_direct(&self) -> bool {
+        self.direct.is_some()
+    }
+
+    pub fn schema(&self) -> arrow::datatypes::SchemaRef {
+        crate::pipeline::nullable(self.plan.schema())
+    }
+
     /// The columns that tell its rows apart, if the planner knows of such.
     pub fn key(&self) -> Option<Vec<String>> {
         key_of(&self.plan)

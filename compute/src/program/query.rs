@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use brackish_schemas::decode::Decoder;
 use brackish_schemas::sql::{Dialect, tokenize};
 use brackish_schemas::{ColumnType, Encoding, Tz, bytes_in_memory, did_you_mean, type_name};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
@@ -23,6 +24,7 @@ use futures::TryStreamExt;
 
 use super::sink::Rows;
 use super::{BatchOnly, Program, SinkPlan};
+use crate::engine::{check_constants, check_size};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
 use crate::reading::Pinned;
@@ -55,6 +57,15 @@ impl Query {
         Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(Box::new(plan)) })
     }
 
+    /// Whether the order of its rows means anything.
+    pub fn is_ordered(&self) -> bool {
+        match &self.work {
+            Work::Plan(plan) => plan.exists(|plan| Ok(matches!(plan, LogicalPlan::Sort(_)))).unwrap_or(true),
+            Work::Lookup { .. } => false,
+            Work::Predict(..) => true,
+        }
+    }
+
     /// Predicts JSON objects that have the model's features as fields.
     pub fn predict(model: &Arc<Model>, rows: &BinaryArray) -> Result<Self> {
         let decoded = Decoder::new(&model.features, Tz::UTC).decode(rows, &vec![Encoding::Json; rows.len()]);
@@ -82,6 +93,23 @@ impl Query {
 
 impl Program {
     pub async fn query(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
+        let plan = self.plan(sql).await?;
+        let wanted = plan.get_parameter_names()?.len();
+        if wanted != parameters.len() {
+            return plan_err!("the query has {wanted} parameters, and {} values were given", parameters.len());
+        }
+        Query::of(if wanted == 0 { plan } else { plan.with_param_values(parameters)? })
+    }
+
+    /// The columns that a query would have. Its parameters are as for [`Self::query`], and may be typed nulls.
+    pub async fn columns(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<SchemaRef> {
+        let plan = self.plan(sql).await?.with_param_values(parameters)?;
+        let analysed = self.session.analyzer().execute_and_check(plan, self.session.config_options(), |_, _| {})?;
+        Ok(nullable(analysed.schema()))
+    }
+
+    /// A query's plan, with its parameters still open.
+    pub async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
         let plan = self.session.statement_to_plan(statement(sql)?).await.map_err(|error| {
             let message = explain(&error);
             match message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found")) {
@@ -98,12 +126,8 @@ impl Program {
                 None => error,
             }
         })?;
-        read_only().verify_plan(&plan).map_err(|_| not_a_query())?;
-        let wanted = plan.get_parameter_names()?.len();
-        if wanted != parameters.len() {
-            return plan_err!("the query has {wanted} parameters, and {} values were given", parameters.len());
-        }
-        Query::of(if wanted == 0 { plan } else { plan.with_param_values(parameters)? })
+        check_size(&plan)?;
+        read_only().verify_plan(&plan).map_err(|_| not_a_query()).map(|()| plan)
     }
 
     /// The rows of a view in which each named column equals the value, given as text.
@@ -186,7 +210,9 @@ impl Program {
                 let mut session = self.session.clone();
                 session.mark_start_execution();
                 session.config_mut().set_extension(Arc::new(Pinned(Some(reading))));
-                execute_stream(session.create_physical_plan(&plan).await?, session.task_ctx())
+                let plan = session.optimize(&plan)?;
+                check_constants(&plan)?;
+                execute_stream(session.query_planner().create_physical_plan(&plan, &session).await?, session.task_ctx())
             }
             Work::Lookup { fold, keys, finish, conditions, schema } => {
                 let mut found: Vec<RecordBatch> = Vec::new();

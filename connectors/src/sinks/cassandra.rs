@@ -228,6 +228,12 @@ impl Destination for Table {
         Ok(None)
     }
 
+    async fn probe(&mut self, stores: &Stores) -> Result<String> {
+        self.open(stores, "").await?;
+        let state = if self.describe().await?.is_empty() { "will be created" } else { "is there" };
+        Ok(format!("It answers, and the table {} {state}.", self.full_name()))
+    }
+
     async fn deliver(&mut self, Delivery { rows, .. }: Delivery, _: &Progress) -> Result<()> {
         let (converted, key) = self.convert(&rows).await?;
         // Writes of one time have no order, so only the last row under each key is sent.

@@ -97,6 +97,11 @@ impl Destination for Files {
         Ok(None)
     }
 
+    async fn probe(&mut self, stores: &Stores) -> Result<String> {
+        self.open(stores, "").await?;
+        self.storage()?.names(&self.path).await.map(|_| "The folder can be read.".into())
+    }
+
     async fn deliver(&mut self, Delivery { rows, times, .. }: Delivery, reached: &Progress) -> Result<()> {
         let mut hours: BTreeMap<Time, Vec<u32>> = BTreeMap::new();
         (0..).zip(times).for_each(|(row, time)| hours.entry(Granularity::Hour.floor(time)).or_default().push(row));

@@ -138,6 +138,11 @@ impl Destination for Topic {
         Ok(note)
     }
 
+    async fn probe(&mut self, _: &Stores) -> Result<String> {
+        let found = KafkaLog::new(&self.settings)?.describe(&self.name).await?;
+        Ok(format!("It answers, and the topic `{}` {}.", self.name, found.map_or("will be created", |_| "is there")))
+    }
+
     async fn deliver(&mut self, delivery: Delivery, reached: &Progress) -> Result<()> {
         let records = self.keys(&delivery.rows)?.into_iter().zip(self.values(&delivery.rows).await?);
         let places = delivery.places.iter().zip(delivery.ordinals());

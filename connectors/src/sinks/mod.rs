@@ -76,6 +76,9 @@ pub trait Destination: Send + Sync {
     /// `writer` names the sink for good. Returns the note of the last delivery, if the destination keeps it.
     async fn open(&mut self, stores: &Stores, writer: &str) -> Result<Option<String>>;
 
+    /// Finds out whether it can be reached, and says what it found. It delivers nothing, and fences no writer.
+    async fn probe(&mut self, stores: &Stores) -> Result<String>;
+
     /// `reached` is where the sink is after it.
     async fn deliver(&mut self, delivery: Delivery, reached: &Progress) -> Result<()>;
 
@@ -96,6 +99,12 @@ pub struct Sink {
     starts_at_end: bool,
     /// How often one that follows views looks at them.
     every: Duration,
+}
+
+impl Sink {
+    pub async fn probe(mut self, stores: &Stores) -> Result<String> {
+        self.destination.probe(stores).await
+    }
 }
 
 pub fn configure(program: &Program, name: &str, connections: &Connections) -> Result<Sink, Mistakes> {

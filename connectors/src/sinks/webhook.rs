@@ -40,6 +40,12 @@ impl Destination for Webhook {
         Ok(None)
     }
 
+    async fn probe(&mut self, _: &Stores) -> Result<String> {
+        let status = self.0.request(Method::HEAD)?.send().await.map_err(|error| self.0.explain(error))?.status();
+        anyhow::ensure!(!matches!(status.as_u16(), 401 | 403), "the server answered {status}");
+        Ok(format!("It can be reached: it answered a HEAD request with {status}."))
+    }
+
     async fn deliver(&mut self, delivery: Delivery, _: &Progress) -> Result<()> {
         let mut bodies: Vec<Vec<u8>> = Vec::new();
         for ((row, place), ordinal) in json_rows(&delivery.rows)?.iter().zip(&delivery.places).zip(delivery.ordinals())

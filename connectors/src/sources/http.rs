@@ -1,6 +1,6 @@
 //! Polling an address for JSON. The cursor is the time of the last poll, so that a restart keeps to the interval.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,7 +10,7 @@ use brackish_schemas::Time;
 use reqwest::Method;
 use serde_json::value::RawValue;
 
-use super::{Input, Polled, pack, unpack};
+use super::{Input, Polled, Summary, pack, unpack};
 use crate::given::Given;
 use crate::http::{Endpoint, Site, TIMEOUT};
 use crate::supervisor::Task;
@@ -24,6 +24,9 @@ struct Poller {
     /// The keys that lead to the records.
     records: Vec<String>,
     stamp: Option<String>,
+    /// The stream that gets a record of each poll, and the fields of the polled records that it lists.
+    polls: Option<(String, Vec<String>)>,
+    summary: Option<Summary>,
 }
 
 pub fn configure(site: &Site, given: &mut Given) -> Option<Box<dyn Input>> {
@@ -34,7 +37,13 @@ pub fn configure(site: &Site, given: &mut Given) -> Option<Box<dyn Input>> {
     let (every, timeout) = (given.period("every", Duration::from_secs(60)), given.period("timeout", TIMEOUT));
     let records = given.text("records").unwrap_or_default();
     let records = records.trim_start_matches('$').split('.').filter(|key| !key.is_empty()).map(str::to_owned).collect();
-    Some(Box::new(Poller { endpoint: site.endpoint(url, timeout), path, every, records, stamp: given.text("stamp") }))
+    let (stamp, polls_into, kept) = (given.text("stamp"), given.text("polls_into"), given.text("polls_keep"));
+    if polls_into.is_none() && kept.is_some() {
+        given.refuse("`polls_keep` needs `polls_into`, the stream that gets a record of each poll");
+    }
+    let kept = kept.iter().flat_map(|list| list.split(',')).map(|field| field.trim().to_owned()).collect();
+    let (endpoint, polls) = (site.endpoint(url, timeout), polls_into.map(|stream| (stream, kept)));
+    Some(Box::new(Poller { endpoint, path, every, records, stamp, polls, summary: None }))
 }
 
 #[async_trait]
@@ -47,7 +56,12 @@ impl Input for Poller {
         self.every
     }
 
+    fn take_summary(&mut self) -> Option<Summary> {
+        self.summary.take()
+    }
+
     async fn poll(&mut self, _: &Task, state: Option<&[u8]>) -> Result<Polled> {
+        self.summary = None;
         let (last, started): (Time, _) = (unpack(state)?, now());
         let early = self.every.saturating_sub(started.since(last));
         if !early.is_zero() && started >= last {
@@ -70,8 +84,22 @@ impl Input for Poller {
             let document = document.map_err(|error| anyhow!("the answer ({kind}) is not JSON: {error}"))?;
             records.extend(self.records_of(document)?.into_iter().map(|record| self.stamped(record, started)));
         }
+        if let Some((stream, kept)) = &self.polls {
+            self.summary = Some((stream.clone(), summary(&records, kept, started)?));
+        }
         Ok(Polled { records, state: pack(&started)?, pause: self.every })
     }
+}
+
+fn summary(records: &[Vec<u8>], kept: &[String], time: Time) -> Result<Vec<u8>> {
+    let mut listed = Vec::new();
+    for record in records.iter().filter(|_| !kept.is_empty()) {
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(record).unwrap_or_default();
+        fields.retain(|name, _| kept.iter().any(|kept| kept.eq_ignore_ascii_case(name)));
+        listed.push(fields);
+    }
+    let (count, listed) = (records.len(), serde_json::to_string(&listed)?);
+    Ok(format!(r#"{{"at":"{time}","count":{count},"records":{listed}}}"#).into())
 }
 
 impl Poller {

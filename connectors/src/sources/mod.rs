@@ -6,13 +6,12 @@ mod http;
 mod kafka;
 pub mod sql;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use arrow::array::BinaryArray;
 use async_trait::async_trait;
-use brackish_infra::{BATCH_ROWS, Spool, blocking, now};
+use brackish_infra::{BATCH_ROWS, Spool, Stores, blocking, now};
 use brackish_schemas::{Encoding, Mistakes, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -34,6 +33,9 @@ pub struct Polled {
     pub pause: Duration,
 }
 
+/// A record about a poll, and the stream that it goes to.
+pub type Summary = (String, Vec<u8>);
+
 #[async_trait]
 pub trait Input: Send {
     /// What its state is a position in. The state of anything else is of no use, and the source starts over.
@@ -44,6 +46,11 @@ pub trait Input: Send {
 
     fn encoding(&self) -> Encoding {
         Encoding::Json
+    }
+
+    /// Of the last poll. It is written after the records, so whoever sees it can find them.
+    fn take_summary(&mut self) -> Option<Summary> {
+        None
     }
 
     /// What follows `state`. If the records cannot be written, it is asked again with the same state.
@@ -107,18 +114,13 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<std
         let (count, is_start) = (records.len() as u64, cursors.state().is_none() && state.is_some());
         let cursor = cursors.advance(state, count)?;
         if count > 0 {
-            let (program, encoding) = (stores.current_program().await?, input.encoding());
-            let mut spool =
-                Spool::new(program.stream(&source.stream)?, Arc::clone(&feed), &stores.scratch, true).await?;
-            let spooled = blocking(move || {
-                for records in records.chunks(BATCH_ROWS) {
-                    spool.add(BinaryArray::from_iter_values(records), vec![encoding; records.len()])?;
-                }
-                Ok(spool)
-            });
-            cursors.written(spooled.await?.commit_claimed(claim.as_ref(), cursor).await?.position.of(&source.stream));
+            let spool = spool(stores, &source.stream, records, input.encoding()).await?;
+            cursors.written(spool.commit_claimed(claim.as_ref(), cursor).await?.position.of(&source.stream));
         } else if is_start {
             cursors.save_start(&feed).await?;
+        }
+        if let Some((stream, summary)) = input.take_summary() {
+            spool(stores, &stream, vec![summary], Encoding::Json).await?.commit().await?;
         }
         task.report(None, |health| {
             health.records = cursors.records();
@@ -127,4 +129,17 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<std
         cursors.checkpoint(&feed).await?;
         tokio::time::sleep_until(started + pause).await;
     }
+}
+
+async fn spool(stores: &Stores, stream: &str, records: Vec<Vec<u8>>, encoding: Encoding) -> Result<Spool> {
+    let program = stores.current_program().await?;
+    let stream = program.stream(stream)?;
+    let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, true).await?;
+    let add = move || {
+        for records in records.chunks(BATCH_ROWS) {
+            spool.add(BinaryArray::from_iter_values(records), vec![encoding; records.len()])?;
+        }
+        Ok(spool)
+    };
+    blocking(add).await
 }

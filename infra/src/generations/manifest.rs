@@ -50,6 +50,10 @@ pub struct Manifest {
     pub published: Time,
     /// When the views were last folded from nothing.
     pub last_full: Time,
+    /// `incremental`, `full` or `replay`.
+    pub mode: String,
+    /// The generations before it, newest first. Most of them are no longer kept.
+    pub earlier: Vec<Run>,
     pub streams: BTreeMap<String, StreamEntry>,
     /// By the fold's id.
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
@@ -58,6 +62,19 @@ pub struct Manifest {
     /// By the model's fingerprint.
     pub models: BTreeMap<String, Result<FileRef, String>>,
 }
+
+/// How a generation was made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub number: GenerationNumber,
+    pub revision: RevisionNumber,
+    pub mode: String,
+    pub started: Time,
+    pub published: Time,
+    pub events: u64,
+}
+
+const KEPT_RUNS: usize = 50;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StreamEntry {
@@ -93,6 +110,17 @@ pub struct PeriodFile {
 }
 
 impl Manifest {
+    pub fn events(&self) -> u64 {
+        self.streams.values().map(|stream| stream.counts.events).sum()
+    }
+
+    /// Its own, and then earlier ones.
+    pub fn runs(&self) -> Vec<Run> {
+        let Self { number, revision, started, published, .. } = *self;
+        let own = Run { number, revision, mode: self.mode.clone(), started, published, events: self.events() };
+        [own].into_iter().chain(self.earlier.iter().cloned()).take(KEPT_RUNS).collect()
+    }
+
     pub fn cut(&self) -> Position {
         let mut cut = Position::default();
         self.streams.iter().for_each(|(name, stream)| cut.advance(name, &stream.cut));

@@ -18,7 +18,7 @@ use brackish_schemas::decode::{Decoded, Decoder};
 
 pub use chunk::Chunk;
 pub use location::Location;
-pub use source::{Format, Input, encoding};
+pub use source::{Format, Input, encoding, peek};
 
 use chunk::Chunker;
 use source::Opened;

@@ -21,6 +21,21 @@ pub enum Format {
     Avro,
 }
 
+impl Format {
+    /// By a file's first five bytes.
+    pub fn of_binary(head: &[u8]) -> Option<Self> {
+        match head {
+            [b'P', b'A', b'R', b'1', ..=0x1f] => Some(Self::Parquet),
+            [b'O', b'b', b'j', 1, ..] => Some(Self::Avro),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["csv", "tsv", "json", "jsonl", "parquet", "avro"][self as usize]
+    }
+}
+
 impl FromStr for Format {
     type Err = String;
 
@@ -69,7 +84,7 @@ pub(super) enum Opened {
 }
 
 /// Reads the first bytes without using them up.
-pub(super) fn peek(mut bytes: impl Read + Send + 'static, count: usize) -> io::Result<(Vec<u8>, Bytes)> {
+pub fn peek(mut bytes: impl Read + Send + 'static, count: usize) -> io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
     bytes.by_ref().take(count as u64).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
@@ -110,15 +125,13 @@ impl Input {
         };
         let (head, mut bytes) = peek(Limited { bytes, left: self.text_limit.unwrap_or(u64::MAX) }, 5)?;
         let by_content = match head[..] {
-            [b'P', b'A', b'R', b'1', ..=0x1f] => Some(Format::Parquet),
-            [b'O', b'b', b'j', 1, ..] => Some(Format::Avro),
             [b'P', b'K', 3, 4, ..] => bail!("this is a ZIP archive or a spreadsheet; unpack it, or save it as CSV"),
             [b'B', b'Z', b'h', b'1'..=b'9', b'1'] | [0xfd, b'7', b'z', b'X', b'Z'] => {
                 bail!(
                     "this is compressed with bzip2 or xz; unpack it first, or pipe it in, as only gzip and zstd are read"
                 )
             }
-            _ => None,
+            _ => Format::of_binary(&head),
         };
         let name = self.name.to_ascii_lowercase();
         let by_name = name
@@ -128,7 +141,7 @@ impl Input {
             .and_then(|(_, end)| end.parse().ok());
         let format = by_content.or(self.format).or(by_name);
         if self.text_limit.is_some() && matches!(format, Some(Format::Avro | Format::Parquet)) {
-            bail!("Parquet and Avro files go in through `brackish ingest`");
+            bail!("Parquet and Avro files go in through `brackish ingest`, which can also take --url");
         } else if format == Some(Format::Avro) {
             return Ok(Opened::Avro(bytes));
         } else if format == Some(Format::Parquet) {

@@ -61,7 +61,7 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
         ("," | ".", _) => Err("only DOUBLE and DECIMAL columns have a decimal separator".into()),
         _ => Err("the choices are '.' and ','".into()),
     });
-    column.decimal_comma = comma.unwrap_or(false);
+    (column.decimal_comma, column.options) = (comma.unwrap_or(false), options.pairs().collect());
     Ok(column)
 }
 

@@ -8,7 +8,6 @@ mod statements;
 
 use std::sync::Arc;
 
-use miette::SourceOffset;
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
@@ -34,15 +33,13 @@ pub fn parse(files: &[SourceFile]) -> (Definitions, Mistakes) {
             statements::parse(Arc::clone(&file), tokens, &mut definitions, &mut mistakes);
         }
     }
-    for Source { stream, origin, .. } in definitions.sources.values() {
-        if !definitions.streams.contains_key(stream) && !definitions.broken.contains(stream) {
-            let hint = did_you_mean(stream, definitions.streams.keys().map(String::as_str));
-            mistakes.0.push(
-                origin.mistake(
-                    origin.find(stream).unwrap_or(origin.name),
-                    format!("there is no stream `{stream}`{hint}"),
-                ),
-            );
+    for Source { stream, origin, options } in definitions.sources.values() {
+        for stream in [stream.as_str()].into_iter().chain(options.get("polls_into").map(|(name, _)| name)) {
+            if !definitions.streams.contains_key(stream) && !definitions.broken.contains(stream) {
+                let hint = did_you_mean(stream, definitions.streams.keys().map(String::as_str));
+                let span = origin.find(stream).unwrap_or(origin.name);
+                mistakes.0.push(origin.mistake(span, format!("there is no stream `{stream}`{hint}")));
+            }
         }
     }
     (definitions, mistakes)
@@ -78,16 +75,34 @@ pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
 /// The text of each statement in a script. One that cannot be split is left whole, for its parser to refuse.
 pub fn statements(script: &str) -> Vec<&str> {
     let script = script.trim_start_matches('\u{feff}');
-    let offset = |at: Location| SourceOffset::from_location(script, at.line as usize, at.column as usize).offset();
     match tokenize(script) {
         Ok(statements) if statements.len() > 1 => {
-            let text = |tokens: &Vec<TokenWithSpan>| {
-                &script[offset(tokens[0].span.start)..offset(tokens[tokens.len() - 1].span.end)]
-            };
-            statements.iter().map(text).collect()
+            statements.iter().map(|tokens| &script[range(script, tokens)]).collect()
         }
         _ => vec![script],
     }
+}
+
+/// The bytes of `text` that a statement's tokens span.
+pub fn range(text: &str, tokens: &[TokenWithSpan]) -> std::ops::Range<usize> {
+    let offset = |at: Location| {
+        let line: usize = text.split_inclusive('\n').take((at.line as usize).saturating_sub(1)).map(str::len).sum();
+        line + text[line..].chars().take((at.column as usize).saturating_sub(1)).map(char::len_utf8).sum::<usize>()
+    };
+    offset(tokens[0].span.start)..offset(tokens[tokens.len() - 1].span.end)
+}
+
+/// How deep a statement's brackets go.
+pub fn nesting(tokens: &[TokenWithSpan]) -> usize {
+    let depths = tokens.iter().scan(0_usize, |depth, token| {
+        match token.token {
+            Token::LParen | Token::LBracket | Token::LBrace => *depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 /// A name as SQL must spell it.

@@ -61,11 +61,18 @@ impl Options {
             }
             Ok(())
         })?;
+        if keyword == "WITH" {
+            cursor.origin.options = options.clone();
+        }
         Ok(options)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(name, ..)| name.as_str())
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.iter().map(|(name, value, _)| (name.clone(), value.clone()))
     }
 
     pub fn get(&self, name: &str) -> Option<(&str, Span)> {

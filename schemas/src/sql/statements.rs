@@ -37,7 +37,7 @@ pub fn parse(
     definitions: &mut Definitions,
     mistakes: &mut Mistakes,
 ) {
-    let mut cursor = Cursor::new(Origin { file, name: tokens[0].span, tokens });
+    let mut cursor = Cursor::new(Origin { file, name: tokens[0].span, tokens, options: Options::default() });
     let Some((kind, name)) = mistakes.note(head(&mut cursor, definitions)) else { return };
     let before = mistakes.0.len();
     let parsed = match kind {
@@ -137,8 +137,7 @@ fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Mod
 }
 
 fn source(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Source, Mistake> {
-    const OPTIONS: &str =
-        "connection every path records stamp timeout table query incrementing timestamp wait topic start_from";
+    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from";
     if !cursor.take("INTO") {
         return Err(cursor.expected("INTO and a stream"));
     }

@@ -6,22 +6,24 @@ use brackish_infra::Stores;
 use brackish_infra::catalog::RevisionNumber;
 use brackish_schemas::Position;
 use brackish_schemas::sql::Options;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct ConnectorStatus {
     pub name: String,
     pub connection: String,
     /// The one that it feeds, or whose events it delivers.
     pub stream: Option<String>,
     /// `running`, `paused`, `failing`, or `stopped` while no process has the connectors role.
-    pub state: &'static str,
+    pub state: String,
     /// Written by a source, or delivered by a sink.
     pub records: u64,
     pub last_records: Option<String>,
     /// For a sink of events: the records that it has not come to.
     pub lag: Option<u64>,
     /// For a sink: the revision whose query is in use.
+    #[schema(value_type = Option<u64>)]
     pub revision: Option<RevisionNumber>,
     pub failure: Option<String>,
 }
@@ -46,7 +48,7 @@ pub async fn connectors(stores: &Stores, program: &Program, ends: &Position) -> 
             name: name.clone(),
             connection: options.get("connection").map(|(name, _)| name.to_owned()).unwrap_or_default(),
             stream: stream.cloned(),
-            state,
+            state: state.into(),
             records: health.records,
             last_records: health.last_records.map(|time| time.to_string()),
             lag: behind.map(|stream| ends.of(stream).ahead_of(&health.offsets)),

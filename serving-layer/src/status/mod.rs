@@ -2,6 +2,7 @@
 
 mod connectors;
 mod models;
+mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,16 +10,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brackish_compute::{Chain, Counts, Failure, Fold};
-use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::generations::{Generation, GenerationNumber};
+use brackish_infra::generations::Generation;
 use brackish_infra::log::compaction_warning;
 use brackish_infra::now;
 use brackish_infra::tracker::{Demand, Progress, Tracker};
-use brackish_schemas::{Offset, Offsets, Partition, Position};
-use serde::Serialize;
+use brackish_schemas::{Offsets, Partition, Position};
 
 pub use connectors::ConnectorStatus;
 pub use models::ModelStatus;
+pub use report::{GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StreamStatus, Trouble, ViewStatus};
 
 use crate::{Level, Serving};
 
@@ -28,97 +28,12 @@ const COUNTING_TIME: Duration = Duration::from_secs(5);
 /// A transaction that is open for longer than this is reported.
 const TRANSACTION_TIME: Duration = Duration::from_secs(2);
 
-#[derive(Serialize)]
-pub struct Status {
-    pub revision: RevisionNumber,
-    pub generation: GenerationStatus,
-    /// The end of the log.
-    pub position: String,
-    pub streams: Vec<StreamStatus>,
-    pub views: Vec<ViewStatus>,
-    pub models: Vec<ModelStatus>,
-    pub sources: Vec<ConnectorStatus>,
-    pub sinks: Vec<ConnectorStatus>,
-    pub bytes: Sizes,
-    pub failures: Vec<Trouble>,
-    pub warnings: Vec<Trouble>,
-}
-
-#[derive(Serialize)]
-pub struct GenerationStatus {
-    pub number: GenerationNumber,
-    pub revision: RevisionNumber,
-    pub published: String,
-    pub age_seconds: f64,
-    pub took_seconds: f64,
-    pub cut: String,
-    pub retained: Vec<GenerationNumber>,
-}
-
-#[derive(Serialize)]
-pub struct StreamStatus {
-    pub name: String,
-    pub paused: bool,
-    pub records: u64,
-    pub events: u64,
-    pub set_aside: SetAside,
-    pub uncounted: u64,
-    /// Records that neither the generation nor a stored link covers.
-    pub lag: u64,
-    pub unarchived: u64,
-    pub partitions: Vec<PartitionStatus>,
-}
-
-#[derive(Serialize)]
-pub struct SetAside {
-    pub bad: u64,
-    pub duplicate: u64,
-    pub excluded: u64,
-}
-
-#[derive(Serialize)]
-pub struct PartitionStatus {
-    pub epoch: i32,
-    pub partition: i32,
-    pub cut: Offset,
-    pub archived: Offset,
-    pub linked: Offset,
-    pub end: Offset,
-}
-
-#[derive(Serialize)]
-pub struct ViewStatus {
-    pub name: String,
-    /// `live`, `batch-only`, or `virtual` for a view that stores nothing.
-    pub kind: &'static str,
-    /// Why it is batch-only.
-    pub reason: Option<String>,
-    /// How many groups or rows the generation holds for it.
-    pub stored_rows: u64,
-    pub failure: Option<String>,
-}
-
-#[derive(Default, Serialize)]
-pub struct Sizes {
-    pub log: u64,
-    pub archive: u64,
-    pub catalog: u64,
-    pub events: u64,
-    pub generations: u64,
-    pub links: u64,
-}
-
-#[derive(Serialize)]
-pub struct Trouble {
-    pub name: String,
-    /// The cause, and the next step.
-    pub message: String,
-}
-
 impl Serving {
     pub async fn status(&self) -> Result<Status> {
         let (stores, followed) = (&self.stores, self.newest(&Level::Live).await?);
         let (generation, manifest) = (&followed.generation, &followed.generation.manifest);
+        // Before counting the records brings the streams up to date.
+        let freshness: BTreeMap<_, _> = followed.streams.keys().map(|name| (name, self.freshness(name))).collect();
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         let mut note = |name: &str, error: anyhow::Error| {
             failures.push(Trouble { name: name.into(), message: format!("{error:#}") })
@@ -152,7 +67,10 @@ impl Serving {
                 Ok(Looked { status, ends, archive_bytes, trouble, warning }) => {
                     position.advance(name, &ends);
                     bytes.archive += archive_bytes;
-                    streams.push(status);
+                    streams.push(StreamStatus {
+                        freshness_seconds: freshness[name].map(|age| age.as_secs_f64()),
+                        ..status
+                    });
                     trouble.into_iter().for_each(|error| note(name, error));
                     warnings.extend(warning.map(|message| Trouble { name: name.clone(), message }));
                 }
@@ -258,6 +176,7 @@ async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracke
         uncounted,
         lag: ends.offsets.ahead_of(&progress.linked),
         unarchived: ends.offsets.ahead_of(&archive.position),
+        freshness_seconds: None,
         partitions: partitions.into_iter().map(partition).collect(),
     };
     let archive_bytes = archive.files.values().flatten().map(|file| file.file.bytes).sum();
@@ -294,7 +213,8 @@ fn view_statuses(generation: &Generation, progress: &BTreeMap<&str, Progress>) -
                 "live"
             } else {
                 "virtual"
-            },
+            }
+            .into(),
             reason: view.batch_only.as_ref().map(|whole| whole.reason.clone()),
             stored_rows: stored.map(|stored| stored.rows).sum(),
             failure: view.needs.folds.iter().find_map(failure).or_else(|| {

@@ -4,9 +4,10 @@ use anyhow::{Result, anyhow};
 use brackish_compute::Chain;
 use brackish_compute::model::{Model, Quality, Scores};
 use brackish_infra::generations::Generation;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct ModelStatus {
     pub name: String,
     pub stream: String,
@@ -17,16 +18,18 @@ pub struct ModelStatus {
     /// Since the cut.
     pub learned_examples: u64,
     /// On the examples since the cut or, while there are none, on the last ones before it.
+    #[schema(value_type = Option<Object>)]
     pub scores: Option<Quality>,
     /// The scores under earlier generations, oldest first.
     pub history: Vec<Earlier>,
     pub failure: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Earlier {
     pub generation: u64,
     pub until: String,
+    #[schema(value_type = Object)]
     pub scores: Quality,
 }
 

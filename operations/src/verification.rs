@@ -1,19 +1,14 @@
-//! `brackish verify`
+//! The report of `verify`.
 
-use std::io::{Write, stdout};
-
-use anyhow::{Result, ensure};
-use brackish_batch::audit::verify::{Ledger, verify};
+use anyhow::Result;
+use brackish_batch::audit::verify::{Ledger, Report};
 use indicatif::HumanCount;
 
-use super::print::examples;
-use super::{counted, showing};
-use crate::project::Project;
+use crate::text::{counted, examples};
 
 const MAX_LISTED: usize = 20;
 
-pub async fn run(project: &Project) -> Result<()> {
-    let report = showing(&project.stores, verify(&project.stores)).await?;
+pub fn describe(report: &Report) -> Result<String> {
     let (number, position) = (report.snapshot.generation.manifest.number, &report.snapshot.position);
     let mut lines = vec![format!("Generation {number}, position {position}\n")];
     for Ledger { stream, archive_files, counts } in &report.streams {
@@ -42,8 +37,5 @@ pub async fn run(project: &Project) -> Result<()> {
     let unlisted = report.problems.len().saturating_sub(MAX_LISTED) as u64;
     lines.extend((unlisted > 0).then(|| format!("and {}", counted(unlisted, "more problem"))));
     lines.extend(report.is_clean().then(|| "\nEvery file is intact, and what is served equals the archive.".into()));
-    let written = writeln!(stdout(), "{}", lines.join("\n"));
-    // Before a closed pipe, which is no failure, can hide this one.
-    ensure!(report.is_clean(), "the verification failed");
-    Ok(written?)
+    Ok(lines.join("\n"))
 }

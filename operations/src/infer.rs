@@ -22,7 +22,7 @@ pub struct Inferred {
 #[error("the sample is large enough")]
 struct Enough;
 
-pub fn project(path: &Path, input: Input) -> Result<Inferred> {
+pub fn columns(input: Input) -> Result<Vec<Column>> {
     let (source, mut chunks, mut bytes) = (input.name.clone(), Vec::new(), 0);
     let read = input::read(input, &Decoder::new(&[], Tz::UTC), |chunk| {
         bytes += chunk.values.value_data().len();
@@ -46,7 +46,21 @@ pub fn project(path: &Path, input: Input) -> Result<Inferred> {
         chunk.refuse_bad(&Decoder::new(&[], Tz::UTC).decode(&chunk.values, &chunk.encodings))?;
     }
     ensure!(!columns.is_empty(), "{source} has no rows to infer columns from");
+    let fields: Vec<String> = columns.iter().map(|column| fold_name(&column.field)).collect();
+    for (column, own) in columns.iter_mut().zip(&fields) {
+        if *own != column.name || fields.iter().filter(|other| **other == column.name).count() > 1 {
+            column.options.push(("path".into(), format!("[\"{}\"]", column.field)));
+        }
+    }
+    Ok(columns)
+}
 
+pub fn event_time(columns: &[Column]) -> Option<&Column> {
+    let dating = |kind| columns.iter().find(|column| column.required && column.kind == kind);
+    dating(ColumnType::Timestamp).or_else(|| dating(ColumnType::Date))
+}
+
+pub fn project(path: &Path, input: Input) -> Result<Inferred> {
     let stem = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let stem: String = stem
         .chars()
@@ -59,7 +73,7 @@ pub fn project(path: &Path, input: Input) -> Result<Inferred> {
     } else {
         "events".into()
     };
-    Ok(write(stream, &columns))
+    Ok(write(stream, &columns(input)?))
 }
 
 /// The top-level fields, in the order in which they first appear.
@@ -134,18 +148,12 @@ fn infer(text: Column, chunks: &[Chunk]) -> Column {
 fn write(stream: String, columns: &[Column]) -> Inferred {
     let width = columns.iter().map(|column| identifier(&column.name).chars().count()).max().unwrap_or(0);
     let declare = |column: &Column| {
-        let same_when_folded = columns.iter().filter(|other| fold_name(&other.field) == column.name).count();
-        let needs_path = fold_name(&column.field) != column.name || same_when_folded > 1;
-        let path = if needs_path {
-            format!(" OPTIONS (path = '[\"{}\"]')", column.field.replace('\'', "''"))
-        } else {
-            String::new()
-        };
+        let option = |(name, value): &(String, String)| format!(" OPTIONS ({name} = '{}')", value.replace('\'', "''"));
+        let path = column.options.first().map(option).unwrap_or_default();
         format!("  {:width$} {}{path}", identifier(&column.name), column.kind)
     };
     let declared = columns.iter().map(declare).collect::<Vec<_>>().join(",\n");
-    let dating = |kind| columns.iter().find(|column| column.required && column.kind == kind);
-    let (options, view, query) = match dating(ColumnType::Timestamp).or_else(|| dating(ColumnType::Date)) {
+    let (options, view, query) = match event_time(columns) {
         Some(time) => (
             format!(" WITH (event_time = '{}')", time.name.replace('\'', "''")),
             format!("{stream}_by_day"),

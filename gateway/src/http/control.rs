@@ -1,0 +1,85 @@
+//! Pausing and resuming, and jobs.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::IntoResponse;
+use brackish_batch::apply::Base;
+use brackish_infra::Stopped;
+use brackish_operations::jobs::{Job, Kind};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Shared;
+use super::request::{Named, SMALL};
+use crate::Problem;
+use crate::access::{Caller, Role};
+use crate::editing::Stated;
+
+#[derive(Serialize, ToSchema)]
+pub struct Controlled {
+    name: String,
+    paused: bool,
+    /// False if it was so already.
+    changed: bool,
+}
+
+pub async fn set_paused(
+    State(gateway): Shared,
+    caller: Caller,
+    Named(name): Named,
+    kind: &str,
+    paused: bool,
+) -> Result<Json<Controlled>, Problem> {
+    let stores = &gateway.stores;
+    let found = stores.pausable(&name).await?.map_err(Problem::missing)?;
+    if found != kind {
+        return Err(Problem::missing(format!("`{name}` is a {found}, and not a {kind}")));
+    }
+    caller.check_owns(&name, Stated::find(&Base::load(stores).await?, &name)?.owner)?;
+    match stores.set_paused(&name, paused).await {
+        Err(error) if error.is::<Stopped>() => Err(Problem::conflict(error.to_string())),
+        changed => Ok(Json(Controlled { name, paused, changed: changed? })),
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJob {
+    kind: Kind,
+    /// For a recompute: fold all events from nothing.
+    #[serde(default)]
+    full: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Jobs {
+    /// Newest first.
+    jobs: Vec<Job>,
+}
+
+pub async fn jobs(State(gateway): Shared) -> Result<Json<Jobs>, Problem> {
+    Ok(Json(Jobs { jobs: gateway.jobs.all().await? }))
+}
+
+pub async fn add_job(State(gateway): Shared, caller: Caller, body: Body) -> Result<impl IntoResponse, Problem> {
+    let NewJob { kind, full } = gateway.json(body, SMALL, r#"{"kind": "recompute"}"#).await?;
+    if matches!(kind, Kind::Replay | Kind::Vacuum) {
+        caller.check_role(Role::Admin)?;
+    }
+    let job = gateway.jobs.add(kind, full, &caller.name).await?;
+    Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/jobs/{}", job.id))], Json(job)))
+}
+
+pub async fn job(State(gateway): Shared, Named(id): Named) -> Result<Json<Job>, Problem> {
+    let found = gateway.jobs.all().await?.into_iter().find(|job| job.id.to_string() == id);
+    found.map(Json).ok_or_else(|| Problem::missing(format!("there is no job {id}, or it is no longer kept")))
+}
+
+pub async fn cancel_job(gateway: Shared, caller: Caller, id: Named) -> Result<Json<Job>, Problem> {
+    let Json(Job { id, user, .. }) = job(gateway.clone(), id).await?;
+    caller.check_owns(&format!("job {id}"), Some(&user))?;
+    gateway.jobs.cancel(id).await?.map(Json).ok_or_else(|| Problem::conflict(format!("job {id} has ended already")))
+}

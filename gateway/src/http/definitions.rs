@@ -1,0 +1,243 @@
+//! Changing the definitions: one of them, all the project's files, or back to an earlier revision.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::ETAG;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use brackish_batch::apply::{Base, NoSuchRevision, Proposal, Raced};
+use brackish_connectors::Trial;
+use brackish_infra::catalog::RevisionNumber;
+use brackish_operations::change::{Applied, Care, carry_out};
+use brackish_schemas::SourceFile;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Shared;
+use super::conditions::Conditions;
+use super::described::Definition;
+use super::request::{Named, Params, SMALL};
+use crate::access::Caller;
+use crate::editing::{Edit, Stated};
+use crate::{Gateway, Problem};
+
+/// How often a change is worked out again because another process changed something else.
+const MAX_TRIES: usize = 20;
+
+#[derive(Clone, Copy, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// Only say what would change.
+    #[serde(default)]
+    dry_run: bool,
+    /// Go on although a stream is dropped, or events would be set aside as bad.
+    #[serde(default)]
+    accept_loss: bool,
+    /// A new source or sink starts paused.
+    #[serde(default)]
+    paused: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Statement {
+    /// One `CREATE` statement, of the name in the address.
+    sql: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Changed {
+    #[serde(flatten)]
+    applied: Applied,
+    definition: Option<Definition>,
+}
+
+impl Gateway {
+    async fn statement(&self, body: Body) -> Result<String, Problem> {
+        let Statement { sql } = self.json(body, self.most_sql(), r#"{"sql": "CREATE VIEW v AS SELECT …"}"#).await?;
+        self.limits.check_sql(&sql).map(|()| sql)
+    }
+
+    /// Once it has begun, it goes on even if the client leaves.
+    async fn change<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let turn = tokio::time::timeout(self.limits.query_time, Arc::clone(&self.changing).acquire_owned()).await;
+        let turn = turn.map_err(|_| Problem::busy("another change to the definitions is still being built"))?;
+        let done = self.batch_threads.spawn(async move { (work.await, drop(turn)).0 }).await;
+        done.map_err(|error| Problem::failed(format!("the change failed: {error}")))?.map_err(|error| match error {
+            raced if raced.is::<Raced>() => Problem::conflict(raced.to_string()),
+            missing if missing.is::<NoSuchRevision>() => Problem::missing(missing.to_string()),
+            other => other.into(),
+        })
+    }
+
+    async fn carry_out(&self, proposal: Proposal, care: Care, caller: &Caller) -> anyhow::Result<Applied> {
+        let applied = carry_out(&self.stores, &self.connections, proposal, care, caller.name.clone()).await?;
+        if !care.dry_run && !applied.changes.is_empty() {
+            tracing::info!(by = caller.name, revision = applied.revision, "{}", applied.changes.join(", "));
+        }
+        Ok(applied)
+    }
+
+    /// Also says whether the definition is new.
+    async fn edit(
+        &self,
+        edit: &Edit,
+        Options { dry_run, accept_loss, paused }: Options,
+    ) -> anyhow::Result<(Changed, bool)> {
+        let (stores, name) = (&self.stores, &edit.name);
+        let base = Base::load(stores).await?;
+        let (revision, is_new) = (edit.revise(&base, &self.connections)?, Stated::find(&base, name).is_err());
+        let proposal = Proposal::edited(stores, base, revision).await?;
+        let all = &proposal.program.definitions;
+        if is_new && !dry_run && (all.sources.contains_key(name) || all.sinks.contains_key(name)) {
+            brackish_connectors::check(&proposal.program, &self.connections)?;
+            stores.set_paused(name, paused).await?;
+        }
+        // The answer shows this change, even if another has come since.
+        let own = RevisionNumber(proposal.base.0 + u64::from(!dry_run && !proposal.changes.is_empty()));
+        let applied = self.carry_out(proposal, Care { dry_run, accept_loss }, &edit.caller).await?;
+        let after = Base::at(stores, own).await?;
+        let definition = Stated::find(&after, name).ok().map(|stated| Definition::of(&after, &stated, &edit.caller));
+        Ok((Changed { applied, definition }, is_new && !dry_run))
+    }
+}
+
+async fn edit(gateway: &Arc<Gateway>, edit: Edit, options: Options) -> Result<Response, Problem> {
+    let own = Arc::clone(gateway);
+    let work = async move {
+        for _ in 1..MAX_TRIES {
+            match own.edit(&edit, options).await {
+                Err(error) if error.is::<Raced>() => {}
+                outcome => return outcome,
+            }
+        }
+        own.edit(&edit, options).await
+    };
+    let (changed, is_new) = gateway.change(work).await?;
+    let etag = AppendHeaders(changed.definition.as_ref().map(|definition| (ETAG, definition.etag.clone())));
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, etag, Json(changed)).into_response())
+}
+
+pub async fn put(
+    State(gateway): Shared,
+    caller: Caller,
+    Named(name): Named,
+    Params(options): Params<Options>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let (sql, conditions) = (Some(gateway.statement(body).await?), Conditions::of(&headers));
+    edit(&gateway, Edit { caller, name: name.to_ascii_lowercase(), sql, conditions }, options).await
+}
+
+pub async fn delete(
+    State(gateway): Shared,
+    caller: Caller,
+    Named(name): Named,
+    Params(options): Params<Options>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let conditions = Conditions::of(&headers);
+    edit(&gateway, Edit { caller, name: name.to_ascii_lowercase(), sql: None, conditions }, options).await
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Tested {
+    ok: bool,
+    message: String,
+    /// The start of a source's first records.
+    sample: Vec<String>,
+}
+
+pub async fn test(
+    State(gateway): Shared,
+    caller: Caller,
+    Named(name): Named,
+    body: Body,
+) -> Result<Json<Tested>, Problem> {
+    let (sql, own) = (Some(gateway.statement(body).await?), Arc::clone(&gateway));
+    let edit = Edit { caller, name: name.to_ascii_lowercase(), sql, conditions: Conditions::default() };
+    let work = async move {
+        let (stores, name, base) = (&own.stores, &edit.name, Base::load(&own.stores).await?);
+        let revision = edit.revised(&base, Stated::find(&base, name).ok(), &own.connections)?;
+        let program = Proposal::edited(stores, base, revision).await?.program;
+        if !program.definitions.sources.contains_key(name) && !program.sinks.contains_key(name) {
+            return Err(Problem::invalid("only a source or a sink has a connection to test; try ?dry_run=true"));
+        }
+        brackish_connectors::check(&program, &own.connections)?;
+        Ok(match brackish_connectors::try_out(stores, &own.connections, program, name).await {
+            Ok(Trial { message, sample }) => Tested { ok: true, message, sample },
+            Err(error) => Tested { ok: false, message: format!("{error:#}"), sample: Vec::new() },
+        })
+    };
+    gateway.apart(work).await.map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Files {
+    files: Vec<File>,
+    /// The content of each file that a `CREATE TABLE` names, in Base64.
+    #[serde(default)]
+    tables: BTreeMap<String, String>,
+    #[serde(default)]
+    dry_run: bool,
+    #[serde(default)]
+    accept_loss: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct File {
+    /// Its name, with no folder.
+    path: String,
+    text: String,
+}
+
+pub async fn apply(State(gateway): Shared, caller: Caller, body: Body) -> Result<Json<Changed>, Problem> {
+    let example = r#"{"files": [{"path": "a.sql", "text": "CREATE …"}]}"#;
+    let (Files { files, tables, dry_run, accept_loss }, _held) =
+        gateway.json_held(body, gateway.most_data(), example).await?;
+    if files.is_empty() || files.iter().any(|file| file.path.contains('/')) {
+        return Err(Problem::invalid("`files` needs at least one file, and a `path` is a name with no folder"));
+    }
+    let (files, own) =
+        (files.into_iter().map(|File { path, text }| SourceFile { path, text }).collect(), Arc::clone(&gateway));
+    let work = async move {
+        let open = |name: &str| -> anyhow::Result<Box<dyn std::io::Read + Send>> {
+            Ok(Box::new(Cursor::new(BASE64_STANDARD.decode(tables.get(name).context("`tables` does not have it")?)?)))
+        };
+        own.carry_out(Proposal::of_files(&own.stores, files, &open).await?, Care { dry_run, accept_loss }, &caller)
+            .await
+    };
+    Ok(Json(Changed { applied: gateway.change(work).await?, definition: None }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// By default, the one before the current one.
+    revision: Option<u64>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub async fn rollback(State(gateway): Shared, caller: Caller, body: Body) -> Result<Json<Changed>, Problem> {
+    let (Rollback { revision, dry_run }, own) =
+        (gateway.json(body, SMALL, r#"{"revision": 1}"#).await?, Arc::clone(&gateway));
+    let work = async move {
+        let proposal = Proposal::restoring(&own.stores, revision.map(RevisionNumber)).await?;
+        own.carry_out(proposal, Care { dry_run, accept_loss: true }, &caller).await
+    };
+    Ok(Json(Changed { applied: gateway.change(work).await?, definition: None }))
+}

@@ -1,0 +1,149 @@
+//! `POST /v1/streams/NAME/events`
+
+use std::collections::BTreeSet;
+use std::io::Cursor;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use brackish_infra::input::{self, BadInput, Format, Input};
+use brackish_infra::{Feed, ReadOnly, Spool, blocking};
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Shared;
+use super::request::{Named, Params, read};
+use crate::access::Caller;
+use crate::{Gateway, Problem};
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// Set bad rows aside, instead of refusing the request.
+    #[serde(default)]
+    keep_bad: bool,
+    /// The file's name, for messages, and for its format if nothing else tells that.
+    name: Option<String>,
+    /// `csv`, `tsv`, `json` or `jsonl`.
+    format: Option<String>,
+    encoding: Option<String>,
+}
+
+/// As for a write.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct Reading {
+    name: Option<String>,
+    format: Option<String>,
+    encoding: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Written {
+    pub accepted: u64,
+    /// How many of the accepted records are bad, and so are set aside.
+    pub set_aside: u64,
+    pub position: String,
+    pub warnings: Vec<String>,
+}
+
+impl Reading {
+    pub fn input(self, gateway: &Gateway, headers: &HeaderMap, body: Bytes) -> Result<Input, Problem> {
+        let content_type =
+            headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase();
+        let mut parts = content_type.split(';').map(str::trim);
+        let by_type = match parts.next() {
+            Some("application/json") => Some(Format::Json),
+            Some("application/x-ndjson" | "application/jsonl" | "application/x-jsonlines") => Some(Format::JsonLines),
+            Some("text/csv") => Some(Format::Csv),
+            Some("text/tab-separated-values") => Some(Format::Tsv),
+            _ => None,
+        };
+        let format = self
+            .format
+            .map(|name| name.parse())
+            .transpose()
+            .map_err(|cause| Problem::invalid(format!("format: {cause}")))?;
+        let label = self.encoding.as_deref().or(parts.find_map(|part| part.strip_prefix("charset=")));
+        Ok(Input {
+            format: format.or(by_type),
+            encoding: label
+                .map(|label| input::encoding(label.trim_matches('"')))
+                .transpose()
+                .map_err(Problem::invalid)?,
+            text_limit: Some(gateway.limits.body_size.0),
+            ..Input::new(self.name.unwrap_or_else(|| "the request".into()), Cursor::new(body), &gateway.stores.scratch)
+        })
+    }
+}
+
+pub async fn write(
+    State(gateway): Shared,
+    caller: Caller,
+    Named(stream): Named,
+    Params(Options { keep_bad, name, format, encoding }): Params<Options>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Written>, Problem> {
+    caller.check_writes(&stream)?;
+    let (stores, program) = (&gateway.stores, gateway.stores.current_program().await?);
+    let stream = program.stream(&stream).map_err(|error| Problem::missing(error.to_string()))?;
+    if gateway.backlogs.0.read().contains(&stream.definition.name) {
+        let limit = gateway.limits.write_backlog;
+        let detail =
+            format!("more than the limit `write_backlog` of {limit} records wait to be archived; nothing was written");
+        return Err(Problem::too_many(detail, 5));
+    }
+    let (body, _held) = read(&gateway.writes, body, gateway.most_data()).await?;
+    let input = Reading { name, format, encoding }.input(&gateway, &headers, body)?;
+
+    let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad);
+    let written = async {
+        let spool = spool.await?;
+        blocking(move || spool.read(input)).await?.commit().await
+    };
+    let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {
+        Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(
+            "{message}\nNothing was written. With ?keep_bad=true, bad rows are set aside instead."
+        )),
+        Ok(BadInput { message, .. }) => Problem::invalid(message),
+        Err(error) if error.is::<ReadOnly>() => Problem::forbidden(error.to_string()),
+        Err(error) => error.into(),
+    })?;
+    let position = receipt.position.to_string();
+    Ok(Json(Written { accepted: receipt.accepted, set_aside: receipt.bad, position, warnings: receipt.warnings }))
+}
+
+/// The streams whose archive is too far behind for them to take more.
+#[derive(Default)]
+pub struct Backlogs(RwLock<BTreeSet<String>>);
+
+/// Runs until it is dropped.
+pub(crate) async fn watch_backlogs(gateway: &Gateway) {
+    loop {
+        let program = gateway.stores.current_program().await;
+        for (name, stream) in program.iter().flat_map(|program| &program.streams) {
+            let Ok(feed) = gateway.stores.feed(&stream.definition) else { continue };
+            // If the log cannot tell, a write fails by itself, with a better message.
+            match is_backlogged(&feed, gateway.limits.write_backlog).await {
+                Ok(true) => gateway.backlogs.0.write().insert(name.clone()),
+                _ => gateway.backlogs.0.write().remove(name),
+            };
+        }
+        tokio::time::sleep(WATCH_EVERY).await;
+    }
+}
+
+async fn is_backlogged(feed: &Feed, limit: u64) -> anyhow::Result<bool> {
+    let reach = feed.ends().await?.offsets;
+    if reach.ahead_of(&feed.archive.last_seen().position) <= limit {
+        return Ok(false);
+    }
+    Ok(reach.ahead_of(&feed.archive.contents().await.unwrap_or_else(|_| feed.archive.last_seen()).position) > limit)
+}

@@ -1,0 +1,112 @@
+//! Reading the parts of a request, with a [`Problem`] for each way in which that can fail.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::access::Caller;
+use crate::{Gateway, Problem};
+
+/// A body takes one share for each 256 KiB: 256 MiB, or 1,024 small bodies, can be under way at once.
+pub const SHARES: usize = 1_024;
+const SHARE_BYTES: u64 = 256 << 10;
+const SHARE_WAIT: Duration = Duration::from_secs(2);
+/// A client has this long to send its body.
+const BODY_TIME: Duration = Duration::from_secs(60);
+/// The limit for a body with no SQL or events in it. One so small needs no share.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// The one name in a route's path.
+pub struct Named(pub String);
+
+impl FromRequestParts<Arc<Gateway>> for Named {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Problem> {
+        let path = Path::from_request_parts(parts, gateway).await;
+        path.map(|Path(name)| Self(name)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Arc<Gateway>> for Params<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Gateway>) -> Result<Self, Problem> {
+        let query = Query::try_from_uri(&parts.uri);
+        query.map(|Query(params)| Self(params)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+impl FromRequestParts<Arc<Gateway>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Gateway>) -> Result<Self, Problem> {
+        parts.extensions.remove().ok_or_else(|| Problem::forbidden("this route has no caller"))
+    }
+}
+
+/// The size of a body, and what a refusal calls that limit.
+#[derive(Clone, Copy)]
+pub struct Most(pub usize, pub &'static str);
+
+pub const SMALL: Most = Most(SMALL_BYTES, "this route's limit");
+
+/// The memory stays counted for as long as the permit lives.
+pub async fn read(
+    shares: &Semaphore,
+    body: Body,
+    Most(limit, name): Most,
+) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Problem> {
+    let too_large =
+        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {name} of {limit} bytes"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let (size, mut permit) = (body.size_hint().upper().unwrap_or(u64::MAX).min(limit as u64), None);
+    if size > SMALL_BYTES as u64 {
+        let shares = shares.acquire_many(size.div_ceil(SHARE_BYTES).min(SHARES as u64) as u32);
+        let busy = |_| Problem::busy("too many large requests are under way; send this one again");
+        permit = tokio::time::timeout(SHARE_WAIT, shares).await.map_err(busy)?.ok();
+    }
+    match tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, limit)).await {
+        // The other cause is a client that has gone, and hears nothing.
+        Ok(read) => Ok((read.map_err(|_| too_large())?, permit)),
+        Err(_) => {
+            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {BODY_TIME:?}")))
+        }
+    }
+}
+
+impl Gateway {
+    pub(super) fn most_sql(&self) -> Most {
+        Most(self.limits.sql_body(), "what the limit `sql_length` allows, a size")
+    }
+
+    pub(super) fn most_data(&self) -> Most {
+        Most(self.limits.body_size.0 as usize, "the limit `body_size`")
+    }
+
+    /// `example` shows what was expected.
+    pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, most: Most, example: &str) -> Result<T, Problem> {
+        Ok(self.json_held(body, most, example).await?.0)
+    }
+
+    pub(super) async fn json_held<T: DeserializeOwned>(
+        &self,
+        body: Body,
+        most: Most,
+        example: &str,
+    ) -> Result<(T, Option<SemaphorePermit<'_>>), Problem> {
+        let (body, permit) = read(&self.bodies, body, most).await?;
+        let refusal = |error| Problem::invalid(format!("expected JSON such as {example}: {error}"));
+        Ok((serde_json::from_slice(&body).map_err(refusal)?, permit))
+    }
+}

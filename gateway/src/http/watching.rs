@@ -1,0 +1,70 @@
+//! Status, metrics, the probes and the history of recomputes.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use brackish_serving::Level;
+use brackish_serving::status::Status;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Shared;
+use crate::Problem;
+
+pub const OPEN_METRICS: &str = "application/openmetrics-text";
+
+pub async fn status(State(gateway): Shared) -> Result<Json<Status>, Problem> {
+    let _turn = gateway.lookups.try_acquire().map_err(|_| Problem::busy("the limit `queries` is reached"))?;
+    Ok(Json(gateway.serving.status().await?))
+}
+
+pub async fn metrics(gateway: Shared) -> Result<impl IntoResponse, Problem> {
+    let text = gateway.metrics.render(&status(gateway.clone()).await?.0).map_err(anyhow::Error::from)?;
+    Ok(([(CONTENT_TYPE, format!("{OPEN_METRICS}; version=1.0.0; charset=utf-8"))], text))
+}
+
+/// Anyone may ask, so the cause goes to the log alone.
+pub async fn ready(State(gateway): Shared) -> Result<&'static str, Problem> {
+    match gateway.serving.program(&Level::Live).await {
+        _ if gateway.stop.is_cancelled() => Err(Problem::busy("it is stopping")),
+        Ok(_) => Ok("ready\n"),
+        Err(cause) => {
+            tracing::debug!("not ready: {cause}");
+            Err(Problem::busy("it has no generation to answer from; see /v1/status"))
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Generations {
+    /// Newest first.
+    generations: Vec<Generation>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Generation {
+    number: u64,
+    revision: u64,
+    /// `incremental`, `full` or `replay`.
+    mode: String,
+    published: String,
+    took_seconds: f64,
+    events: u64,
+    /// It can still be read.
+    retained: bool,
+}
+
+pub async fn generations(State(gateway): Shared) -> Result<Json<Generations>, Problem> {
+    let (latest, retained) = (gateway.stores.generations.latest().await?, gateway.stores.generations.numbers().await?);
+    let generations = latest.iter().flat_map(|latest| latest.runs()).map(|run| Generation {
+        number: run.number.0,
+        revision: run.revision.0,
+        published: run.published.to_string(),
+        took_seconds: run.published.since(run.started).as_secs_f64(),
+        events: run.events,
+        retained: retained.contains(&run.number),
+        mode: run.mode,
+    });
+    Ok(Json(Generations { generations: generations.collect() }))
+}

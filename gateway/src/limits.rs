@@ -1,0 +1,143 @@
+//! `[limits]`, and the memory for results.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::ensure;
+use axum::http::StatusCode;
+use brackish_schemas::sql::{MAX_SQL_BYTES, nesting, tokenize};
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+use crate::Problem;
+
+/// The parser gives up a little deeper, with a message that names no limit.
+const MAX_NESTING: usize = 40;
+/// How many results of the largest size may be in memory at once.
+const LARGEST_RESULTS: u64 = 4;
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub(crate) body_size: ByteSize,
+    pub(crate) result_size: ByteSize,
+    pub query_memory: ByteSize,
+    #[serde(with = "humantime_serde")]
+    pub(crate) query_time: Duration,
+    pub(crate) sql_length: ByteSize,
+    pub(crate) sql_nesting: usize,
+    pub(crate) queries: usize,
+    pub(crate) connections: usize,
+    pub(crate) subscribers: usize,
+    pub(crate) write_backlog: u64,
+    pub(crate) login_failures: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body_size: ByteSize::mib(64),
+            result_size: ByteSize::mib(128),
+            query_memory: ByteSize::gib(1),
+            query_time: Duration::from_secs(60),
+            sql_length: ByteSize(MAX_SQL_BYTES as u64),
+            sql_nesting: MAX_NESTING,
+            queries: 256,
+            connections: 1_024,
+            subscribers: 256,
+            write_backlog: 50_000_000,
+            login_failures: 10,
+        }
+    }
+}
+
+impl Limits {
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.sql_length.0 <= MAX_SQL_BYTES as u64, "limits.sql_length can be at most {MAX_SQL_BYTES} bytes");
+        ensure!(self.sql_nesting <= MAX_NESTING, "limits.sql_nesting can be at most {MAX_NESTING}");
+        let counts = [
+            ("queries", self.queries),
+            ("connections", self.connections),
+            ("login_failures", self.login_failures as usize),
+        ];
+        for (name, count) in counts {
+            ensure!(count > 0, "limits.{name} must be at least 1");
+        }
+        Ok(())
+    }
+
+    /// The most bytes of a request or a message that carries SQL.
+    pub(crate) fn sql_body(&self) -> usize {
+        2 * self.sql_length.0 as usize + (64 << 10)
+    }
+
+    pub(crate) fn check_sql(&self, sql: &str) -> Result<(), Problem> {
+        let (length, depth) = (self.sql_length.0, self.sql_nesting);
+        if sql.len() as u64 > length {
+            return Err(Problem::invalid(format!("the SQL is longer than the limit `sql_length` of {length} bytes")));
+        }
+        // What cannot be split into words gets a better message from the parser.
+        let may_be_deep = sql.bytes().filter(|byte| b"([{".contains(byte)).count() > depth;
+        if may_be_deep && tokenize(sql).iter().flatten().any(|statement| nesting(statement) > depth) {
+            return Err(Problem::invalid(format!("its brackets are nested past the limit `sql_nesting` of {depth}")));
+        }
+        Ok(())
+    }
+}
+
+/// The memory of the results that are being made or sent.
+#[derive(Clone)]
+pub struct Budget {
+    each: u64,
+    used: Arc<AtomicU64>,
+}
+
+impl Budget {
+    pub fn new(result_size: ByteSize) -> Self {
+        Self { each: result_size.0, used: Arc::default() }
+    }
+
+    pub fn buffer(&self) -> Buffer {
+        Buffer { bytes: Vec::new(), counted: 0, budget: self.clone() }
+    }
+}
+
+/// A result. It is made whole before any of it is sent, so that a failure halfway is an error and not a short answer.
+pub struct Buffer {
+    pub bytes: Vec<u8>,
+    counted: u64,
+    budget: Budget,
+}
+
+impl Buffer {
+    /// To be called whenever it has grown.
+    pub fn count(&mut self) -> Result<(), Problem> {
+        let (size, each) = (self.bytes.len() as u64, self.budget.each);
+        if size > each {
+            let advice = "narrow the query, or export it with `brackish sql`";
+            let detail = format!("the result is larger than the limit `result_size` of {each} bytes; {advice}");
+            return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
+        }
+        let growth = size.saturating_sub(self.counted);
+        self.counted += growth;
+        if self.budget.used.fetch_add(growth, Ordering::Relaxed) + growth > each.saturating_mul(LARGEST_RESULTS) {
+            return Err(Problem::busy(format!(
+                "the results under way take {LARGEST_RESULTS} times the limit `result_size`"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.counted, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,122 @@
+//! What `/metrics` says: this process's own traffic, and the project's status.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use brackish_serving::status::Status;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+/// The values are names of definitions and routes, which have no character that would need escaping.
+type Labels = Vec<(&'static str, String)>;
+
+pub struct Metrics {
+    requests: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram>,
+    connections: Family<Labels, Gauge>,
+    subscribers: Gauge,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let (requests, connections, subscribers) = Default::default();
+        let durations = Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 4.0, 10)));
+        Self { requests, durations, connections, subscribers }
+    }
+}
+
+/// Counts for as long as it lives.
+pub struct Open(Gauge);
+
+impl Open {
+    fn new(gauge: Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+impl Metrics {
+    pub fn open(&self, port: &str) -> Open {
+        Open::new(self.connections.get_or_create_owned(&vec![("port", port.into())]))
+    }
+
+    pub fn subscribed(&self) -> Open {
+        Open::new(self.subscribers.clone())
+    }
+
+    pub fn answered(&self, method: &str, route: &str, status: u16, took: Duration) {
+        let mut labels = vec![("method", method.into()), ("route", route.into())];
+        self.durations.get_or_create(&labels).observe(took.as_secs_f64());
+        labels.push(("status", status.to_string()));
+        self.requests.get_or_create(&labels).inc();
+    }
+
+    pub fn render(&self, status: &Status) -> Result<String, std::fmt::Error> {
+        let mut registry = Registry::with_prefix("brackish");
+        registry.register("http_requests", "Requests that this process answered", self.requests.clone());
+        registry.register("http_request_duration_seconds", "Until the answer began", self.durations.clone());
+        registry.register("connections", "Open connections", self.connections.clone());
+        registry.register("subscribers", "Open subscriptions", self.subscribers.clone());
+        of_status(&mut registry, status);
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry).map(|()| text)
+    }
+}
+
+fn of_status(registry: &mut Registry, status: &Status) {
+    let generation = &status.generation;
+    for (name, help, value) in [
+        ("generation", "The latest generation's number", generation.number.0 as f64),
+        ("recompute_age_seconds", "Since it was published", generation.age_seconds),
+        ("recompute_duration_seconds", "How long it took", generation.took_seconds),
+        ("failures", "How many failures the status lists", status.failures.len() as f64),
+    ] {
+        registry.register(name, help, prometheus_client::metrics::gauge::ConstGauge::new(value));
+    }
+    let [records, lag, unarchived, freshness, set_aside, carried, up, sink_lag, bytes] = [
+        ("stream_records", "Records in the stream"),
+        ("stream_lag_records", "Records that neither the generation nor a link covers"),
+        ("stream_unarchived_records", "Records that are only in the log"),
+        ("stream_freshness_seconds", "How old a live answer is"),
+        ("stream_set_aside_records", "Records that are in no answer"),
+        ("connector_records", "Records written by a source or delivered by a sink"),
+        ("connector_up", "Whether a source or sink is running"),
+        ("sink_lag_records", "Records that a sink has not come to"),
+        ("store_bytes", "The size of each store"),
+    ]
+    .map(|(name, help)| {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        registry.register(name, help, family.clone());
+        move |labels: &[(&'static str, &str)], value: f64| {
+            family.get_or_create(&labels.iter().map(|(name, text)| (*name, (*text).into())).collect()).set(value);
+        }
+    });
+    for stream in &status.streams {
+        let (name, aside) = (("stream", stream.name.as_str()), &stream.set_aside);
+        records(&[name], stream.records as f64);
+        lag(&[name], stream.lag as f64);
+        unarchived(&[name], stream.unarchived as f64);
+        stream.freshness_seconds.into_iter().for_each(|age| freshness(&[name], age));
+        for (reason, count) in [("bad", aside.bad), ("duplicate", aside.duplicate), ("excluded", aside.excluded)] {
+            set_aside(&[name, ("reason", reason)], count as f64);
+        }
+    }
+    for (kind, connectors) in [("source", &status.sources), ("sink", &status.sinks)] {
+        for connector in connectors {
+            let labels = [("name", connector.name.as_str()), ("kind", kind)];
+            carried(&labels, connector.records as f64);
+            up(&labels, (connector.state == "running").into());
+            connector.lag.into_iter().for_each(|lag| sink_lag(&labels[..1], lag as f64));
+        }
+    }
+    status.bytes.each().into_iter().for_each(|(store, size)| bytes(&[("store", store)], size as f64));
+}

@@ -1,0 +1,1 @@
+pub(crate) async fn serve(_: &std::sync::Arc<crate::Gateway>, _: tokio::net::TcpListener) {}

@@ -1,0 +1,81 @@
+//! Running a query within the limits, for both ports.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use brackish_serving::{Answer, Ask, Level, Refusal};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Gateway, Problem};
+
+/// How many rows are written between two looks at a result's size.
+const SLICE_ROWS: usize = 1_024;
+
+impl Gateway {
+    /// Dropping the future cancels the query.
+    pub async fn ask<T, F>(
+        self: &Arc<Self>,
+        ask: Ask,
+        level: Level,
+        render: impl FnOnce(Answer) -> F + Send + 'static,
+    ) -> Result<T, Problem>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Problem>> + Send,
+    {
+        let (gateway, is_light) = (Arc::clone(self), self.serving.is_light(&ask));
+        let work = async move {
+            if let Ask::Sql { text, .. } | Ask::Latest { text, .. } = &ask {
+                gateway.limits.check_sql(text)?;
+            }
+            render(gateway.serving.answer(ask, &level).await?).await
+        };
+        if is_light { self.lightly(work).await } else { self.apart(work).await }
+    }
+
+    /// For work that is too short to be worth another thread, and must not wait behind SQL.
+    pub async fn lightly<T>(&self, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
+        let _turn = self.lookups.try_acquire().map_err(|_| self.too_many())?;
+        self.in_time(work).await
+    }
+
+    pub async fn apart<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Problem>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let turn = Arc::clone(&self.queries).try_acquire_owned().map_err(|_| self.too_many())?;
+        // A query that is cancelled keeps its turn until it has really stopped.
+        let task = AbortOnDropHandle::new(self.query_threads.spawn(async move { (work.await, drop(turn)).0 }));
+        self.in_time(async { task.await.map_err(|error| Problem::failed(format!("the query failed: {error}")))? }).await
+    }
+
+    fn too_many(&self) -> Problem {
+        Problem::busy(format!("too many queries are under way: the limit `queries` is {}", self.limits.queries))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
+        let time = self.limits.query_time;
+        let late = |_| Problem::busy(format!("no answer at this read level within the limit `query_time` of {time:?}"));
+        tokio::time::timeout(time, work).await.map_err(late)?
+    }
+}
+
+/// Hands a result to `write` in slices.
+pub async fn drain(
+    mut rows: SendableRecordBatchStream,
+    mut write: impl FnMut(&RecordBatch) -> anyhow::Result<()>,
+) -> Result<(), Problem> {
+    while let Some(batch) = rows.try_next().await.map_err(|error| Refusal::of_running(&error))? {
+        for first in (0..batch.num_rows()).step_by(SLICE_ROWS) {
+            write(&batch.slice(first, SLICE_ROWS.min(batch.num_rows() - first))).map_err(unwritable)?;
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+    Ok(())
+}
+
+pub fn unwritable(error: anyhow::Error) -> Problem {
+    error.downcast().unwrap_or_else(|error| Problem::failed(format!("the result cannot be written: {error:#}")))
+}

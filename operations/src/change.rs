@@ -1,0 +1,101 @@
+//! Making a proposal live, or saying what that would do.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use brackish_batch::apply::Proposal;
+use brackish_batch::audit::preview::{Preview, ViewChange, preview};
+use brackish_connectors::Connections;
+use brackish_infra::Stores;
+use brackish_serving::status::failures_at_cut;
+use indicatif::HumanCount;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::text::{counted, examples};
+
+#[derive(Clone, Copy, Default)]
+pub struct Care {
+    pub dry_run: bool,
+    pub accept_loss: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this change would lose data, so nothing was changed:\n- {}\nThe archive keeps every record, and `brackish \
+     rollback` brings them back. To go on, run `brackish apply --accept-loss`.",
+    .0.join("\n- ")
+)]
+pub struct WouldLose(pub Vec<String>);
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    pub revision: u64,
+    /// The one that answers under the new definitions. A dry run has none.
+    pub generation: Option<u64>,
+    pub changes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What is no longer in any answer.
+    pub losses: Vec<String>,
+    /// What `brackish apply` prints.
+    pub report: String,
+}
+
+pub async fn carry_out(
+    stores: &Arc<Stores>,
+    connections: &Connections,
+    proposal: Proposal,
+    Care { dry_run, accept_loss }: Care,
+    author: String,
+) -> Result<Applied> {
+    let Proposal { old, program, .. } = &proposal;
+    brackish_connectors::check(program, connections)?;
+    let (losses, mut warnings) = (proposal.losses(stores).await?, proposal.warnings.clone());
+    let changes: Vec<_> = proposal.changes.iter().chain(&proposal.rebuilds()).map(ToString::to_string).collect();
+    let batch_only = program.views.values().filter_map(|view| view.batch_only.as_ref()).map(|view| {
+        format!(
+            "`{}` is batch-only, since {}: at the read level `live` it is as fresh as the last recompute",
+            view.name, view.reason
+        )
+    });
+    let (mut lines, is_unchanged) = ([changes.clone(), batch_only.collect()].concat(), proposal.changes.is_empty());
+    let (revision, generation) = if dry_run {
+        let Preview { streams, views } = preview(stores, old, program, None).await?;
+        lines.extend(streams.iter().map(|(name, old, new)| format!("\nStream {name}: from {old} to {new}")));
+        for view in &views {
+            lines.push(describe(view)?);
+        }
+        let flag = if accept_loss { "" } else { ", and needs --accept-loss" };
+        lines.extend(losses.iter().map(|loss| format!("\nThis would lose data{flag}: {loss}")));
+        lines.push(if is_unchanged { "No changes." } else { "\nNothing was changed, since this is a dry run." }.into());
+        (proposal.base.0, None)
+    } else {
+        ensure!(accept_loss || losses.is_empty(), WouldLose(losses));
+        let generation = proposal.apply(stores, author).await?;
+        warnings.extend(losses.iter().cloned().chain(failures_at_cut(&generation)));
+        let (revision, number) = (generation.manifest.revision, generation.manifest.number);
+        let unchanged = if is_unchanged { "No changes. " } else { "" };
+        lines.push(format!("{unchanged}Revision {revision} is live, in generation {number}."));
+        (revision.0, Some(number.0))
+    };
+    Ok(Applied { revision, generation, changes, warnings, losses, report: lines.join("\n") })
+}
+
+fn describe(ViewChange { name, old_failure, added_columns, removed_columns, diff }: &ViewChange) -> Result<String> {
+    let diff = match diff {
+        Ok(diff) => diff,
+        Err(cause) => return Ok(format!("\nView {name} cannot be computed: {cause}")),
+    };
+    let [removed, changed, unchanged] = [diff.removed, diff.changed, diff.unchanged].map(HumanCount);
+    let added = counted(diff.added, "row");
+    let mut lines =
+        vec![format!("\nView {name}: {added} added, {removed} removed, {changed} changed, {unchanged} the same")];
+    lines.extend(old_failure.iter().map(|cause| format!("  it has no rows now: {cause}")));
+    for (verb, columns) in [("added", added_columns), ("removed", removed_columns)] {
+        lines.extend((!columns.is_empty()).then(|| format!("  columns {verb}: {}", columns.join(", "))));
+    }
+    if diff.rows.num_rows() > 0 {
+        lines.push(examples(&diff.rows)?);
+    }
+    Ok(lines.join("\n"))
+}

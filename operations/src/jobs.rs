@@ -1,0 +1,189 @@
+//! Upkeep that one process asks for and another, with the batch role, carries out. One job runs at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use brackish_batch::vacuum::Retention;
+use brackish_infra::{Backoff, Register, Stores, now};
+use brackish_schemas::Time;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+use utoipa::ToSchema;
+
+use crate::upkeep::{Outcome, Upkeep};
+
+const KEPT_JOBS: usize = 50;
+const MAX_WAITING: usize = 10;
+const MAX_OUTPUT_CHARS: usize = 64 << 10;
+/// How often a running job shows its progress, and learns that it is cancelled.
+const BEAT: Duration = Duration::from_secs(1);
+/// A job with no beat for this long has lost its process.
+const SILENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Recompute,
+    Verify,
+    Replay,
+    Vacuum,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: u64,
+    pub kind: Kind,
+    pub full: bool,
+    pub state: State,
+    pub user: String,
+    pub created: String,
+    pub started: Option<String>,
+    pub ended: Option<String>,
+    pub progress: Option<String>,
+    /// What the command of the same name prints.
+    pub output: Option<String>,
+    pub error: Option<String>,
+}
+
+impl Job {
+    fn end(&mut self, state: State) {
+        (self.state, self.ended, self.progress) = (state, Some(now().to_string()), None);
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Queue {
+    /// Newest first.
+    jobs: Vec<Job>,
+    beat: Time,
+}
+
+impl Queue {
+    fn running(&mut self) -> Option<&mut Job> {
+        self.jobs.iter_mut().find(|job| job.state == State::Running)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the limit of {MAX_WAITING} jobs are waiting; a process with the batch role runs them")]
+pub struct TooMany;
+
+pub struct Jobs(Register<Queue>);
+
+impl Jobs {
+    pub fn new(stores: &Stores) -> Self {
+        Self(Register::new(&stores.storage, "jobs"))
+    }
+
+    pub async fn all(&self) -> Result<Vec<Job>> {
+        Ok(self.0.get().await?.jobs.clone())
+    }
+
+    pub async fn add(&self, kind: Kind, full: bool, user: &str) -> Result<Job> {
+        let add = |queue: &mut Queue| {
+            anyhow::ensure!(queue.jobs.iter().filter(|job| job.state == State::Queued).count() < MAX_WAITING, TooMany);
+            let (id, state) = (queue.jobs.first().map_or(1, |job| job.id + 1), State::Queued);
+            let (user, created) = (user.to_owned(), now().to_string());
+            let (started, ended, progress, output, error) = Default::default();
+            let job = Job { id, kind, full, state, user, created, started, ended, progress, output, error };
+            queue.jobs.insert(0, job.clone());
+            if let Some(oldest) = queue.jobs.iter().rposition(|job| job.ended.is_some())
+                && queue.jobs.len() > KEPT_JOBS
+            {
+                queue.jobs.remove(oldest);
+            }
+            Ok(job)
+        };
+        self.0.change(add).await
+    }
+
+    /// `None` if it has ended. Whatever it had not published stays unpublished, as after a crash.
+    pub async fn cancel(&self, id: u64) -> Result<Option<Job>> {
+        let cancel = |queue: &mut Queue| {
+            Ok(queue.jobs.iter_mut().find(|job| job.id == id && job.ended.is_none()).map(|job| {
+                job.end(State::Cancelled);
+                job.clone()
+            }))
+        };
+        self.0.change(cancel).await
+    }
+
+    /// Runs until it is dropped. The work goes to `threads`, so that it cannot delay the beat.
+    pub async fn run(self, stores: Arc<Stores>, retention: Retention, threads: Handle) {
+        let mut backoff = Backoff::new("running jobs");
+        loop {
+            if let Some(Some(job)) = backoff.settle(self.0.change(take_next).await).await {
+                let upkeep = match job.kind {
+                    Kind::Recompute => Upkeep::Recompute { full: job.full },
+                    Kind::Verify => Upkeep::Verify,
+                    Kind::Replay => Upkeep::Replay,
+                    Kind::Vacuum => Upkeep::Vacuum { dry_run: false },
+                };
+                let own = Arc::clone(&stores);
+                let work = AbortOnDropHandle::new(threads.spawn(async move { upkeep.run(&own, retention).await }));
+                if let Some(outcome) = self.watch(&stores, job.id, work).await {
+                    let finish = |queue: &mut Queue| finish(queue, job.id, &outcome);
+                    while backoff.settle(self.0.change(finish).await).await.is_none() {}
+                }
+            }
+            tokio::time::sleep(2 * stores.generation_poll()).await;
+        }
+    }
+
+    /// `None` if the job was cancelled.
+    async fn watch(&self, stores: &Stores, id: u64, mut work: AbortOnDropHandle<Result<Outcome>>) -> Option<Outcome> {
+        loop {
+            if let Ok(done) = tokio::time::timeout(BEAT, &mut work).await {
+                let failed =
+                    |error: anyhow::Error| Outcome { failure: Some(format!("{error:#}")), ..Outcome::default() };
+                return Some(done.map_err(anyhow::Error::from).flatten().unwrap_or_else(failed));
+            }
+            let beat = |queue: &mut Queue| {
+                let Some(job) = queue.running().filter(|job| job.id == id) else { return anyhow::Ok(false) };
+                job.progress = Some(stores.meter.stage().to_string()).filter(|line| !line.is_empty());
+                queue.beat = now();
+                Ok(true)
+            };
+            if let Ok(false) = self.0.change(beat).await {
+                return None;
+            }
+        }
+    }
+}
+
+fn take_next(queue: &mut Queue) -> Result<Option<Job>> {
+    let is_silent = now().since(queue.beat) > SILENCE;
+    if let Some(job) = queue.running() {
+        if !is_silent {
+            return Ok(None);
+        }
+        job.end(State::Failed);
+        job.error = Some("the process that ran it stopped; ask for it again".into());
+    }
+    Ok(queue.jobs.iter_mut().rfind(|job| job.state == State::Queued).map(|job| {
+        (job.state, job.started, queue.beat) = (State::Running, Some(now().to_string()), now());
+        job.clone()
+    }))
+}
+
+fn finish(queue: &mut Queue, id: u64, Outcome { text, warnings, failure }: &Outcome) -> Result<()> {
+    if let Some(job) = queue.running().filter(|job| job.id == id) {
+        job.end(if failure.is_some() { State::Failed } else { State::Done });
+        let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+        let output: String = warnings.chars().chain(text.chars()).take(MAX_OUTPUT_CHARS).collect();
+        (job.output, job.error) = (Some(output).filter(|output| !output.is_empty()), failure.clone());
+    }
+    Ok(())
+}

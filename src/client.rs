@@ -1,0 +1,111 @@
+//! Calling a server's HTTP API, for `--url`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use brackish_infra::tls::{Tls, choose_cryptography};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::project::Project;
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// Where a command is carried out.
+pub enum Target {
+    Stores(Box<Project>),
+    Server(Client),
+}
+
+impl From<Project> for Target {
+    fn from(project: Project) -> Self {
+        Self::Stores(Box::new(project))
+    }
+}
+
+impl Target {
+    /// For an option that the API does not have.
+    pub fn project(&self, option: &str) -> Result<&Project> {
+        match self {
+            Self::Stores(project) => Ok(project),
+            Self::Server(_) => bail!("{option} needs the stores themselves, so it does not go with --url"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    base: Url,
+    http: reqwest::Client,
+    token: Option<String>,
+}
+
+impl Client {
+    pub fn new(base: Url, ca_file: Option<PathBuf>) -> Result<Self> {
+        ensure!(["http", "https"].contains(&base.scheme()), "--url starts with http:// or https://");
+        choose_cryptography();
+        // A redirect could take the token, or a write, to somewhere that the user did not name.
+        let mut http =
+            reqwest::Client::builder().connect_timeout(CONNECT_TIME).redirect(reqwest::redirect::Policy::none());
+        if ca_file.is_some() {
+            http = http.tls_backend_preconfigured(Tls { ca_file, ..Tls::default() }.client()?);
+        }
+        let token = std::env::var("BRACKISH_TOKEN").ok().map(|token| token.trim().to_owned());
+        Ok(Self { base, http: http.build()?, token: token.filter(|token| !token.is_empty()) })
+    }
+
+    /// `path` follows `/v1`, and each of its steps stays one step whatever it holds.
+    pub fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut steps) = url.path_segments_mut() {
+            steps.pop_if_empty().push("v1").extend(path);
+        }
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        self.token.iter().fold(self.http.request(method, url), RequestBuilder::bearer_auth)
+    }
+
+    /// A refusal becomes an error with the server's own words.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        #[derive(Deserialize)]
+        struct Problem {
+            detail: String,
+        }
+        let server = self.base.origin().ascii_serialization();
+        let response = request
+            .send()
+            .await
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("no answer from {server}"))?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            StatusCode::UNAUTHORIZED if self.token.is_none() => {
+                bail!("{server} has accounts; put a token in BRACKISH_TOKEN")
+            }
+            status => match response.json().await {
+                Ok(Problem { detail }) => bail!(detail),
+                Err(_) => bail!("{server} answered {status}, and may not be a Brackish server"),
+            },
+        }
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.send(request).await?.json().await.context("the answer is not that of a Brackish server")
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        self.read(self.request(Method::GET, path, &[])).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &(impl Serialize + Sync)) -> Result<T> {
+        self.read(self.request(Method::POST, path, &[]).json(body)).await
+    }
+
+    pub async fn delete(&self, path: &[&str]) -> Result<()> {
+        self.send(self.request(Method::DELETE, path, &[])).await.map(drop)
+    }
+}
