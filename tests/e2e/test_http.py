@@ -5,6 +5,7 @@ import json
 from datetime import datetime
 
 import pytest
+from clients import problem
 from harness import Project, wait_until
 
 SQL = """
@@ -53,14 +54,6 @@ def loaded(tmp_path_factory):
 def server(project):
     project.apply(SQL)
     return project.up("speed,serving")
-
-
-def problem(response, status):
-    """The detail of an error."""
-    assert response.status_code == status, response.text
-    assert response.headers["Content-Type"] == "application/problem+json"
-    assert response.json()["status"] == status and response.json()["title"]
-    return response.json()["detail"]
 
 
 def unordered(rows):
@@ -217,7 +210,8 @@ def test_status_equals_the_command_and_the_probes_answer(project, server):
     ("path", "body", "status", "cause"),
     [
         ("/v1/nothing", None, 404, "route"),
-        ("/v1/sql", None, 405, "method"),
+        ("/v1/status", "{}", 405, "method"),
+        ("/v1/sql", None, 400, "sql"),
         ("/v1/sql", "SELECT 1", 400, '{"sql"'),
         ("/v1/sql", {"sql": COUNT, "raed": "strong"}, 400, "raed"),
         ("/v1/sql", {"sql": "SELEC 1"}, 400, "SELEC"),
@@ -296,9 +290,10 @@ def test_the_servers_own_page_may_call_it(loaded):
         assert loaded.get("/v1/views/total", headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
 
 
-def test_up_listens_only_on_a_free_loopback_address(project, server):
-    assert "not a loopback address" in project.refusal("up", "--listen", "0.0.0.0:0")
-    assert "--listen" in project.refusal("up", "--listen", server.url.removeprefix("http://"))
+def test_an_address_that_is_taken_is_refused(project, server):
+    taken = server.url.removeprefix("http://")
+    assert "--listen" in project.refusal("up", "--listen", taken, "--pg-listen", "off")
+    assert "--pg-listen" in project.refusal("up", "--listen", "127.0.0.1:0", "--pg-listen", taken)
 
 
 def test_definitions_answer_as_soon_as_apply_returns(project, server):

@@ -300,3 +300,27 @@ def test_a_command_ends_when_its_source_is_paused_or_brackish_stops(project):
     [second] = wait_until(lambda: set(ids(server, "items")) - {first}, "the command to start again")
     assert server.stop() == 0
     wait_until(lambda: has_ended(second), "the command to end")
+
+
+def test_each_successful_poll_is_recorded_with_what_it_found(project, site):
+    found = [{"id": 1, "note": "dropped"}, {"id": 2}]
+    site.replies["/feed"] = in_turn(Reply(found), Reply(b"", 500), Reply(items(3)), NOTHING)
+    polls = "CREATE STREAM polls (at TIMESTAMP, count INT, records JSON);\n"
+    project.apply(STREAM + polls + source(stamp="polled_at", polls_into="polls", polls_keep="id"), api(site.url))
+    server = project.up(ROLES)
+
+    def first_three():
+        rows = server.sql("SELECT * FROM polls ORDER BY at LIMIT 3", read="strong")
+        return len(rows) == 3 and rows
+
+    rows = wait_until(first_three, "three polls")
+    assert [(row["count"], json.loads(row["records"])) for row in rows] == [(2, items(1, 2)), (1, items(3)), (0, [])]
+    stamps = server.sql("SELECT DISTINCT polled_at FROM items ORDER BY 1", read="strong")
+    assert [row["polled_at"] for row in stamps] == [row["at"] for row in rows[:2]]
+
+
+def test_polls_go_only_to_a_stream_that_exists(project):
+    project.write("brackish.toml", api("http://127.0.0.1:1"))
+    assert_listed(
+        project, {"absent": source("a", polls_into="absent"), "polls_into": source("b", polls_keep="id")}, STREAM
+    )
