@@ -11,6 +11,11 @@ SELECT url, CAST(at AS DATE) AS day, count(*) AS views, count(DISTINCT visitor) 
 FROM pageviews
 GROUP BY url, day;
 
+CREATE MATERIALIZED VIEW traffic AS
+SELECT date_bin(INTERVAL '5 seconds', at) AS moment, count(*) AS views
+FROM pageviews
+GROUP BY moment;
+
 -- When each visitor first reached each step.
 CREATE MATERIALIZED VIEW journeys AS
 SELECT visitor,

@@ -1,0 +1,96 @@
+// Chooses one of the connections in the settings, and fills in the options that its kind takes.
+
+import { named, useConnections } from "../../api/resources";
+import type { Connection, Options } from "../../api/types";
+import { capitalised } from "../../format";
+import { type Choice, Input, Select } from "../../ui/controls";
+import { Loaded, Notice } from "../../ui/states";
+
+type Side = "source" | "sink";
+
+/** By option, or by the connection's kind and the option where the meaning differs. */
+const HINTS: Partial<Record<string, string>> = {
+  path: "Added to the connection's address",
+  "files path": "A folder. By default, the name",
+  every: "How often, such as 30s or 5m",
+  timeout: "For one request, such as 30s",
+  records: "Where the records are, such as data.items",
+  stamp: "A field to add, with the poll's time",
+  polls_into: "A stream that gets a record for each poll",
+  polls_keep: "The fields to list in that record",
+  query: "A SELECT to read, in place of a table",
+  incrementing: "A column of rising whole numbers",
+  timestamp: "A column set by each insert and update",
+  wait: "How long to look for late commits",
+  key: "Columns, separated by commas",
+  primary_key: "As in CQL, such as (region), id",
+};
+
+const CHOICES: Partial<Record<string, Choice[]>> = {
+  "sink start_from": [
+    ["", "The earliest event"],
+    ["latest", "Now"],
+  ],
+  "sink format": [
+    ["", "JSON"],
+    ["avro-confluent", "Avro"],
+  ],
+};
+
+const taken = (connection: Connection | undefined, side: Side) => connection?.[`${side}_options`];
+
+export function ConnectionFields({
+  side,
+  options,
+  onChange,
+}: {
+  side: Side;
+  options: Options;
+  onChange: (options: Options) => void;
+}) {
+  return (
+    <Loaded query={useConnections()}>
+      {(all) => {
+        const usable = all.filter((one) => taken(one, side));
+        if (!usable.length && !options.connection) {
+          return (
+            <Notice>
+              <p>
+                There is no connection for a {side === "sink" ? "destination" : side} yet. Connections hold addresses
+                and secrets, so whoever runs Brackish adds them to <code>brackish.toml</code>, as{" "}
+                <code>[connections.NAME]</code>.
+              </p>
+            </Notice>
+          );
+        }
+        const chosen = named(usable, options.connection);
+        const keys = new Set([...(taken(chosen, side) ?? []), ...Object.keys(options)]);
+        keys.delete("connection");
+        const choose = (connection: string) => {
+          const kept = Object.entries(options).filter(([key]) => taken(named(usable, connection), side)?.includes(key));
+          onChange({ ...Object.fromEntries(kept), connection });
+        };
+        return (
+          <div className="fields">
+            <Select
+              label="Connection"
+              value={options.connection ?? ""}
+              choices={usable.map(({ name, kind }) => [name, `${name} (${kind})`] as const)}
+              onChange={choose}
+            />
+            {[...keys].map((key) => {
+              const choices = CHOICES[`${side} ${key}`];
+              const field = {
+                label: capitalised(key.replaceAll("_", " ")),
+                hint: HINTS[`${chosen?.kind ?? ""} ${key}`] ?? HINTS[key],
+                value: options[key] ?? "",
+                onChange: (value: string) => onChange({ ...options, [key]: value }),
+              };
+              return choices ? <Select key={key} choices={choices} {...field} /> : <Input key={key} {...field} />;
+            })}
+          </div>
+        );
+      }}
+    </Loaded>
+  );
+}

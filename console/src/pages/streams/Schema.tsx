@@ -1,0 +1,166 @@
+// The form for a stream: its columns and its options.
+
+import { ArrowDown, ArrowUp, Plus, X } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { DeclaredColumn, Options } from "../../api/types";
+import type { FormKind } from "../../editing/Editor";
+import { createStream } from "../../sql/statements";
+import { Button, Check, IconButton, Input, Select } from "../../ui/controls";
+import { isTime } from "../../charts/spec";
+import { Infer } from "./Infer";
+
+/** The key lets a row keep the keyboard's focus as it moves. */
+type Keyed = DeclaredColumn & { key: number };
+
+interface Schema {
+  columns: Keyed[];
+  options: Options;
+}
+
+let lastKey = 0;
+const keyed = (column: DeclaredColumn): Keyed => ({ ...column, key: ++lastKey });
+
+const TYPES = [
+  ["TEXT", "Text"],
+  ["BIGINT", "Whole number"],
+  ["DOUBLE", "Number"],
+  ["TIMESTAMP", "Time"],
+  ["DATE", "Date"],
+  ["BOOLEAN", "True or false"],
+  ["INT", "Small whole number"],
+  ["DECIMAL(18,2)", "Money (2 decimals)"],
+  ["JSON", "JSON"],
+  ["TEXT[]", "List of text"],
+] as const;
+
+export const schemaForm: FormKind<Schema> = {
+  blank: { columns: [keyed({ name: "", type: "TEXT" })], options: {} },
+  read: ({ columns, options }) => ({ columns: columns.map(keyed), options }),
+  write: (name, { columns, options }) => createStream(name, columns, options),
+  fields: (schema, change, nameField) => <SchemaFields {...{ schema, change, nameField }} />,
+};
+
+function SchemaFields({
+  schema,
+  change,
+  nameField,
+}: {
+  schema: Schema;
+  change: (schema: Schema) => void;
+  nameField: ReactNode;
+}) {
+  const { columns, options } = schema;
+  const [added, setAdded] = useState<number>();
+  const option = (key: string) => ({
+    value: options[key] ?? "",
+    onChange: (value: string) => change({ columns, options: { ...options, [key]: value } }),
+  });
+
+  /** The event time follows its column through a new name, and goes with it. */
+  const replace = (index: number, next?: Keyed) => {
+    const isEventTime = options.event_time && options.event_time === columns[index]?.name;
+    change({
+      columns: next ? columns.with(index, next) : columns.toSpliced(index, 1),
+      options: isEventTime ? { ...options, event_time: next && isTime(next) ? next.name : "" } : options,
+    });
+  };
+  const move = (column: Keyed, to: number) => {
+    if (to >= 0 && to < columns.length)
+      change({ options, columns: columns.filter((one) => one !== column).toSpliced(to, 0, column) });
+  };
+  const add = () => {
+    const column = keyed({ name: "", type: "TEXT" });
+    setAdded(column.key);
+    change({ options, columns: [...columns, column] });
+  };
+
+  return (
+    <>
+      {nameField && <div className="fields">{nameField}</div>}
+      <Infer
+        onInferred={({ columns, event_time }) =>
+          change({ columns: columns.map(keyed), options: { ...options, event_time: event_time ?? "" } })
+        }
+      />
+      <div className="stack tight">
+        <h3>Columns</h3>
+        {columns.map((column, index) => {
+          const set = (part: Partial<Keyed>) => replace(index, { ...column, ...part });
+          const extra = (key: string) => ({
+            value: column.options?.[key] ?? "",
+            onChange: (value: string) => set({ options: { ...column.options, [key]: value } }),
+          });
+          return (
+            <div key={column.key} className="column" role="group" aria-label={`Column ${index + 1}`}>
+              <Input
+                bare
+                label="Column name"
+                placeholder="name"
+                autoFocus={column.key === added}
+                value={column.name}
+                onChange={(name) => set({ name })}
+              />
+              <Select
+                bare
+                label="Type"
+                choices={TYPES}
+                value={column.type}
+                onChange={(type) => set({ type, options: { path: column.options?.path ?? "" } })}
+              />
+              <div className="extras">
+                <Input bare label="Path" placeholder="path, if nested" {...extra("path")} />
+                {isTime(column) && (
+                  <Input
+                    bare
+                    label="Format"
+                    placeholder="format"
+                    title="Such as %d/%m/%Y %H:%M. ISO 8601 needs none."
+                    {...extra("format")}
+                  />
+                )}
+              </div>
+              <Check label="Required" checked={column.required ?? false} onChange={(required) => set({ required })} />
+              <div className="buttons">
+                <IconButton
+                  label="Move up"
+                  icon={ArrowUp}
+                  aria-disabled={index === 0}
+                  onClick={() => move(column, index - 1)}
+                />
+                <IconButton
+                  label="Move down"
+                  icon={ArrowDown}
+                  aria-disabled={index === columns.length - 1}
+                  onClick={() => move(column, index + 1)}
+                />
+                <IconButton label="Remove column" icon={X} onClick={() => replace(index)} />
+              </div>
+            </div>
+          );
+        })}
+        <div>
+          <Button icon={Plus} onClick={add}>
+            Add column
+          </Button>
+        </div>
+      </div>
+      <div className="fields">
+        <Select
+          label="Event time"
+          hint="The column that dates an event"
+          choices={[
+            ["", "When it arrives"],
+            ...columns.filter((one) => one.name && isTime(one)).map(({ name }) => name),
+          ]}
+          {...option("event_time")}
+        />
+        <Input
+          label="Duplicate key"
+          hint="Columns that, with the event time, identify an event"
+          {...option("dedup_key")}
+        />
+        <Input label="Time zone" hint="For times written without one" placeholder="UTC" {...option("time_zone")} />
+      </div>
+    </>
+  );
+}
