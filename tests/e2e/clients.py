@@ -6,6 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.client import HTTPResponse
 from pathlib import Path
 from threading import Barrier
 from urllib.parse import urlsplit
@@ -154,6 +155,19 @@ def request_head(server, method, path, **headers):
     headers = {"Host": urlsplit(server.url).netloc} | {name.replace("_", "-"): headers[name] for name in headers}
     lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
     return "\r\n".join(lines).encode()
+
+
+def answer_on(connection):
+    response = HTTPResponse(connection)
+    response.begin()
+    return response.status, response.headers, response.read().decode()
+
+
+def begin_query(server, sql):
+    """Returns the socket, without waiting for the answer."""
+    connection, body = open_socket(server.url), json.dumps({"sql": sql}).encode()
+    connection.sendall(request_head(server, "POST", "/v1/sql", Content_Length=len(body)) + body)
+    return connection
 
 
 def processor_seconds(server):

@@ -55,7 +55,7 @@ ROUTES = {
     },
     "GET /v1/definitions": Try(VIEWER, "/v1/definitions"),
     "GET /v1/definitions/{}": Try(VIEWER, "/v1/definitions/daily"),
-    "PUT /v1/definitions/{}": Try(EDITOR, "/v1/definitions/fresh?dry_run=true", VIEW, 201),
+    "PUT /v1/definitions/{}": Try(EDITOR, "/v1/definitions/fresh?dry_run=true", VIEW),
     "DELETE /v1/definitions/{}": Try(EDITOR, "/v1/definitions/absent", status=404),
     "POST /v1/definitions/{}/test": Try(EDITOR, "/v1/definitions/fresh/test", SINK),
     "GET /v1/connections": Try(VIEWER, "/v1/connections"),
@@ -123,7 +123,7 @@ def assert_only_reads(server, *credentials):
 def test_the_table_has_every_route_that_is_described(guarded):
     paths = Client(guarded.servers[0]).get("/openapi.json")["paths"]
     described = {f"{method.upper()} {re.sub('{.*?}', '{}', path)}" for path in paths for method in paths[path]}
-    assert {route for route in described if not route.startswith("PARAMETERS")} == ROUTES.keys()
+    assert described | {"GET /openapi.json"} == ROUTES.keys()
 
 
 @pytest.mark.parametrize("role", RANKS)

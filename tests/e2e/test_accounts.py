@@ -141,10 +141,13 @@ def test_nobody_raises_their_own_role(admin):
 
 
 def test_a_weak_token_of_an_admin_cannot_take_the_account(admin):
-    weak = Client(admin.server, mint(admin, role="editor")["token"])
+    weak, strong = Client(admin.server, mint(admin, role="editor")["token"]), mint(admin)
     change = {"password": "taken over", "current_password": password_of("ann")}
     problem(weak.send("PATCH", "/v1/users/ann", change), 403)
     problem(weak.send("POST", "/v1/tokens", {"name": "stronger", "role": "admin"}), 403)
+    problem(weak.send("PATCH", "/v1/users/ann", {"read": "batch"}), 403)
+    assert weak.send("DELETE", f"/v1/tokens/{strong['id']}").status_code in (403, 404)
+    assert Client(admin.server, strong["token"]).get("/v1/session")["role"] == "admin"
 
 
 def test_tokens_are_their_owners_and_the_admins(admin):

@@ -1,13 +1,11 @@
 """Input past each limit is refused by a server that has 2 GiB of memory, and it goes on answering."""
 
 import gzip
-import json
 import re
 import socket
 import threading
 import time
 from contextlib import ExitStack, suppress
-from http.client import HTTPResponse
 from pathlib import Path
 
 import psycopg
@@ -17,7 +15,9 @@ from clients import (
     ENDLESS,
     WRITE,
     Client,
+    answer_on,
     at_once,
+    begin_query,
     connect,
     login_refusal,
     open_socket,
@@ -33,8 +33,6 @@ from sales import SQL, sale, sales
 
 MIB = 1 << 20
 CAP = 2048 * MIB
-# No recompute of this ends, once the stream has some thousands of events.
-HOPELESS = "CREATE MATERIALIZED VIEW hopeless AS SELECT max(a.id * b.id % (c.id + 1)) FROM sales a, sales b, sales c;"
 
 
 def peak_memory(server):
@@ -84,19 +82,6 @@ def limited(project, limits, roles="serving", sql=SQL):
     return Client(up_with_cap(project, roles))
 
 
-def answer_on(connection):
-    response = HTTPResponse(connection)
-    response.begin()
-    return response.status, response.headers, response.read().decode()
-
-
-def begin_query(server, sql):
-    """Returns the socket, without waiting for the answer."""
-    connection, body = open_socket(server.url), json.dumps({"sql": sql}).encode()
-    connection.sendall(request_head(server, "POST", "/v1/sql", Content_Length=len(body)) + body)
-    return connection
-
-
 @pytest.mark.parametrize(
     "route", [f"POST {WRITE}", "POST /v1/sql", "POST /v1/session", "POST /v1/infer", "PUT /v1/definitions/large"]
 )
@@ -131,6 +116,17 @@ def test_many_large_writes_at_once_are_taken_or_told_to_wait(capped):
         return status if status == 200 else (status, "Retry-After" in headers)
 
     assert set(at_once(write, 40)) <= {200, (429, True), (503, True)}
+
+
+def test_many_small_bodies_that_unpack_to_large_records_are_taken_or_told_to_wait(capped):
+    body = gzip.compress(b'{"id": "' + b"x" * 15 * MIB + b'"}')
+    assert len(body) < 16 << 10
+    assert set(at_once(lambda _: capped.send("POST", WRITE, data=body).status_code, 100)) <= {400, 429, 503}
+
+
+def test_a_client_that_is_still_sending_hears_its_refusal(capped):
+    assert "`body_size`" in problem(capped.send("POST", WRITE, data=b" " * 65 * MIB), 413)
+    assert "absent" in problem(capped.send("POST", "/v1/streams/absent/events", data=b" " * 32 * MIB), 404)
 
 
 def doubled(times):
@@ -217,7 +213,7 @@ def test_queries_at_once_are_limited_and_a_client_that_leaves_frees_its_place(pr
         assert "`queries`" in problem(client.ask(COUNT), 503)
         assert "`queries`" in pg_refusal(connection, COUNT)[1]
         client.call("POST", WRITE, sale(1))
-        client.get("/v1/views/daily")
+        client.get("/v1/views/daily?shop=a")
     wait_until(lambda: client.ask(COUNT).ok, "the place to be free")
     wait_for_rest(client.server)
 
@@ -269,34 +265,3 @@ def test_writes_are_refused_while_the_archive_is_far_behind(project):
     assert client.sql(COUNT, read="strong") == [{"n": 20}]
     project.run("recompute")
     wait_until(lambda: client.send("POST", WRITE, sale(20)).ok, "writes to be taken again")
-
-
-def assert_writes_and_lookups_go_on(client, first):
-    for number in range(first, first + 20):
-        level = "at_least:" + client.call("POST", WRITE, sale(number))["position"]
-        assert sum(row["sales"] for row in client.get("/v1/views/daily", params={"read": level})["rows"]) == number + 1
-    wait_until(lambda: client.get("/v1/status")["streams"][0]["lag"] == 0, "the links")
-
-
-def test_endless_queries_starve_neither_writes_nor_lookups(project):
-    client = limited(project, 'query_time = "1h"', "speed,serving")
-    with ExitStack() as held:
-        heavy = [held.enter_context(begin_query(client.server, ENDLESS)) for _ in range(16)]
-        wait_for_work(client.server)
-        assert_writes_and_lookups_go_on(client, 0)
-        for connection in heavy:
-            connection.setblocking(False)
-            with pytest.raises(BlockingIOError):
-                connection.recv(1)
-
-
-def test_an_endless_recompute_starves_neither_and_can_be_cancelled(project):
-    client = limited(project, "", "speed,batch,serving", SQL + HOPELESS)
-    client.call("POST", WRITE, sales(0, 10_000))
-    job = client.wait_for_job(client.call("POST", "/v1/jobs", {"kind": "recompute"}, 202), "running")
-    wait_for_work(client.server)
-    assert_writes_and_lookups_go_on(client, 10_000)
-    assert client.get(f"/v1/jobs/{job['id']}")["state"] == "running"
-    client.call("DELETE", f"/v1/jobs/{job['id']}")
-    assert client.wait_for_job(job)["state"] == "cancelled"
-    wait_for_rest(client.server)

@@ -3,7 +3,6 @@
 import json
 import signal
 from contextlib import suppress
-from http.client import HTTPResponse
 
 import psycopg
 import pytest
@@ -16,6 +15,7 @@ from clients import (
     Client,
     add_token,
     add_user,
+    answer_on,
     connect,
     login_refusal,
     open_socket,
@@ -99,9 +99,8 @@ def test_sigterm_lets_a_write_finish_and_ends_the_rest(project):
         wait_until(lambda: is_refusing(server.url) and is_refusing(server.pg), "the ports to close")
         assert "result" not in [name for name, _ in events]
         writing.sendall(body)
-        response = HTTPResponse(writing)
-        response.begin()
-        assert (response.status, json.load(response)["accepted"]) == (200, 1)
+        status, _, text = answer_on(writing)
+        assert (status, json.loads(text)["accepted"]) == (200, 1)
         assert server.process.wait(PATIENCE) == 0
         with pytest.raises(psycopg.OperationalError):
             idle.execute(COUNT)
@@ -153,6 +152,5 @@ def test_a_projects_pages_are_public_and_nothing_beside_them(project):
         # `requests` would tidy the path.
         with open_socket(client.server.url) as connection:
             connection.sendall(request_head(client.server, "GET", f"/app/{path}"))
-            response = HTTPResponse(connection)
-            response.begin()
-            assert response.status in (400, 404) and b"hidden" not in response.read(), path
+            status, _, text = answer_on(connection)
+            assert status in (400, 404) and "hidden" not in text, path
