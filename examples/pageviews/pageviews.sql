@@ -3,7 +3,8 @@ CREATE STREAM pageviews (
   id      BIGINT NOT NULL,
   at      TIMESTAMP NOT NULL,
   visitor TEXT NOT NULL,
-  url     TEXT NOT NULL
+  url     TEXT NOT NULL,
+  channel TEXT -- what brought the visitor
 ) WITH (event_time = 'at', dedup_key = 'id');
 
 CREATE MATERIALIZED VIEW daily AS

@@ -3,23 +3,27 @@
 import csv
 import gzip
 import os
-import re
 import shutil
-import subprocess
 from collections import defaultdict
 from itertools import islice
 from statistics import mean
 
 import pytest
-from harness import PATIENCE, REPOSITORY, Server, binary, wait_until
+from connecting import hive
+from harness import REPOSITORY, Server, binary, wait_until
+from playwright.sync_api import expect
+
+from console import button, field, figure, go, save
+
+pytest_plugins = ["browser"]
 
 TOTAL = "SELECT sum(views) AS views FROM daily"
 
 
 @pytest.fixture
-def demo(tmp_path):
+def demo(request, tmp_path):
     """Its temporary project is in `tmp_path`."""
-    command = [binary(), "demo", "--listen", "127.0.0.1:0"]
+    command = [binary(), "demo", *getattr(request, "param", "").split(), "--listen", "127.0.0.1:0"]
     server = Server(command, tmp_path / "demo.log", env={**os.environ, "TMPDIR": str(tmp_path)})
     yield server
     server.kill()
@@ -59,36 +63,48 @@ def test_the_demo_removes_its_folder_on_sigterm(demo, tmp_path):
     assert not folder.exists()
 
 
-def render(url, profile):
-    """The document, once its scripts have run and their requests are answered."""
-    chromium = shutil.which("chromium")
-    assert chromium, "this test needs `chromium` on PATH"
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [chromium, *flags, f"--user-data-dir={profile}", "--virtual-time-budget=900", "--dump-dom", url]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True).stdout
+def test_the_demos_console_shows_the_servers_numbers(demo, windows):
+    def shown(label):
+        return int(figure(page, label).inner_text().replace(",", ""))
+
+    def events():
+        return demo.get("/v1/status").json()["streams"][0]["events"]
+
+    before = events()
+    page = windows.open(demo.url)
+    assert before <= shown("Events") <= events()
+    wait_until(lambda: shown("Set aside") > 0 and shown("Batch view") > 0 and shown("Links") > 0, "both layers")
+    expect(page.get_by_role("region", name="Flow").get_by_role("link")).to_have_count(7)
+    expect(page.get_by_role("region", name="Generated page views")).to_contain_text("From the links")
+
+    go(page, "Dashboard")
+    expect(page.locator("figure")).to_have_count(4)
+    steps = page.get_by_role("list", name="Sign-up funnel").locator("span").all_inner_texts()
+    home, pricing, signup, welcome = (int(step.replace(",", "")) for step in steps)
+    assert home > pricing > signup > welcome > 0
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
-def test_the_demos_page_shows_the_servers_numbers(demo, tmp_path):
-    before = views(demo, "live")
-    page = render(demo.url, tmp_path / "profile")
-    after = views(demo, "live")
+@pytest.mark.parametrize("demo", ["posts"], indirect=True)
+def test_the_posts_demo_delivers_english_until_french_is_added(demo, windows, tmp_path):
+    [folder] = tmp_path.glob("brackish-demo-*")
 
-    def number(name):
-        found = re.search(rf'id="{name}">(?:Generation )?(\d[\d,]*)', page)
-        assert found, f"no number in #{name}: {page}"
-        return int(found[1].replace(",", ""))
+    def delivered():
+        return {post["language"] for post in hive(folder / "lake/english_posts", "id, language")}
 
-    assert before <= number("total") <= after
-    assert number("batch") == views(demo, f"generation:{number('generation')}")
-    assert number("batch") + number("links") == number("total")
-    assert number("duplicates") > 0
-    assert number("home") > number("pricing") > number("signup") > number("welcome") > 0
-    cells = re.findall(r"<td[^>]*>([\d,]+)<small>[\d,]+</small>", page)
-    assert 0 < sum(int(cell.replace(",", "")) for cell in cells) <= number("total")
-    assert re.search(r'id="error"[^>]* hidden', page)
-    assert "Generated traffic" in page
+    assert len(demo.sql("SELECT DISTINCT language FROM languages")) == 6
+    assert wait_until(delivered, "the first file") == {"en"}
+    page = windows.open(demo.url)
+    go(page, "Filters")
+    expect(field(page, "Value")).to_have_value("en")
+    field(page, "Comparison").select_option(label="in")
+    button(page, "Add value").click()
+    field(page, "Value 2").fill("fr")
+    save(page)
+    wait_until(lambda: delivered() != {"en"}, "French posts")
+    assert delivered() == {"en", "fr"}
+    food, work = demo.sql("SELECT popular('en', 'food', 30) AS food, popular('en', 'work', 30) AS work")[0].values()
+    assert food > 2 * work
 
 
 def test_the_flights_example_answers(project, data):

@@ -28,8 +28,8 @@ export function BarList({ label, names, series }: { label: string; names: string
               })}
             </div>
             <div>
-              {series.map(({ values: { [at]: value } }, index) => (
-                <span key={index}>{value == null ? "–" : amount(value)}</span>
+              {series.map(({ values }, index) => (
+                <span key={index}>{values[at] == null ? "–" : amount(values[at])}</span>
               ))}
             </div>
           </li>

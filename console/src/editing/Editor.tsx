@@ -66,6 +66,12 @@ export function Editor<F>({ definition, kind, template = "", isConnector = false
   });
   const { draft, isDirty, edit, settle } = useDraft(`${page}/${definition?.name ?? NEW}`, () => open(definition));
   const { base, form } = draft;
+  // With nothing unsaved, it follows what others save.
+  const [seen, setSeen] = useState(definition?.etag);
+  if (definition?.etag !== seen) {
+    setSeen(definition?.etag);
+    if (!isDirty && definition?.etag !== base?.etag) settle(open(definition));
+  }
   const canEdit = definition?.editable ?? me.canEdit;
 
   const statement = () => {

@@ -21,17 +21,21 @@ visits AS (
          tick - 2000 - CASE b % 10 WHEN 0 THEN b % 518400000 WHEN 1 THEN b % 180000 ELSE 0 END
               -- This makes the traffic come in waves.
               - CAST(2500 * (1 + sin(tick / 9000.0)) AS BIGINT) AS began,
-         a / 1500 % 3 AS browsed, a / 4500 % 6 AS page, b / 10 % 100 AS reach, b / 1000 AS echo
+         a / 1500 % 3 AS browsed, a / 4500 % 6 AS page, b / 1000 AS echo,
+         -- Visitors from some channels go further, which the model has to find out.
+         ['newsletter', 'search', 'social', 'advert'][a / 27000 % 4 + 1] AS channel,
+         b / 10 % 100 * [0.5, 0.9, 1.4, 2.5][a / 27000 % 4 + 1] AS reach
   FROM rolls
 ),
 views AS (
-  SELECT tick / 100 * 6 + step AS id, began + step * 300 AS at, visitor,
+  SELECT tick / 100 * 6 + step AS id, began + step * 300 AS at, visitor, channel,
          coalesce(url, ['/docs', '/blog', '/docs/sql', '/docs', '/blog/late-events', '/about'][(page + step) % 6 + 1]) AS url,
          -- One view in a hundred is sent twice.
          CASE WHEN (echo + step) % 100 = 0 THEN [1, 2] ELSE [1] END AS copies
   FROM visits
   CROSS JOIN (VALUES (0, '/', 100), (1, NULL, 0), (2, NULL, 0), (3, '/pricing', 45), (4, '/signup', 18), (5, '/welcome', 10))
     AS steps (step, url, share)
-  WHERE CASE WHEN url IS NULL THEN step <= browsed ELSE reach < share END
+  WHERE CASE WHEN url IS NULL THEN step <= browsed ELSE step = 0 OR reach < share END
 )
-SELECT id, to_timestamp_millis(at) AS at, visitor, url FROM (SELECT id, at, visitor, url, unnest(copies) AS copy FROM views)
+SELECT id, to_timestamp_millis(at) AS at, visitor, url, channel
+FROM (SELECT id, at, visitor, url, channel, unnest(copies) AS copy FROM views)

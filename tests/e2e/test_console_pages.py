@@ -1,0 +1,304 @@
+"""Each page of the console does its job, in Chromium. The tests share a server, and each makes names of its own."""
+
+import re
+
+import pytest
+from clients import Client, password_of
+from connecting import Reply, in_turn
+from harness import wait_until
+from playwright.sync_api import expect
+
+from console import (
+    button,
+    cells,
+    confirm,
+    create,
+    download,
+    editor,
+    field,
+    figure,
+    go,
+    group,
+    link,
+    log_in,
+    open_tab,
+    orders,
+    run_query,
+    running_team,
+    save,
+    table,
+    write_sql,
+)
+
+pytest_plugins = ["browser"]
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    with running_team(tmp_path_factory) as team:
+        yield team
+
+
+def add_stream(team, name):
+    """Like `orders`, with 6 events in the batch view and 3 after it."""
+    team.define(name, f"CREATE STREAM {name} (id BIGINT, at TIMESTAMP) WITH (event_time = 'at', partitions = 1)")
+    team.write(name, orders(0, 6))
+    assert team.admin.wait_for_job(team.admin.call("POST", "/v1/jobs", {"kind": "recompute"}, 202))["state"] == "done"
+    team.write(name, orders(6, 9))
+
+
+def test_the_login_refuses_a_wrong_password_and_a_logout_ends_the_session(team, windows):
+    page = windows.open(f"{team.server.url}/#/views/cities")
+    log_in(page, "vic", "not the password")
+    expect(page.get_by_role("alert")).to_contain_text("password")
+    log_in(page, "vic")
+    expect(cells(page, "First rows", 1)).to_have_count(2)
+    open_tab(page, "Definition")
+    expect(page.get_by_text("Your role can read this")).to_be_visible()
+    expect(button(page, "Save").or_(link(page, "New view"))).to_have_count(0)
+    button(page, "Log out").click()
+    expect(button(page, "Log in")).to_be_visible()
+    assert page.request.get(f"{team.server.url}/v1/status").status == 401
+
+
+def test_the_overview_shows_the_flow_the_coverage_and_failures(team, windows):
+    add_stream(team, "covered")
+    team.site.replies["/broken"] = Reply(status=500)
+    team.define("broken", "CREATE SINK broken WITH (connection = 'site', path = '/broken') AS SELECT * FROM covered")
+    page = team.visit(windows, "vic")
+    flow = page.get_by_role("region", name="Flow")
+    lefts = [
+        flow.get_by_role("link").filter(has=page.get_by_title(name, exact=True)).bounding_box()["x"]
+        for name in ("archive", "orders", "cities", "large", "audit")
+    ]
+    assert lefts[0] < lefts[1] < min(lefts[2:])
+    expect(field(page, "Partition 0: batch view 6, links 3, waiting 0")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("broken.*500"))
+    broken = flow.get_by_role("link", name="broken")
+    expect(broken).to_contain_text(re.compile("failing.*lag 9"))
+
+    team.site.replies["/broken"] = Reply()
+    expect(broken).to_contain_text(re.compile("running.*lag 0"))
+    expect(page.get_by_role("alert")).to_have_count(0)
+    broken.click()
+    expect(figure(page, "Delivered")).to_have_text("9")
+
+
+def test_a_query_is_completed_stays_live_and_obeys_the_read_level(team, windows):
+    add_stream(team, "ticks")
+    page = team.visit(windows, "vic", "query")
+    expect(link(page, "ticks")).to_be_visible()
+    editor(page, "Query").press_sequentially("SELECT count(*) AS n FROM tic")
+    page.get_by_role("option", name="ticks").click()
+    button(page, "Run").click()
+    expect(cells(page, "Answer", 1)).to_have_text(["9"])
+    team.write("ticks", orders(9, 11))
+    expect(cells(page, "Answer", 1)).to_have_text(["11"])
+    field(page, "batch").check()
+    expect(cells(page, "Answer", 1)).to_have_text(["6"])
+
+    run_query(page, "SELECT nonsense FROM ticks")
+    expect(page.get_by_role("alert")).to_contain_text("nonsense")
+    run_query(page, "SELECT '=1+1' AS formula, -5 AS loss, 9007199254740993 AS long, 'a,\"b\"' AS quoted")
+    expect(cells(page, "Answer", 3)).to_have_text(["9007199254740993"])
+    assert download(page).splitlines()[1] == '"\'=1+1",-5,9007199254740993,"a,""b"""'
+
+
+def test_a_chart_splits_the_batch_view_from_the_links_and_is_pinned(team, windows):
+    add_stream(team, "charted")
+    page = team.visit(windows, "eve", "query")
+    run_query(page, "SELECT date_trunc('hour', at) AS hour, count(*) AS n FROM charted GROUP BY 1")
+    field(page, "Bars").check()
+    field(page, "Show batch view and links").check()
+    expect(page.locator("figcaption")).to_contain_text(re.compile("From the batch view 2.*From the links 1"))
+    field(page, "Name").fill("Hourly / all?")
+    field(page, "Pin to the dashboard").check()
+    button(page, "Save").click()
+    expect(page.get_by_role("link", name="Hourly / all?")).to_have_attribute("aria-current", "page")
+
+    other = team.visit(windows, "vic", "dashboard")
+    tile = other.get_by_role("region", name="Hourly / all?")
+    team.write("charted", orders(9, 12))
+    expect(tile).to_contain_text(re.compile("From the batch view 2.*From the links 2"))
+    button(page, "Delete Hourly / all?").click()
+    confirm(page, "Delete")
+    expect(other.get_by_text("Nothing is pinned yet")).to_be_visible()
+
+
+def test_a_stream_is_inferred_edited_filled_and_corrected(team, windows):
+    page = team.visit(windows, "eve", "streams/+new")
+    field(page, "Name").fill("readings")
+    page.get_by_text("Infer the columns from a sample").click()
+    field(page, "Sample").fill("at,note,Degrees C,room\n2025-03-02T09:00:00Z,x,21,hall\n")
+    button(page, "Infer columns").click()
+    expect(field(page, "Event time")).to_have_value("at")
+    button(group(page, "Column 2"), "Remove column").click()
+    button(group(page, "Column 3"), "Move up").click()
+    create(page, "readings")
+    names = [column["name"].lower() for column in team.definition("readings")["columns"]]
+    assert [name[:4] for name in names] == ["at", "room", "degr"]
+
+    open_tab(page, "Upload")
+    rows = "at,Degrees C,room\n2025-03-02T09:00:00Z,21,hall\n2025-03-02T10:00:00Z,19.5,küche\n"
+    field(page, "File").set_input_files({"name": "week.csv", "mimeType": "text/csv", "buffer": rows.encode()})
+    button(page, "Upload").click()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(r"week\.csv.*19\.5", re.IGNORECASE))
+    field(page, "Set bad rows aside and keep the rest").check()
+    button(page, "Upload").click()
+    link(page, "1 set aside as bad").click()
+    expect(cells(page, "Set-aside records", 2)).to_contain_text(["19.5"])
+    open_tab(page, "Recent events")
+    expect(cells(page, "Recent events", 2)).to_have_text(["hall"])
+
+    open_tab(page, "Schema")
+    field(group(page, "Column 3"), "Type").select_option(label="Number")
+    save(page)
+    open_tab(page, "Recent events")
+    expect(table(page, "Recent events")).to_contain_text("küche")
+    open_tab(page, "Partitions")
+    wait_until(lambda: sum(map(int, cells(page, "Partitions", 6).all_inner_texts())) == 2, "the ends of the log")
+    open_tab(page, "Revisions")
+    expect(page.get_by_label("Schema in revision")).to_contain_text(["DOUBLE", "BIGINT"])
+
+    open_tab(page, "Schema")
+    field(group(page, "Column 3"), "Type").select_option(label="Time")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("would lose data")
+    assert team.definition("readings")["columns"][2]["type"] == "DOUBLE"
+    button(page, "Save and accept the loss").click()
+    expect(figure(page, "Set aside")).to_have_text("2")
+
+
+def test_a_view_is_checked_created_and_deleted(team, windows):
+    page = team.visit(windows, "eve", "views/+new")
+    write_sql(page, "Definition", "CREATE MATERIALIZED VIEW most AS\nSELECT max(totl) AS total FROM orders")
+    button(page, "Check").click()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("Line 2.*totl"))
+    write_sql(page, "Definition", "CREATE MATERIALIZED VIEW most AS\nSELECT max(total) AS total FROM orders")
+    button(page, "Check").click()
+    expect(page.get_by_text("No mistakes")).to_be_visible()
+    create(page, "most")
+    expect(cells(page, "First rows", 1)).to_have_text(["90"])
+    open_tab(page, "Definition")
+    button(page, "Delete most").click()
+    confirm(page, "Delete")
+    expect(page.get_by_role("heading", level=2)).to_have_text("cities")
+    assert team.admin.send("GET", "/v1/definitions/most").status_code == 404
+
+
+def test_a_source_and_a_destination_are_tested_started_and_stopped(team, windows):
+    team.define("fed", "CREATE STREAM fed (id BIGINT)")
+    team.site.replies["/feed"] = Reply(status=404)
+    page = team.visit(windows, "eve", "sources/+new")
+    field(page, "Name").fill("feed")
+    field(page, "Into the stream").select_option("fed")
+    field(page, "Connection").select_option("site")
+    field(page, "Path").fill("/feed")
+    button(page, "Test").click()
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("The test failed.*404"))
+    team.site.replies["/feed"] = in_turn(Reply([{"id": 7}]), Reply([{"id": 1}, {"id": 2}]), Reply([]))
+    button(page, "Test").click()
+    expect(group(page, "Sample")).to_contain_text("7")
+    create(page, "feed")
+    listed = page.get_by_role("navigation", name="All sources").get_by_role("link")
+    expect(listed).to_have_text(["feed stopped", "archive running"])
+    button(page, "Start").click()
+    expect(figure(page, "Read")).to_have_text("2")
+    button(page, "Stop").click()
+    expect(listed.first).to_have_text("feed stopped")
+
+    go(page, "Destinations")
+    link(page, "New destination").click()
+    field(page, "Name").fill("tens")
+    field(page, "Connection").select_option("site")
+    field(page, "Path").fill("/tens")
+    write_sql(page, "What it delivers", "SELECT id * 10 AS ten FROM fed")
+    button(page, "Test").click()
+    expect(page.get_by_text("The test passed")).to_be_visible()
+    create(page, "tens")
+    listed = page.get_by_role("navigation", name="All destinations").get_by_role("link")
+    expect(listed.first).to_have_text("tens stopped")
+    button(page, "Start").click()
+    expect(figure(page, "Delivered")).to_have_text("2")
+    assert {row["ten"] for row in team.site.received("/tens")} == {10, 20}
+    button(page, "Stop").click()
+    expect(listed.first).to_have_text("tens stopped")
+
+
+def test_the_batch_page_recomputes_verifies_and_rolls_back(team, windows):
+    before = team.admin.get("/v1/status")["revision"]
+    team.define("regret", "CREATE VIEW regret AS SELECT 1 AS one")
+    generation = team.admin.get("/v1/status")["generation"]["number"]
+    page = team.visit(windows, "ann", "batch")
+    latest = table(page, "Jobs").locator("tbody tr").first
+    button(page, "Recompute in full").click()
+    expect(latest).to_contain_text(re.compile("full recompute.*done"))
+    serving = table(page, "Generations").locator("tbody tr").first
+    expect(serving).to_contain_text(re.compile(rf"^{generation + 1} serving.*full.*\d m?s$"))
+    button(page, "Verify").click()
+    expect(latest).to_contain_text(re.compile("verify.*done.*cities", re.DOTALL))
+
+    button(page, f"Roll back to revision {before}").click()
+    expect(group(page, "What would change")).to_contain_text("regret")
+    confirm(page, "Roll back")
+    expect(table(page, "Revisions").locator("tbody tr").first).to_contain_text(f"Back to revision {before}")
+    assert team.admin.send("GET", "/v1/definitions/regret").status_code == 404
+
+
+def test_a_model_shows_its_curve_and_weights_and_predicts(team, windows):
+    team.write("orders", orders(60, 100))
+    page = team.visit(windows, "vic", "models")
+    expect(figure(page, "Learned since")).to_have_text("40")
+    expect(page.get_by_role("img", name="Learning curve").locator("canvas")).to_be_visible()
+    expect(field(page, "Strongest weights")).to_contain_text(re.compile(r"city=Rome-\d"))
+    field(page, "city").fill("Oslo")
+    button(page, "Predict").click()
+    answer = team.admin.call("POST", "/v1/models/large/predict", {"rows": [{"city": "Oslo"}]})
+    probability = answer["predictions"][0]["probability"]
+    assert probability > 0.8
+    expect(field(page, "Prediction")).to_contain_text(f"{probability:.1%}")
+
+
+def test_an_admin_manages_accounts_and_tokens(team, windows):
+    page = team.visit(windows, "ann", "accounts")
+    form = page.get_by_role("form", name="Add an account")
+    field(form, "Name").fill("kim")
+    field(form, "Password").fill(password_of("kim"))
+    button(form, "Add account").click()
+    field(page, "Role of kim").select_option("editor")
+    kim = Client(team.server).log_in("kim")
+    wait_until(lambda: kim.get("/v1/session")["role"] == "editor", "the new role")
+
+    form = page.get_by_role("form", name="Create a token")
+    field(form, "Name").fill("reports")
+    field(form, "Account").select_option("kim")
+    button(form, "Create token").click()
+    program = Client(team.server, group(page, "New token").inner_text())
+    assert program.get("/v1/session").items() >= {"name": "kim", "role": "viewer"}.items()
+    button(page, "Revoke reports").click()
+    confirm(page, "Revoke")
+    assert program.ask("SELECT 1").status_code == 401
+
+    button(page, "Set the password of kim").click()
+    field(page.get_by_role("dialog"), "New password").fill("another password")
+    confirm(page, "Set password")
+    kim.log_in("kim", "another password")
+    button(page, "Remove kim").click()
+    confirm(page, "Remove")
+    expect(cells(page, "People", 1)).to_have_text(["ann", "eve", "vic"])
+    assert kim.ask("SELECT 1").status_code == 401
+
+
+def test_an_empty_open_server_says_what_to_do_and_takes_its_first_admin(project, windows):
+    project.write("brackish.toml", "")
+    page = windows.open(project.up().url)
+    expect(link(page, "Define a stream")).to_be_visible()
+    for title in ("Sources", "Streams", "Views", "Models", "Filters", "Destinations"):
+        go(page, title)
+        expect(page.get_by_text(f"No {title.lower()} yet")).to_be_visible()
+    go(page, "Accounts")
+    field(page, "Name").fill("ann")
+    field(page, "Password").fill(password_of("ann"))
+    button(page, "Add account").click()
+    log_in(page, "ann")
+    expect(cells(page, "People", 1)).to_have_text(["ann"])
