@@ -29,6 +29,24 @@ need_rust() {
   fi
 }
 
+need_node() {
+  command -v npm >/dev/null || install_packages npm
+  if ! node -e 'const [major, minor] = process.versions.node.split("."); process.exit(+(major * 100 + +minor < 2019))'; then
+    echo "The web pages need Node.js 20.19 or later. Install it, then run this again." >&2
+    exit 1
+  fi
+}
+
+# Runs one of npm's scripts in each web package that has it.
+in_web_packages() {
+  need_node
+  for package in console examples/london-traffic; do
+    [[ $package/node_modules/.package-lock.json -nt $package/package-lock.json ]] ||
+      npm ci --prefix "$package" --no-audit --no-fund
+    npm run --prefix "$package" --if-present "$1"
+  done
+}
+
 need_python() {
   local venv="$cache/venv"
   if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then

@@ -140,6 +140,7 @@ fn main() -> ExitCode {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 
+    let is_json = matches!(arguments.log_format, LogFormat::Json);
     let main = threads::start("main", brackish_infra::cores());
     let outcome = main.and_then(|main| main.block_on(main.spawn(run(arguments)))?);
     match outcome {
@@ -153,7 +154,11 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            if is_json {
+                tracing::error!("{error:#}")
+            } else {
+                eprintln!("error: {error:#}")
+            }
             ExitCode::FAILURE
         }
     }

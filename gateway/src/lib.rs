@@ -81,6 +81,8 @@ struct Gateway {
     /// For the bodies of writes, and apart from them for those of other requests.
     writes: Semaphore,
     bodies: Semaphore,
+    /// A small body may unpack to a large one, so only some are decoded at once.
+    unpacking: Arc<Semaphore>,
     results: Budget,
     /// One change to the definitions at a time.
     changing: Arc<Semaphore>,
@@ -103,6 +105,7 @@ pub async fn serve(setup: Setup, ports: Ports) {
         subscribers: allow(limits.subscribers),
         writes: Semaphore::new(http::SHARES),
         bodies: Semaphore::new(http::SHARES),
+        unpacking: allow(2 * brackish_infra::cores()),
         results: Budget::new(limits.result_size),
         changing: allow(1),
         backlogs: Default::default(),

@@ -14,6 +14,8 @@ use crate::{Gateway, Problem};
 
 /// For a TLS handshake, a Postgres login, or telling a client that there is no room.
 pub const GREETING_TIME: Duration = Duration::from_secs(10);
+/// A socket that is closed with input unread is reset, and a client that is still sending then loses the refusal.
+pub const LINGER: Duration = Duration::from_secs(2);
 /// A client that has gone, or reads nothing, must not hold its result in memory for ever.
 const STALL_TIME: Duration = Duration::from_secs(60);
 /// How many connections past the limit are told so at once. Any more are only closed.

@@ -85,6 +85,17 @@ pub(crate) async fn until_published(stores: &Arc<Stores>, mut mode: Mode) -> Res
     bail!("other recomputes kept finishing first; try again")
 }
 
+/// Returns once the definitions no longer have a view, so that one which would never end can be taken back.
+async fn replaced(stores: &Stores, fingerprint: &str) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let current = stores.current_program().await;
+        if current.is_ok_and(|program| program.views.values().all(|view| view.fingerprint != fingerprint)) {
+            return;
+        }
+    }
+}
+
 /// An archive that has lost commits must not take the place of good answers.
 pub(crate) fn check_archive(latest: Option<&Generation>, stream: &str, archived: &Contents) -> Result<()> {
     anyhow::ensure!(
@@ -174,7 +185,10 @@ impl Draft {
             let stored =
                 match reused.filter(same_cut).and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
                     Some(Ok(stored)) => Ok(stored.clone()),
-                    _ => match program.whole(Query::whole(whole), Arc::new(Snapshot::at_cut(stores, &folded))).await? {
+                    _ => match tokio::select! {
+                        rows = program.whole(Query::whole(whole), Arc::new(Snapshot::at_cut(stores, &folded))) => rows?,
+                        () = replaced(stores, &view.fingerprint) => Err("it was changed or dropped meanwhile".into()),
+                    } {
                         Ok(rows) => Ok(stores.generations.stage_rows(manifest.number, rows).await?),
                         Err(cause) => Err(cause),
                     },

@@ -14,7 +14,7 @@ use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::optimizer::Analyzer;
-use datafusion::prelude::SessionConfig;
+use datafusion::prelude::{SQLOptions, SessionConfig};
 
 pub use growth::{check_constants, check_size};
 pub use limits::settle_limits;
@@ -24,6 +24,12 @@ use crate::aggregates;
 
 pub const CATALOG: &str = "brackish";
 pub const SCHEMA: &str = "public";
+pub const SYSTEM_TABLES: [&str; 3] = ["set_aside", "revisions", "model_weights"];
+
+/// No statement from a client may change anything, or reach a file.
+pub fn read_only() -> SQLOptions {
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false)
+}
 
 pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
     let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, SCHEMA);

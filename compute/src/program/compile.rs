@@ -17,11 +17,11 @@ use datafusion::sql::sqlparser::ast;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::errors::locate;
-use super::query::read_only;
+
 use super::sink::reads_events;
 use super::split::{Split, split};
 use super::{BatchOnly, Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
-use crate::engine::{self, CATALOG, SCHEMA};
+use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES, read_only};
 use crate::model::{Model, Predict, called_models};
 use crate::pipeline::Pipeline;
 use crate::reading::{Inline, Leaf, Pinned, Source};
@@ -67,10 +67,10 @@ impl Program {
         // Added after the views and models, which cannot read these.
         let program = &compiler.program;
         let system = MemorySchemaProvider::new();
-        system.register_table("set_aside".into(), Leaf::new(Source::SetAside))?;
-        system.register_table("revisions".into(), Leaf::new(Source::Revisions))?;
         let weights = Source::ModelWeights(program.models().cloned().collect());
-        system.register_table("model_weights".into(), Leaf::new(weights))?;
+        for (name, source) in SYSTEM_TABLES.into_iter().zip([Source::SetAside, Source::Revisions, weights]) {
+            system.register_table(name.into(), Leaf::new(source))?;
+        }
         let catalog = program.session.catalog_list().catalog(CATALOG);
         catalog.ok_or_else(|| internal_datafusion_err!("no catalog"))?.register_schema("system", Arc::new(system))?;
         for name in definitions.sinks.keys() {

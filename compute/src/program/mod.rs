@@ -14,6 +14,7 @@ use arrow::array::RecordBatch;
 use brackish_schemas::{Definitions, did_you_mean};
 use datafusion::common::Dependency;
 use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 
 pub use errors::explain;
@@ -103,6 +104,11 @@ impl Program {
                 format!("there is no stream `{name}`{}", did_you_mean(&name, self.streams.keys().map(String::as_str)))
             }
         })
+    }
+
+    /// What its queries' memory is counted against.
+    pub fn runtime(&self) -> Arc<RuntimeEnv> {
+        Arc::clone(self.session.runtime_env())
     }
 
     pub fn folds(&self, stream: &str) -> &[Arc<Fold>] {

@@ -16,7 +16,6 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::physical_expr::expressions::{self, Column};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
-use datafusion::prelude::SQLOptions;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -24,7 +23,7 @@ use futures::TryStreamExt;
 
 use super::sink::Rows;
 use super::{BatchOnly, Program, SinkPlan};
-use crate::engine::{check_constants, check_size};
+use crate::engine::{check_constants, check_size, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
 use crate::reading::Pinned;
@@ -35,11 +34,6 @@ const LOOKUP_BATCH: usize = 8_192;
 
 /// The largest result that is held whole.
 const MAX_WHOLE_BYTES: usize = 1 << 30;
-
-/// No statement from a client may change anything, or reach a file.
-pub(super) fn read_only() -> SQLOptions {
-    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false)
-}
 
 pub struct Query {
     pub needs: Needs,

@@ -19,7 +19,6 @@ use utoipa::ToSchema;
 pub use tokens::{NewToken, TokenInfo};
 pub use users::{NewUser, UserChange, UserInfo};
 
-pub(crate) use password::Scram;
 pub(crate) use sessions::SESSION_TIME;
 
 use crate::Problem;
@@ -82,7 +81,7 @@ pub struct Caller {
     pub name: String,
     pub role: Role,
     /// The account's own read level.
-    read: Option<String>,
+    pub(crate) read: Option<String>,
     /// A token that has these can only write to them.
     pub(crate) streams: Option<Vec<String>>,
     /// The server has no accounts.
@@ -139,7 +138,9 @@ impl Caller {
     /// A token that has leaked must not be a way to other credentials.
     fn check_makes_credentials(&self) -> Result<(), Problem> {
         if matches!(self.credential, Credential::Token(_)) && self.role != Role::Admin {
-            return Err(Problem::forbidden("only an admin's token can make a token or set a password; log in instead"));
+            return Err(Problem::forbidden(
+                "only an admin's token can make a token or change an account; log in instead",
+            ));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::accounts::{Accounts, Token, hash, secret};
-use super::{Access, Caller, Role};
+use super::{Access, Caller, Credential, Role};
 use crate::Problem;
 
 /// Of one account.
@@ -49,8 +49,13 @@ impl From<Token> for TokenInfo {
     }
 }
 
-fn is_seen_by(token: &Token, caller: &Caller) -> bool {
-    caller.role == Role::Admin || token.user == caller.name
+/// A token below admin sees only itself, so that one which has leaked cannot revoke the others.
+fn is_seen_by(hash: &str, token: &Token, caller: &Caller) -> bool {
+    match &caller.credential {
+        _ if caller.role == Role::Admin => true,
+        Credential::Token(own) => own == hash,
+        _ => token.user == caller.name,
+    }
 }
 
 fn expiry(length: &str) -> Result<Time, Problem> {
@@ -62,8 +67,9 @@ fn expiry(length: &str) -> Result<Time, Problem> {
 
 impl Access {
     pub async fn tokens(&self, caller: &Caller) -> Result<Vec<TokenInfo>, Problem> {
-        let mut tokens: Vec<_> = self.accounts.get().await?.tokens.values().cloned().collect();
-        tokens.retain(|token| is_seen_by(token, caller));
+        let accounts = self.accounts.get().await?;
+        let seen = accounts.tokens.iter().filter(|(hash, token)| is_seen_by(hash, token, caller));
+        let mut tokens: Vec<_> = seen.map(|(_, token)| token.clone()).collect();
         tokens.sort_by_key(|token| token.created);
         Ok(tokens.into_iter().map(TokenInfo::from).collect())
     }
@@ -108,7 +114,7 @@ impl Access {
     pub async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<(), Problem> {
         let revoke = |accounts: &mut Accounts| {
             let revoked =
-                accounts.tokens.extract_if(.., |_, token| token.id == id && is_seen_by(token, caller)).count();
+                accounts.tokens.extract_if(.., |hash, token| token.id == id && is_seen_by(hash, token, caller)).count();
             (revoked > 0).then_some(()).ok_or_else(|| Problem::missing(format!("there is no token `{id}`")))
         };
         self.change(revoke).await.inspect(|()| tracing::info!(by = caller.name, id, "revoked a token"))

@@ -112,9 +112,9 @@ impl Access {
         if name != caller.name || change.role.is_some() {
             caller.check_role(Role::Admin)?;
         }
+        caller.check_makes_credentials()?;
         let (read, mut password) = (change.read.map(|text| level(Some(text))).transpose()?, None);
         if let Some(new) = change.password {
-            caller.check_makes_credentials()?;
             match change.current_password {
                 // A wrong one is not a 401, which would tell a client that its session has ended.
                 Some(current) => {

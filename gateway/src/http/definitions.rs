@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use axum::Json;
@@ -17,6 +18,7 @@ use brackish_connectors::Trial;
 use brackish_infra::catalog::RevisionNumber;
 use brackish_operations::change::{Applied, Care, carry_out};
 use brackish_schemas::SourceFile;
+use futures::TryFutureExt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -24,12 +26,14 @@ use super::Shared;
 use super::conditions::Conditions;
 use super::described::Definition;
 use super::request::{Named, Params, SMALL};
-use crate::access::Caller;
+use crate::access::{Caller, Role};
 use crate::editing::{Edit, Stated};
 use crate::{Gateway, Problem};
 
 /// How often a change is worked out again because another process changed something else.
 const MAX_TRIES: usize = 20;
+/// Turns only save work. A change that takes longer lets the next one in, which may be the one that takes it back.
+const TURN_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -65,19 +69,29 @@ impl Gateway {
         self.limits.check_sql(&sql).map(|()| sql)
     }
 
-    /// Once it has begun, it goes on even if the client leaves.
+    /// Once it has begun, it goes on even if the client leaves. A dry run is a query like any other.
     async fn change<T: Send + 'static>(
         &self,
+        dry_run: bool,
         work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
     ) -> Result<T, Problem> {
-        let turn = tokio::time::timeout(self.limits.query_time, Arc::clone(&self.changing).acquire_owned()).await;
-        let turn = turn.map_err(|_| Problem::busy("another change to the definitions is still being built"))?;
-        let done = self.batch_threads.spawn(async move { (work.await, drop(turn)).0 }).await;
-        done.map_err(|error| Problem::failed(format!("the change failed: {error}")))?.map_err(|error| match error {
+        let work = work.map_err(|error| match error {
             raced if raced.is::<Raced>() => Problem::conflict(raced.to_string()),
             missing if missing.is::<NoSuchRevision>() => Problem::missing(missing.to_string()),
             other => other.into(),
-        })
+        });
+        if dry_run {
+            return self.apart(work).await;
+        }
+        let turn = tokio::time::timeout(self.limits.query_time, Arc::clone(&self.changing).acquire_owned()).await;
+        let turn = turn.map_err(|_| Problem::busy("other changes to the definitions are still being built"))?;
+        let done = self.batch_threads.spawn(async move {
+            let mut work = std::pin::pin!(work);
+            let early = tokio::time::timeout(TURN_TIME, &mut work).await;
+            drop(turn);
+            if let Ok(done) = early { done } else { work.await }
+        });
+        done.await.map_err(|error| Problem::failed(format!("the change failed: {error}")))?
     }
 
     async fn carry_out(&self, proposal: Proposal, care: Care, caller: &Caller) -> anyhow::Result<Applied> {
@@ -99,6 +113,14 @@ impl Gateway {
         let (revision, is_new) = (edit.revise(&base, &self.connections)?, Stated::find(&base, name).is_err());
         let proposal = Proposal::edited(stores, base, revision).await?;
         let all = &proposal.program.definitions;
+        // A stream's topic is named after it, so its name alone could reach someone else's.
+        if edit.caller.role != Role::Admin
+            && all.streams.contains_key(name)
+            && stores.catalog.stream_state(name).await?.is_none()
+            && stores.log.describe(name).await?.is_some()
+        {
+            Err(Problem::forbidden(format!("a topic `{name}` exists, and only an admin may make a stream of it")))?;
+        }
         if is_new && !dry_run && (all.sources.contains_key(name) || all.sinks.contains_key(name)) {
             brackish_connectors::check(&proposal.program, &self.connections)?;
             stores.set_paused(name, paused).await?;
@@ -123,7 +145,7 @@ async fn edit(gateway: &Arc<Gateway>, edit: Edit, options: Options) -> Result<Re
         }
         own.edit(&edit, options).await
     };
-    let (changed, is_new) = gateway.change(work).await?;
+    let (changed, is_new) = gateway.change(options.dry_run, work).await?;
     let etag = AppendHeaders(changed.definition.as_ref().map(|definition| (ETAG, definition.etag.clone())));
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, etag, Json(changed)).into_response())
 }
@@ -220,7 +242,7 @@ pub async fn apply(State(gateway): Shared, caller: Caller, body: Body) -> Result
         own.carry_out(Proposal::of_files(&own.stores, files, &open).await?, Care { dry_run, accept_loss }, &caller)
             .await
     };
-    Ok(Json(Changed { applied: gateway.change(work).await?, definition: None }))
+    Ok(Json(Changed { applied: gateway.change(dry_run, work).await?, definition: None }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -239,5 +261,5 @@ pub async fn rollback(State(gateway): Shared, caller: Caller, body: Body) -> Res
         let proposal = Proposal::restoring(&own.stores, revision.map(RevisionNumber)).await?;
         own.carry_out(proposal, Care { dry_run, accept_loss: true }, &caller).await
     };
-    Ok(Json(Changed { applied: gateway.change(work).await?, definition: None }))
+    Ok(Json(Changed { applied: gateway.change(dry_run, work).await?, definition: None }))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Cursor;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -106,7 +107,8 @@ pub async fn write(
     let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad);
     let written = async {
         let spool = spool.await?;
-        blocking(move || spool.read(input)).await?.commit().await
+        let turn = Arc::clone(&gateway.unpacking).acquire_owned().await?;
+        blocking(move || (spool.read(input), drop(turn)).0).await?.commit().await
     };
     let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {
         Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(

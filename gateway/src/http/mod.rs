@@ -37,7 +37,7 @@ pub(crate) use events::{Backlogs, watch_backlogs};
 pub(crate) use request::SHARES;
 
 use crate::Gateway;
-use crate::listener::{Arrival, GREETING_TIME, Io, accept};
+use crate::listener::{Arrival, GREETING_TIME, Io, LINGER, accept};
 
 /// For a request's headers, from the end of the last answer.
 const HEADER_TIME: Duration = Duration::from_secs(30);
@@ -51,7 +51,7 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, listener: TcpListener) {
 }
 
 async fn converse(gateway: Arc<Gateway>, router: Router, Arrival { socket, peer, refusal }: Arrival) -> Result<()> {
-    let io: Box<dyn Io> = match &gateway.tls {
+    let mut io: Box<dyn Io> = match &gateway.tls {
         Some(tls) => Box::new(tokio::time::timeout(GREETING_TIME, tls.accept(socket)).await??),
         None => Box::new(socket),
     };
@@ -68,10 +68,12 @@ async fn converse(gateway: Arc<Gateway>, router: Router, Arrival { socket, peer,
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(MAX_HEADER_BYTES);
-    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(io), service));
-    if let Some(ended) = gateway.stop.run_until_cancelled(connection.as_mut()).await {
-        return Ok(ended?);
-    }
-    connection.as_mut().graceful_shutdown();
-    Ok(connection.await?)
+    let mut connection = builder.serve_connection(TokioIo::new(&mut io), service);
+    let Some(ended) = gateway.stop.run_until_cancelled(&mut connection).await else {
+        std::pin::Pin::new(&mut connection).graceful_shutdown();
+        return Ok(connection.await?);
+    };
+    drop(connection);
+    tokio::time::timeout(LINGER, tokio::io::copy(&mut io, &mut tokio::io::sink())).await.ok();
+    Ok(ended?)
 }

@@ -7,6 +7,7 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -15,7 +16,7 @@ use crate::{Gateway, Problem};
 
 /// A body takes one share for each 256 KiB: 256 MiB, or 1,024 small bodies, can be under way at once.
 pub const SHARES: usize = 1_024;
-const SHARE_BYTES: u64 = 256 << 10;
+const SHARE_BYTES: usize = 256 << 10;
 const SHARE_WAIT: Duration = Duration::from_secs(2);
 /// A client has this long to send its body.
 const BODY_TIME: Duration = Duration::from_secs(60);
@@ -70,19 +71,27 @@ pub async fn read(
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let (size, mut permit) = (body.size_hint().upper().unwrap_or(u64::MAX).min(limit as u64), None);
-    if size > SMALL_BYTES as u64 {
-        let shares = shares.acquire_many(size.div_ceil(SHARE_BYTES).min(SHARES as u64) as u32);
-        let busy = |_| Problem::busy("too many large requests are under way; send this one again");
-        permit = tokio::time::timeout(SHARE_WAIT, shares).await.map_err(busy)?.ok();
-    }
-    match tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, limit)).await {
-        // The other cause is a client that has gone, and hears nothing.
-        Ok(read) => Ok((read.map_err(|_| too_large())?, permit)),
-        Err(_) => {
-            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {BODY_TIME:?}")))
+    let receive = async {
+        let (mut bytes, mut permit, mut chunks) = (Vec::new(), None::<SemaphorePermit>, body.into_data_stream());
+        // Shares are taken as the bytes come, so that a slow client holds no more than it has sent.
+        while let Some(chunk) = chunks.try_next().await.map_err(|_| Problem::invalid("the body was cut short"))? {
+            let (size, held) = (bytes.len() + chunk.len(), permit.as_ref().map_or(0, SemaphorePermit::num_permits));
+            let wanted = if size > SMALL_BYTES { size.div_ceil(SHARE_BYTES).min(SHARES) } else { 0 };
+            if size > limit {
+                return Err(too_large());
+            } else if wanted > held {
+                let more = tokio::time::timeout(SHARE_WAIT, shares.acquire_many((wanted - held) as u32)).await;
+                let busy = || Problem::busy("too many large requests are under way; send this one again");
+                let mut more = more.ok().and_then(Result::ok).ok_or_else(busy)?;
+                permit.take().into_iter().for_each(|earlier| more.merge(earlier));
+                permit = Some(more);
+            }
+            bytes.extend_from_slice(&chunk);
         }
-    }
+        Ok((bytes.into(), permit))
+    };
+    let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {BODY_TIME:?}"));
+    tokio::time::timeout(BODY_TIME, receive).await.map_err(late)?
 }
 
 impl Gateway {

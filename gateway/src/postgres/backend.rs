@@ -1,0 +1,207 @@
+//! What statements do, for one logged-in client.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::DataType;
+use brackish_compute::Program;
+use brackish_serving::{Answer, Ask, Level, Refusal};
+use datafusion::common::ScalarValue;
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+
+use super::catalog;
+use super::encode::{Columns, Formats, Rows};
+use super::fault::Fault;
+use super::settings::{READ, Settings};
+use super::statement::{Command, Parsed, Statement, parse};
+use crate::access::{Caller, Credential, Role};
+use crate::{Gateway, Problem};
+
+/// Longer SQL is split into words on the threads for queries.
+const SHORT_SQL: usize = 16 << 10;
+const MAX_SAVEPOINTS: usize = 100;
+
+pub struct Backend {
+    pub gateway: Arc<Gateway>,
+    pub settings: Settings,
+    credential: Credential,
+    /// The settings at `BEGIN`, and then at each savepoint. They are all that a transaction can change.
+    transaction: Vec<(Option<String>, Settings)>,
+    has_failed: bool,
+    /// What the last answer covered, as settings.
+    coverage: Vec<(&'static str, String)>,
+}
+
+impl Backend {
+    pub fn new(gateway: &Arc<Gateway>, credential: Credential, settings: Settings) -> Self {
+        let coverage = covering(Default::default());
+        Self {
+            gateway: Arc::clone(gateway),
+            settings,
+            credential,
+            transaction: Vec::new(),
+            has_failed: false,
+            coverage,
+        }
+    }
+
+    pub async fn caller(&self) -> Result<Caller, Problem> {
+        let caller = self.gateway.access.check(&self.credential).await?;
+        caller.check_role(Role::Viewer).map(|()| caller)
+    }
+
+    /// As `ReadyForQuery` tells it.
+    pub fn status(&self) -> u8 {
+        match (self.transaction.is_empty(), self.has_failed) {
+            (true, _) => b'I',
+            (false, false) => b'T',
+            (false, true) => b'E',
+        }
+    }
+
+    pub fn fail(&mut self) {
+        self.has_failed = !self.transaction.is_empty();
+    }
+
+    fn check_going(&self) -> Result<(), Fault> {
+        if self.has_failed {
+            Err(Fault::new("25P02", "the transaction has failed; end it with ROLLBACK"))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn level(&self) -> Result<(Caller, Level), Fault> {
+        let caller = self.caller().await?;
+        let level = caller.level(self.settings.get(READ))?;
+        self.check_going().map(|()| (caller, level))
+    }
+
+    pub async fn parse(&self, sql: String) -> Result<Vec<Parsed>, Fault> {
+        if sql.len() <= SHORT_SQL {
+            return parse(&sql, &self.gateway.limits);
+        }
+        let limits = self.gateway.limits.clone();
+        self.gateway.apart(async move { Ok(parse(&sql, &limits)) }).await?
+    }
+
+    /// Returns its tag.
+    pub fn obey(&mut self, tag: &'static str, command: &Command) -> Result<&'static str, Fault> {
+        let savepoint = |name: &String| {
+            let found = self.transaction.iter().rposition(|(saved, _)| saved.as_ref() == Some(name));
+            found.ok_or_else(|| Fault::new("3B001", format!("there is no savepoint {name:?}")))
+        };
+        match command {
+            Command::Commit if self.has_failed => return self.obey("ROLLBACK", &Command::Rollback),
+            Command::Commit | Command::Rollback => {
+                let begun = self.transaction.drain(..).next().filter(|_| matches!(command, Command::Rollback));
+                begun.into_iter().for_each(|(_, settings)| self.settings = settings);
+                self.settings.end_transaction();
+                self.has_failed = false;
+            }
+            Command::RollbackTo(name) => {
+                let at = savepoint(name)?;
+                self.transaction.truncate(at + 1);
+                (self.settings, self.has_failed) = (self.transaction[at].1.clone(), false);
+            }
+            _ if self.has_failed => self.check_going()?,
+            Command::Begin if self.transaction.is_empty() => self.transaction.push((None, self.settings.clone())),
+            Command::Savepoint(_) | Command::Set { is_local: true, .. } if self.transaction.is_empty() => {
+                return Err(Fault::new("25P01", "this needs a transaction; send BEGIN first"));
+            }
+            Command::Savepoint(_) if self.transaction.len() > MAX_SAVEPOINTS => {
+                return Err(Fault::limit(format!("a transaction is past the limit of {MAX_SAVEPOINTS} savepoints")));
+            }
+            Command::Savepoint(name) if name.len() > 255 => return Err(Fault::new("42622", "the name is too long")),
+            Command::Savepoint(name) => self.transaction.push((Some(name.clone()), self.settings.clone())),
+            Command::Release(name) => self.transaction.truncate(savepoint(name)?),
+            Command::Set { name, value, is_local } => self.settings.set(name, value.as_deref(), *is_local)?,
+            Command::ResetAll | Command::DiscardAll => self.settings.reset(),
+            Command::Begin | Command::Deallocate(_) | Command::Nothing => {}
+        }
+        Ok(tag)
+    }
+
+    /// `None` for a statement that has no result.
+    pub async fn rows(
+        &mut self,
+        statement: &Statement,
+        parameters: Vec<ScalarValue>,
+        formats: Formats,
+    ) -> Result<Option<Rows>, Fault> {
+        if let Statement::Empty | Statement::Command(..) = statement {
+            return Ok(None);
+        }
+        let ((caller, level), buffer) = (self.level().await?, self.gateway.results.buffer());
+        match statement {
+            Statement::Query(text) => {
+                let render = async move |Answer { generation, position, as_of, rows, .. }| {
+                    let coverage = [generation.manifest.number.to_string(), position.to_string(), as_of.to_string()];
+                    Ok((Rows::of(rows, &formats, buffer).await?, coverage))
+                };
+                let ask = Ask::Sql { text: text.clone(), parameters };
+                let (rows, coverage) = self.gateway.ask(ask, level, render).await?;
+                self.coverage = covering(coverage);
+                Ok(Some(rows))
+            }
+            Statement::Catalog(query) => {
+                let (query, settings) = (query.clone(), self.settings.clone());
+                let run = move |program: Arc<Program>| async move {
+                    let rows = catalog::run(&program, query, parameters, caller.name, settings).await?;
+                    Ok(Rows::of(rows, &formats, buffer).await)
+                };
+                Ok(Some(self.with_program(level, run).await??))
+            }
+            Statement::Show(name) => {
+                let covered = self.coverage.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str());
+                let own = (name == READ).then(|| caller.read.as_deref().unwrap_or("live"));
+                let value = covered.or(self.settings.get(name)).or(own);
+                let value = value.ok_or_else(|| Fault::new("42704", format!("there is no setting `{name}`")))?;
+                let row = RecordBatch::try_from_iter([(name, Arc::new(StringArray::from(vec![value])) as ArrayRef)]);
+                let row = row.map_err(|error| Problem::failed(error.to_string()))?;
+                let rows = RecordBatchStreamAdapter::new(row.schema(), futures::stream::iter([Ok(row)]));
+                Ok(Some(Rows::of(Box::pin(rows), &formats, buffer).await?))
+            }
+            Statement::Empty | Statement::Command(..) => Ok(None),
+        }
+    }
+
+    /// A query is only planned for this.
+    pub async fn columns(&mut self, statement: &Statement, nulls: Vec<ScalarValue>) -> Result<Option<Columns>, Fault> {
+        let Statement::Query(text) = statement else {
+            return Ok(self.rows(statement, nulls, Formats::default()).await?.map(|rows| rows.columns));
+        };
+        let (text, (_, level)) = (text.clone(), self.level().await?);
+        let schema = self.with_program(level, |program| async move { program.columns(&text, nulls).await }).await?;
+        Ok(Some(Columns::of(&schema)?))
+    }
+
+    /// The types that the places of a query's parameters suggest, by names such as `$1`.
+    pub async fn infer(&self, statement: &Statement) -> Result<HashMap<String, Option<DataType>>, Fault> {
+        let Statement::Query(text) = statement else { return Ok(HashMap::new()) };
+        let (text, (_, level)) = (text.clone(), self.level().await?);
+        self.with_program(level, |program| async move { program.plan(&text).await?.get_parameter_types() }).await
+    }
+
+    async fn with_program<T, F>(
+        &self,
+        level: Level,
+        work: impl FnOnce(Arc<Program>) -> F + Send + 'static,
+    ) -> Result<T, Fault>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, DataFusionError>> + Send,
+    {
+        let serving = Arc::clone(&self.gateway.serving);
+        let work = async move {
+            Ok(work(serving.program(&level).await?).await.map_err(|error| Refusal::of_planning(&error))?)
+        };
+        Ok(self.gateway.apart(work).await?)
+    }
+}
+
+fn covering(values: [String; 3]) -> Vec<(&'static str, String)> {
+    ["brackish.generation", "brackish.position", "brackish.as_of"].into_iter().zip(values).collect()
+}

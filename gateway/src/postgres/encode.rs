@@ -1,0 +1,277 @@
+//! Results as `DataRow` messages, in the text and binary formats.
+
+use std::fmt::{Display, LowerExp};
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::*;
+use brackish_serving::output::as_json;
+use bytes::{Buf, BufMut};
+use chrono::{DateTime, Datelike, NaiveDate};
+use datafusion::execution::SendableRecordBatchStream;
+
+use super::types::{Base, EPOCH_DAYS, EPOCH_MICROS, Type};
+use super::wire::{begin_length, end_length, put_text};
+use crate::Problem;
+use crate::limits::Buffer;
+use crate::queries::drain;
+
+/// As in PostgreSQL.
+const MAX_COLUMNS: usize = 1_664;
+const DAY: i64 = 86_400_000_000;
+
+/// Which values are binary: none, all or each as it says.
+#[derive(Clone, Default)]
+pub struct Formats(pub Vec<bool>);
+
+impl Formats {
+    pub fn is_binary(&self, index: usize) -> bool {
+        self.0.get(if self.0.len() == 1 { 0 } else { index }).is_some_and(|is_binary| *is_binary)
+    }
+}
+
+pub struct Columns(Vec<(String, Type)>);
+
+impl Columns {
+    pub fn of(schema: &Schema) -> Result<Self, Problem> {
+        if schema.fields().len() > MAX_COLUMNS {
+            return Err(Problem::invalid(format!("the result has more than the limit of {MAX_COLUMNS} columns")));
+        }
+        Ok(Self(schema.fields().iter().map(|field| (field.name().clone(), Type::of(field.data_type()))).collect()))
+    }
+
+    pub fn oids(&self) -> Vec<u32> {
+        self.0.iter().map(|(_, kind)| kind.oid()).collect()
+    }
+
+    /// The body of a `RowDescription`.
+    pub fn describe(&self, formats: &Formats, out: &mut Vec<u8>) {
+        out.put_u16(self.0.len() as u16);
+        for (index, (name, kind)) in self.0.iter().enumerate() {
+            put_text(out, name);
+            // Of no table.
+            out.put_bytes(0, 6);
+            out.put_u32(kind.oid());
+            out.put_i16(kind.length());
+            out.put_i32(kind.modifier);
+            out.put_u16(formats.is_binary(index).into());
+        }
+    }
+}
+
+pub struct Rows {
+    pub columns: Columns,
+    buffer: Buffer,
+    sent: usize,
+}
+
+impl Rows {
+    pub async fn of(rows: SendableRecordBatchStream, formats: &Formats, buffer: Buffer) -> Result<Self, Problem> {
+        let mut made = Self { columns: Columns::of(&rows.schema())?, buffer, sent: 0 };
+        drain(rows, |batch| made.add(batch, formats)).await?;
+        Ok(made)
+    }
+
+    fn add(&mut self, batch: &RecordBatch, formats: &Formats) -> Result<()> {
+        let kinds = self.columns.0.iter().map(|(_, kind)| *kind);
+        let columns = batch.columns().iter().zip(kinds).map(|(values, kind)| Ok((plain(values, kind)?, kind)));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
+            let out = &mut self.buffer.bytes;
+            out.push(b'D');
+            let start = begin_length(out);
+            out.put_u16(columns.len() as u16);
+            for (index, (values, kind)) in columns.iter().enumerate() {
+                field(out, values, row, *kind, formats.is_binary(index))?;
+            }
+            end_length(out, start, 0);
+            self.buffer.count()?;
+        }
+        Ok(())
+    }
+
+    /// The next messages, and how many they are.
+    pub fn take(&mut self, most: usize) -> (&[u8], usize) {
+        let (start, mut count) = (self.sent, 0);
+        while count < most && !self.is_done() {
+            self.sent += 1 + (&self.buffer.bytes[self.sent + 1..]).get_u32() as usize;
+            count += 1;
+        }
+        (&self.buffer.bytes[start..self.sent], count)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.sent == self.buffer.bytes.len()
+    }
+}
+
+fn plain(values: &ArrayRef, kind: Type) -> Result<ArrayRef> {
+    let wanted = match kind.is_array {
+        true => DataType::new_list(kind.base.arrow(), true),
+        false if values.data_type().is_nested() => return as_json(values),
+        false => kind.base.arrow(),
+    };
+    Ok(cast_with_options(values, &wanted, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+fn field(out: &mut Vec<u8>, values: &ArrayRef, row: usize, kind: Type, is_binary: bool) -> Result<()> {
+    if values.is_null(row) {
+        out.put_i32(-1);
+        return Ok(());
+    }
+    let start = begin_length(out);
+    match (values.as_list_opt::<i32>(), is_binary) {
+        (Some(lists), true) => binary_array(out, &lists.value(row), Type { is_array: false, ..kind })?,
+        (Some(lists), false) => text_array(out, &lists.value(row), kind.base)?,
+        (None, true) => binary(out, values, row, kind.base)?,
+        (None, false) => text(out, values, row, kind.base)?,
+    }
+    end_length(out, start, 4);
+    Ok(())
+}
+
+fn binary_array(out: &mut Vec<u8>, items: &ArrayRef, item: Type) -> Result<()> {
+    let header = [(!items.is_empty()).into(), (items.null_count() > 0).into(), item.oid(), items.len() as u32, 1];
+    header.iter().take(if items.is_empty() { 3 } else { 5 }).for_each(|number| out.put_u32(*number));
+    (0..items.len()).try_for_each(|index| field(out, items, index, item, true))
+}
+
+fn text_array(out: &mut Vec<u8>, items: &ArrayRef, base: Base) -> Result<()> {
+    out.push(b'{');
+    for index in 0..items.len() {
+        out.extend((index > 0).then_some(b','));
+        if items.is_null(index) {
+            out.extend(b"NULL");
+            continue;
+        }
+        let mut item = Vec::new();
+        text(&mut item, items, index, base)?;
+        let is_special = |byte: &u8| b"{},\"\\ \t\n\r\x0b\x0c".contains(byte);
+        let quote =
+            (item.is_empty() || item.eq_ignore_ascii_case(b"null") || item.iter().any(is_special)).then_some(b'"');
+        let escaped = item.iter().flat_map(|byte| b"\"\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+        out.extend(quote.into_iter().chain(escaped).chain(quote));
+    }
+    out.push(b'}');
+    Ok(())
+}
+
+fn value<T: ArrowPrimitiveType>(values: &ArrayRef, row: usize) -> T::Native {
+    values.as_primitive::<T>().value(row)
+}
+
+fn binary(out: &mut Vec<u8>, values: &ArrayRef, row: usize, base: Base) -> Result<()> {
+    match base {
+        Base::Bool => out.push(values.as_boolean().value(row).into()),
+        Base::Bytea => out.extend(values.as_binary::<i32>().value(row)),
+        Base::Text => out.extend(values.as_string::<i32>().value(row).as_bytes()),
+        Base::Int2 => out.put_int(value::<Int64Type>(values, row), 2),
+        Base::Int4 => out.put_int(value::<Int64Type>(values, row), 4),
+        Base::Int8 => out.put_i64(value::<Int64Type>(values, row)),
+        Base::Float4 => out.put_f32(value::<Float32Type>(values, row)),
+        Base::Float8 => out.put_f64(value::<Float64Type>(values, row)),
+        Base::Date => out.put_i32(value::<Date32Type>(values, row).saturating_sub(EPOCH_DAYS)),
+        Base::Time => out.put_i64(value::<Time64MicrosecondType>(values, row)),
+        Base::Timestamp | Base::Timestamptz => {
+            out.put_i64(value::<TimestampMicrosecondType>(values, row).saturating_sub(EPOCH_MICROS));
+        }
+        Base::Interval => {
+            let interval = value::<IntervalMonthDayNanoType>(values, row);
+            out.put_i64(interval.nanoseconds / 1_000);
+            out.put_i32(interval.days);
+            out.put_i32(interval.months);
+        }
+        Base::Numeric => numeric(out, values.as_string::<i32>().value(row))?,
+    }
+    Ok(())
+}
+
+/// Groups of four digits, counted from the decimal point.
+fn numeric(out: &mut Vec<u8>, number: &str) -> Result<()> {
+    let unsigned = number.trim_start_matches('-');
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    ensure!(whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()), "{number} is no plain number");
+    let [before, after] = [whole, fraction].map(|part| part.len().next_multiple_of(4));
+    let digits = format!("{whole:0>before$}{fraction:0<after$}");
+    let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0'));
+    let groups: Vec<i16> = digits.as_bytes().chunks(4).map(group).collect();
+    let end = groups.iter().rposition(|group| *group != 0).map_or(0, |last| last + 1);
+    let start = groups.iter().position(|group| *group != 0).unwrap_or(0);
+    let weight = if end == 0 { 0 } else { (before / 4) as i16 - 1 - start as i16 };
+    let header = [(end - start) as i16, weight, if unsigned == number { 0 } else { 0x4000 }, fraction.len() as i16];
+    header.iter().chain(&groups[start..end]).for_each(|number| out.put_i16(*number));
+    Ok(())
+}
+
+fn text(out: &mut Vec<u8>, values: &ArrayRef, row: usize, base: Base) -> Result<()> {
+    match base {
+        Base::Bool => out.push(if values.as_boolean().value(row) { b't' } else { b'f' }),
+        Base::Bytea => {
+            out.extend(b"\\x");
+            values.as_binary::<i32>().value(row).iter().try_for_each(|byte| write!(out, "{byte:02x}"))?;
+        }
+        Base::Text | Base::Numeric => out.extend(values.as_string::<i32>().value(row).as_bytes()),
+        Base::Int2 | Base::Int4 | Base::Int8 => write!(out, "{}", value::<Int64Type>(values, row))?,
+        Base::Float4 => float(out, value::<Float32Type>(values, row), 1e6)?,
+        Base::Float8 => float(out, value::<Float64Type>(values, row), 1e15)?,
+        Base::Date => dated(out, value::<Date32Type>(values, row).into(), None)?,
+        Base::Time => clock(out, value::<Time64MicrosecondType>(values, row))?,
+        Base::Timestamp | Base::Timestamptz => {
+            let micros = value::<TimestampMicrosecondType>(values, row);
+            dated(out, micros.div_euclid(DAY), Some(micros.rem_euclid(DAY)))?;
+        }
+        Base::Interval => interval(out, value::<IntervalMonthDayNanoType>(values, row))?,
+    }
+    Ok(())
+}
+
+/// The fewest digits that read back as the same number, with an exponent where PostgreSQL has one.
+fn float(out: &mut Vec<u8>, number: impl Into<f64> + Copy + Display + LowerExp, large: f64) -> Result<()> {
+    match number.into() {
+        f64::INFINITY => out.extend(b"Infinity"),
+        f64::NEG_INFINITY => out.extend(b"-Infinity"),
+        wide if wide.is_nan() || wide == 0.0 || (1e-4..large).contains(&wide.abs()) => write!(out, "{number}")?,
+        _ => {
+            let written = format!("{number:e}");
+            let (digits, exponent) = written.split_once('e').context("no exponent")?;
+            write!(out, "{digits}e{:+03}", exponent.parse::<i32>()?)?;
+        }
+    }
+    Ok(())
+}
+
+fn dated(out: &mut Vec<u8>, days: i64, time: Option<i64>) -> Result<()> {
+    let date: NaiveDate = DateTime::from_timestamp(days * 86_400, 0).context("a date is out of range")?.date_naive();
+    let (is_common_era, year) = date.year_ce();
+    write!(out, "{year:04}-{:02}-{:02}", date.month(), date.day())?;
+    if let Some(time) = time {
+        out.push(b' ');
+        clock(out, time)?;
+        out.extend(b"+00");
+    }
+    Ok(out.write_all(if is_common_era { b"" } else { b" BC" })?)
+}
+
+fn clock(out: &mut Vec<u8>, micros: i64) -> Result<()> {
+    let (seconds, fraction) = (micros.unsigned_abs() / 1_000_000, micros.unsigned_abs() % 1_000_000);
+    out.extend((micros < 0).then_some(b'-'));
+    write!(out, "{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60)?;
+    if fraction > 0 {
+        out.extend(format!(".{fraction:06}").trim_end_matches('0').bytes());
+    }
+    Ok(())
+}
+
+fn interval(out: &mut Vec<u8>, IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> Result<()> {
+    let parts = [(months / 12, "year"), (months % 12, "mon"), (days, "day")];
+    for (count, unit) in parts.into_iter().filter(|(count, _)| *count != 0) {
+        write!(out, "{count} {unit}{} ", if count == 1 { "" } else { "s" })?;
+    }
+    if nanoseconds != 0 || (months, days) == (0, 0) {
+        return clock(out, nanoseconds / 1_000);
+    }
+    out.pop();
+    Ok(())
+}
