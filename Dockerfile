@@ -3,10 +3,12 @@
 #   docker build --tag brackish .
 #   docker run --rm --network host brackish demo
 #
-# Brackish has no accounts and so listens on loopback only, where a published port (-p) cannot reach it. Use host
-# networking, or run its commands inside the container with `docker exec`.
+# With no accounts Brackish listens on loopback only, where a published port (-p) cannot reach it. Use host
+# networking, or add an account and run `up --listen 0.0.0.0:7070`.
 
 FROM rust:1.95-slim-bookworm AS build
+COPY --from=node:22-bookworm-slim /usr/local /opt/node
+ENV PATH="$PATH:/opt/node/bin"
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ libssl-dev make pkg-config zlib1g-dev \
     && rm -rf /var/lib/apt/lists/*

@@ -29,11 +29,16 @@ need_rust() {
   fi
 }
 
+# Debian's Node.js is older than the 20.19 that the web pages need.
 need_node() {
-  command -v npm >/dev/null || install_packages npm
-  if ! node -e 'const [major, minor] = process.versions.node.split("."); process.exit(+(major * 100 + +minor < 2019))'; then
-    echo "The web pages need Node.js 20.19 or later. Install it, then run this again." >&2
-    exit 1
+  export PATH="$cache/node/bin:$PATH"
+  if ! { npm --version && node -e 'process.exit(+!process.features.require_module)'; } &>/dev/null; then
+    local release=v22.14.0 processor
+    processor="$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')"
+    command -v curl >/dev/null || install_packages curl ca-certificates
+    mkdir -p "$cache/node"
+    curl --proto '=https' -sSf "https://nodejs.org/dist/$release/node-$release-linux-$processor.tar.gz" |
+      tar -xz --strip-components 1 -C "$cache/node"
   fi
 }
 

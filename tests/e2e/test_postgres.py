@@ -216,3 +216,56 @@ def test_a_connection_may_ask_for_less_time(connection):
     connection.execute("SET statement_timeout = '200ms'")
     state, message = pg_refusal(connection, ENDLESS)
     assert state == "57014" and "statement_timeout" in message
+
+
+def test_a_cast_or_a_limit_gives_a_parameter_its_type(connection):
+    sql = b"SELECT $1::int, CAST($2 AS double precision), $3::bigint[], $4::timestamp with time zone, $5 LIMIT $6"
+    connection.pgconn.prepare(b"", sql)
+    described = connection.pgconn.describe_prepared(b"")
+    assert [described.param_type(n) for n in range(described.nparams)] == [23, 701, 1016, 1184, 25, 20]
+
+
+def test_a_statement_whose_columns_have_changed_is_refused(project):
+    project.apply(SQL)
+    with connect(project.up("serving")) as connection:
+        connection.execute("SELECT * FROM dear", prepare=True)
+        project.apply(SQL.replace("SELECT at, price", "SELECT at, weight"))
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="prepare it again"):
+            connection.execute("SELECT * FROM dear", prepare=True)
+
+
+def test_a_rollback_takes_settings_back(connection):
+    with connection.transaction():
+        connection.execute("SET brackish.read = 'strong'")
+        with connection.transaction(force_rollback=True):
+            connection.execute("SET brackish.read = 'batch'")
+        assert value(connection, "SHOW brackish.read") == "strong"
+        connection.execute("SET LOCAL brackish.read = 'batch'")
+        assert value(connection, COUNT) == 1
+    assert value(connection, "SHOW brackish.read") == "strong"
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("BEGIN ISOLATION LEVEL REPEATABLE READ", "generation:N"),
+        ("SET TIME ZONE 'Europe/London'", "always UTC"),
+        ("SET client_encoding = 'LATIN1'", "always UTF8"),
+        ("DECLARE c CURSOR FOR SELECT 1", "not supported"),
+        ("SELECT 1;" * 1001, "limit of 1000 statements"),
+        ("BEGIN;" + "SAVEPOINT s;" * 101, "limit of 100 savepoints"),
+        (f"SET a = '{'x' * 70_000}'", "limit of 65536 bytes"),
+        ("SELECT repeat('x', 2000000000) FROM pg_class", "limit"),
+        ("SELECT * FROM pg_typo", "not found"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_cannot_be_honoured_is_refused(connection, sql, words):
+    assert words in pg_refusal(connection, sql)[1]
+
+
+def test_prepared_statements_are_limited(connection):
+    failures = [connection.pgconn.prepare(b"s%d" % n, b"SELECT 1").error_message for n in range(2001)]
+    assert not any(failures[:-1]) and b"limit of 2000" in failures[-1]
+    connection.execute("DEALLOCATE ALL")
+    assert not connection.pgconn.prepare(b"s0", b"SELECT 1").error_message

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::catalog;
 use super::fault::Fault;
-use super::types::{Base, Type};
+use super::types::{Base, Known, Type};
 use crate::{Limits, Problem};
 
 /// In one message.
@@ -70,11 +70,7 @@ fn one(sql: &str, tokens: &[TokenWithSpan]) -> Result<Parsed, Fault> {
             && let Some(Ok(number @ 1..)) = name.strip_prefix('$').map(|number| number.parse::<u16>().map(usize::from))
         {
             hints.resize(hints.len().max(number), None);
-            hints[number - 1] = match words[..at] {
-                [.., "any" | "all", "("] => Some(Type { is_array: true, ..Type::TEXT }),
-                [.., "limit" | "offset"] => Some(Type::plain(Base::Int8)),
-                _ => hints[number - 1],
-            };
+            hints[number - 1] = hint(&words[..at], &words[at + 1..]).or(hints[number - 1]);
         }
     }
     let statement = match steering(&words)? {
@@ -82,6 +78,23 @@ fn one(sql: &str, tokens: &[TokenWithSpan]) -> Result<Parsed, Fault> {
         None => catalog::recognise(sql, &words).map_or_else(|| Statement::Query(sql.to_owned()), Statement::Catalog),
     };
     Ok(Parsed { statement, hints })
+}
+
+fn hint(before: &[&str], after: &[&str]) -> Option<Type> {
+    match (before, after) {
+        (_, ["::", name, rest @ ..]) | ([.., "cast", "("], ["as", name, rest @ ..]) => {
+            let name = match (*name, rest) {
+                ("int", _) => "int4",
+                ("double" | "float", _) => "float8",
+                ("timestamp", ["with", ..]) => "timestamptz",
+                (name, _) => name,
+            };
+            Some(Type { is_array: rest.starts_with(&["["]), ..Type::plain(Known::named(name)?.base) })
+        }
+        ([.., "any" | "all", "("], _) => Some(Type { is_array: true, ..Type::TEXT }),
+        ([.., "limit" | "offset"], _) => Some(Type::plain(Base::Int8)),
+        _ => None,
+    }
 }
 
 fn words(tokens: &[TokenWithSpan]) -> Vec<String> {

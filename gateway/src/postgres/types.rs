@@ -35,6 +35,12 @@ pub struct Known {
     pub length: i16,
 }
 
+impl Known {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        KNOWN.iter().find(|known| [known.name, known.sql].iter().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+}
+
 const fn known(base: Base, [oid, array_oid]: [u32; 2], name: &'static str, sql: &'static str, length: i16) -> Known {
     Known { base, oid, array_oid, name, sql, length }
 }

@@ -40,7 +40,7 @@ impl dialect::Dialect for Dialect {
         allow_extract_custom allow_extract_single_quotes support_map_literal_syntax
         supports_array_typedef_with_brackets supports_bitwise_shift_operators supports_comma_separated_trim
         supports_dictionary_syntax supports_explain_with_utility_options supports_filter_during_aggregation
-        supports_from_first_select supports_group_by_expr supports_group_by_with_modifier
+        supports_group_by_expr supports_group_by_with_modifier
         supports_left_associative_joins_without_parens supports_nested_comments supports_parens_around_table_factor
         supports_pipe_operator supports_projection_trailing_commas supports_select_wildcard_except
         supports_select_wildcard_exclude supports_select_wildcard_replace supports_string_escape_constant

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Signature, SimpleScalar
 
 use super::tables::Relation;
 use crate::postgres::settings::Settings;
-use crate::postgres::types::{KNOWN, Type};
+use crate::postgres::types::{KNOWN, Known, Type};
 
 type Arguments<'a> = &'a [Option<&'a str>];
 
@@ -59,10 +59,7 @@ pub fn all(relations: &Arc<Vec<Relation>>, settings: Settings) -> Vec<Arc<Scalar
             let other = KNOWN.iter().find(|known| known.oid == oid && oid != kind.oid());
             Some(other.map_or_else(|| Type { modifier, ..kind }.sql(), |known| known.sql.into()))
         }),
-        function("to_regtype", Int64, |arguments| {
-            let name = arguments[0]?.to_ascii_lowercase();
-            KNOWN.iter().find(|known| name == known.name || name == known.sql).map(|known| known.oid.to_string())
-        }),
+        function("to_regtype", Int64, |arguments| Some(Known::named(arguments[0]?)?.oid.to_string())),
         function("current_setting", Utf8, move |arguments| {
             settings.get(&arguments[0]?.to_ascii_lowercase()).map(str::to_owned)
         }),
