@@ -107,6 +107,9 @@ def test_choosing_a_marker_or_a_row_draws_its_streets_or_its_area(windows, serve
     expect(page.locator(".area")).to_have_count(0)
     press(page, "Close the details")
     expect(page.locator("#details")).to_be_hidden()
+    expect(page.locator(".marker.serious")).not_to_be_in_viewport()
+    press(page, "All London")
+    expect(page.locator(".marker.serious")).to_be_in_viewport()
 
     press(page, "Severity")
     expect_listed(page, "works", "flood", "crash")
@@ -166,6 +169,9 @@ def test_the_page_follows_new_polls_and_moves_back_in_time(windows, server, serv
     server.kill()
     expect(page.locator("#problem")).to_contain_text("the server cannot be reached")
     expect_listed(page, "flood", "works")
+    page.get_by_role("cell", name="Moderate").click()
+    expect(page.locator("#details")).to_contain_text("Its streets cannot be shown")
+    expect(page.locator(".marker.chosen")).to_be_in_viewport()
 
 
 def learn_the_corridors(server):
@@ -224,9 +230,9 @@ def test_a_journey_shows_the_corridors_that_its_route_crosses(windows, server, s
     expect(page.locator(".corridor")).to_have_count(0)
 
     # The history has no weekend.
-    expect(page.get_by_text("mind the intervals")).to_have_count(0)
+    expect(page.get_by_text("a rough guess")).to_have_count(0)
     plan(page, "ealing", "highgate", "2030-07-06T08:15")
-    expect(page.get_by_text("mind the intervals")).to_be_visible()
+    expect(page.get_by_text("a rough guess")).to_be_visible()
 
     services.replies["/route/"] = for_browser({"code": "NoRoute"}, 400)
     plan(page, "ealing", "highgate", "2030-07-02T08:15")
@@ -303,11 +309,14 @@ def test_a_viewer_is_asked_to_sign_in(windows, server, services):
 
 def test_the_page_says_why_there_is_no_poll(tmp_path, windows, services):
     services.replies[DISRUPTIONS] = services.replies[STATUSES] = Reply(status=403)
+    services.env["TFL_APP_KEY"] = "hush-hush"
     with demo(tmp_path, services) as server:
         page = visit(windows, server, services)
         expect(page.locator("#freshness")).to_have_text(re.compile("No poll has come.*Polling TfL fails.*403"))
         plan(page, "ealing", "highgate", "2030-07-02T08:15")
         expect(page.locator("#forecast")).to_contain_text("There is no forecast: no corridor statuses have come")
+        shown = [server.get(path).text for path in ("/v1/status", "/v1/connections", "/app/settings.json")]
+        assert "hush-hush" not in "".join([*shown, page.content(), server.log.read_text()])
 
 
 def test_a_real_answer_is_drawn(tmp_path, windows, services, data):
@@ -324,7 +333,11 @@ def test_a_real_answer_is_drawn(tmp_path, windows, services, data):
 
 
 def test_the_offline_demo_has_weeks_of_generated_history(tmp_path, windows, services):
+    started = datetime.now(UTC)
     with demo(tmp_path, services, "--offline") as server:
+        # The history reaches the start, or the page would begin by calling the latest poll old.
+        [start] = server.sql("SELECT max(polled_at) AS at FROM poll_times", read="batch")
+        assert datetime.fromisoformat(start["at"]) > started - timedelta(seconds=2)
         page = visit(windows, server, services)
         expect(page.get_by_text("Generated data, not real traffic")).to_be_visible()
         expect(page.locator("#moment")).to_contain_text("Live")
@@ -336,13 +349,17 @@ def test_the_offline_demo_has_weeks_of_generated_history(tmp_path, windows, serv
         expect(page.locator("#moment")).to_contain_text("History")
         first = datetime.fromisoformat(page.get_by_label("Moment shown").input_value())
         assert datetime.now() - first > timedelta(days=26)
-        page.locator("#disruptions").get_by_role("row", name="Serious").first.click()
+        page.locator("#disruptions").get_by_role("row", name=re.compile("Serious|Moderate")).first.click()
         expect(page.locator(".segment")).to_have_count(3)
 
         # The generators of the versions and of the polls keep to one timetable.
-        counts = "SELECT (SELECT count(*) FROM sightings) AS listed, (SELECT count(*) FROM disruption_history) AS known"
-        [row] = server.sql(counts, read="strong")
-        assert row["listed"] == row["known"] > 10_000
+        [latest] = server.sql("SELECT polled_at FROM latest_poll")
+        count = "SELECT count(*) AS n FROM {} WHERE polled_at <= CAST($1 AS TIMESTAMP)"
+        [listed], [known] = (
+            server.sql(count.format(view), params=[latest["polled_at"]], read="strong")
+            for view in ("sightings", "disruption_history")
+        )
+        assert listed["n"] == known["n"] > 10_000
         assert server.sql("SELECT reason FROM system.set_aside WHERE kind = 'bad'") == []
         odds = "SELECT disrupted('a40', 'Tue', 'weekday 08') AS rush, disrupted('a40', 'Sun', 'weekend 08') AS rest"
         [row] = server.sql(odds)

@@ -2,8 +2,8 @@
 WITH listed AS (
   SELECT DISTINCT site, spell, moment / spell AS turn, moment - moment % (spell / 2) AS modified
   FROM (
-    SELECT unnest(range(($1 + step * 1000 - 1) / (step * 1000) * step, ($2 + 999) / 1000, step)) AS moment
-    FROM (SELECT CASE WHEN $2 - $1 > 3600000 THEN 3600 ELSE 5 END AS step)
+    SELECT unnest(CASE WHEN $2 - $1 > 3600000 THEN range($1 / 1000 + 3599, $2 / 1000, 3600)
+                       ELSE range(($1 + 4999) / 5000 * 5, ($2 + 999) / 1000, 5) END) AS moment
   )
   CROSS JOIN (SELECT value AS site, CASE WHEN value < 2 THEN 20 + value * 14 ELSE value * 6002 END AS spell FROM generate_series(0, 59))
   WHERE (moment / spell + site) % 3 > 0

@@ -61,14 +61,14 @@ export class Details {
       const [shape, earlier] = await Promise.all([shapeOf(disruption), versionsBefore(disruption)]);
       if (!isLatest()) return;
       this.card.append(...this.draw(shape, grade(disruption.severity)), ...updates(earlier));
-      const { latitude, longitude } = disruption;
-      const bounds = this.drawing.getBounds();
-      if (latitude !== null && longitude !== null) bounds.extend([latitude, longitude]);
-      if (movesMap && bounds.isValid()) frame(this.map, bounds);
     } catch (error) {
       if (isSignedOut(error)) report(error);
       else if (isLatest()) this.card.append(notice(`Its streets cannot be shown: ${cause(error)}.`));
     }
+    const { latitude, longitude } = disruption;
+    const bounds = this.drawing.getBounds();
+    if (latitude !== null && longitude !== null) bounds.extend([latitude, longitude]);
+    if (movesMap && isLatest() && bounds.isValid()) frame(this.map, bounds);
   }
 
   /** Returns the words that go with the drawing. */

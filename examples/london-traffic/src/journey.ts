@@ -10,8 +10,8 @@ import type { Settings } from "./settings";
 import { forecastAlong, type Forecast } from "./traffic";
 import { Turns } from "./turns";
 
-/** An interval wider than this says little. */
-const VAGUE = 0.5;
+/** An hour's worth. With fewer, the forecast is mostly that of other days and hours, however narrow its interval. */
+const FEW_POLLS = 6;
 
 /** The journey form, and its route and forecast on the map. */
 export class Journey {
@@ -70,7 +70,7 @@ export class Journey {
     if (!isLatest()) return;
     const className = route.trouble ? "route straight" : "route";
     const line = L.polyline(route.line.map(latLng), { className, interactive: false }).addTo(this.drawing);
-    frame(this.map, line.getBounds().pad(0.2));
+    frame(this.map, line.getBounds().pad(0.1));
     this.result.replaceChildren(...summary(route, departure));
     try {
       const forecasts = await forecastAlong(route.line, departure);
@@ -84,8 +84,10 @@ export class Journey {
     }
   }
 
+  /** Goes by the percentage that is shown, so that two corridors at 50% have one colour. */
   private risk({ probability }: Forecast): "high" | "medium" | "low" {
-    return probability >= this.settings.high ? "high" : probability >= this.settings.medium ? "medium" : "low";
+    const shown = Math.round(probability * 100) / 100;
+    return shown >= this.settings.high ? "high" : shown >= this.settings.medium ? "medium" : "low";
   }
 
   /** Five of TfL's central corridors have the same bounds, so those share a rectangle, in the likeliest one's colour. */
@@ -113,9 +115,9 @@ export class Journey {
       return make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
     });
     const polls = Math.max(...forecasts.map(({ observations }) => observations));
-    const isVague = forecasts.some(({ low, high }) => high - low > VAGUE);
+    const isVague = forecasts.some(({ similarPolls }) => similarPolls < FEW_POLLS);
     return [
-      ...(isVague ? [notice("The model has seen little of this day and hour, so mind the intervals.")] : []),
+      ...(isVague ? [notice("The model has seen little of this day or hour, so this is a rough guess.")] : []),
       make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...rows)),
       make("p", { className: "quiet" }, `The history has ${counted(polls, "poll")} of these corridors.`),
     ];

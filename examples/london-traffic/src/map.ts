@@ -6,6 +6,8 @@ import type { Point } from "./geometry";
 import type { Settings } from "./settings";
 import { LANDMARKS, THAMES } from "./sketch";
 
+const LONDON = L.latLngBounds([51.39, -0.4], [51.63, 0.16]);
+
 export const latLng = ([longitude, latitude]: Point) => L.latLng(latitude, longitude);
 
 /** Moves at once: Leaflet drops a move that comes during another's animation. */
@@ -15,8 +17,9 @@ export function frame(map: L.Map, bounds: L.LatLngBounds): void {
 
 export function createMap(settings: Settings): L.Map {
   const map = L.map("map", { minZoom: 8, maxZoom: 18, zoomSnap: 0.5 });
-  frame(map, L.latLngBounds([51.39, -0.4], [51.63, 0.16]));
+  frame(map, LONDON);
   L.control.scale({ imperial: false }).addTo(map);
+  wayBack(map).addTo(map);
   // Leaflet takes an attribution as HTML.
   map.attributionControl.setPrefix(false).addAttribution("Powered by TfL Open Data");
 
@@ -42,6 +45,13 @@ export function createMap(settings: Settings): L.Map {
     .on("tileerror", () => showSketch(loaded === 0))
     .addTo(map);
   return map;
+}
+
+/** Choosing a disruption zooms far in, where a map without tiles has nothing to find one's way by. */
+function wayBack(map: L.Map): L.Control {
+  const button = make("button", { type: "button", onclick: () => frame(map, LONDON) }, "All London");
+  L.DomEvent.disableClickPropagation(button);
+  return Object.assign(new L.Control({ position: "bottomleft" }), { onAdd: () => button });
 }
 
 function sketchOfLondon(map: L.Map): L.LayerGroup {

@@ -37,7 +37,10 @@ interface Corridor extends Box {
   observations: number;
 }
 
-export type Forecast = Corridor & Prediction;
+export interface Forecast extends Corridor, Prediction {
+  /** How many polls the model has seen on that weekday or in that hour, whichever is fewer. */
+  similarPolls: number;
+}
 
 export function watchPolls(onSpan: (span: Span | null) => void, onFailure: (error: unknown) => void): void {
   const sql = "SELECT min(polled_at) AS first, max(polled_at) AS latest FROM poll_times HAVING count(*) > 0";
@@ -79,15 +82,22 @@ export async function forecastAlong(line: Point[], departure: number): Promise<F
   if (corridors.length === 0) throw new Error("no corridor statuses have come from TfL yet");
   const crossed = corridors.filter((corridor) => crosses(line, corridor));
   if (crossed.length === 0) return [];
-  // Before its first fit, the model gives every corridor about even odds.
-  const fitted = await query(
-    "SELECT 1 FROM system.model_weights WHERE model = 'disrupted' AND batch_weight <> 0 LIMIT 1",
+  const weights = await query<{ feature: string; examples: number; batch_weight: number | null }>(
+    "SELECT feature, examples, batch_weight FROM system.model_weights WHERE model = 'disrupted'",
   );
-  if (fitted.length === 0) throw new Error("the model is first fitted at the next recompute, in a few minutes");
-  const rows = crossed.map(({ corridor }) => ({ corridor, ...featuresAt(departure) }));
+  // Before its first fit, the model gives every corridor about even odds.
+  if (!weights.some(({ batch_weight }) => batch_weight)) {
+    throw new Error("the model is first fitted at the next recompute, in a few minutes");
+  }
+  const features = featuresAt(departure);
+  const examples = Object.entries(features).map(
+    ([name, value]) => weights.find(({ feature }) => feature === `${name}=${value}`)?.examples ?? 0,
+  );
+  const similarPolls = Math.min(...examples) / corridors.length;
+  const rows = crossed.map(({ corridor }) => ({ corridor, ...features }));
   const predictions = await predict("disrupted", rows);
   return crossed
-    .map((corridor, at) => ({ ...corridor, ...(predictions[at] as Prediction) }))
+    .map((corridor, at) => ({ ...corridor, ...(predictions[at] as Prediction), similarPolls }))
     .sort((one, other) => other.probability - one.probability);
 }
 
