@@ -197,7 +197,7 @@ def test_revoking_on_one_process_holds_at_once_on_another(team, admin):
             client.sql(COUNT)
             admin.call("DELETE", f"/v1/tokens/{made['id']}", status=204)
             problem(client.ask(COUNT), 401)
-            with pytest.raises(psycopg.errors.InvalidAuthorizationSpecification):
+            with pytest.raises(psycopg.OperationalError, match="revoked"):
                 connection.execute(COUNT, prepare=True)
     made = mint(admin)
     with Client(other, made["token"]).subscribe(COUNT, every="1h") as events:
@@ -248,7 +248,7 @@ def test_the_commands_manage_accounts_with_no_server(project):
     add_user(project, "ed@example.com", "viewer", "--read", "strong")
     project.run("user", "set", "ed@example.com", "--role", "editor", "--password", stdin="a second password\r\n")
     token = add_token(project, "ed@example.com", "--stream", "sales", "--expires-in", "30d", name="till")
-    users, [listed] = (json.loads(project.run(kind, "list", "--json").stdout)[kind + "s"] for kind in ("user", "token"))
+    users, [listed] = (json.loads(project.run(kind, "list", "--json").stdout) for kind in ("user", "token"))
     assert [(user["role"], user["read"]) for user in users] == [("admin", None), ("editor", "strong")]
     assert (listed["name"], listed["streams"]) == ("till", ["sales"]) and listed["expires"] > listed["created"]
     assert "ed@example.com" in project.run("user", "list").stdout and "till" in project.run("token", "list").stdout

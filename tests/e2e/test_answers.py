@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 
 import pyarrow as pa
 import pytest
@@ -12,6 +13,8 @@ from sales import DAILY, SQL, STREAM, daily, sale, sales
 ARROW = "application/vnd.apache.arrow.stream"
 EVENTS = [*sales(0, 5), sale(5) | {"shop": 'Zoë, "the"\nbest', "amount": 7}]
 TOTAL = "CREATE MATERIALIZED VIEW total AS SELECT count(*) AS n FROM sales;"
+# The full number takes a debug build some minutes.
+IN_A_ROW = 10_000 if os.environ.get("BRACKISH_TEST_FULL") == "1" else 1_000
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +100,7 @@ def test_a_subscription_outlasts_a_failure(project, client):
         ({"sql": "SELEC 1"}, "SELEC"),
         ({"sql": "DROP VIEW daily"}, "only queries"),
         ({"sql": COUNT, "every": "1ms"}, "every"),
-        ({"sql": COUNT, "read": "soon"}, "soon"),
+        ({"sql": COUNT, "read": "soon"}, "read levels"),
         ({"sql": COUNT, "params": "["}, "params"),
     ],
     ids=str,
@@ -147,11 +150,11 @@ def test_metrics_count_requests_by_route_and_not_by_path(loaded):
         assert loaded.metric("brackish_connections", port="postgres") == 1
 
 
-def test_ten_thousand_writes_are_each_seen_at_once_by_another_process(project):
+def test_writes_are_each_seen_at_once_by_another_process(project):
     """Generations are published meanwhile. The reader has no role but serving."""
-    project.apply(STREAM + TOTAL, '[batch]\narchive_every = "3s"\nrecompute_every = "10s"')
+    project.apply(STREAM + TOTAL, '[batch]\narchive_every = "2s"\nrecompute_every = "5s"')
     writer, reader = project.up(), project.up("serving")
-    for written in range(1, 10_001):
+    for written in range(1, IN_A_ROW + 1):
         position = writer.write("sales", sale(written))["position"]
         answer = reader.get(f"/v1/views/total?read=at_least:{position}")
         assert answer.json().get("rows") == [{"n": written}], answer.text

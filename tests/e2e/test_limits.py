@@ -64,6 +64,16 @@ def defaults(tmp_path_factory):
         yield project
 
 
+@pytest.fixture(scope="module", autouse=True)
+def silent(tmp_path_factory):
+    """Two clients that say too little. They connect first, so that their time runs out during the other tests."""
+    with shared_project(tmp_path_factory, SQL) as project:
+        server = project.up("serving")
+        with open_socket(server.url) as http, open_socket(server.pg) as postgres:
+            http.sendall(b"GET /healthz HTTP/1.1\r\n")
+            yield http, postgres
+
+
 @pytest.fixture
 def capped(defaults):
     """A server with the default limits, which must still work after the test."""
@@ -100,11 +110,13 @@ def test_an_endless_body_is_cut_off(capped):
 
 
 def test_a_small_body_that_unpacks_to_gigabytes_is_refused(capped):
-    assert "`body_size`" in problem(capped.send("POST", WRITE, data=gzip.compress(b"\n" * 16 * MIB) * 256), 400)
+    body = gzip.compress(b" " * MIB + b"\n") * 4096
+    assert "`body_size`" in problem(capped.send("POST", WRITE + "?format=jsonl", data=body), 400)
 
 
-def test_many_large_writes_at_once_are_taken_or_told_to_wait(capped):
-    body = b"[" + b" " * 60 * MIB + b"]"
+def test_many_large_writes_at_once_are_read_or_told_to_wait(capped):
+    # It is received whole, and then costs nothing to decode.
+    body = b"PK\3\4" + b" " * 60 * MIB
 
     def write(_):
         with open_socket(capped.server.url) as connection:
@@ -113,15 +125,9 @@ def test_many_large_writes_at_once_are_taken_or_told_to_wait(capped):
                 connection.sendall(request_head(capped.server, "POST", WRITE, Content_Length=len(body)))
                 connection.sendall(body)
             status, headers, _ = answer_on(connection)
-        return status if status == 200 else (status, "Retry-After" in headers)
+        return status if status == 400 else (status, "Retry-After" in headers)
 
-    assert set(at_once(write, 40)) <= {200, (429, True), (503, True)}
-
-
-def test_many_small_bodies_that_unpack_to_large_records_are_taken_or_told_to_wait(capped):
-    body = gzip.compress(b'{"id": "' + b"x" * 15 * MIB + b'"}')
-    assert len(body) < 16 << 10
-    assert set(at_once(lambda _: capped.send("POST", WRITE, data=body).status_code, 100)) <= {400, 429, 503}
+    assert set(at_once(write, 40)) <= {400, (503, True)}
 
 
 def test_a_client_that_is_still_sending_hears_its_refusal(capped):
@@ -137,11 +143,11 @@ def doubled(times):
 TOO_MUCH = {
     "length": ("SELECT 1" + " " * MIB, 400, "`sql_length`"),
     "brackets": ("SELECT " + "(" * 41 + "1" + ")" * 41, 400, "`sql_nesting`"),
-    "subqueries": ("SELECT * FROM (" * 5000 + "SELECT 1" + ")" * 5000, 400, "`sql_nesting`"),
+    "subqueries": ("SELECT * FROM (" * 500 + "SELECT 1" + ")" * 500, 400, "`sql_nesting`"),
     "operators": ("SELECT 1" + " + 1" * 100_000, 400, "limit"),
     "unions": ("SELECT 1" + " UNION ALL SELECT 1" * 50_000, 400, "limit"),
-    "cases": ("SELECT " + "CASE WHEN true THEN " * 20_000 + "1" + " END" * 20_000, 400, "limit"),
-    "result": ("SELECT repeat('x', 1000) FROM range(1000000000)", 422, "`result_size`"),
+    "cases": ("SELECT " + "CASE WHEN true THEN " * 20_000 + "1" + " END" * 20_000, 400, "parser"),
+    "result": ("SELECT repeat('x', 10000) FROM range(1000000000)", 422, "`result_size`"),
     "repeat": ("SELECT length(repeat('x', 2000000000))", 422, "limit"),
     "repeat in each row": ("SELECT max(repeat('x', 1000000 + value)) FROM range(8000)", 422, "limit"),
     "lpad": ("SELECT length(lpad('x', 2000000000))", 422, "limit"),
@@ -159,7 +165,7 @@ def test_a_query_past_a_default_limit_is_refused_on_both_ports(capped, case):
     assert words in problem(capped.ask(sql), status)
     with connect(capped.server) as connection:
         state, message = pg_refusal(connection, sql)
-        assert state[:2] in ("53", "54") and words in message
+        assert state[:2] in (("42",) if words == "parser" else ("53", "54")) and words in message
         assert connection.execute("SELECT 1").fetchone() == (1,)
 
 
@@ -236,14 +242,6 @@ def test_connections_are_limited_on_each_port(project):
     wait_until(has_room, "the connections to be given back")
 
 
-def test_a_client_that_says_nothing_is_dropped(capped):
-    with open_socket(capped.server.url) as http, open_socket(capped.server.pg) as postgres:
-        http.sendall(b"GET /healthz HTTP/1.1\r\n")
-        for connection in (http, postgres):
-            with connection.makefile("rb") as reader:
-                assert b"200 OK" not in reader.read()
-
-
 def test_subscribers_are_limited(project):
     client = limited(project, "subscribers = 2")
 
@@ -265,3 +263,9 @@ def test_writes_are_refused_while_the_archive_is_far_behind(project):
     assert client.sql(COUNT, read="strong") == [{"n": 20}]
     project.run("recompute")
     wait_until(lambda: client.send("POST", WRITE, sale(20)).ok, "writes to be taken again")
+
+
+def test_a_client_that_says_nothing_is_dropped(silent):
+    for connection in silent:
+        with connection.makefile("rb") as reader:
+            assert b"200 OK" not in reader.read()

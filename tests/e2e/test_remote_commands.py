@@ -88,7 +88,7 @@ def test_accounts_and_tokens_are_managed(served, laptop):
     add_token(laptop, "ed", "--stream", "sales", name="till")
     for kind in ("user", "token"):
         assert laptop.run(kind, "list", "--json").stdout == served.run(kind, "list", "--json").stdout
-    [till] = [one for one in json.loads(laptop.run("token", "list", "--json").stdout)["tokens"] if one["user"] == "ed"]
+    [till] = [one for one in json.loads(laptop.run("token", "list", "--json").stdout) if one["user"] == "ed"]
     laptop.run("token", "revoke", till["id"])
     assert "till" not in served.run("token", "list").stdout
     laptop.run("user", "remove", "ed")
@@ -97,7 +97,7 @@ def test_accounts_and_tokens_are_managed(served, laptop):
 
 def test_what_cannot_be_done_is_explained(served, laptop, tmp_path):
     assert "--backfill" in laptop.refusal("ingest", "sales", "--backfill", laptop.write("a.json", "[]"))
-    assert "--url" in laptop.refusal("up", "--listen", "127.0.0.1:0")
+    assert "--url" in laptop.refusal("--url", served.servers[0].url + "/other", "up", "--listen", "127.0.0.1:0")
     assert "editor" in laptop_for(served, tmp_path, "--role", "viewer").refusal("recompute")
     del laptop.env["BRACKISH_TOKEN"]
     assert "BRACKISH_TOKEN" in laptop.refusal("status")
