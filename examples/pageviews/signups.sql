@@ -3,6 +3,6 @@ CREATE MODEL signs_up WITH (label = 'is_signup') AS
 SELECT url = '/signup' AS is_signup, channel FROM pageviews;
 
 -- A filter, which delivers each finished sign-up to Parquet files.
-CREATE SINK new_customers WITH (connection = 'lake', every = '10s', start_from = 'latest') AS
+CREATE SINK new_customers WITH (connection = 'lake', every = '5s') AS
 SELECT * FROM pageviews
 WHERE url = '/welcome';

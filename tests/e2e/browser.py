@@ -1,5 +1,6 @@
 """Real Chromium, driven by Playwright. A test file gets the fixtures with `pytest_plugins = ["browser"]`."""
 
+import re
 import shutil
 from urllib.parse import urlsplit
 
@@ -31,8 +32,8 @@ class Windows:
         context.on("weberror", lambda failure: self.faults.append(f"page error: {failure.error}"))
         context.expose_function("reportViolation", lambda what: self.faults.append(f"CSP violation: {what}"))
         context.add_init_script(REPORT_VIOLATIONS)
-        home = urlsplit(url).netloc
-        context.route(lambda target: target.startswith("http") and urlsplit(target).netloc != home, self.refuse)
+        # A pattern, since a function would hold every request until the test next calls Playwright.
+        context.route(re.compile(f"^https?://(?!{re.escape(urlsplit(url).netloc)}/)"), self.refuse)
         page = context.new_page()
         page.goto(url)
         return page

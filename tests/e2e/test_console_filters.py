@@ -85,6 +85,7 @@ def test_an_analyst_defines_a_stream_and_runs_changes_and_stops_a_filter(team, w
     assert not received()
     with repeating(poster) as wait_for_turns:
         button(page, "Start").click()
+        wait_for_turns()
         wait_until(lambda: len(received()) > 3, "English posts")
         expect(figure(page, "Delivered")).not_to_have_text("0")
         assert {post["language"] for post in team.site.received("/english")} == {"en"}

@@ -111,7 +111,7 @@ def test_markup_in_values_and_names_shows_as_text(team, windows):
 
     def shows(where):
         expect(where.first).to_contain_text(MARKUP)
-        expect(page.locator("main img, main b")).to_have_count(0)
+        expect(page.locator("img[src=x], b")).to_have_count(0)
 
     shows(table(page, "Recent events").locator("th"))
     shows(cells(page, "Recent events", 1))

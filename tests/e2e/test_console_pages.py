@@ -39,9 +39,11 @@ def team(tmp_path_factory):
         yield team
 
 
-def add_stream(team, name):
+def add_stream(team, name, **readers):
     """Like `orders`, with 6 events in the batch view and 3 after it."""
     team.define(name, f"CREATE STREAM {name} (id BIGINT, at TIMESTAMP) WITH (event_time = 'at', partitions = 1)")
+    for reader, sql in readers.items():
+        team.define(reader, sql)
     team.write(name, orders(0, 6))
     assert team.admin.wait_for_job(team.admin.call("POST", "/v1/jobs", {"kind": "recompute"}, 202))["state"] == "done"
     team.write(name, orders(6, 9))
@@ -62,9 +64,9 @@ def test_the_login_refuses_a_wrong_password_and_a_logout_ends_the_session(team, 
 
 
 def test_the_overview_shows_the_flow_the_coverage_and_failures(team, windows):
-    add_stream(team, "covered")
     team.site.replies["/broken"] = Reply(status=500)
-    team.define("broken", "CREATE SINK broken WITH (connection = 'site', path = '/broken') AS SELECT * FROM covered")
+    sink = "CREATE SINK broken WITH (connection = 'site', path = '/broken') AS SELECT * FROM covered"
+    add_stream(team, "covered", broken=sink)
     page = team.visit(windows, "vic")
     flow = page.get_by_role("region", name="Flow")
     lefts = [
@@ -161,10 +163,10 @@ def test_a_stream_is_inferred_edited_filled_and_corrected(team, windows):
     expect(page.get_by_label("Schema in revision")).to_contain_text(["DOUBLE", "BIGINT"])
 
     open_tab(page, "Schema")
-    field(group(page, "Column 3"), "Type").select_option(label="Time")
+    field(group(page, "Column 2"), "Type").select_option(label="Number")
     button(page, "Save").click()
     expect(page.get_by_role("alert")).to_contain_text("would lose data")
-    assert team.definition("readings")["columns"][2]["type"] == "DOUBLE"
+    assert team.definition("readings")["columns"][1]["type"] == "TEXT"
     button(page, "Save and accept the loss").click()
     expect(figure(page, "Set aside")).to_have_text("2")
 
@@ -290,8 +292,10 @@ def test_an_admin_manages_accounts_and_tokens(team, windows):
 
 
 def test_an_empty_open_server_says_what_to_do_and_takes_its_first_admin(project, windows):
-    project.write("brackish.toml", "")
-    page = windows.open(project.up().url)
+    project.apply("CREATE STREAM last (id INT)")
+    server = project.up()
+    Client(server).call("DELETE", "/v1/definitions/last?accept_loss=true")
+    page = windows.open(server.url)
     expect(link(page, "Define a stream")).to_be_visible()
     for title in ("Sources", "Streams", "Views", "Models", "Filters", "Destinations"):
         go(page, title)

@@ -39,11 +39,13 @@ async function ask({ sql, read, params }: Question, last: Tagged | undefined, si
 
 async function askBoth(question: Question, split: boolean, last: LiveAnswer | undefined, signal: AbortSignal) {
   const started = performance.now();
-  const answer = await ask(question, last, signal);
+  // The batch view is asked first, so that a window which ends at now() has lost no more rows there than in the answer.
   let batch = split ? await ask({ ...question, read: "batch" }, last?.batch, signal) : undefined;
-  // A recompute ended between the two, and its batch view may hold more than the first answer did.
+  let answer = await ask(question, last, signal);
+  // A recompute ended between the two, or the question names a generation.
   if (batch && batch.generation !== answer.generation) {
-    batch = await ask({ ...question, read: `generation:${answer.generation}` }, last?.batch, signal);
+    batch = await ask({ ...question, read: `generation:${answer.generation}` }, batch, signal);
+    answer = await ask(question, answer, signal);
   }
   return { ...answer, batch, tookMs: performance.now() - started };
 }

@@ -4,7 +4,6 @@ import {
   closeBrackets,
   closeBracketsKeymap,
   type Completion,
-  completeFromList,
   ifNotIn,
 } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
@@ -14,6 +13,7 @@ import { Compartment, EditorState, type Extension } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers, placeholder } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { useEffect, useEffectEvent, useLayoutEffect, useRef } from "react";
+import { flushSync } from "react-dom";
 import { useDefinitions } from "../api/resources";
 import type { Definition } from "../api/types";
 import { nameIn, quoteName, words } from "../sql/text";
@@ -57,13 +57,16 @@ function language(definitions: Definition[]): Extension {
     ...SYSTEM.map((label) => ({ label, type: "class", detail: "system table" })),
   ];
   const autocomplete = ifNotIn(["String", "LineComment", "BlockComment", "QuotedIdentifier"], (context) => {
+    const word = context.matchBefore(/(\bsystem\.)?[\p{L}\d_]+|\bsystem\./u);
+    if (!word && !context.explicit) return null;
     const mentioned = new Set(words(context.state.doc.toString()).map(nameIn));
     const inUse = readable.filter(({ name }) => mentioned.has(name));
     const columns = (inUse.length ? inUse : readable).flatMap((one) => one.columns);
-    return completeFromList([
-      ...columns.map(({ name, type }) => offer(name, "property", type.toLowerCase(), 2)),
-      ...fixed,
-    ])(context);
+    return {
+      from: word?.from ?? context.pos,
+      options: [...columns.map(({ name, type }) => offer(name, "property", type.toLowerCase(), 2)), ...fixed],
+      validFor: /^(system\.)?[\p{L}\d_]*$/u,
+    };
   });
   return [sql({ dialect, upperCaseKeywords: true }), dialect.language.data.of({ autocomplete })];
 }
@@ -111,8 +114,9 @@ export function SqlEditor({ label, value, onChange, onRun, readOnly = false }: P
         EditorView.lineWrapping,
         EditorView.contentAttributes.of({ "aria-label": label }),
         EditorView.updateListener.of((update) => {
+          // At once, so that a key or a click that follows acts on this text.
           if (update.transactions.some((one) => one.docChanged && !one.isUserEvent("replace")))
-            changed(update.state.doc.toString());
+            flushSync(() => changed(update.state.doc.toString()));
         }),
       ],
     });

@@ -24,7 +24,7 @@ visits AS (
          a / 1500 % 3 AS browsed, a / 4500 % 6 AS page, b / 1000 AS echo,
          -- Visitors from some channels go further, which the model has to find out.
          ['newsletter', 'search', 'social', 'advert'][a / 27000 % 4 + 1] AS channel,
-         b / 10 % 100 * [0.5, 0.9, 1.4, 2.5][a / 27000 % 4 + 1] AS reach
+         b / 10 % 100 * [0.3, 0.9, 2.0, 6.0][a / 27000 % 4 + 1] AS reach
   FROM rolls
 ),
 views AS (

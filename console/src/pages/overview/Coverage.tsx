@@ -4,8 +4,8 @@ import type { Partition, StreamStatus } from "../../api/types";
 import { count } from "../../format";
 
 const PARTS = [
-  { id: "batch", title: "Batch view", about: "recomputed from the archive" },
-  { id: "links", title: "Links", about: "folded in since then" },
+  { id: "batch", title: "Batch view", about: "history, recomputed" },
+  { id: "links", title: "Links", about: "everything since" },
   { id: "waiting", title: "Waiting", about: "just arrived" },
 ] as const;
 

@@ -2,13 +2,13 @@ import type { CSSProperties } from "react";
 import { type LiveStatus, named } from "../../api/resources";
 import type { Definition } from "../../api/types";
 import { stateOf } from "../../editing/running";
-import { compact, counted, rate } from "../../format";
+import { capitalised, compact, counted, rate } from "../../format";
 import { hrefOf } from "../../route";
 import { Badge } from "../../ui/layout";
 import { layOut, type Node } from "./graph";
 
 /** The share of a column that its nodes fill. The rest is for the lines. */
-const FILL = 0.78;
+const FILL = 0.8;
 
 function figures({ name, kind }: Definition, status: LiveStatus) {
   const flow = rate(status.rates.get(name));
@@ -22,7 +22,7 @@ function figures({ name, kind }: Definition, status: LiveStatus) {
   if (model) return counted(model.trained_examples + model.learned_examples, "example");
   if (kind === "table") return "reference data";
   const stored = named(status.views, name)?.stored_rows;
-  return stored ? `${counted(stored, "row")} stored` : "computed when read";
+  return stored ? `${compact(stored)} ${stored === 1 ? "row" : "rows"} stored` : "computed when read";
 }
 
 export function Flow({ definitions, status }: { definitions: Definition[]; status: LiveStatus }) {
@@ -40,9 +40,8 @@ export function Flow({ definitions, status }: { definitions: Definition[]; statu
     if (!definition) {
       return (
         <div className="node outside">
-          <small>Writers</small>
           <strong>HTTP and files</strong>
-          <span>events sent to Brackish</span>
+          <span>Events sent to Brackish</span>
         </div>
       );
     }
@@ -52,10 +51,12 @@ export function Flow({ definitions, status }: { definitions: Definition[]; statu
     return (
       <a className={`node ${state?.[1] ?? ""}`} href={hrefOf(definition)}>
         <span className="spread">
-          <small>{kind}</small> {state && <Badge tone={state[1]}>{state[0]}</Badge>}
+          <strong title={definition.name}>{definition.name}</strong>{" "}
+          {state && <Badge tone={state[1]}>{state[0]}</Badge>}
         </span>
-        <strong title={definition.name}>{definition.name}</strong>
-        <span>{figures(definition, status)}</span>
+        <span>
+          {capitalised(kind)} · {figures(definition, status)}
+        </span>
         {reads.length > 0 && <span className="reads">from {reads.join(", ")}</span>}
       </a>
     );

@@ -90,7 +90,7 @@ function Running({ status, definitions }: { status: LiveStatus; definitions: Def
       <div className="tiles">
         <Card
           title="What an answer is made of"
-          about="Every query merges the batch view with the links. Each recompute takes over what the links held."
+          about="A batch view is computed from the archive. Links add each new event to it at once, until the next recompute takes them over."
         >
           <CoverageKey streams={streams} />
           {streams.map(({ name, partitions }) => (

@@ -8,7 +8,7 @@ export interface Node {
   definition?: Definition;
   inputs: string[];
   column: number;
-  /** In rows from the top. Short columns are centred, so it may be a half. */
+  /** In rows from the top. A short column is level with what it reads, so it may be a fraction. */
   row: number;
 }
 
@@ -47,7 +47,10 @@ export function layOut(definitions: Definition[]) {
     node.inputs.length ? before(node).reduce((sum, { row }) => sum + row, 0) / node.inputs.length : rows;
   for (const column of columns) {
     column.sort((a, b) => pull(a) - pull(b));
-    column.forEach((node, index) => (node.row = index + (rows - column.length) / 2));
+    const room = rows - column.length;
+    const middle = column.reduce((sum, node) => sum + pull(node), 0) / column.length;
+    const top = (column[0]?.column ?? 0) < 2 ? room / 2 : Math.max(0, Math.min(room, middle - (column.length - 1) / 2));
+    column.forEach((node, index) => (node.row = top + index));
   }
   const edges = nodes.flatMap((to) => before(to).map((from) => ({ from, to })));
   return { nodes: columns.flat(), edges, columns: columns.length, rows };

@@ -1,4 +1,4 @@
-import { Play, Plus } from "lucide-react";
+import { Pin, Play, Plus } from "lucide-react";
 import { useState } from "react";
 import { useAnswer } from "../../api/answers";
 import { named, useDefinitions, useSavedQueries } from "../../api/resources";
@@ -10,7 +10,7 @@ import { href, useRoute } from "../../route";
 import { quoteName } from "../../sql/text";
 import { Button, Check, Switch } from "../../ui/controls";
 import { useKept } from "../../ui/hooks";
-import { Badge, Page } from "../../ui/layout";
+import { Page } from "../../ui/layout";
 import { SqlEditor } from "../../ui/SqlEditor";
 import { Empty, Loaded } from "../../ui/states";
 import { Result } from "./Result";
@@ -68,7 +68,8 @@ export function Query() {
                 all.length ? (
                   all.map(({ name, pinned }) => (
                     <a key={name} {...link(href("query", "saved", name), how === "saved" && text === name)}>
-                      <bdi title={name}>{name}</bdi> {pinned && <Badge>pinned</Badge>}
+                      <bdi title={name}>{name}</bdi>{" "}
+                      {pinned && <Pin className="muted" role="img" aria-label="pinned" />}
                     </a>
                   ))
                 ) : (
