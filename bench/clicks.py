@@ -4,7 +4,6 @@ import argparse
 import os
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,11 +20,11 @@ from typing import Any
 import duckdb
 import report
 import requests
+import stores
 from cassandra.cluster import Cluster  # type: ignore[import-untyped]
 from generator import CAMPAIGNS, INSERT, Generator
 from pipeline import Pipeline, prepared, serving
 
-SERVICES = Path(__file__).resolve().parents[1] / "infra/services"
 TARGET_RATE, GENTLE_RATE, TARGET_SECONDS = 20_000, 300, 1.5
 # A pipeline that keeps up is behind by one poll and a little work. One that does not falls ever further behind.
 KEEPS_UP_SECONDS = 5
@@ -128,10 +127,7 @@ def wait_until(condition: Callable[[], bool], pause: float) -> None:
 @contextmanager
 def started(binary: Path, folder: Path) -> Iterator[Bench]:
     try:
-        # The test servers go without Java's optimising compiler, to start sooner. That doubles Cassandra's work.
-        os.environ["_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=4"
-        up: list[str | Path] = [SERVICES, "up", "mariadb", "kafka", "cassandra", "--dir", folder]
-        subprocess.run(up, stdout=subprocess.DEVNULL, check=True)
+        stores.start(folder, "mariadb", "kafka", "cassandra")
         with prepared(folder, folder / "project") as pipeline:
             host, port = pipeline.variables["CLICKS_CASSANDRA"].split(":")
             command: list[str | Path] = [binary, "-C", pipeline.folder, "up", "--listen", "127.0.0.1:0"]
@@ -143,7 +139,7 @@ def started(binary: Path, folder: Path) -> Iterator[Bench]:
                 session.default_timeout = PATIENCE_SECONDS
                 yield Bench(pipeline, address, session)
     finally:
-        subprocess.run([SERVICES, "down", "--dir", folder, "--kill"], check=True)
+        stores.stop(folder, "--kill")
 
 
 def processor_seconds(folder: Path) -> dict[str, float]:

@@ -25,19 +25,28 @@ class Row:
     unit: str
     under: float | None = None
     at_least: float | None = None
+    at_most: float | None = None
 
     def number(self, value: float) -> str:
-        return f"{value:,.2f}" if self.unit in ("s", "times") else f"{value:,.0f}"
+        return f"{value:,.2f}" if self.unit in ("s", "ms", "times", "%") else f"{value:,.0f}"
+
+    def judge(self) -> tuple[str, bool] | None:
+        """The target, and whether it is met."""
+        # One run over the limit on memory is one too many, while a slow run may be the machine's doing.
+        judged = max(self.values) if self.unit in ("MiB", "MB") else median(self.values)
+        if self.under is not None:
+            return f"under {self.under:,} {self.unit}", judged < self.under
+        if self.at_most is not None:
+            return f"at most {self.at_most:,.4g} {self.unit}", judged <= self.at_most
+        if self.at_least is not None:
+            return f"at least {self.at_least:,}", judged >= self.at_least
+        return None
 
     def __str__(self) -> str:
         middle, low, high = median(self.values), min(self.values), max(self.values)
         target = verdict = ""
-        if self.under is not None:
-            # One run over the limit on memory is one too many, while a slow run may be the machine's doing.
-            judged = high if self.unit == "MiB" else middle
-            target, verdict = f"under {self.under:,} {self.unit}", "met" if judged < self.under else "**missed**"
-        elif self.at_least is not None:
-            target, verdict = f"at least {self.at_least:,}", "met" if middle >= self.at_least else "**missed**"
+        if judged := self.judge():
+            target, verdict = judged[0], "met" if judged[1] else "**missed**"
         spread = f"{self.number(low)} to {self.number(high)}" if len(self.values) > 1 else ""
         return f"| {self.name} | {self.number(middle)} {self.unit} | {spread} | {target} | {verdict} |"
 

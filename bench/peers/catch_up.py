@@ -1,0 +1,114 @@
+"""From a filled Kafka topic until the view answers: the clock runs from starting `up` on an empty project."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+
+from report import Row
+from servers import Failure
+
+from . import answers, clickhouse, flink, rows, streams, topics
+from .client import PATIENCE_SECONDS
+from .project import LIVE_ROLES, Project, Server
+from .shapes import BASE, Shape
+from .work import Work
+
+MEMORY_MEGABYTES = 600
+BASE_TITLE = "One view from Kafka"
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    archived_seconds: float | None
+
+
+def wait_for_archive(server: Server) -> float:
+    """`status` folds what no link covers, so it is asked only once an answer has covered everything."""
+    while any(stream["unarchived"] for stream in server.client.get("/v1/status")["streams"]):
+        if time.perf_counter() - server.started > PATIENCE_SECONDS:
+            raise Failure(f"the archive was not complete after {PATIENCE_SECONDS} s")
+        time.sleep(0.25)
+    return time.perf_counter() - server.started
+
+
+def once(work: Work, shape: Shape, *servers: str, all_roles: bool = False, is_measured: bool = True) -> Run:
+    events = shape.events(work)
+    topic, wanted = topics.filled(work, events), answers.expected(work, shape, events.table())
+    with work.scratch() as folder:
+        project = Project(work, shape, folder).create("kafka", *servers, topic=topic)
+        with project.up(*(() if all_roles else LIVE_ROLES), is_measured=is_measured) as server:
+            seconds = server.wait_for(events.count)
+            archived = wait_for_archive(server) if all_roles else None
+            run = Run(seconds, server.peak_megabytes(), archived)
+            project.check(wanted, server)
+    return run
+
+
+@cache
+def repeated(work: Work, shape: Shape) -> list[Run]:
+    """With embedded links. The same runs of the base shape stand beside three peers."""
+    return [once(work, shape) for _ in work.rounds("Brackish")]
+
+
+def beside_flink(work: Work, title: str, shape: Shape, runs: list[Run], times: float) -> list[Row]:
+    count, ours, theirs = shape.events(work).count, [run.seconds for run in runs], flink.seconds(work, shape)
+    return [
+        rows.rate(f"{title}: Brackish", count, ours),
+        rows.rate(f"{title}: {flink.NAME}", count, theirs),
+        rows.speed(title, ours, flink.NAME, theirs, times),
+    ]
+
+
+def memory(title: str, runs: list[Run], under: float | None = None) -> Row:
+    return Row(f"{title}: Brackish's peak memory", [run.megabytes for run in runs], "MB", under)
+
+
+def embedded(work: Work, title: str, shape: Shape, times: float) -> list[Row]:
+    work.serve("kafka")
+    flink.seconds(work, shape)
+    runs = repeated(work, shape)
+    return [*beside_flink(work, title, shape, runs, times), memory(title, runs)]
+
+
+def beside_other(work: Work, peer: str, theirs: list[float]) -> list[Row]:
+    work.serve("kafka")
+    ours = [run.seconds for run in repeated(work, BASE)]
+    return [
+        rows.rate(f"{BASE_TITLE}: {peer}", BASE.events(work).count, theirs),
+        rows.speed(BASE_TITLE, ours, peer, theirs),
+    ]
+
+
+def beside_kafka_streams(work: Work) -> list[Row]:
+    work.serve("kafka")
+    return beside_other(work, streams.NAME, streams.seconds(work))
+
+
+def beside_clickhouse(work: Work) -> list[Row]:
+    return beside_other(work, f"{clickhouse.NAME}, from a file", clickhouse.seconds(work))
+
+
+def with_cassandra(work: Work) -> list[Row]:
+    title = "With links in Cassandra"
+    work.serve("kafka")
+    flink.seconds(work, BASE)
+    work.serve("kafka", "cassandra")
+    # Cassandra's JVM compiles what it will run.
+    once(work, BASE, "cassandra", is_measured=False)
+    runs = [once(work, BASE, "cassandra") for _ in work.rounds("Brackish")]
+    return [*beside_flink(work, title, BASE, runs, 2), memory(title, runs)]
+
+
+def with_all_roles(work: Work) -> list[Row]:
+    title = "With all roles, so archiving too"
+    work.serve("kafka")
+    flink.seconds(work, BASE)
+    runs = [once(work, BASE, all_roles=True) for _ in work.rounds("Brackish")]
+    archived = [run.archived_seconds for run in runs if run.archived_seconds is not None]
+    return [
+        *beside_flink(work, title, BASE, runs, 1.5),
+        rows.rate(f"{title}: Brackish, until the archive is complete", BASE.events(work).count, archived),
+        memory(title, runs, MEMORY_MEGABYTES),
+    ]

@@ -1,0 +1,61 @@
+"""Flink SQL at its best: it keeps its state on the heap, takes no checkpoints, and throws its timed results away."""
+
+import re
+
+from . import answers, java, topics
+from .shapes import Shape
+from .work import Figures, Work
+
+VERSION = "2.2.1"
+NAME = "Flink SQL"
+
+
+def statements(shape: Shape, topic: str, broker: str) -> list[str]:
+    """The table and any view on it, and then each of the shape's views as `NAME KEYS QUERY`."""
+    # The time stays text, since cutting it is faster than parsing it.
+    date, minute = f"SUBSTRING({shape.time}, 1, 10)", f"SUBSTRING({shape.time}, 12, 5)"
+    source = "firsts" if shape.dedup_key else "records"
+    # Flink's average of integers is an integer.
+    queries = [
+        f"{view.name} {len(view.keys)} "
+        + re.sub(r"avg\((\w+)\)", r"avg(CAST(\1 AS DOUBLE))", view.select(source, date, minute))
+        for view in shape.views
+    ]
+    # It is spared the fields that no view reads.
+    words = set(re.findall(r"\w+", f"{queries} {shape.dedup_key}"))
+    columns = {name: "BIGINT" if "INT" in kind else "STRING" for name, kind in shape.columns.items() if name in words}
+    options = {
+        "connector": "kafka",
+        "topic": topic,
+        "format": "json",
+        "scan.startup.mode": "earliest-offset",
+        "scan.bounded.mode": "latest-offset",
+        "properties.bootstrap.servers": broker,
+        "properties.max.poll.records": "10000",
+        "properties.receive.buffer.bytes": "-1",
+    }
+    declared = ", ".join(f"{name} {kind}" for name, kind in columns.items())
+    given = ", ".join(f"'{name}' = '{value}'" for name, value in options.items())
+    if not shape.dedup_key:
+        return [f"CREATE TABLE records ({declared}) WITH ({given})", *queries]
+    copy = f"ROW_NUMBER() OVER (PARTITION BY {shape.dedup_key}, {shape.time} ORDER BY arrived)"
+    return [
+        f"CREATE TABLE records ({declared}, arrived AS PROCTIME()) WITH ({given})",
+        f"CREATE VIEW firsts AS SELECT {', '.join(columns)} FROM (SELECT *, {copy} AS nth FROM records) WHERE nth = 1",
+        *queries,
+    ]
+
+
+def seconds(work: Work, shape: Shape) -> list[float]:
+    def measure() -> Figures:
+        events = shape.events(work)
+        script = statements(shape, topics.filled(work, events), work.broker())
+        with work.scratch() as folder:
+            services = folder / "META-INF/services"
+            services.mkdir(parents=True)
+            (services / "org.apache.flink.table.factories.Factory").write_text("FlinkViews$Latest\n")
+            figures = java.run(work, folder, "FlinkViews", ("flink", VERSION), *script)
+            answers.check(NAME, folder, answers.expected(work, shape, events.table()))
+        return figures
+
+    return work.peer(f"flink-{shape.name}", measure)["seconds"]
