@@ -48,7 +48,7 @@ CREATE VIEW sightings AS
 SELECT polled_at, entry ->> 'id' AS id, TRY_CAST(entry ->> 'lastModifiedTime' AS TIMESTAMP) AS modified_at
 FROM (SELECT polled_at, unnest(listed) AS entry FROM polls);
 
--- A row for each disruption in each poll. A condition on `polled_at` reads only that day's polls.
+-- A row for each disruption in each poll. Comparing `polled_at` with a constant reads only those days' polls.
 CREATE VIEW disruption_history AS
 SELECT s.polled_at, v.*
 FROM sightings s JOIN versions v ON v.id = s.id AND v.modified_at = s.modified_at;

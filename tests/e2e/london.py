@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from connecting import Reply, Site
-from harness import REPOSITORY, Server, binary
+from harness import REPOSITORY, Server, binary, wait_until
 
 EXAMPLE = REPOSITORY / "examples/london-traffic"
 DISRUPTIONS, STATUSES = "/Road/all/Disruption", "/Road/all/Status"
@@ -110,6 +110,12 @@ def demo(folder, services, *flags):
         yield server
     finally:
         server.kill()
+
+
+def wait_for_batch(server, stream, events):
+    """A server takes up a generation a moment after it is published."""
+    count = f"SELECT count(*) AS n FROM {stream}"
+    wait_until(lambda: server.sql(count, read="batch") == [{"n": events}], f"a generation with all of {stream}")
 
 
 def disruption(number, modified, severity="Minimal", point=(-0.1, 51.5), **fields):

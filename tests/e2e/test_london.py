@@ -11,7 +11,18 @@ from zoneinfo import ZoneInfo
 import pytest
 from connecting import ROLES, Reply, in_turn, wait_for_failure
 from harness import wait_until
-from london import DISRUPTIONS, EXAMPLE, SOURCES, STATUSES, Services, disruption, install, options_of, status
+from london import (
+    DISRUPTIONS,
+    EXAMPLE,
+    SOURCES,
+    STATUSES,
+    Services,
+    disruption,
+    install,
+    options_of,
+    status,
+    wait_for_batch,
+)
 
 # Ends a series of answers, so that there are no more polls than the test gave.
 GO_AWAY = Reply(status=429, headers={"Retry-After": 3600})
@@ -84,7 +95,7 @@ def test_the_real_polls_give_their_versions_and_their_history(project, services,
 
     check("strong")
     project.run("recompute", "--full")
-    wait_until(lambda: server.sql("SELECT * FROM poll_times", read="batch"), "the server to have the recompute")
+    wait_for_batch(server, "polls", len(responses))
     check("batch")
 
 
@@ -101,7 +112,7 @@ def test_a_disruption_ends_by_vanishing_and_a_failed_poll_ends_none(project, ser
     assert server.sql("SELECT count(*) AS versions FROM versions", read="strong") == [{"versions": 3}]
     assert_history(server, responses, "strong")
     project.run("recompute")
-    wait_until(lambda: server.sql("SELECT * FROM poll_times", read="batch"), "the server to have the recompute")
+    wait_for_batch(server, "polls", len(responses))
     assert_history(server, responses, "batch")
     assert {view["kind"] for view in project.status()["views"]}.isdisjoint({"batch-only"})
 
@@ -141,11 +152,13 @@ def test_the_model_recovers_the_rush_hours_and_survives_a_restart(project, servi
         return 1 / (1 + math.exp(2.5 - strains[corridor] - busy))
 
     install(project, services)
-    server = project.up()
+    # With no batch role, no scheduled recompute changes the weights between two looks.
+    server = project.up("speed,serving")
     # The clocks go forward halfway, so hours in UTC would smear the pattern.
     history = generated_statuses(server, "2025-03-16T00:00Z", "2025-04-13T00:00Z")
     server.write("statuses", history)
     project.run("recompute")
+    wait_for_batch(server, "statuses", len(history))
     fitted = forecasts(server, hours, "strong")
     # The last day is learned online, and is only in the links when the server is killed.
     server.write("statuses", generated_statuses(server, "2025-04-14T00:00Z", "2025-04-15T00:00Z"))
@@ -169,4 +182,4 @@ def test_the_model_recovers_the_rush_hours_and_survives_a_restart(project, servi
     assert min(share(7), share(9)) > 2 * max(share(6), share(10))
 
     server.kill()
-    assert forecasts(project.up(), hours, "strong") == learned
+    assert forecasts(project.up("speed,serving"), hours, "strong") == learned

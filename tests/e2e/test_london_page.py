@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from connecting import Reply
 from harness import wait_until
-from london import DISRUPTIONS, SOURCES, STATUSES, Services, demo, disruption, for_browser, status
+from london import DISRUPTIONS, SOURCES, STATUSES, Services, demo, disruption, for_browser, status, wait_for_batch
 from playwright.sync_api import expect
 
 pytest_plugins = ["browser"]
@@ -187,8 +187,8 @@ def learn_the_corridors(server):
         for name, (bounds, bad) in CORRIDORS.items()
     ]
     server.write("statuses", statuses)
-    job = server.post("/v1/jobs", json={"kind": "recompute"}).json()
-    wait_until(lambda: server.get(f"/v1/jobs/{job['id']}").json()["state"] == "done", "the recompute")
+    assert server.post("/v1/jobs", json={"kind": "recompute"}).status_code == 202
+    wait_for_batch(server, "statuses", len(statuses) + len(CORRIDORS))
 
 
 def plan(page, origin, destination, time):
@@ -276,7 +276,7 @@ def test_places_are_searched_or_picked_on_a_narrow_map_without_tiles(windows, se
     expect(page.locator("#forecast")).to_contain_text("crosses none of TfL's corridors")
     [asked] = [path for path in list(services.requests) if path.startswith("/route/")]
     stops = [float(number) for number in re.split("[,;]", asked.rpartition("/")[2])]
-    assert stops == pytest.approx([0.005, 51.452, -0.04, 51.537], abs=0.005)
+    assert stops == pytest.approx([0.005, 51.452, -0.04, 51.537], abs=0.01)
 
     services.replies["/search"] = for_browser(b"", 503)
     plan(page, "heathrow", "camden", "2030-07-02T08:15")

@@ -6,7 +6,7 @@ import type { Point } from "./geometry";
 import type { Settings } from "./settings";
 import { LANDMARKS, THAMES } from "./sketch";
 
-const LONDON = L.latLngBounds([51.39, -0.4], [51.63, 0.16]);
+const LONDON = L.latLngBounds([51.33, -0.45], [51.65, 0.22]);
 
 export const latLng = ([longitude, latitude]: Point) => L.latLng(latitude, longitude);
 
