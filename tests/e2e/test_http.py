@@ -201,6 +201,8 @@ def test_status_equals_the_command_and_the_probes_answer(project, server):
     wait_until(lambda: server.get("/v1/status").json()["streams"][0]["lag"] == 0, "the links")
     served, printed = server.get("/v1/status").json(), project.status()
     assert served.keys() == printed.keys() and served["streams"][0]["events"] == 6
+    # Only a process that follows the links knows this.
+    assert served["streams"][0].pop("freshness_seconds") >= 0 and printed["streams"][0].pop("freshness_seconds") is None
     for part in ("revision", "position", "streams", "views", "failures"):
         assert served[part] == printed[part]
     assert [server.get(probe).status_code for probe in ("/healthz", "/readyz")] == [200, 200]

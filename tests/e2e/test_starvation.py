@@ -1,5 +1,6 @@
 """Work that never ends holds up nobody else. It is endless so that no test has to time anything."""
 
+import gzip
 import json
 from contextlib import ExitStack
 
@@ -89,3 +90,14 @@ def test_slow_writers_do_not_keep_out_others(project):
             slow.sendall(request_head(client.server, "POST", WRITE, Expect="100-continue", **length))
             assert b"100 Continue" in slow.recv(1000)
         assert client.call("POST", WRITE, sales(0, 1000))["accepted"] == 1000
+
+
+def test_a_plain_write_does_not_queue_behind_bodies_that_take_long_to_unpack(project):
+    project.apply(SQL, '[limits]\nbody_size = "1 TiB"')
+    client, body = Client(project.up("serving")), gzip.compress(b" " * (1 << 20) + b"\n") * 4096
+    head = request_head(client.server, "POST", WRITE + "?format=jsonl", Content_Length=len(body))
+    with ExitStack() as held:
+        for _ in range(16):
+            held.enter_context(open_socket(client.server.url)).sendall(head + body)
+        wait_for_work(client.server)
+        assert client.call("POST", WRITE, sale(1))["accepted"] == 1
