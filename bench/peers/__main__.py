@@ -28,6 +28,7 @@ MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
     "ten-views": partial(catch_up.embedded, title="Ten views", shape=shapes.TEN_VIEWS, times=2),
     "nexmark": partial(catch_up.embedded, title="Nexmark q15 to q17", shape=shapes.NEXMARK, times=2),
     "all-roles": catch_up.with_all_roles,
+    "first-apply": catch_up.with_first_apply,
     "cassandra": catch_up.with_cassandra,
     "fresh-servers": partial(freshness.measure, where="Kafka and Cassandra", servers=("kafka", "cassandra"), under=100),
     "scale": scale.measure,

@@ -1,4 +1,4 @@
-"""From a filled Kafka topic until the view answers: the clock runs from starting `up` on an empty project."""
+"""From a filled Kafka topic until the view answers: the clock runs from starting `up`, with nothing read yet."""
 
 import time
 from dataclasses import dataclass
@@ -33,17 +33,22 @@ def wait_for_archive(server: Server) -> float:
     return time.perf_counter() - server.started
 
 
-def once(work: Work, shape: Shape, *servers: str, all_roles: bool = False, is_measured: bool = True) -> Run:
-    events = shape.events(work)
-    topic, wanted = topics.filled(work, events), answers.expected(work, shape, events.table())
-    with work.scratch() as folder:
-        project = Project(work, shape, folder).create("kafka", *servers, topic=topic)
-        with project.up(*(() if all_roles else LIVE_ROLES), is_measured=is_measured) as server:
-            seconds = server.wait_for(events.count)
-            archived = wait_for_archive(server) if all_roles else None
-            run = Run(seconds, server.peak_megabytes(), archived)
-            project.check(wanted, server)
+def timed(project: Project, *roles: str, is_measured: bool = True) -> Run:
+    events = project.shape.events(project.work)
+    wanted = answers.expected(project.work, project.shape, events.table())
+    with project.up(*roles, is_measured=is_measured) as server:
+        seconds = server.wait_for(events.count)
+        archived = None if roles else wait_for_archive(server)
+        run = Run(seconds, server.peak_megabytes(), archived)
+        project.check(wanted, server)
     return run
+
+
+def once(work: Work, shape: Shape, *servers: str, all_roles: bool = False, is_measured: bool = True) -> Run:
+    with work.scratch() as folder:
+        # The batch role would find a kept project overdue, and recompute at once.
+        project = topics.behind(Project(work, shape, folder), shape.events(work), *servers, anew=all_roles)
+        return timed(project, *(() if all_roles else LIVE_ROLES), is_measured=is_measured)
 
 
 @cache
@@ -52,7 +57,7 @@ def repeated(work: Work, shape: Shape) -> list[Run]:
     return [once(work, shape) for _ in work.rounds("Brackish")]
 
 
-def beside_flink(work: Work, title: str, shape: Shape, runs: list[Run], times: float) -> list[Row]:
+def beside_flink(work: Work, title: str, shape: Shape, runs: list[Run], times: float | None) -> list[Row]:
     count, ours, theirs = shape.events(work).count, [run.seconds for run in runs], flink.seconds(work, shape)
     return [
         rows.rate(f"{title}: Brackish", count, ours),
@@ -112,3 +117,15 @@ def with_all_roles(work: Work) -> list[Row]:
         rows.rate(f"{title}: Brackish, until the archive is complete", BASE.events(work).count, archived),
         memory(title, runs, MEMORY_MEGABYTES),
     ]
+
+
+def with_first_apply(work: Work) -> list[Row]:
+    """A new project on a filled topic answers only once it has archived and recomputed all of it."""
+    title = "A first `apply`, through the batch layer"
+    work.serve("kafka")
+    flink.seconds(work, BASE)
+    topic, runs = topics.filled(work, BASE, BASE.events(work)).name, []
+    for _ in work.rounds("Brackish"):
+        with work.scratch() as folder:
+            runs.append(timed(Project(work, BASE, folder).create("kafka", topic=topic)))
+    return [*beside_flink(work, title, BASE, runs, None), memory(title, runs)]

@@ -1,6 +1,9 @@
 """Flink SQL at its best: it keeps its state on the heap, takes no checkpoints, and throws its timed results away."""
 
 import re
+from statistics import median
+
+from servers import tools
 
 from . import answers, java, topics
 from .shapes import Shape
@@ -8,6 +11,12 @@ from .work import Figures, Work
 
 VERSION = "2.2.1"
 NAME = "Flink SQL"
+# Where the best setting is in doubt, Flink runs with each, and the fastest counts.
+ALSO_TRIED = {
+    # In mini-batches, the planner takes the first copies for a table that changes, and aggregates with retractions.
+    "dedup": ["SET table.exec.mini-batch.enabled false"],
+    "nexmark": ["SET table.optimizer.distinct-agg.split.enabled true"],
+}
 
 
 def statements(shape: Shape, topic: str, broker: str) -> list[str]:
@@ -46,16 +55,22 @@ def statements(shape: Shape, topic: str, broker: str) -> list[str]:
     ]
 
 
+def timed(work: Work, shape: Shape, settings: list[str]) -> list[float]:
+    events = shape.events(work)
+    script = statements(shape, topics.filled(work, shape, events).name, work.broker())
+    with work.scratch() as folder:
+        services = folder / "META-INF/services"
+        services.mkdir(parents=True)
+        (services / "org.apache.flink.table.factories.Factory").write_text("FlinkViews$Latest\n")
+        figures = java.run(work, folder, "FlinkViews", ("flink", VERSION), *settings, *script)
+        answers.check(NAME, folder, answers.expected(work, shape, events.table()))
+    tools.say(f"  {NAME} took {median(figures['seconds']):.2f} s with {', '.join(settings) or 'its usual settings'}")
+    return figures["seconds"]
+
+
 def seconds(work: Work, shape: Shape) -> list[float]:
     def measure() -> Figures:
-        events = shape.events(work)
-        script = statements(shape, topics.filled(work, events), work.broker())
-        with work.scratch() as folder:
-            services = folder / "META-INF/services"
-            services.mkdir(parents=True)
-            (services / "org.apache.flink.table.factories.Factory").write_text("FlinkViews$Latest\n")
-            figures = java.run(work, folder, "FlinkViews", ("flink", VERSION), *script)
-            answers.check(NAME, folder, answers.expected(work, shape, events.table()))
-        return figures
+        choices = [[], *([setting] for setting in ALSO_TRIED.get(shape.name, []))]
+        return {"seconds": min((timed(work, shape, settings) for settings in choices), key=median)}
 
     return work.peer(f"flink-{shape.name}", measure)["seconds"]

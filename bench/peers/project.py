@@ -72,6 +72,14 @@ class Project:
     def ingest(self, file: Path) -> None:
         self.run("ingest", self.shape.stream, file)
 
+    def query_batch(self, query: str, file: Path) -> Path:
+        measure(self.command(("sql", "--read", "batch", "--format", "csv", query), False), file)
+        return file
+
+    def recomputed_events(self) -> int:
+        counted = self.query_batch(f"SELECT count(*) AS n FROM {self.shape.stream}", self.folder / "count.csv")
+        return int(counted.read_text().split()[1])
+
     def check(self, wanted: Path, server: Server | None = None) -> None:
         """Checks the server's `live` views, or else those of the last recompute."""
         with self.work.scratch() as given:
@@ -81,7 +89,7 @@ class Project:
                     with closing(Client(server.address)) as client:
                         file.write_bytes(client.csv(query))
                 else:
-                    measure(self.command(("sql", "--read", "batch", "--format", "csv", query), False), file)
+                    self.query_batch(query, file)
             answers.check("Brackish", given, wanted)
 
     @contextmanager

@@ -25,10 +25,10 @@ class Run:
 
 def once(work: Work, events: data.Events, repeats: int) -> Run:
     """Time and memory are those of catching up from Kafka. Start-up and lookups come after a recompute."""
-    count, topic = repeats * events.count, topics.filled(work, events, repeats)
+    count = repeats * events.count
     wanted = answers.expected(work, BASE, events.table(count))
     with work.scratch() as folder:
-        project = Project(work, BASE, folder).create("kafka", topic=topic)
+        project = topics.behind(Project(work, BASE, folder), events, repeats=repeats)
         with project.up(*LIVE_ROLES) as server:
             seconds, megabytes = server.wait_for(count), server.peak_megabytes()
             project.check(wanted, server)

@@ -119,3 +119,5 @@ NEXMARK = Shape(
     events=data.bids,
     lookup="auction=1001&event_date=2025-07-15",
 )
+
+SHAPES = BASE, DEDUP, TEN_VIEWS, NEXMARK

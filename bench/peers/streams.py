@@ -13,7 +13,7 @@ APPLICATION = "streams"
 def seconds(work: Work) -> list[float]:
     def measure() -> Figures:
         events = BASE.events(work)
-        arguments = work.broker(), topics.filled(work, events), events.count, APPLICATION
+        arguments = work.broker(), topics.filled(work, BASE, events).name, events.count, APPLICATION
         with work.scratch() as folder:
             try:
                 figures = java.run(work, folder, "StreamsView", ("kafka-streams", kafka.VERSION), *arguments)

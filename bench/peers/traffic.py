@@ -38,6 +38,8 @@ def lookups(work: Work, server: Server, wanted: Path) -> list[bytes]:
 def lookup(work: Work) -> list[Row]:
     work.serve()
     project, wanted = batch.settled(work)
+    # A kept project would be due for one as `up` starts.
+    project.run("recompute")
     paced, flat_out = [], []
     with project.up() as server:
         requests = lookups(work, server, wanted)

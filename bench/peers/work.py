@@ -1,6 +1,7 @@
 """What every measure shares: the options, the folder, the servers, and whatever is made only once."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -30,15 +31,17 @@ class Work:
     running: set[str] = field(default_factory=set)
     measured: set[str] = field(default_factory=set)
 
-    def made(self, name: str, fill: Callable[[Path], object], stamp: str = "") -> Path:
+    def made(self, name: str, fill: Callable[[Path], object], stamp: str = "", *, anew: bool = False) -> Path:
         """A folder that is filled once, and again if that was interrupted or its stamp differs."""
         folder, done = self.folder / name, self.folder / f"{name}.done"
-        if not (folder.exists() and done.exists() and done.read_text() == stamp):
+        if anew or not (folder.exists() and done.exists() and done.read_text() == stamp):
             tools.say(f"  making {name}")
             done.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             fill(folder)
+            # Otherwise the disk would still be busy with it during a measurement.
+            os.sync()
             done.write_text(stamp)
         return folder
 

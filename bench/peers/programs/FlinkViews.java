@@ -22,8 +22,8 @@ import org.apache.flink.table.types.logical.LogicalType;
 import org.apache.flink.types.RowKind;
 
 /**
- * Keeps views of a Kafka topic in one job. The arguments are the number of timed passes, the parallelism, some CREATE
- * statements, and then "NAME KEYS QUERY" for each view, whose first KEYS columns are its key.
+ * Keeps views of a Kafka topic in one job. The arguments are the number of timed passes, the parallelism, any "SET KEY
+ * VALUE", some CREATE statements, and then "NAME KEYS QUERY" for each view, whose first KEYS columns are its key.
  */
 public class FlinkViews {
   static final Map<String, Map<List<String>, String>> VIEWS = new ConcurrentHashMap<>();
@@ -54,6 +54,8 @@ public class FlinkViews {
         "pipeline.object-reuse", "true",
         "restart-strategy.type", "none",
         "rest.bind-address", "127.0.0.1",
+        "jobmanager.bind-host", "127.0.0.1",
+        "taskmanager.bind-host", "127.0.0.1",
         "table.exec.mini-batch.enabled", "true",
         "table.exec.mini-batch.allow-latency", "100 ms",
         "table.exec.mini-batch.size", "100000",
@@ -61,16 +63,18 @@ public class FlinkViews {
     var tables = TableEnvironment.create(EnvironmentSettings.newInstance().withConfiguration(settings).build());
     var job = tables.createStatementSet();
     for (var statement : statements) {
-      if (statement.startsWith("CREATE ")) {
-        tables.executeSql(statement);
-        continue;
-      }
       var parts = statement.split(" ", 3);
-      var sink = TableDescriptor.forConnector(connector);
-      if (connector.equals("latest")) {
-        sink.option("view", parts[0]).option("keys", parts[1]);
+      switch (parts[0]) {
+        case "SET" -> tables.getConfig().set(parts[1], parts[2]);
+        case "CREATE" -> tables.executeSql(statement);
+        default -> {
+          var sink = TableDescriptor.forConnector(connector);
+          if (connector.equals("latest")) {
+            sink.option("view", parts[0]).option("keys", parts[1]);
+          }
+          job.addInsert(sink.build(), tables.sqlQuery(parts[2]));
+        }
       }
-      job.addInsert(sink.build(), tables.sqlQuery(parts[2]));
     }
     return job.execute().getJobClient().orElseThrow().getJobExecutionResult().get().getNetRuntime() / 1000.0;
   }
@@ -98,7 +102,11 @@ public class FlinkViews {
 
   record Rows(String view, int keys, LogicalType[] types) implements DynamicTableSink {
     public ChangelogMode getChangelogMode(ChangelogMode offered) {
-      return ChangelogMode.newBuilder().addContainedKind(RowKind.INSERT).addContainedKind(RowKind.UPDATE_AFTER).build();
+      return ChangelogMode.newBuilder()
+          .addContainedKind(RowKind.INSERT)
+          .addContainedKind(RowKind.UPDATE_AFTER)
+          .addContainedKind(RowKind.DELETE)
+          .build();
     }
 
     public SinkRuntimeProvider getSinkRuntimeProvider(Context context) {
@@ -123,7 +131,8 @@ public class FlinkViews {
       var cells = new String[types.length];
       Arrays.setAll(cells, at -> Objects.toString(RowData.createFieldGetter(types[at], at).getFieldOrNull(row), ""));
       var rows = VIEWS.computeIfAbsent(view, name -> new ConcurrentHashMap<>());
-      rows.put(List.of(Arrays.copyOf(cells, keys)), String.join(",", cells));
+      var line = row.getRowKind() == RowKind.DELETE ? null : String.join(",", cells);
+      rows.compute(List.of(Arrays.copyOf(cells, keys)), (key, old) -> line);
     }
 
     public void flush(boolean isLast) {}
