@@ -58,7 +58,7 @@ const SECTIONS = {
 };
 
 export function Shell() {
-  const [id = ""] = useRoute();
+  const [id = "", name] = useRoute();
   const page = Object.values(SECTIONS)
     .flat()
     .find((one) => one.id === id);
@@ -74,6 +74,13 @@ export function Shell() {
     main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [id, page]);
+  // Creating or deleting something removes the button that had the focus.
+  const opened = useRef(name);
+  useEffect(() => {
+    if (opened.current && opened.current !== name && document.activeElement === document.body)
+      main.current?.focus({ preventScroll: true });
+    opened.current = name;
+  }, [name]);
 
   return (
     <div className="shell">

@@ -131,7 +131,7 @@ def test_markup_in_values_and_names_shows_as_text(team, windows):
     field(page, "Lines").check()
     shows(page.locator("figcaption"))
     write_sql(page, "Query", "SELECT * FROM marked WHERE ")
-    page.keyboard.press("Control+Space")
+    page.keyboard.type("img")
     shows(page.get_by_role("listbox"))
     go(page, "Filters")
     link(page, "New filter").click()
@@ -147,8 +147,8 @@ def test_markup_in_values_and_names_shows_as_text(team, windows):
 
 def test_every_page_says_that_it_loads_or_failed_and_recovers(team, windows):
     page = team.visit(windows, "ann")
-    held, data = [], re.compile(r"/v1/(?!session)")
-    page.route(data, lambda route: held.append(route))
+    data = re.compile(r"/v1/(?!session)")
+    page.route(data, lambda _: None)
     page.reload()
     for title in titles(page):
         go(page, title)
@@ -216,6 +216,7 @@ def test_a_filter_is_built_and_deleted_by_keyboard_alone(team, windows):
     type_in(field(page, "Value"), "Rome")
     type_in(field(page, "Connection"), "site")
     press(button(page, "Create"))
+    expect(page.get_by_role("main")).to_be_focused()
     press(button(page, "Delete typed"))
     assert team.definition("typed")["sql"].endswith("WHERE city = 'Rome'")
     keys.press("Escape")

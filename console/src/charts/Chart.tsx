@@ -45,6 +45,7 @@ export function Chart({
           height={height}
         />
       )}
+      {type === "bar" && drawing.series[0]?.batch && <small>Amber on an older bar means that events came late.</small>}
       {drawing.notes.length > 0 && <small>{drawing.notes.join(" ")}</small>}
     </>
   );

@@ -225,7 +225,8 @@ export function Editor<F>({ definition, kind, template = "", isConnector = false
                 Check
               </Button>
             )}
-            {isDirty && (
+            {isSaving && <small role="status">Saving. It is live once the views have caught up.</small>}
+            {isDirty && !isSaving && (
               <Button className="quiet" onClick={() => restart(definition)}>
                 Discard changes
               </Button>
@@ -254,7 +255,11 @@ const Outcome = ({ applied, dryRun }: { applied: Applied; dryRun: boolean }) => 
   <Notice tone={dryRun && applied.losses.length ? "warn" : "good"}>
     <strong>{dryRun ? "No mistakes. Nothing is saved yet." : `Saved as revision ${applied.revision}.`}</strong>
     <Messages texts={[...(dryRun ? applied.losses : []), ...applied.warnings]} />
-    {dryRun && applied.report && <Code label="What would change">{applied.report}</Code>}
+    {dryRun && applied.report && (
+      <Code isReport label="What would change">
+        {applied.report}
+      </Code>
+    )}
   </Notice>
 );
 

@@ -58,7 +58,7 @@ function language(definitions: Definition[]): Extension {
   ];
   const autocomplete = ifNotIn(["String", "LineComment", "BlockComment", "QuotedIdentifier"], (context) => {
     const word = context.matchBefore(/(\bsystem\.)?[\p{L}\d_]+|\bsystem\./u);
-    if (!word && !context.explicit) return null;
+    if (word ? /^\d/.test(word.text) : !context.explicit) return null;
     const mentioned = new Set(words(context.state.doc.toString()).map(nameIn));
     const inUse = readable.filter(({ name }) => mentioned.has(name));
     const columns = (inUse.length ? inUse : readable).flatMap((one) => one.columns);

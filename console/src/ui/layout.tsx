@@ -81,8 +81,9 @@ export function Tabs({
   );
 }
 
-export const Code = ({ label, children }: { label: string; children: string }) => (
-  <pre role="group" aria-label={label} tabIndex={0}>
+/** A report has tables drawn in characters, so its lines are not wrapped. */
+export const Code = ({ label, isReport, children }: { label: string; isReport?: boolean; children: string }) => (
+  <pre className={isReport ? "report" : undefined} role="group" aria-label={label} tabIndex={0}>
     {children}
   </pre>
 );

@@ -101,7 +101,9 @@ function Rollback({ revision, onClose }: { revision: number; onClose: (applied?:
       <Loaded query={plan}>
         {({ report, changes, warnings }) => (
           <>
-            <Code label="What would change">{report || changes.join("\n") || "Nothing would change."}</Code>
+            <Code isReport label="What would change">
+              {report || changes.join("\n") || "Nothing would change."}
+            </Code>
             <Messages texts={warnings} />
           </>
         )}

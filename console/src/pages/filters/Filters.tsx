@@ -3,6 +3,7 @@ import { named } from "../../api/resources";
 import type { Definition, Options } from "../../api/types";
 import { Collection } from "../../editing/Collection";
 import { attempt, type FormKind } from "../../editing/Editor";
+import { href, NEW } from "../../route";
 import { type Filter, readFilter, writeCondition, writeFilter } from "../../sql/filter";
 import { createSink, queryOf } from "../../sql/statements";
 import { Select } from "../../ui/controls";
@@ -48,10 +49,14 @@ function filterForm(all: Definition[]): FormKind<Filter & { options: Options }> 
             <h3>
               Matching events <small>among the latest to arrive</small>
             </h3>
-            {typeof condition !== "string" ? (
+            {!form.stream ? (
+              <Empty title="No stream yet">
+                <a href={href("streams", NEW)}>Define a stream</a>
+              </Empty>
+            ) : typeof condition !== "string" ? (
               <Empty title="No preview yet">{condition.message}</Empty>
             ) : (
-              form.stream && <Preview key={form.stream} stream={form.stream} condition={condition} />
+              <Preview key={form.stream} stream={form.stream} condition={condition} />
             )}
           </div>
           <h3>To the destination</h3>

@@ -122,6 +122,12 @@ function RuleEditor({ label, rule, columns, onChange, onRemove }: RuleProps) {
   };
   const chooseOperator = (operator: Operator) =>
     onChange({ column, operator, values: takesList(operator) ? values : values.slice(0, 1) });
+  const list = useRef<HTMLDivElement>(null);
+  /** The pressed button may be gone, and the next thing to do is to type. */
+  const setValues = (values: string[]) => {
+    flushSync(() => onChange({ ...rule, values }));
+    list.current?.querySelector<HTMLElement>("span:last-of-type > input")?.focus();
+  };
   return (
     <div className="rule" role="group" aria-label={label}>
       <Select
@@ -138,7 +144,7 @@ function RuleEditor({ label, rule, columns, onChange, onRemove }: RuleProps) {
         choices={OPERATORS[kind]}
         onChange={(operator) => chooseOperator(operator as Operator)}
       />
-      <div className="values">
+      <div className="values" ref={list}>
         {values.map((value, index) => {
           const field = {
             label: index ? `Value ${index + 1}` : "Value",
@@ -156,16 +162,14 @@ function RuleEditor({ label, rule, columns, onChange, onRemove }: RuleProps) {
                 <IconButton
                   label={`Remove value ${index + 1}`}
                   icon={X}
-                  onClick={() => onChange({ ...rule, values: values.toSpliced(index, 1) })}
+                  onClick={() => setValues(values.toSpliced(index, 1))}
                 />
               )}
               {kind === "time" && <small>UTC</small>}
             </span>
           );
         })}
-        {takesList(operator) && (
-          <IconButton label="Add value" icon={Plus} onClick={() => onChange({ ...rule, values: [...values, ""] })} />
-        )}
+        {takesList(operator) && <IconButton label="Add value" icon={Plus} onClick={() => setValues([...values, ""])} />}
       </div>
       <IconButton label="Remove condition" icon={X} onClick={onRemove} />
     </div>

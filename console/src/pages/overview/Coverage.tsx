@@ -46,4 +46,4 @@ export function CoverageBar({ partition }: { partition: Partition }) {
   );
 }
 
-export const SCALE_NOTE = "One bar for each partition, on a square-root scale so that the newest records show.";
+export const SCALE_NOTE = "A bar for each partition's records, on a square-root scale.";

@@ -108,7 +108,7 @@ function SchemaFields({
                 onChange={(type) => set({ type, options: { path: column.options?.path ?? "" } })}
               />
               <div className="extras">
-                <Input bare label="Path" placeholder="path, if nested" {...extra("path")} />
+                <Input bare label="Path" placeholder={isTime(column) ? "path" : "path, if nested"} {...extra("path")} />
                 {isTime(column) && (
                   <Input
                     bare

@@ -57,7 +57,8 @@ export function Upload({ name }: { name: string }) {
           Upload
         </Button>
       </div>
-      <Failure error={upload.error} />
+      {/* The server names its own parameter, which here is the box. */}
+      <Failure error={upload.error?.message.replace("With ?keep_bad=true,", "If you tick the box,")} />
       {written && (
         <Notice tone="good">
           <p>
