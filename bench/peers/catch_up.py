@@ -21,14 +21,15 @@ BASE_TITLE = "One view from Kafka"
 class Run:
     seconds: float
     megabytes: float
-    archived_seconds: float | None
+    # Until the links, and with all roles the archive, reach the end too.
+    stored_seconds: float
 
 
-def wait_for_archive(server: Server) -> float:
+def wait_for_stores(server: Server, *backlogs: str) -> float:
     """`status` folds what no link covers, so it is asked only once an answer has covered everything."""
-    while any(stream["unarchived"] for stream in server.client.get("/v1/status")["streams"]):
+    while any(stream[backlog] for stream in server.client.get("/v1/status")["streams"] for backlog in backlogs):
         if time.perf_counter() - server.started > PATIENCE_SECONDS:
-            raise Failure(f"the archive was not complete after {PATIENCE_SECONDS} s")
+            raise Failure(f"`status` still had {' or '.join(backlogs)} records after {PATIENCE_SECONDS} s")
         time.sleep(0.25)
     return time.perf_counter() - server.started
 
@@ -38,8 +39,8 @@ def timed(project: Project, *roles: str, is_measured: bool = True) -> Run:
     wanted = answers.expected(project.work, project.shape, events.table())
     with project.up(*roles, is_measured=is_measured) as server:
         seconds = server.wait_for(events.count)
-        archived = None if roles else wait_for_archive(server)
-        run = Run(seconds, server.peak_megabytes(), archived)
+        stored = wait_for_stores(server, "lag", *([] if roles else ["unarchived"]))
+        run = Run(seconds, server.peak_megabytes(), stored)
         project.check(wanted, server)
     return run
 
@@ -61,6 +62,8 @@ def beside_flink(work: Work, title: str, shape: Shape, runs: list[Run], times: f
     count, ours, theirs = shape.events(work).count, [run.seconds for run in runs], flink.seconds(work, shape)
     return [
         rows.rate(f"{title}: Brackish", count, ours),
+        # Serving folds the log itself when the links stand still, so an answer does not show that they exist.
+        rows.rate(f"{title}: Brackish, until all is stored", count, [run.stored_seconds for run in runs]),
         rows.rate(f"{title}: {flink.NAME}", count, theirs),
         rows.speed(title, ours, flink.NAME, theirs, times),
     ]
@@ -111,12 +114,7 @@ def with_all_roles(work: Work) -> list[Row]:
     work.serve("kafka")
     flink.seconds(work, BASE)
     runs = [once(work, BASE, all_roles=True) for _ in work.rounds("Brackish")]
-    archived = [run.archived_seconds for run in runs if run.archived_seconds is not None]
-    return [
-        *beside_flink(work, title, BASE, runs, 1.5),
-        rows.rate(f"{title}: Brackish, until the archive is complete", BASE.events(work).count, archived),
-        memory(title, runs, MEMORY_MEGABYTES),
-    ]
+    return [*beside_flink(work, title, BASE, runs, 1.5), memory(title, runs, MEMORY_MEGABYTES)]
 
 
 def with_first_apply(work: Work) -> list[Row]:
