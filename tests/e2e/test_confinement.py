@@ -38,8 +38,6 @@ STATEMENTS = [
     "INSERT INTO sales (id, sold) VALUES (2, now())",
     "SET datafusion.runtime.temp_directory = '{folder}/spill'",
 ]
-# For the sake of tools, the Postgres port takes any setting, and answers any `pg_` function that it lacks with null.
-INERT = ("SET ", "SELECT pg_")
 
 
 @pytest.fixture(scope="module")
@@ -68,10 +66,6 @@ def test_it_is_refused_wherever_sql_is_taken(watched, template):
     assert [answer.status_code in (400, 404) and SECRET not in answer.text for answer in answers] == [True] * 7
     with connect(client.server) as connection:
         for extended in (False, True):
-            if template.startswith(INERT):
-                cursor = connection.execute(sql, binary=extended)
-                assert cursor.description is None or cursor.fetchall() == [(None,)]
-                continue
             with pytest.raises(psycopg.DatabaseError) as caught:
                 connection.execute(sql, binary=extended)
             assert caught.value.sqlstate and SECRET not in str(caught.value)

@@ -79,6 +79,11 @@ def test_events_are_taken_in_each_format(server, content_type, body):
     assert server.sql("SELECT * FROM sales ORDER BY at, price", read="strong") == EVENTS[2:5]
 
 
+def test_a_row_behind_a_long_blank_start_is_not_silently_dropped(server):
+    body = b"\n" * (2 << 20) + json.dumps(EVENTS[0]).encode()
+    assert "blank" in problem(server.post("/v1/streams/sales/events", data=body), 400)
+
+
 def test_a_bad_row_refuses_the_request_unless_it_is_to_be_kept(server):
     body = LINES + '{"at": "2025-03-01", "till": 1.9}\n'
     detail = problem(server.post(WRITE, data=body), 400)

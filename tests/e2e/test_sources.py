@@ -321,6 +321,5 @@ def test_each_successful_poll_is_recorded_with_what_it_found(project, site):
 
 def test_polls_go_only_to_a_stream_that_exists(project):
     project.write("brackish.toml", api("http://127.0.0.1:1"))
-    assert_listed(
-        project, {"absent": source("a", polls_into="absent"), "polls_into": source("b", polls_keep="id")}, STREAM
-    )
+    assert_listed(project, {"absent": source("a", polls_into="absent")}, STREAM)
+    assert_listed(project, {"polls_into": source("a", polls_keep="id")}, STREAM)
