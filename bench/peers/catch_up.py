@@ -119,7 +119,7 @@ def with_all_roles(work: Work) -> list[Row]:
 
 def with_first_apply(work: Work) -> list[Row]:
     """A new project on a filled topic answers only once it has archived and recomputed all of it."""
-    title = "A first `apply`, through the batch layer"
+    title = "A first `apply` on a filled topic"
     work.serve("kafka")
     flink.seconds(work, BASE)
     topic, runs = topics.filled(work, BASE, BASE.events(work)).name, []
