@@ -59,7 +59,8 @@ def up_with_cap(project, roles):
 
 @pytest.fixture(scope="module")
 def defaults(tmp_path_factory):
-    with shared_project(tmp_path_factory, SQL) as project:
+    # On a slow machine the limit on time would otherwise come before the one under test.
+    with shared_project(tmp_path_factory, SQL, '[limits]\nquery_time = "1h"') as project:
         up_with_cap(project, "speed,serving")
         yield project
 
