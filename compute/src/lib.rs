@@ -14,6 +14,7 @@ mod events;
 mod fold;
 mod groups;
 mod hash;
+mod index;
 pub mod ipc;
 mod link;
 mod merged;

@@ -9,6 +9,7 @@ use brackish_schemas::{Offset, bytes_in_memory};
 use serde::{Deserialize, Serialize};
 
 use crate::fold::{SavedPartial, save};
+use crate::index::KeyIndex;
 use crate::model::Learned;
 use crate::{Counts, Failure, Fold, Folding, Partial, ipc};
 
@@ -25,12 +26,24 @@ pub struct Link {
     pub partials: Vec<Partial>,
     /// The same for its models.
     pub learned: Vec<Result<Arc<Learned>, Failure>>,
+    /// One for each partial.
+    pub(crate) indexes: Vec<KeyIndex>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Saved(Offset, Offset, Counts, Vec<SavedPartial>, Vec<Result<Arc<Learned>, Failure>>);
 
 impl Link {
+    pub fn new(
+        Range { start, end }: Range<Offset>,
+        counts: Counts,
+        partials: Vec<Partial>,
+        learned: Vec<Result<Arc<Learned>, Failure>>,
+    ) -> Self {
+        let indexes = partials.iter().map(|_| KeyIndex::default()).collect();
+        Self { start, end, counts, partials, learned, indexes }
+    }
+
     /// One link for the range of several that follow each other.
     pub fn merge(folds: &[Arc<Fold>], links: &[Arc<Self>]) -> Result<Self> {
         let (first, last) = links.first().zip(links.last()).context("there are no links to merge")?;
@@ -44,13 +57,14 @@ impl Link {
             links.iter().try_for_each(|link| link.learned[index].clone().map(|later| merged.extend(&later)))?;
             Ok(Arc::new(merged))
         };
-        Ok(Self {
-            learned: (0..first.learned.len()).map(learn).collect(),
-            start: first.start,
-            end: last.end,
-            counts: links.iter().map(|link| link.counts).sum(),
-            partials: folds.iter().enumerate().map(merge).collect::<Result<_>>()?,
-        })
+        let (counts, learned) =
+            (links.iter().map(|link| link.counts).sum(), (0..first.learned.len()).map(learn).collect());
+        Ok(Self::new(
+            first.start..last.end,
+            counts,
+            folds.iter().enumerate().map(merge).collect::<Result<_>>()?,
+            learned,
+        ))
     }
 
     fn weights(&self) -> usize {
@@ -74,7 +88,7 @@ impl Link {
         let Saved(start, end, counts, saved, learned) = postcard::from_bytes(bytes)?;
         let load =
             |saved: SavedPartial| saved.map_or_else(|failure| Ok(Err(failure)), |bytes| ipc::decode(&bytes).map(Ok));
-        Ok(Self { start, end, counts, learned, partials: saved.into_iter().map(load).collect::<Result<_>>()? })
+        Ok(Self::new(start..end, counts, saved.into_iter().map(load).collect::<Result<_>>()?, learned))
     }
 }
 

@@ -154,7 +154,7 @@ impl Supervisor {
         wanted.retain(|name, _| !self.running.contains_key(*name));
         for (name, identity) in wanted {
             let health = Arc::clone(self.health.entry(name.clone()).or_default());
-            let task = Task::new(&self.stores, &self.connections, &program, &name);
+            let task = Task::new(&self.stores, &self.connections, &program, name);
             let task = Task { revision, control: identity.1, health, ..task };
             task.health.lock().failure = None;
             let (stop, handle) = (task.stop.clone(), AbortOnDropHandle::new(start(task)));

@@ -81,7 +81,7 @@ struct Gateway {
     /// For the bodies of writes, and apart from them for those of other requests.
     writes: Semaphore,
     bodies: Semaphore,
-    /// A small body may unpack to a large one, so only some are decoded at once.
+    /// A small body may unpack to a large one, so only some compressed ones are decoded at once.
     unpacking: Arc<Semaphore>,
     results: Budget,
     /// One change to the definitions at a time.

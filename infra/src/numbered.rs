@@ -32,7 +32,7 @@ impl Numbered {
 
     /// In rising order.
     pub async fn numbers(&self) -> Result<Vec<u64>> {
-        let names = self.storage.names(&self.folder).await?;
+        let names = self.storage.few_names(&self.folder).await?;
         let mut numbers: Vec<u64> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
         numbers.sort_unstable();
         Ok(numbers)

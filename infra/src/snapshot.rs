@@ -132,11 +132,12 @@ impl Reading for Snapshot {
 
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>> {
         let view = self.generation.batch_view(fold).await?;
-        let index = self.generation.program.folds(&fold.stream).iter().take_while(|other| *other != fold).count();
         let links: Vec<_> =
             self.chains.get(&fold.stream).into_iter().flatten().flat_map(Chain::links).cloned().collect();
-        blocking(move || view.merged(&links.iter().map(|link| &link.partials[index]).collect::<Vec<_>>(), &filter))
-            .await
+        if view.is_quick(&links, &filter) {
+            return view.merged(&links, &filter);
+        }
+        blocking(move || view.merged(&links, &filter)).await
     }
 
     async fn stored(&self, view: &str) -> Result<Option<RecordBatch>> {

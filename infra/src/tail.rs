@@ -111,7 +111,7 @@ impl Tail {
         let partials = blocking(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
         let take = |learner: &mut Option<Learner>| learner.as_mut().map_or(Ok(Learned::default()), Learner::take);
         let learned = learners.iter_mut().map(|learner| take(learner).map(Arc::new)).collect();
-        let link = Link { start, end: self.position(), counts, partials, learned };
+        let link = Link::new(start..self.position(), counts, partials, learned);
         self.learners = Some((link.end, learners));
         Ok((self, Arc::new(link)))
     }

@@ -71,6 +71,31 @@ fn links_that_touch_few_groups_of_a_large_view_are_merged_with_those_alone() {
 }
 
 #[test]
+fn a_group_is_found_by_a_key_of_several_columns_with_or_without_nulls_around_it() {
+    run(async {
+        let world = World::new();
+        let sql = "CREATE STREAM s (name TEXT, n INT);
+                   CREATE MATERIALIZED VIEW v AS SELECT name, n, count(*) AS c FROM s GROUP BY name, n";
+        world.apply(sql).await.unwrap();
+        let named = |n: i32| format!(r#"{{"name": "{}", "n": {n}}}"#, "x".repeat(n as usize % 20));
+        let with_nulls = (0..3_000).map(named).chain([r#"{"n": 7}"#.into(), r#"{"name": "x"}"#.into()]);
+        world.write("s", &with_nulls.collect::<Vec<_>>().join("\n")).await;
+        world.recompute(Mode::Incremental).await;
+        for late in [named(19), r#"{"n": 7}"#.into(), named(3_001), named(19)] {
+            world.write("s", &late).await;
+            world.link().await;
+        }
+
+        assert_eq!(world.value("SELECT count(*), sum(c) FROM v", Level::Live).await, "3003 3006");
+        for (name, n, count) in [(19, 19, "3"), (7, 7, "1"), (1, 3_001, "1"), (2, 19, "")] {
+            let sql = format!("SELECT c FROM v WHERE name = '{}' AND n = {n}", "x".repeat(name));
+            assert_eq!(world.value(&sql, Level::Live).await, count, "{sql}");
+        }
+        assert_eq!(world.value("SELECT c FROM v WHERE name IS NULL AND n = 7", Level::Live).await, "2");
+    });
+}
+
+#[test]
 fn a_duplicate_in_another_partition_counts_until_the_next_recompute_and_the_first_copy_wins() {
     run(async {
         let world = World::new();

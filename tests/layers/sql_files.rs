@@ -77,7 +77,7 @@ impl AsyncDB for Project {
             }
             ("VIEWS", _) => {
                 let views = self.world.serving.status().await?.views.into_iter().filter(|view| view.kind != "virtual");
-                views.map(|view| [view.name, view.kind.into()].into_iter().chain(view.reason).collect()).collect()
+                views.map(|view| [view.name, view.kind].into_iter().chain(view.reason).collect()).collect()
             }
             _ => self.select(sql).await?,
         };

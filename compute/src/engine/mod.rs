@@ -2,6 +2,7 @@
 
 mod exactness;
 mod growth;
+mod joining;
 mod lateral;
 mod limits;
 mod pairs;
@@ -44,6 +45,7 @@ pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
     rules.insert(0, Arc::new(lateral::LateralUnnest));
     rules.push(Arc::new(exactness::Exactness));
     rules.push(Arc::new(ties::TiesByPlace));
+    rules.push(Arc::new(joining::BoundedJoining));
     let mut state = SessionStateBuilder::new_with_default_features()
         .with_config(config)
         .with_runtime_env(runtime)

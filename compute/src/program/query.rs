@@ -162,7 +162,7 @@ impl Program {
         };
         let work = Work::Lookup {
             fold: Arc::clone(fold),
-            keys: KeyFilter(equalities.iter().filter_map(on_key).collect()),
+            keys: KeyFilter::new(fold, equalities.iter().filter_map(on_key).collect()),
             finish: Arc::clone(finish),
             conditions: equalities.iter().map(|(column, value)| equals(*column, value)).collect(),
             schema: nullable(schema),

@@ -114,7 +114,7 @@ impl TableProvider for Leaf {
                 streaming(Arc::new(self.schema.project(&columns)?), parts, None)
             }
             Source::Groups(fold) => {
-                let filter = KeyFilter(self.conditions(filters, session)?);
+                let filter = KeyFilter::new(fold, self.conditions(filters, session)?);
                 self.in_memory(&reading.groups(fold, filter).await.map_err(StoreError::wrap)?, columns)
             }
             Source::BatchOnly(view) => match reading.stored(&view.name).await.map_err(StoreError::wrap)? {

@@ -21,6 +21,8 @@ use super::request::{Named, Params, read};
 use crate::access::Caller;
 use crate::{Gateway, Problem};
 
+const SHORT_BYTES: usize = 256 << 10;
+const UNPACKING_WAIT: Duration = Duration::from_secs(5);
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize, IntoParams)]
@@ -78,6 +80,7 @@ impl Reading {
                 .map(|label| input::encoding(label.trim_matches('"')))
                 .transpose()
                 .map_err(Problem::invalid)?,
+            is_short: body.len() <= SHORT_BYTES,
             text_limit: Some(gateway.limits.body_size.0),
             ..Input::new(self.name.unwrap_or_else(|| "the request".into()), Cursor::new(body), &gateway.stores.scratch)
         })
@@ -102,12 +105,18 @@ pub async fn write(
         return Err(Problem::too_many(detail, 5));
     }
     let (body, _held) = read(&gateway.writes, body, gateway.most_data()).await?;
+    let turn = match input::is_compressed(&body) {
+        true => tokio::time::timeout(UNPACKING_WAIT, Arc::clone(&gateway.unpacking).acquire_owned())
+            .await
+            .map_err(|_| Problem::busy("too many compressed writes are under way; nothing was written"))?
+            .ok(),
+        false => None,
+    };
     let input = Reading { name, format, encoding }.input(&gateway, &headers, body)?;
 
     let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad);
     let written = async {
         let spool = spool.await?;
-        let turn = Arc::clone(&gateway.unpacking).acquire_owned().await?;
         blocking(move || (spool.read(input), drop(turn)).0).await?.commit().await
     };
     let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {

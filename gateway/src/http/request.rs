@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::unconstrained;
 
 use crate::access::Caller;
 use crate::{Gateway, Problem};
@@ -80,7 +81,9 @@ pub async fn read(
             if size > limit {
                 return Err(too_large());
             } else if wanted > held {
-                let more = tokio::time::timeout(SHARE_WAIT, shares.acquire_many((wanted - held) as u32)).await;
+                // Those that hold some would wait for each other.
+                let wait = if held == 0 { SHARE_WAIT } else { Duration::ZERO };
+                let more = tokio::time::timeout(wait, unconstrained(shares.acquire_many((wanted - held) as u32))).await;
                 let busy = || Problem::busy("too many large requests are under way; send this one again");
                 let mut more = more.ok().and_then(Result::ok).ok_or_else(busy)?;
                 permit.take().into_iter().for_each(|earlier| more.merge(earlier));

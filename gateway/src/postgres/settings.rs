@@ -74,7 +74,7 @@ impl Settings {
 
     /// With no value, it is reset.
     pub fn set(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<(), Fault> {
-        if name.starts_with("brackish.") && name != READ {
+        if name.contains('.') && name != READ {
             return Err(Fault::new("42704", format!("`{name}` cannot be set; of Brackish's settings only {READ} can")));
         }
         let value = value.map(str::to_owned).or_else(|| self.initial.get(name).cloned());

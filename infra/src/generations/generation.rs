@@ -63,7 +63,8 @@ impl Generation {
                 Ok(stored) => Ok(self.store.rows(stored).await?),
                 Err(failure) => Err(failure.clone()),
             };
-            Ok(Arc::new(BatchView::new(fold, partial)))
+            let place = self.program.folds(&fold.stream).iter().take_while(|other| *other != fold).count();
+            Ok(Arc::new(BatchView::new(fold, place, partial)))
         };
         self.views[&fold.id].get_or_try_init(load).await.cloned()
     }

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use arrow::array::BinaryArray;
 use arrow::buffer::OffsetBuffer;
 use brackish_schemas::decode::Decoded;
@@ -41,7 +40,7 @@ impl Chunk {
     }
 }
 
-pub struct Chunker {
+pub struct Chunker<'a> {
     /// A reader appends a record's bytes here, and then calls [`Self::end_record`].
     pub bytes: Vec<u8>,
     /// What a record's number counts.
@@ -52,13 +51,14 @@ pub struct Chunker {
     lines: Vec<u64>,
     causes: HashMap<usize, String>,
     notes: Vec<String>,
-    sender: SyncSender<Chunk>,
+    /// Returns false once it wants no more.
+    take: &'a mut dyn FnMut(Chunk) -> bool,
 }
 
-impl Chunker {
-    pub fn new(input: &str, sender: SyncSender<Chunk>) -> Self {
+impl<'a> Chunker<'a> {
+    pub fn new(input: &str, take: &'a mut dyn FnMut(Chunk) -> bool) -> Self {
         let (bytes, encodings, lines, causes, notes) = Default::default();
-        Self { bytes, unit: "line", input: input.into(), ends: vec![0], encodings, lines, causes, notes, sender }
+        Self { bytes, unit: "line", input: input.into(), ends: vec![0], encodings, lines, causes, notes, take }
     }
 
     pub fn note(&mut self, note: String) {
@@ -109,7 +109,8 @@ impl Chunker {
             lines: std::mem::take(&mut self.lines),
             causes: std::mem::take(&mut self.causes),
         };
-        self.sender.send(chunk).map_err(|_| anyhow!("nothing more is wanted"))
+        ensure!((self.take)(chunk), "nothing more is wanted");
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<Vec<String>> {

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use brackish_schemas::decode::FieldNames;
 use brackish_schemas::{Encoding, MAX_RECORD_BYTES};
 use csv_core::ReadRecordResult;
@@ -18,7 +18,10 @@ const STRAY_QUOTE: &str = "a quote opens a cell and is not closed at its end; a 
 
 pub fn read(text: Text, preferred: u8, declared: &FieldNames, chunker: &mut Chunker) -> Result<()> {
     let (sample, text) = peek(text, SAMPLE_BYTES)?;
-    let Some(header) = header::find(&sample, preferred, declared)? else { return Ok(()) };
+    let Some(header) = header::find(&sample, preferred, declared)? else {
+        ensure!(sample.len() < SAMPLE_BYTES, "there is no header in the first {SAMPLE_BYTES} bytes, which are blank");
+        return Ok(());
+    };
     let mut rows = Rows::new(BufReader::with_capacity(SAMPLE_BYTES, text), header.separator);
     let (mut above, mut repeats) = (0, 0);
     while rows.next()? {

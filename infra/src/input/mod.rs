@@ -18,7 +18,7 @@ use brackish_schemas::decode::{Decoded, Decoder};
 
 pub use chunk::Chunk;
 pub use location::Location;
-pub use source::{Format, Input, encoding, peek};
+pub use source::{Format, Input, encoding, is_compressed, peek};
 
 use chunk::Chunker;
 use source::Opened;
@@ -35,27 +35,35 @@ pub struct BadInput {
     pub is_row: bool,
 }
 
-/// Hands `input` to `take` in chunks, while another thread reads ahead. Returns notes on what was passed over.
+/// Hands `input` to `take` in chunks. Returns notes on what was passed over.
 pub fn read(input: Input, decoder: &Decoder, mut take: impl FnMut(Chunk) -> Result<()>) -> Result<Vec<String>> {
     let name = input.name.clone();
-    let (sender, chunks) = mpsc::sync_channel(2);
-    let declared = Decoder::new(decoder.columns(), brackish_schemas::Tz::UTC);
-    // Not scoped: after a bad row, nobody should wait for a pipe that has gone quiet.
-    let reader = std::thread::spawn(move || {
-        let mut chunker = Chunker::new(&input.name, sender);
-        let read = input.open().and_then(|opened| match opened {
-            Opened::Table(text, separator) => csv::read(text, separator, declared.names(), &mut chunker),
-            Opened::Json(text, lines) => json::read(text, lines, &mut chunker),
-            Opened::Parquet(file) => columnar::read_parquet(file, &declared, &mut chunker),
-            Opened::Avro(bytes) => columnar::read_avro(bytes, &declared, &mut chunker),
-        });
-        // A bad row before the place where reading failed is likely the cause, so it goes first.
-        let notes = chunker.finish()?;
-        read.map(|()| notes)
-    });
-    chunks.into_iter().try_for_each(&mut take)?;
-    let read = reader.join().unwrap_or_else(|_| Err(anyhow::anyhow!("the file is damaged")));
+    let read = if input.is_short {
+        let mut refusal = None;
+        let read = split(input, decoder, &mut |chunk| take(chunk).map_err(|error| refusal = Some(error)).is_ok());
+        refusal.map_or(Ok(read), Err)?
+    } else {
+        let (sender, chunks) = mpsc::sync_channel(2);
+        let declared = Decoder::new(decoder.columns(), brackish_schemas::Tz::UTC);
+        // Not scoped: after a bad row, nobody should wait for a pipe that has gone quiet.
+        let reader = std::thread::spawn(move || split(input, &declared, &mut |chunk| sender.send(chunk).is_ok()));
+        chunks.into_iter().try_for_each(&mut take)?;
+        reader.join().unwrap_or_else(|_| Err(anyhow::anyhow!("the file is damaged")))
+    };
     read.map_err(|error| BadInput { message: format!("{name}: {error:#}"), is_row: false }.into())
+}
+
+fn split(input: Input, declared: &Decoder, take: &mut dyn FnMut(Chunk) -> bool) -> Result<Vec<String>> {
+    let mut chunker = Chunker::new(&input.name, take);
+    let read = input.open().and_then(|opened| match opened {
+        Opened::Table(text, separator) => csv::read(text, separator, declared.names(), &mut chunker),
+        Opened::Json(text, lines) => json::read(text, lines, &mut chunker),
+        Opened::Parquet(file) => columnar::read_parquet(file, declared, &mut chunker),
+        Opened::Avro(bytes) => columnar::read_avro(bytes, declared, &mut chunker),
+    });
+    // A bad row before the place where reading failed is likely the cause, so it goes first.
+    let notes = chunker.finish()?;
+    read.map(|()| notes)
 }
 
 /// Reads a whole reference table. Also returns warnings.

@@ -10,6 +10,8 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const BUFFER_BYTES: usize = 256 << 10;
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -72,6 +74,8 @@ pub struct Input {
     pub scratch: PathBuf,
     /// For input from the network: it must be text, of at most this many bytes once it is decompressed.
     pub text_limit: Option<u64>,
+    /// It is in memory, and too short to be worth a thread that reads ahead.
+    pub is_short: bool,
 }
 
 pub(super) enum Opened {
@@ -81,6 +85,10 @@ pub(super) enum Opened {
     Json(Text, bool),
     Parquet(File),
     Avro(Bytes),
+}
+
+pub fn is_compressed(bytes: &[u8]) -> bool {
+    bytes.starts_with(GZIP) || bytes.starts_with(ZSTD)
 }
 
 /// Reads the first bytes without using them up.
@@ -113,14 +121,15 @@ impl Input {
             encoding: None,
             scratch: scratch.into(),
             text_limit: None,
+            is_short: false,
         }
     }
 
     pub(super) fn open(self) -> Result<Opened> {
         let (head, bytes) = peek(self.bytes, 4)?;
-        let bytes: Bytes = match head[..] {
-            [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-            [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(bytes)?),
+        let bytes: Bytes = match () {
+            _ if head.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+            _ if head.starts_with(ZSTD) => Box::new(zstd::Decoder::new(bytes)?),
             _ => bytes,
         };
         let (head, mut bytes) = peek(Limited { bytes, left: self.text_limit.unwrap_or(u64::MAX) }, 5)?;
@@ -160,7 +169,7 @@ impl Input {
             .utf8_passthru(true)
             .build(bytes);
         let (head, text) = peek(text, 256)?;
-        let text = Box::new(BufReader::with_capacity(BUFFER_BYTES, text));
+        let text = Box::new(BufReader::with_capacity(if self.is_short { 4 << 10 } else { BUFFER_BYTES }, text));
         Ok(match (format, head.trim_ascii_start().first()) {
             (Some(Format::JsonLines), _) => Opened::Json(text, true),
             (Some(Format::Json), _) | (None, Some(b'{' | b'[')) => Opened::Json(text, false),

@@ -1,16 +1,19 @@
 //! The embedded log: topics of partitions in one SQLite file.
 //!
-//! An append is one transaction, so it is whole or absent, and durable when it returns. Each append to a topic has a
+//! An append is in one transaction, so it is whole or absent, and durable when it returns. Small ones that wait for
+//! the disk together share a transaction. Each append to a topic has a
 //! later timestamp than the one before it, even if the clock goes back.
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use brackish_schemas::{Offset, Partition, Records, StartFrom};
+use parking_lot::Mutex;
 use rusqlite::{OptionalExtension, params};
+use tokio::sync::oneshot;
 
 use super::{Batch, Batches, Claim, Cursor, Log, Share, Topic, batch};
 use crate::database::{Database, Layout, release_space};
@@ -18,6 +21,8 @@ use crate::{BATCH_ROWS, now};
 
 /// A read stops gathering rows at this size.
 const READ_BYTES: usize = 4 << 20;
+/// An append of up to this many bytes, compressed, shares a transaction.
+const SHARED_BYTES: u64 = 1 << 20;
 
 static LAYOUT: Layout = Layout {
     is_derived: false,
@@ -34,11 +39,17 @@ static LAYOUT: Layout = Layout {
 
 pub struct EmbeddedLog {
     database: Arc<Database>,
+    /// `Some` while a task is writing them. Bounded by the callers, each of which waits for its own append.
+    waiting: Arc<Mutex<Option<Vec<Waiting>>>>,
 }
+
+type Ends = Vec<(i32, Offset)>;
+/// A topic's id, what to append to it, and who to tell.
+type Waiting = ((String, Batches), oneshot::Sender<Result<Ends>>);
 
 impl EmbeddedLog {
     pub fn new(path: PathBuf) -> Self {
-        Self { database: Database::new(path, &LAYOUT) }
+        Self { database: Database::new(path, &LAYOUT), waiting: Arc::default() }
     }
 }
 
@@ -95,9 +106,18 @@ impl Log for EmbeddedLog {
         Ok(false)
     }
 
-    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Vec<(i32, Offset)>> {
+    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Ends> {
         let topic = topic.id.clone();
-        self.database.write(move |log| append(log, &topic, batches)).await
+        if batches.bytes > SHARED_BYTES {
+            return self.database.write(move |log| append(log, &topic, batches)).await;
+        }
+        let (reply, outcome) = oneshot::channel();
+        let start = || {
+            tokio::spawn(write_waiting(Arc::clone(&self.database), Arc::clone(&self.waiting)));
+            Vec::new()
+        };
+        self.waiting.lock().get_or_insert_with(start).push(((topic, batches), reply));
+        outcome.await?
     }
 
     async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>> {
@@ -133,7 +153,25 @@ impl Log for EmbeddedLog {
     }
 }
 
-fn append(log: &rusqlite::Transaction, topic: &str, Batches { batches, .. }: Batches) -> Result<Vec<(i32, Offset)>> {
+async fn write_waiting(database: Arc<Database>, waiting: Arc<Mutex<Option<Vec<Waiting>>>>) {
+    let next = || {
+        let mut waiting = waiting.lock();
+        waiting.take_if(|appends| appends.is_empty());
+        waiting.as_mut().map(std::mem::take)
+    };
+    while let Some(appends) = next() {
+        let (appends, replies): (Vec<_>, Vec<_>) = appends.into_iter().unzip();
+        let work = move |log: &rusqlite::Transaction| {
+            appends.into_iter().map(|(topic, batches)| append(log, &topic, batches)).collect::<Result<Vec<_>>>()
+        };
+        match database.write(work).await {
+            Ok(ends) => replies.into_iter().zip(ends).for_each(|(reply, ends)| _ = reply.send(Ok(ends))),
+            Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(anyhow!("{error:#}")))),
+        }
+    }
+}
+
+fn append(log: &rusqlite::Transaction, topic: &str, Batches { batches, .. }: Batches) -> Result<Ends> {
     let mut stamp =
         log.prepare_cached("UPDATE topics SET newest = max(newest + 1, ?) WHERE id = ? RETURNING newest")?;
     let timestamp: i64 = stamp.query_row(params![now().0, topic], |row| row.get(0))?;
@@ -159,7 +197,7 @@ struct EmbeddedClaim {
 
 #[async_trait]
 impl Claim for EmbeddedClaim {
-    async fn append(&self, batches: Batches) -> Result<Vec<(i32, Offset)>> {
+    async fn append(&self, batches: Batches) -> Result<Ends> {
         let (topic, holding) = (self.topic.clone(), self.holding.clone());
         let work = move |log: &rusqlite::Transaction| {
             let is_held = log.prepare_cached("SELECT 1 FROM claims WHERE name = ? AND holder = ?")?.exists(holding)?;

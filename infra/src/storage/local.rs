@@ -38,6 +38,13 @@ pub fn in_folder<T>(folder: &FilePath, create: impl Fn() -> io::Result<T>) -> io
     create()
 }
 
+pub fn names(folder: &FilePath) -> anyhow::Result<Vec<String>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+    }
+}
+
 /// Makes a file's name durable, and those of the folders above it that may be new.
 pub fn sync_folders(file: &FilePath) -> io::Result<()> {
     // The deepest path is data/archive/STREAM/FOLDER/FILE.

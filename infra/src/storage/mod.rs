@@ -250,11 +250,15 @@ impl Storage {
             let paths = listed.common_prefixes.iter().chain(listed.objects.iter().map(|object| &object.location));
             return Ok(paths.filter_map(Path::filename).map(str::to_owned).collect());
         };
-        let names = blocking(move || match std::fs::read_dir(path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
-        });
-        names.await.with_context(|| format!("cannot list {folder}"))
+        blocking(move || local::names(&path)).await.with_context(|| format!("cannot list {folder}"))
+    }
+
+    /// The same for a small folder that every request looks at, where handing over to a thread would cost the most.
+    pub async fn few_names(&self, folder: &str) -> Result<Vec<String>> {
+        match &self.folder {
+            Some(root) => local::names(&root.join(folder)).with_context(|| format!("cannot list {folder}")),
+            None => self.names(folder).await,
+        }
     }
 
     /// Files that are already gone are no error.

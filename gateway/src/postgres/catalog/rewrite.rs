@@ -18,6 +18,9 @@ use crate::postgres::settings::VERSION;
 /// DataFusion wants the columns of a result to have different names. This comes before what tells them apart.
 const APART: char = '\0';
 
+/// How the names of functions end that have no answer here.
+const UNKNOWN: [&str; 5] = ["_description", "_size", "_size_pretty", "_is_visible", "_advisory_unlock_all"];
+
 pub fn rewrite(query: &mut Query, session: &SessionState, user: &str) {
     let _ = query.visit(&mut Rewriter { session, user });
 }
@@ -184,7 +187,7 @@ impl Rewriter<'_> {
             "array" | "array_to_string" | "unnest" => Some(null()),
             _ if self.session.scalar_functions().contains_key(&name) => None,
             // Sizes, comments, defaults and the like are not known.
-            _ if name.starts_with("pg_") || name.ends_with("_description") => Some(null()),
+            _ if name.starts_with("pg_get_") || UNKNOWN.iter().any(|ending| name.ends_with(ending)) => Some(null()),
             _ => self.about_session(&name),
         }
     }
