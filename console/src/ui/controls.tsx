@@ -8,7 +8,13 @@ interface ButtonProps extends ComponentProps<"button"> {
 
 /** A busy button ignores presses without being disabled, which would drop the keyboard's focus. */
 export const Button = ({ icon: Icon, busy, onClick, children, ...rest }: ButtonProps) => (
-  <button type="button" aria-busy={busy} onClick={busy ? (event) => event.preventDefault() : onClick} {...rest}>
+  <button
+    type="button"
+    aria-busy={busy}
+    aria-disabled={busy}
+    onClick={busy ? (event) => event.preventDefault() : onClick}
+    {...rest}
+  >
     {Icon && <Icon />}
     {children}
   </button>
