@@ -22,6 +22,11 @@ url = "{url}"
 [batch]
 recompute_every = "24h"
 """
+PASTE = """(element, text) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    element.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+}"""
 
 
 def orders(start, end):
@@ -124,10 +129,10 @@ def open_tab(page, title):
 
 
 def write_sql(page, name, sql):
-    """As a paste would, so that no bracket is closed for it."""
+    """Pastes it, so that no bracket is closed for it and no list of completions covers the page."""
     editor(page, name).click()
     page.keyboard.press("ControlOrMeta+a")
-    page.keyboard.insert_text(sql)
+    editor(page, name).evaluate(PASTE, sql)
 
 
 def run_query(page, sql):
