@@ -19,8 +19,9 @@ from clients import (
 from harness import wait_until
 from sales import SQL, sale, sales
 
-# No recompute of this ends, once the stream has some thousands of events.
-HOPELESS = "CREATE MATERIALIZED VIEW hopeless AS SELECT max(a.id * b.id % (c.id + 1)) FROM sales a, sales b, sales c;"
+# Once the stream has an event, no recompute of this ends, and none runs out of memory either.
+HOPELESS = """CREATE MATERIALIZED VIEW hopeless AS
+SELECT max((id + value) % 7) FROM (SELECT id FROM sales ORDER BY id LIMIT 1), range(1000000000000000);"""
 
 
 def assert_writes_and_lookups_go_on(client):
