@@ -22,7 +22,7 @@ fn main() -> Result<()> {
     let is_skipped = env::var("BRACKISH_WEB").is_ok_and(|value| value == "skip");
     if !has_npm && !is_skipped {
         println!(
-            "cargo::warning=there is no npm, so the console is left out; install Node.js 20 or later and build again"
+            "cargo::warning=there is no npm, so the console is left out; install Node.js 20.19 or later and build again"
         );
         println!("cargo::rerun-if-changed={}", out.join("npm-may-have-come").display());
     }

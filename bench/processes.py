@@ -44,6 +44,12 @@ def measure(command: Command, output: Path = Path(os.devnull), until: Callable[[
     return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
+def measure_apart(command: Command) -> Cost:
+    """The same for a caller that is not small, through a process that is."""
+    seconds, peak_bytes = subprocess.check_output([sys.executable, __file__, *command]).split()
+    return Cost(float(seconds), int(peak_bytes))
+
+
 def stop_when(condition: Callable[[], bool], pid: int) -> float | None:
     """Returns when the condition came true, or None if the process ended or the patience ran out first."""
     deadline, reached = time.perf_counter() + PATIENCE_SECONDS, None
@@ -54,3 +60,8 @@ def stop_when(condition: Callable[[], bool], pid: int) -> float | None:
         time.sleep(POLL_SECONDS)
     os.kill(pid, signal.SIGTERM)
     return reached
+
+
+if __name__ == "__main__":
+    cost = measure(sys.argv[1:])
+    print(cost.seconds, cost.peak_bytes)

@@ -10,17 +10,17 @@ mod project;
 mod settings;
 mod threads;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use brackish_operations::upkeep::Upkeep;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use client::{Client, Target};
-use commands::{accounts, apply, demo, ingest, init, maintain, pause, replay, sql, status, up};
+use commands::{accounts, apply, cluster, demo, ingest, init, maintain, pause, replay, sql, status, up};
 use project::Project;
 
 #[global_allocator]
@@ -100,6 +100,12 @@ enum Command {
     /// Create, list or revoke API tokens
     #[command(subcommand)]
     Token(accounts::Token),
+    /// Run a cluster's scheduler, which hands recomputes and checks to its executors
+    Scheduler(cluster::Scheduler),
+    /// Work for the scheduler that batch.cluster names
+    Executor(cluster::Executor),
+    /// Print a script with which a shell completes commands and flags
+    Completions { shell: clap_complete::Shell },
 }
 
 async fn run(Arguments { project: folder, url, ca, command, .. }: Arguments) -> Result<()> {
@@ -111,7 +117,18 @@ async fn run(Arguments { project: folder, url, ca, command, .. }: Arguments) -> 
         None => Project::open(&folder).await.map(Target::from),
     };
     match command {
-        Command::Demo(_) | Command::Init(_) | Command::Up(_) if is_flag => bail!("this command does not take --url"),
+        Command::Demo(_) | Command::Init(_) | Command::Up(_) | Command::Scheduler(_) | Command::Executor(_)
+            if is_flag =>
+        {
+            bail!("this command does not take --url")
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "brackish", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
+        Command::Scheduler(arguments) => cluster::scheduler(arguments).await,
+        Command::Executor(arguments) => cluster::executor(&Project::open_or_start(&folder).await?, arguments).await,
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Init(arguments) => init::run(&folder, arguments).await,
         Command::Up(arguments) => up::run(&Project::open_or_start(&folder).await?, arguments).await,

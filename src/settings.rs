@@ -1,23 +1,28 @@
 //! `brackish.toml`
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use brackish_batch::Schedule;
+use brackish_batch::cluster::Address;
 use brackish_batch::vacuum::Retention;
 use brackish_connectors::ConnectionSettings;
 use brackish_gateway::Limits;
-use brackish_infra::StoresConfig;
 use brackish_infra::links::cassandra::CassandraSettings;
 use brackish_infra::log::kafka::KafkaSettings;
 use brackish_infra::registry::RegistrySettings;
 use brackish_infra::storage::StorageSettings;
 use brackish_infra::tls::Identity;
+use brackish_infra::{Capacity, StoresConfig};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Value;
+
+/// A state that is held whole has each column in one Arrow array, which cannot pass 2 GiB.
+const VIEW_MEMORY: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::gib(1);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,6 +65,8 @@ struct Batch {
     grace: Duration,
     keep_generations: usize,
     links_budget: ByteSize,
+    view_memory: ByteSize,
+    cluster: Option<String>,
 }
 
 impl Default for Batch {
@@ -72,6 +79,8 @@ impl Default for Batch {
             grace: Duration::from_mins(5),
             keep_generations: 3,
             links_budget: ByteSize::mib(256),
+            view_memory: ByteSize(Capacity::default().view_memory),
+            cluster: None,
         }
     }
 }
@@ -104,7 +113,19 @@ impl Settings {
             ensure!(!period.is_zero(), "batch.{name} must be more than zero");
         }
         ensure!(batch.keep_generations > 0, "batch.keep_generations must be at least 1");
+        ensure!(
+            VIEW_MEMORY.contains(&batch.view_memory),
+            "batch.view_memory must be from {} to {}",
+            VIEW_MEMORY.start(),
+            VIEW_MEMORY.end()
+        );
+        settings.scheduler().map(Address::parse).transpose().context("batch.cluster")?;
         settings.limits.check().map(|()| settings)
+    }
+
+    /// An empty one, as from a variable that is not set, is none.
+    pub fn scheduler(&self) -> Option<&str> {
+        self.batch.cluster.as_deref().filter(|address| !address.is_empty())
     }
 
     pub fn schedule(&self) -> Schedule {
@@ -116,6 +137,7 @@ impl Settings {
             grace,
             keep_generations,
             links_budget,
+            ..
         } = self.batch;
         let retention = Retention { generations: keep_generations, grace, stray_age: Duration::ZERO };
         Schedule {
@@ -139,6 +161,7 @@ impl Settings {
             cassandra,
             storage: self.storage.clone(),
             registry: self.schema_registry.clone(),
+            capacity: Capacity { cluster: self.scheduler().map(str::to_owned), view_memory: self.batch.view_memory.0 },
         }
     }
 }

@@ -7,9 +7,11 @@
 pub mod apply;
 pub mod archiver;
 pub mod audit;
+pub mod cluster;
 pub mod recompute;
 pub mod replay;
 mod schedule;
+mod site;
 mod topics;
 pub mod vacuum;
 

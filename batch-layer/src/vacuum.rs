@@ -9,7 +9,7 @@ use anyhow::Result;
 use brackish_infra::archive::ArchiveFile;
 use brackish_infra::generations::{FILES, GenerationNumber, Manifest};
 use brackish_infra::storage::Listed;
-use brackish_infra::{Commit, Feed, Stores, blocking, mirror_events, now};
+use brackish_infra::{Commit, Feed, SCRATCH, Stores, blocking, mirror_events, now};
 
 /// By this age a temporary file's writer is surely dead.
 const ABANDONED: Duration = Duration::from_secs(24 * 3_600);
@@ -43,6 +43,10 @@ pub async fn vacuum(stores: &Arc<Stores>, retention: Retention, dry_run: bool) -
     vacuum.generations().await?;
     for stream in stores.current_program().await?.streams.values() {
         vacuum.archive(&*stores.feed(&stream.definition)?).await?;
+    }
+    if !stores.storage.is_local() {
+        let temporary = stores.storage.list(SCRATCH).await?;
+        vacuum.delete(temporary.into_iter().filter(|file| now().since(file.modified) > ABANDONED)).await?;
     }
     if !dry_run {
         let scratch = stores.scratch.clone();
@@ -91,6 +95,11 @@ impl Vacuum<'_> {
             if referenced.insert(stream.files.path.clone()) {
                 let list = stores.generations.list(stream).await?;
                 referenced.extend(list.events.into_iter().chain(list.set_aside).map(|file| file.file.path));
+            }
+        }
+        for stored in retained.iter().flat_map(|manifest| manifest.folds.values().flatten()) {
+            if referenced.insert(stored.file.path.clone()) {
+                referenced.extend(stores.generations.shards(stored).await?.into_iter().map(|shard| shard.file.path));
             }
         }
         referenced.extend(retained.iter().flat_map(Manifest::files).map(|file| file.path.clone()));

@@ -17,12 +17,13 @@ from typing import Any
 import report
 from servers import Failure, cache, kafka, tools
 
-from . import batch, catch_up, clickhouse, flink, freshness, queries, scale, shapes, traffic
+from . import batch, catch_up, clickhouse, flink, freshness, growth, queries, scale, shapes, traffic
 from .work import Work
 
 MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
     "base": partial(catch_up.embedded, title=catch_up.BASE_TITLE, shape=shapes.BASE, times=3),
     "kafka-streams": catch_up.beside_kafka_streams,
+    "limit": catch_up.beside_limit,
     "clickhouse": catch_up.beside_clickhouse,
     "dedup": partial(catch_up.embedded, title="With a `dedup_key`", shape=shapes.DEDUP, times=2),
     "ten-views": partial(catch_up.embedded, title="Ten views", shape=shapes.TEN_VIEWS, times=2),
@@ -39,6 +40,8 @@ MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
     "lookup": traffic.lookup,
     "sql": queries.measure,
     "size": batch.size,
+    "large-view": growth.large_view,
+    "cluster": growth.cluster,
 }
 FULL = {"copies": 30, "runs": 3, "seconds": 20}
 QUICK = {"copies": 1, "runs": 1, "seconds": 3}

@@ -7,7 +7,7 @@ from functools import cache
 from report import Row
 from servers import Failure
 
-from . import answers, clickhouse, flink, rows, streams, topics
+from . import answers, clickhouse, flink, limit, rows, streams, topics
 from .client import PATIENCE_SECONDS
 from .project import LIVE_ROLES, Project, Server
 from .shapes import BASE, Shape
@@ -92,6 +92,11 @@ def beside_other(work: Work, peer: str, theirs: list[float]) -> list[Row]:
 def beside_kafka_streams(work: Work) -> list[Row]:
     work.serve("kafka")
     return beside_other(work, streams.NAME, streams.seconds(work))
+
+
+def beside_limit(work: Work) -> list[Row]:
+    work.serve("kafka")
+    return beside_other(work, limit.NAME, limit.seconds(work))
 
 
 def beside_clickhouse(work: Work) -> list[Row]:

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{cast, is_not_null, take};
+use arrow::compute::{cast, concat_batches, is_not_null, take};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use serde::{Deserialize, Serialize};
 
 /// Relative, and absolute below 1.
 const TOLERANCE: f64 = 1e-9;
 
+#[derive(Serialize, Deserialize)]
 pub struct Diff {
     pub added: u64,
     pub removed: u64,
@@ -21,6 +23,7 @@ pub struct Diff {
     pub unchanged: u64,
     /// One for each difference: `change`, the key's columns, and then `old_x` and `new_x` for each other column. With no
     /// key a row can only be added or removed, and has each column once.
+    #[serde(with = "crate::ipc")]
     pub rows: RecordBatch,
 }
 
@@ -70,8 +73,26 @@ impl Diff {
             }
         }
         let count = |wanted| pairs.iter().filter(|pair| verb(pair) == wanted).count() as u64;
-        let rows = RecordBatch::try_from_iter(columns)?;
+        // The schema must not depend on which rows have nulls, for `and`.
+        let rows =
+            RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, column)| (name, column, true)))?;
         Ok(Self { added: count("added"), removed: count("removed"), changed: count("changed"), unchanged, rows })
+    }
+
+    /// Together with that of other rows of the same results.
+    pub fn and(self, other: Self) -> Result<Self> {
+        // Results of one row each are shown in another shape.
+        let rows = match self.rows.schema() == other.rows.schema() {
+            true => concat_batches(self.rows.schema_ref(), [&self.rows, &other.rows])?,
+            false => std::cmp::max_by_key(self.rows, other.rows, RecordBatch::num_rows),
+        };
+        Ok(Self {
+            added: self.added + other.added,
+            removed: self.removed + other.removed,
+            changed: self.changed + other.changed,
+            unchanged: self.unchanged + other.unchanged,
+            rows,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::SchemaRef;
-use brackish_schemas::Place;
+use brackish_schemas::{Place, bytes_in_memory};
 use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
@@ -18,7 +18,7 @@ use crate::events::places;
 use crate::groups::{Grouping, Groups, numbered};
 use crate::pipeline::{Pipeline, batch, guarded};
 use crate::reading::Source;
-use crate::{explain, ipc};
+use crate::{Hashed, explain, ipc};
 
 /// One aggregate of a materialized view, with everything below it down to its stream.
 pub struct Fold {
@@ -70,8 +70,30 @@ impl Fold {
         self.grouping.as_ref().map_or(&self.input, |grouping| &grouping.result)
     }
 
+    /// The aggregate's result over some states, for the view's finish to read. That of one state lines up with it.
+    pub(crate) fn finish(&self, grouping: &Arc<Grouping>, states: &[RecordBatch]) -> Result<RecordBatch> {
+        let states: Vec<_> = states.iter().filter(|state| state.num_rows() > 0).collect();
+        let result = match states[..] {
+            [only] => grouping.finish(only),
+            _ => {
+                let mut groups = Groups::new(grouping)?;
+                states.iter().try_for_each(|state| groups.merge(state))?;
+                groups.finish()
+            }
+        };
+        result.map_err(|error| ViewFailed(format!("in the view `{}`: {}", self.view, explain(&error))).into())
+    }
+
+    pub fn state(&self) -> &SchemaRef {
+        self.grouping.as_ref().map_or(&self.input, |grouping| &grouping.state)
+    }
+
+    pub fn hashed(&self, state: &RecordBatch) -> Result<Hashed> {
+        Hashed::new(state, &Vec::from_iter(0..self.keys()))
+    }
+
     /// How many leading columns the state and the result have in common.
-    pub(crate) fn keys(&self) -> usize {
+    pub fn keys(&self) -> usize {
         self.grouping.as_ref().map_or(self.input.fields().len(), |grouping| grouping.keys)
     }
 }
@@ -156,6 +178,14 @@ impl Folding {
         Ok(Self { fold: Arc::clone(fold), state, failure: None })
     }
 
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        match &self.state {
+            State::Groups(groups) => groups.bytes(),
+            State::Rows(kept) => kept.iter().map(bytes_in_memory).sum(),
+        }
+    }
+
     /// Folds in events. A batch that fails is halved until the single event at fault is found, so whether a view
     /// fails, and on which event, does not depend on the batching.
     pub fn add_events(&mut self, events: &RecordBatch) -> Result<()> {
@@ -208,16 +238,5 @@ impl Folding {
             (None, State::Groups(groups)) => Ok(groups.into_state()?),
             (None, State::Rows(kept)) => Ok(concat_batches(&self.fold.input, &kept)?),
         })
-    }
-
-    /// The aggregate's result, for the view's finish to read.
-    pub(crate) fn finish(self) -> Result<RecordBatch> {
-        match (self.failure, self.state) {
-            (Some(failure), _) => anyhow::bail!(ViewFailed(failure.message(&self.fold))),
-            (None, State::Groups(groups)) => groups
-                .finish()
-                .map_err(|error| ViewFailed(format!("in the view `{}`: {}", self.fold.view, explain(&error))).into()),
-            (None, State::Rows(kept)) => Ok(concat_batches(&self.fold.input, &kept)?),
-        }
     }
 }

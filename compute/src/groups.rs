@@ -16,7 +16,7 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use crate::aggregates::{CountDistinct, Kind, Pick, States, is_ours};
+use crate::aggregates::{CountDistinct, CountIntegers, Kind, Pick, States, is_ours};
 use crate::pipeline::{Expression, batch};
 
 /// The functions whose states merge in any order and do not grow with every event.
@@ -108,6 +108,17 @@ impl Grouping {
     pub fn input(&self) -> SchemaRef {
         numbered(self.input.iter().cloned())
     }
+
+    /// The result of one state that has groups, row for row. A key table would move a group whose hash another has.
+    pub fn finish(&self, state: &RecordBatch) -> Result<RecordBatch> {
+        let (groups, mut columns) = (Vec::from_iter(0..state.num_rows()), state.columns()[..self.keys].to_vec());
+        for call in &self.calls {
+            let mut accumulator = (call.factory)()?;
+            accumulator.merge_batch(&state.columns()[call.state.clone()], &groups, groups.len())?;
+            columns.push(accumulator.evaluate(EmitTo::All)?);
+        }
+        batch(&self.result, columns, groups.len())
+    }
 }
 
 /// A schema whose columns are `c0`, `c1` and so on.
@@ -133,7 +144,9 @@ fn accumulator(call: &AggregateFunction, schema: &DFSchema, session: &SessionSta
         let arguments = params.args.iter().chain(params.order_by.iter().map(|sort| &sort.expr));
         return Ok((ours(pick), arguments.cloned().collect()));
     } else if name == "count" && params.distinct {
-        return Ok((ours(CountDistinct::new(&types)?), params.args.clone()));
+        let factory =
+            if CountIntegers::takes(&types) { ours(CountIntegers) } else { ours(CountDistinct::new(&types)?) };
+        return Ok((factory, params.args.clone()));
     } else if params.distinct && !is_ours(&call.func) && !matches!(name, "min" | "max" | "bool_and" | "bool_or") {
         return not_impl_err!("`{name}(DISTINCT …)` cannot be merged from parts");
     } else if !MERGEABLE.contains(&name) {
@@ -199,6 +212,10 @@ impl Groups {
 
     fn len(&self) -> usize {
         self.keys.as_ref().map_or(1, |keys| keys.len())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.keys.iter().map(|keys| keys.size()).chain(self.accumulators.iter().map(|states| states.size())).sum()
     }
 
     fn assign(&mut self, rows: &RecordBatch) -> Result<usize> {

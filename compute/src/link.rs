@@ -127,13 +127,15 @@ impl Chain {
     pub fn push(&mut self, folds: &[Arc<Fold>], link: Arc<Link>) -> Result<()> {
         ensure!(link.start == self.end, "a link starts at {} but its chain ends at {}", link.start, self.end);
         ensure!(link.partials.len() == folds.len(), "a link belongs to other definitions");
-        let mut newest = link;
-        let mut kept = self.links.len();
-        while kept > 0 && (self.links[kept - 1].bytes() <= 2 * newest.bytes() || self.links[kept - 1].is_empty()) {
-            kept -= 1;
-            newest = Arc::new(Link::merge(folds, &[Arc::clone(&self.links[kept]), newest])?);
+        let (mut kept, mut bytes, end) = (self.links.len(), link.bytes(), link.end);
+        while let Some(last) = self.links[..kept].last().filter(|last| last.bytes() <= 2 * bytes || last.is_empty()) {
+            (kept, bytes) = (kept - 1, bytes + last.bytes());
         }
-        self.end = newest.end;
+        let newest = match &self.links[kept..] {
+            [] => link,
+            similar => Arc::new(Link::merge(folds, &[similar, &[link]].concat())?),
+        };
+        self.end = end;
         self.links.truncate(kept);
         self.links.push(newest);
         Ok(())

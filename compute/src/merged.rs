@@ -1,65 +1,49 @@
 //! The seam: `finish(merge(batch view, links))`.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use anyhow::{Result, bail};
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
-use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, take_record_batch};
-use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 
+use crate::groups::{Grouping, Groups};
 use crate::index::{KeyIndex, key_hashes};
-use crate::pipeline::{Expression, truth};
-use crate::{Failure, Fold, Folding, Link, Partial, ViewFailed};
+use crate::{Failure, Fold, KeyFilter, Link, Partial, ViewFailed};
 
 /// Up to this many groups, merging all of them again is quicker than finding the touched ones.
 const FEW_GROUPS: usize = 256;
+/// More untouched groups than this are not copied, if they lie in few runs.
+const UNCOPIED_GROUPS: usize = 8_192;
+const FEW_RUNS: usize = 64;
+/// A link is large if it has one in this many of all groups. Smaller ones are soon merged away by their chain.
+const LARGE_SHARE: usize = 256;
 
-/// Conditions on a fold's group keys. They hold alike for a state and for its result.
-#[derive(Clone, Default)]
-pub struct KeyFilter {
-    conditions: Vec<Expression>,
-    /// The hash of the one key that can meet them, if they give each of its columns a value.
-    key: Option<Vec<u64>>,
+/// What a query starts from: the state at the cut, with none or some of the links merged in.
+struct Base {
+    state: RecordBatch,
+    links: Vec<Weak<Link>>,
+    /// `None` if some group overflows, which need not concern a query that leaves it out.
+    finished: OnceLock<Option<RecordBatch>>,
+    index: KeyIndex,
 }
 
-impl KeyFilter {
-    pub(crate) fn new(fold: &Fold, conditions: Vec<Expression>) -> Self {
-        let equality = |condition: &Expression| {
-            let equal = condition.downcast_ref::<BinaryExpr>().filter(|binary| *binary.op() == Operator::Eq)?;
-            let value = equal.right().downcast_ref::<Literal>()?.value().to_array().ok()?;
-            Some((equal.left().downcast_ref::<Column>()?.index(), value))
-        };
-        let equalities: Vec<_> = conditions.iter().filter_map(equality).collect();
-        let key = fold.grouping.as_ref().and_then(|grouping| {
-            let value = |key: usize| {
-                let kind = grouping.state.field(key).data_type();
-                let found = equalities.iter().find(|(column, value)| *column == key && value.data_type() == kind);
-                found.map(|(_, value)| Arc::clone(value))
-            };
-            key_hashes(&(0..grouping.keys).map(value).collect::<Option<Vec<_>>>()?).ok()?
-        });
-        Self { conditions, key }
+impl Base {
+    fn new(state: RecordBatch, links: Vec<Weak<Link>>) -> Arc<Self> {
+        Arc::new(Self { state, links, finished: OnceLock::new(), index: KeyIndex::default() })
     }
 
-    fn mask(&self, state: &RecordBatch) -> Result<BooleanBuffer> {
-        let mut mask = BooleanBuffer::new_set(state.num_rows());
-        for condition in &self.conditions {
-            let (met, known) = truth(condition, state)?.into_parts();
-            mask = known.iter().fold(&mask & &met, |mask, known| &mask & known.inner());
-        }
-        Ok(mask)
+    fn has(&self, link: &Arc<Link>) -> bool {
+        self.links.iter().any(|own| own.as_ptr() == Arc::as_ptr(link))
     }
+}
 
-    fn keep(&self, state: &RecordBatch, index: &KeyIndex, keys: usize) -> Result<RecordBatch> {
-        let near = match self.key.as_ref().map(|key| index.find(state, keys, key)).transpose()?.as_deref() {
-            Some([]) => return Ok(state.slice(0, 0)),
-            Some([row]) => state.slice(*row as usize, 1),
-            _ => state.clone(),
-        };
-        Ok(filter_record_batch(&near, &BooleanArray::from(self.mask(&near)?))?)
-    }
+/// Queries that scan a view merge the same large links again and again. Once that has cost as much as merging them into
+/// the whole view would, it is done, and lasts as long as those links do.
+#[derive(Default)]
+struct Ahead {
+    base: Option<Arc<Base>>,
+    /// The groups of large links that queries have merged since.
+    spent: usize,
 }
 
 /// One fold's state at the cut.
@@ -67,83 +51,133 @@ pub struct BatchView {
     fold: Arc<Fold>,
     /// Where the fold is in its stream's links.
     place: usize,
-    partial: Partial,
-    /// `None` if some group overflows, which need not concern a query that leaves it out.
-    finished: OnceLock<Option<RecordBatch>>,
-    index: KeyIndex,
+    at_cut: Result<Arc<Base>, Failure>,
+    ahead: Mutex<Ahead>,
 }
 
 impl BatchView {
     pub fn new(fold: &Arc<Fold>, place: usize, partial: Partial) -> Self {
-        Self { fold: Arc::clone(fold), place, partial, finished: OnceLock::new(), index: KeyIndex::default() }
+        let at_cut = partial.map(|state| Base::new(state, Vec::new()));
+        Self { fold: Arc::clone(fold), place, at_cut, ahead: Mutex::default() }
     }
 
-    pub fn partial(&self) -> &Partial {
-        &self.partial
-    }
-
-    fn parts<'a>(&'a self, links: &'a [Arc<Link>]) -> impl Iterator<Item = (&'a Partial, &'a KeyIndex)> {
-        let of_links = links.iter().map(|link| (&link.partials[self.place], &link.indexes[self.place]));
-        of_links.chain([(&self.partial, &self.index)])
+    pub fn partial(&self) -> Partial {
+        self.at_cut.clone().map(|base| base.state.clone())
     }
 
     /// Whether [`Self::merged`] is too little work to be worth another thread.
     pub fn is_quick(&self, links: &[Arc<Link>], filter: &KeyFilter) -> bool {
-        filter.key.is_some()
-            && self.parts(links).all(|(partial, index)| partial.iter().all(|state| index.is_quick(state)))
+        let is_quick = |link: &Arc<Link>| self.state(link).is_none_or(|state| link.indexes[self.place].is_quick(state));
+        filter.has_one_key()
+            && self.at_cut.iter().all(|base| base.index.is_quick(&base.state))
+            && links.iter().all(is_quick)
+    }
+
+    fn state<'a>(&self, link: &'a Link) -> Option<&'a RecordBatch> {
+        link.partials[self.place].as_ref().ok()
+    }
+
+    fn groups(&self, link: &Link) -> usize {
+        self.state(link).map_or(0, RecordBatch::num_rows)
     }
 
     /// The result for the events before the cut together with those in `links`.
     pub fn merged(&self, links: &[Arc<Link>], filter: &KeyFilter) -> Result<Vec<RecordBatch>> {
-        if let Some(failure) = Failure::first(self.parts(links).map(|(partial, _)| partial)) {
-            bail!(ViewFailed(failure.message(&self.fold)));
-        }
-        let keep = |(partial, index): (&Partial, _)| {
-            partial.as_ref().ok().map(|state| filter.keep(state, index, self.fold.keys()))
+        let at_cut = match (&self.at_cut, Failure::first(links.iter().map(|link| &link.partials[self.place]))) {
+            (Ok(at_cut), None) => at_cut,
+            (Err(own), Some(other)) if own.place <= other.place => bail!(ViewFailed(own.message(&self.fold))),
+            (Err(failure), None) | (_, Some(failure)) => bail!(ViewFailed(failure.message(&self.fold))),
         };
-        let mut states = self.parts(links).take(links.len()).filter_map(keep).collect::<Result<Vec<_>>>()?;
-        if let (Some(_), None, Ok(base)) = (&self.fold.grouping, &filter.key, &self.partial)
-            && let Some((untouched, touched)) = self.split(base, &states, filter)?
+        let (keys, all) = (self.fold.keys(), links.iter().map(|link| self.groups(link)).sum::<usize>());
+        let all = all + at_cut.state.num_rows();
+        let is_large = |link: &Link| self.groups(link) * LARGE_SHARE >= all;
+        let scanned = self.fold.grouping.as_ref().filter(|_| !filter.has_one_key() && all > FEW_GROUPS);
+        let base = match scanned {
+            Some(grouping) => self.furthest_base(grouping, at_cut, links, all, is_large)?,
+            None => Arc::clone(at_cut),
+        };
+
+        let (mut states, mut spent) = (Vec::new(), 0);
+        for (link, state) in
+            links.iter().filter(|link| !base.has(link)).filter_map(|link| Some((link, self.state(link)?)))
         {
-            states.push(touched);
-            return Ok(vec![untouched, self.finish(&states)?]);
+            let wanted = filter.keep(state, &link.indexes[self.place], keys)?;
+            spent += if is_large(link) { wanted.num_rows() } else { 0 };
+            states.push(wanted);
         }
-        states.extend(keep((&self.partial, &self.index)).transpose()?);
-        if self.fold.grouping.is_some() { Ok(vec![self.finish(&states)?]) } else { Ok(states) }
+        if let Some(grouping) = scanned {
+            self.ahead.lock().unwrap_or_else(PoisonError::into_inner).spent += spent;
+            if let Some((mut results, touched)) = self.split(grouping, &base, &states, filter)? {
+                states.push(touched);
+                results.push(self.fold.finish(grouping, &states)?);
+                return Ok(results);
+            }
+        }
+        states.push(filter.keep(&base.state, &base.index, keys)?);
+        match &self.fold.grouping {
+            Some(grouping) => Ok(vec![self.fold.finish(grouping, &states)?]),
+            None => Ok(states),
+        }
     }
 
-    /// Groups come out in the order in which they first appear, so one state's result lines up with it.
-    fn finish(&self, states: &[RecordBatch]) -> Result<RecordBatch> {
-        let mut folding = Folding::new(&self.fold)?;
-        states.iter().try_for_each(|state| folding.add_partial(&Ok(state.clone())))?;
-        folding.finish()
+    /// The base that has most of `links` and no others. With the cut's, they have `all` groups.
+    fn furthest_base(
+        &self,
+        grouping: &Arc<Grouping>,
+        at_cut: &Arc<Base>,
+        links: &[Arc<Link>],
+        all: usize,
+        is_large: impl Fn(&Link) -> bool,
+    ) -> Result<Arc<Base>> {
+        let mut ahead = self.ahead.lock().unwrap_or_else(PoisonError::into_inner);
+        ahead.base.take_if(|base| base.links.iter().any(|link| link.strong_count() == 0));
+        let fits = |base: &&Arc<Base>| links.iter().filter(|link| base.has(link)).count() == base.links.len();
+        let base = Arc::clone(ahead.base.as_ref().filter(fits).unwrap_or(at_cut));
+        let added: Vec<_> = links.iter().filter(|link| is_large(link) && !base.has(link)).collect();
+        // The new base is merged, and then finished and indexed, which together take about as long again.
+        if ahead.spent < 2 * all || added.is_empty() {
+            return Ok(base);
+        }
+        let mut groups = Groups::new(grouping)?;
+        let states = [&base.state].into_iter().chain(added.iter().filter_map(|link| self.state(link)));
+        states.filter(|state| state.num_rows() > 0).try_for_each(|state| groups.merge(state))?;
+        let links = base.links.iter().cloned().chain(added.into_iter().map(Arc::downgrade)).collect();
+        let base = Base::new(groups.into_state()?, links);
+        *ahead = Ahead { base: Some(Arc::clone(&base)), spent: 0 };
+        Ok(base)
     }
 
-    /// Of the wanted groups of `base`: the results of those that `past_cut` leaves alone, and the states of the rest.
+    /// Of the wanted groups of `base`: the results of those that `others` leave alone, and the states of the rest.
     /// `None` if that cannot be told, or would save nothing.
     fn split(
         &self,
-        base: &RecordBatch,
-        past_cut: &[RecordBatch],
+        grouping: &Arc<Grouping>,
+        base: &Base,
+        others: &[RecordBatch],
         filter: &KeyFilter,
-    ) -> Result<Option<(RecordBatch, RecordBatch)>> {
-        let (wanted, keys) = (filter.mask(base)?, self.fold.keys());
-        if wanted.count_set_bits() <= FEW_GROUPS.max(past_cut.iter().map(RecordBatch::num_rows).sum()) {
+    ) -> Result<Option<(Vec<RecordBatch>, RecordBatch)>> {
+        let (wanted, keys) = (filter.mask(&base.state)?, self.fold.keys());
+        if wanted.count_set_bits() <= FEW_GROUPS.max(others.iter().map(RecordBatch::num_rows).sum()) {
             return Ok(None);
         }
-        let Some(finished) = self.finished.get_or_init(|| self.finish(std::slice::from_ref(base)).ok()) else {
-            return Ok(None);
-        };
+        let finish = || self.fold.finish(grouping, std::slice::from_ref(&base.state)).ok();
+        let Some(finished) = base.finished.get_or_init(finish) else { return Ok(None) };
         let (mut untouched, mut touched) = (BooleanBufferBuilder::new(wanted.len()), Vec::new());
         untouched.append_buffer(&wanted);
-        for state in past_cut.iter().filter(|state| state.num_rows() > 0) {
+        for state in others.iter().filter(|state| state.num_rows() > 0) {
             let Some(hashes) = key_hashes(&state.columns()[..keys])? else { return Ok(None) };
-            for row in self.index.find(base, keys, &hashes)? {
+            for row in base.index.find(&base.state, keys, &hashes)? {
                 touched.extend(untouched.get_bit(row as usize).then_some(row));
                 untouched.set_bit(row as usize, false);
             }
         }
-        let untouched = filter_record_batch(finished, &BooleanArray::from(untouched.finish()))?;
-        Ok(Some((untouched, take_record_batch(base, &UInt32Array::from(touched))?)))
+        let untouched = untouched.finish();
+        let results = if untouched.count_set_bits() > UNCOPIED_GROUPS && untouched.set_slices().nth(FEW_RUNS).is_none()
+        {
+            untouched.set_slices().map(|(start, end)| finished.slice(start, end - start)).collect()
+        } else {
+            vec![filter_record_batch(finished, &BooleanArray::from(untouched))?]
+        };
+        Ok(Some((results, take_record_batch(&base.state, &UInt32Array::from(touched))?)))
     }
 }

@@ -13,6 +13,7 @@ mod events_table;
 mod feed;
 pub mod generations;
 pub mod input;
+mod joint;
 mod known;
 pub mod links;
 pub mod log;
@@ -43,7 +44,7 @@ pub use meter::Meter;
 pub use producer::{AvroEncoder, Backfill, ReadOnly, Receipt, Spool};
 pub use register::Register;
 pub use snapshot::Snapshot;
-pub use stores::{Stores, StoresConfig};
+pub use stores::{Capacity, SCRATCH, Stores, StoresConfig};
 pub use tail::Tail;
 
 /// The most rows in one batch of records or events.

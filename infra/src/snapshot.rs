@@ -9,13 +9,13 @@ use arrow::compute::concat_batches;
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
 use brackish_compute::{
-    BatchSource, Chain, Failure, Fold, KeyFilter, Periods, Reading, Sifted, StreamPlan, ViewFailed,
+    BatchSource, Chain, Failure, Fold, Found, KeyFilter, Overlay, Periods, Reading, Sifted, StreamPlan, ViewFailed,
 };
 use brackish_schemas::Position;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::generations::{Generation, PeriodFile};
+use crate::generations::{Generation, PeriodFile, shards};
 use crate::storage::Storage;
 use crate::{BATCH_ROWS, Stores, Tail, blocking, cores, parquet_file};
 
@@ -53,6 +53,15 @@ impl Snapshot {
         columns: &[usize],
     ) -> BoxStream<'static, Result<RecordBatch>> {
         read_files(storage.clone(), files, Some(columns.to_vec()), cores() + 1)
+    }
+
+    /// The same on one core.
+    pub fn scan_one_by_one(
+        storage: &Storage,
+        files: &[PeriodFile],
+        columns: &[usize],
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        read_files(storage.clone(), files, Some(columns.to_vec()), 1)
     }
 
     /// For each partition, one part of what its records past the cut become.
@@ -130,14 +139,19 @@ impl Reading for Snapshot {
         Ok(parts)
     }
 
-    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>> {
-        let view = self.generation.batch_view(fold).await?;
+    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found> {
         let links: Vec<_> =
             self.chains.get(&fold.stream).into_iter().flatten().flat_map(Chain::links).cloned().collect();
-        if view.is_quick(&links, &filter) {
-            return view.merged(&links, &filter);
+        if let Some(shards) = self.generation.shards(fold).await? {
+            let (own, place, wanted) = (Arc::clone(fold), self.generation.program.place_of(fold), filter.hashes()?);
+            let overlay = blocking(move || Overlay::new(&own, place, &links, filter)).await?;
+            return Ok(Found::Streamed(shards::merged(&self.stores.storage, fold, &shards, &wanted, overlay)));
         }
-        blocking(move || view.merged(&links, &filter)).await
+        let view = self.generation.batch_view(fold).await?;
+        if view.is_quick(&links, &filter) {
+            return view.merged(&links, &filter).map(Found::Held);
+        }
+        blocking(move || view.merged(&links, &filter)).await.map(Found::Held)
     }
 
     async fn stored(&self, view: &str) -> Result<Option<RecordBatch>> {

@@ -24,6 +24,9 @@ use crate::registry::{Registry, RegistrySettings};
 use crate::storage::{Storage, StorageSettings};
 use crate::{Feed, Meter};
 
+/// The folder of temporary files, in `data` and in the storage.
+pub const SCRATCH: &str = "scratch";
+
 /// A store that has no settings is embedded, in `data`.
 #[derive(Clone, Default)]
 pub struct StoresConfig {
@@ -34,6 +37,22 @@ pub struct StoresConfig {
     pub cassandra: Option<CassandraSettings>,
     pub storage: StorageSettings,
     pub registry: Option<RegistrySettings>,
+    pub capacity: Capacity,
+}
+
+/// What recomputes and checks run on.
+#[derive(Clone)]
+pub struct Capacity {
+    /// The address of a cluster's scheduler. Without one they run in this process.
+    pub cluster: Option<String>,
+    /// The largest state of one aggregate that is held whole.
+    pub view_memory: u64,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self { cluster: None, view_memory: 256 << 20 }
+    }
 }
 
 impl StoresConfig {
@@ -42,7 +61,7 @@ impl StoresConfig {
     }
 
     fn scratch(&self) -> PathBuf {
-        self.data.join("scratch")
+        self.data.join(SCRATCH)
     }
 }
 
@@ -55,6 +74,7 @@ pub struct Stores {
     /// For spooled input and spilled sorts.
     pub scratch: PathBuf,
     pub runtime: Arc<RuntimeEnv>,
+    pub capacity: Capacity,
     pub meter: Meter,
     shared: Arc<Shared>,
     revision: Recent<RevisionNumber>,
@@ -104,7 +124,8 @@ impl Stores {
             revision: Recent::default(),
             catalog,
             log,
-            links: Links::new(links),
+            links: Links { store: links },
+            capacity: config.capacity.clone(),
             meter: Meter::default(),
             generations: Generations::new(&storage),
             runtime: RuntimeEnvBuilder::new()

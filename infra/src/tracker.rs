@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use brackish_compute::{Chain, Counts};
 use brackish_schemas::{Offset, Offsets, Partition, Time};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::generations::Generation;
 use crate::links::ChainKey;
@@ -36,6 +36,13 @@ impl Progress {
 
     pub fn counts(&self) -> Counts {
         self.chains.values().map(Chain::counts).sum()
+    }
+
+    fn take_up(&mut self, partition: Partition, chain: Chain) {
+        if chain.end() >= self.position.get(partition) {
+            self.position.advance(partition, chain.end());
+            self.chains.insert(partition, chain);
+        }
     }
 
     fn freshen(&mut self, ends: &Ends) {
@@ -92,13 +99,20 @@ pub struct Tracker {
     followers: Mutex<BTreeMap<Partition, Arc<tokio::sync::Mutex<Follower>>>>,
 }
 
+/// What this process folds ends where no link may start, so it is kept apart from the chain of stored links, and is
+/// dropped when they overtake it.
+#[derive(Default)]
 struct Follower {
-    /// Made of stored links alone. What this process folds ends where no link may start, so it is kept apart, and
-    /// dropped when the links overtake it.
-    linked: Chain,
     tail: Option<Tail>,
-    /// Since when the log has been ahead of links that do not move.
-    waiting_since: Option<Instant>,
+    /// Since when the log has been ahead of links that stand at this offset.
+    waiting: Option<(Offset, Instant)>,
+}
+
+impl Follower {
+    fn has_waited_too_long(&mut self, linked: Offset) -> bool {
+        self.waiting.take_if(|(at, _)| *at != linked);
+        self.waiting.get_or_insert((linked, Instant::now())).1.elapsed() >= PATIENCE
+    }
 }
 
 impl Tracker {
@@ -122,7 +136,17 @@ impl Tracker {
     }
 
     pub fn progress(&self) -> Progress {
-        self.progress.lock().clone()
+        self.current().clone()
+    }
+
+    /// Brought up to the links that this process has written or read.
+    fn current(&self) -> MutexGuard<'_, Progress> {
+        let mut progress = self.progress.lock();
+        for (partition, chain) in self.generation.linked(&self.stream).past(&progress.linked) {
+            progress.linked.advance(partition, chain.end());
+            progress.take_up(partition, chain);
+        }
+        progress
     }
 
     pub fn feed(&self) -> Result<Arc<Feed>> {
@@ -132,7 +156,7 @@ impl Tracker {
     /// Follows the links towards `ends`, and folds what `demand` asks for beyond them. The work goes on if the caller
     /// gives up, so that a query which timed out has a better chance the next time.
     pub async fn advance(self: &Arc<Self>, ends: &Ends, demand: &Demand) -> Result<Progress> {
-        let linked = self.progress.lock().linked.clone();
+        let linked = self.current().linked.clone();
         let behind = ends.offsets.iter().filter(|(partition, end)| linked.get(*partition) < *end);
         let tasks = behind.map(|(partition, end)| {
             let at_least = demand.at_least.get(partition).min(end);
@@ -141,7 +165,7 @@ impl Tracker {
         for outcome in futures::future::join_all(tasks).await {
             outcome??;
         }
-        let mut progress = self.progress.lock();
+        let mut progress = self.current();
         progress.freshen(ends);
         Ok(progress.clone())
     }
@@ -154,44 +178,45 @@ impl Tracker {
         or_stalled: bool,
     ) -> Result<()> {
         let cut = self.generation.cut(&self.stream)?.get(partition);
-        let new = || Arc::new(Follower { linked: Chain::new(cut), tail: None, waiting_since: None }.into());
-        let follower = Arc::clone(self.followers.lock().entry(partition).or_insert_with(new));
+        let follower = Arc::clone(self.followers.lock().entry(partition).or_default());
         let mut follower = follower.lock().await;
-
-        let key = ChainKey::new(&self.generation, &self.stream, partition);
-        match self.stores.links.follow(&self.generation, &key, follower.linked.clone(), end).await {
-            Ok(chain) if chain.end() > follower.linked.end() => {
-                self.progress.lock().linked.advance(partition, chain.end());
-                self.publish(partition, &chain);
-                (follower.linked, follower.waiting_since) = (chain, None);
+        let (key, shared) =
+            (ChainKey::new(&self.generation, &self.stream, partition), self.generation.linked(&self.stream));
+        let mut has_store = true;
+        // The links are looked at again after each fold, since a speed layer that was only slow may have gone on.
+        loop {
+            if has_store {
+                let known = shared.get(partition).unwrap_or_else(|| Chain::new(cut));
+                let known_end = known.end();
+                match self.stores.links.follow(&self.generation, &key, known, end).await {
+                    Ok(chain) if chain.end() > known_end => shared.offer(partition, &chain),
+                    Ok(_) => {}
+                    Err(error) => {
+                        tracing::debug!("going on without links: {error:#}");
+                        has_store = false;
+                    }
+                }
             }
-            Ok(_) => {}
-            Err(error) => {
-                tracing::debug!("going on without links: {error:#}");
-                follower.waiting_since = Instant::now().checked_sub(PATIENCE);
+            let (linked, chain) = {
+                let progress = self.current();
+                (progress.linked.get(partition), progress.chains.get(&partition).cloned())
+            };
+            let is_stalled = linked < end && (follower.has_waited_too_long(linked) || !has_store);
+            let (chain, target) =
+                (chain.unwrap_or_else(|| Chain::new(cut)), if or_stalled && is_stalled { end } else { at_least });
+            if chain.end() >= target {
+                return Ok(());
             }
-        }
-
-        let is_behind = follower.linked.end() < end;
-        let stalled = is_behind && follower.waiting_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
-        let target = if or_stalled && stalled { end } else { at_least };
-        let mut chain = self.progress.lock().chains.get(&partition).cloned().unwrap_or_else(|| Chain::new(cut));
-        while chain.end() < target {
             let tail = follower.tail.take().filter(|tail| tail.position() <= chain.end());
             let tail = tail.map_or_else(|| Tail::new(&self.stores, &self.generation, &self.stream, partition), Ok)?;
             let (tail, link) = tail.link(&chain, target).await?;
-            chain = self.generation.extend(&self.stream, chain, link).await?;
+            let chain = self.generation.extend(&self.stream, chain, link).await?;
             follower.tail = Some(tail);
-            self.publish(partition, &chain);
-        }
-        Ok(())
-    }
-
-    fn publish(&self, partition: Partition, chain: &Chain) {
-        let mut progress = self.progress.lock();
-        if chain.end() >= progress.position.get(partition) {
-            progress.position.advance(partition, chain.end());
-            progress.chains.insert(partition, chain.clone());
+            let is_done = chain.end() >= target;
+            self.current().take_up(partition, chain);
+            if is_done {
+                return Ok(());
+            }
         }
     }
 }

@@ -57,13 +57,13 @@ impl Serving {
     /// Keeps the links merged in memory, until it is dropped.
     pub async fn follow(self: Arc<Self>) {
         let keep_warm = async {
-            let (mut backoff, mut written) = (Backoff::new("following the links"), self.stores.links.written());
+            let mut backoff = Backoff::new("following the links");
             loop {
                 let warm = self.warm.lock().clone();
                 if let Some(warm) = warm {
                     backoff.settle(self.refresh(&warm, None).await).await;
                 }
-                tokio::time::timeout(self.stores.log_poll(), written.changed()).await.ok();
+                tokio::time::sleep(self.stores.log_poll()).await;
             }
         };
         let hand_over = async {

@@ -10,7 +10,7 @@ use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::TimestampMicrosecondType;
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
-use brackish_compute::{BatchSource, Fold, KeyFilter, Periods, Reading, StreamPlan};
+use brackish_compute::{BatchSource, Fold, Found, KeyFilter, Periods, Reading, StreamPlan};
 use brackish_infra::{BATCH_ROWS, Snapshot, blocking};
 use brackish_schemas::{Offset, bytes_in_memory};
 use futures::StreamExt;
@@ -60,7 +60,7 @@ impl Reading for Latest {
         Ok(vec![Arc::new(move || futures::stream::iter([Ok(events.clone())]).boxed())])
     }
 
-    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>> {
+    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found> {
         self.snapshot.groups(fold, filter).await
     }
 

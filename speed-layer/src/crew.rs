@@ -61,14 +61,17 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
             let end = ends.offsets.get(partition);
             let sender = ends_by_partition.entry(partition).or_insert_with(|| {
                 let sender = watch::Sender::new(end);
-                let worker = Worker::new(&stores, &generation, &stream, partition);
+                let worker = Worker::new(&stores, &generation, &stream, partition).sharing();
                 workers.spawn(keep_up(worker, sender.subscribe(), behind.clone()));
                 sender
             });
             sender.send_if_modified(|known| std::mem::replace(known, end) != end);
         }
         behind = None;
-        tokio::time::timeout(stores.log_poll(), appended.changed()).await.ok();
+        // A link costs about the same whether it has one event or a thousand, so steady appends get to add up.
+        let least = stores.log_poll() / 3;
+        tokio::time::sleep(least).await;
+        tokio::time::timeout(stores.log_poll() - least, appended.changed()).await.ok();
     }
 }
 

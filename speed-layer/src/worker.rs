@@ -19,6 +19,7 @@ pub struct Worker {
     key: ChainKey,
     /// Dropped on any failure. Starting again from what the store has also mends a chain that it lost a part of.
     progress: Option<Progress>,
+    is_sharing: bool,
 }
 
 struct Progress {
@@ -34,7 +35,18 @@ struct Progress {
 impl Worker {
     pub fn new(stores: &Arc<Stores>, generation: &Arc<Generation>, stream: &str, partition: Partition) -> Self {
         let key = ChainKey::new(generation, stream, partition);
-        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), key, progress: None }
+        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), key, progress: None, is_sharing: false }
+    }
+
+    /// Its process's readers then take its chain from memory, and not from the store.
+    pub fn sharing(self) -> Self {
+        Self { is_sharing: true, ..self }
+    }
+
+    fn share(&self, chain: &Chain) {
+        if self.is_sharing {
+            self.generation.linked(&self.key.stream).offer(self.key.partition, chain);
+        }
     }
 
     /// Writes links until the chain reaches `end`.
@@ -46,15 +58,18 @@ impl Worker {
             None => {
                 let tail = Tail::new(stores, generation, &key.stream, key.partition)?;
                 let chain = stores.links.follow(generation, key, Chain::new(tail.position()), end).await?;
+                self.share(&chain);
                 Progress { chain, cumulative: (tail.position(), 0), tail, links: 0, bytes: 0 }
             }
         };
         while progress.chain.end() < end {
             let link;
             (progress.tail, link) = progress.tail.link(&progress.chain, end).await?;
-            progress.bytes += stores.links.put(key, Arc::clone(&link)).await?;
+            // Merged first, or a reader here would find the link in the store meanwhile, and merge it as well.
+            progress.chain = generation.extend(&key.stream, progress.chain, Arc::clone(&link)).await?;
+            progress.bytes += stores.links.put(key, link).await?;
             progress.links += 1;
-            progress.chain = generation.extend(&key.stream, progress.chain, link).await?;
+            self.share(&progress.chain);
             // Waiting for as many bytes as the last one had keeps cumulative links to about half of what is written.
             if progress.links >= CUMULATIVE_EVERY && progress.bytes >= progress.cumulative.1 {
                 progress = self.write_cumulative(progress).await?;
@@ -81,6 +96,7 @@ impl Worker {
         let folds = self.generation.program.folds(&self.key.stream).to_vec();
         let (whole, chain) = blocking(move || Ok((chain.cumulative(&folds)?, chain))).await?;
         let cumulative = (chain.end(), self.stores.links.put(&self.key, whole).await?);
+        self.share(&chain);
         Ok(Progress { chain, tail, links: 0, bytes: 0, cumulative })
     }
 }

@@ -1,5 +1,6 @@
 pub mod accounts;
 pub mod apply;
+pub mod cluster;
 pub mod demo;
 pub mod ingest;
 pub mod init;
@@ -15,9 +16,21 @@ pub mod up;
 mod upload;
 
 use brackish_operations::text::counted;
+use tokio::signal::unix::{SignalKind, signal};
 
 use progress::showing;
 
 fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+}
+
+/// Ends at the first Ctrl-C or `SIGTERM` after this call.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }

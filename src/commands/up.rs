@@ -11,12 +11,11 @@ use brackish_gateway::{Pages, Ports, Setup, Site};
 use brackish_infra::cores;
 use brackish_operations::jobs::Jobs;
 use tokio::runtime::Handle;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::apply;
 use super::ports::Addresses;
+use super::{apply, stop_signal};
 use crate::project::{Project, sql_files};
 use crate::{embedded, threads};
 
@@ -67,7 +66,7 @@ pub async fn run(project: &Project, Arguments { roles, addresses }: Arguments) -
 
 /// Runs the roles, beside any `tasks` that are already running, until a signal comes.
 pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut tasks: JoinSet<()>) -> Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let signalled = stop_signal()?;
     let (stores, stop, schedule) = (&project.stores, CancellationToken::new(), project.settings.schedule());
     let batch_threads = threads::start("batch", cores())?;
     // These finish what they have under way when they are told to stop.
@@ -95,8 +94,7 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
     tracing::info!("running; Ctrl-C stops it");
 
     tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+        () = signalled => {}
         // Roles retry whatever fails, so one ends only by a bug. Going on without it would hide that.
         Some(ended) = tasks.join_next() => bail!("a role stopped: {ended:?}"),
         Some(ended) = draining.join_next() => bail!("a role stopped: {ended:?}"),

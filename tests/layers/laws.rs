@@ -21,7 +21,7 @@ const VIEWS: [&str; 7] = [
      FROM s GROUP BY k, h",
     "SELECT count(*) AS c, count(DISTINCT n) AS dn, approx_distinct(k) AS dk, approx_percentile_cont(n, 0.25) AS p,
             sum(n) FILTER (WHERE k = 'a') AS sa, min(k) AS lo, min(x) FILTER (WHERE n > 99) AS never FROM s",
-    "SELECT k, first_value(n ORDER BY at, id) AS f, last_value(x ORDER BY at, id) FILTER (WHERE n > 0) AS l,
+    "SELECT k, first_value(n ORDER BY at, id, n) AS f, last_value(x ORDER BY at, id, x) FILTER (WHERE n > 0) AS l,
             count(DISTINCT at) FILTER (WHERE x > 0) AS times FROM s GROUP BY k HAVING count(*) > 1",
     "SELECT r.name, sum(s.n * r.weight) AS total FROM s LEFT JOIN r ON s.k = r.k GROUP BY r.name",
     "SELECT tag, count(*) AS c, max(n) AS hi FROM (SELECT unnest(tags) AS tag, n FROM s) GROUP BY tag",
@@ -150,14 +150,13 @@ async fn check(world: &World, written: &[Event], dedup: bool) {
     assert_eq!(world.value(ledger, Level::Strong).await, written.len().to_string());
 }
 
-async fn play(partitions: usize, dedup: bool, steps: Vec<Step>) {
+async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>) {
     let views: String = VIEWS
         .iter()
         .enumerate()
         .map(|(number, view)| format!("CREATE MATERIALIZED VIEW v{number} AS {view};"))
         .collect();
     let key = if dedup { ", dedup_key = 'id'" } else { "" };
-    let mut world = World::new();
     let definitions = format!(
         "CREATE STREAM s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])
          WITH (event_time = 'at', exclude = 'n = 13', partitions = {partitions}{key});
@@ -209,6 +208,11 @@ proptest! {
 
     #[test]
     fn the_merged_answer_equals_the_plain_query(partitions in 1_usize..=4, dedup: bool, steps in vec(step(), 0..30)) {
-        run(play(partitions, dedup, steps));
+        run(play(World::new(), partitions, dedup, steps));
+    }
+
+    #[test]
+    fn it_does_so_with_states_in_shards(partitions in 1_usize..=4, dedup: bool, steps in vec(step(), 0..15)) {
+        run(play(World::cramped(), partitions, dedup, steps));
     }
 }

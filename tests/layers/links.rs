@@ -95,6 +95,45 @@ fn a_group_is_found_by_a_key_of_several_columns_with_or_without_nulls_around_it(
     });
 }
 
+/// DataFusion's hash skips nulls, so the first two groups share one.
+#[test]
+fn groups_with_one_hash_do_not_shift_the_others() {
+    run(async {
+        let world = World::new();
+        let sql = "CREATE STREAM s (n INT, a INT, b INT) WITH (partitions = 1);
+                   CREATE MATERIALIZED VIEW v AS SELECT n, a, b, count(*) AS c FROM s GROUP BY n, a, b";
+        world.apply(sql).await.unwrap();
+        world.write("s", "n,a,b\n0,1,\n0,,1").await;
+        world.recompute(Mode::Incremental).await;
+        world.write("s", &(1..1_000).fold("n,a,b".to_owned(), |text, n| format!("{text}\n{n},1,1"))).await;
+        world.recompute(Mode::Incremental).await;
+        world.write("s", "n,a,b\n500,1,1").await;
+        world.link().await;
+
+        let summary = "SELECT count(*), count(DISTINCT n), sum(c), sum(n) FROM v WHERE n > 0";
+        assert_eq!(world.value(summary, Level::Live).await, "999 999 1000 499500");
+    });
+}
+
+#[test]
+fn scans_stay_exact_while_links_are_merged_into_the_view_and_replaced() {
+    run(async {
+        let world = project(0..10_000).await;
+        world.recompute(Mode::Incremental).await;
+        let (mut events, mut end) = (10_000, 10_000);
+        for size in [6_000, 2_000, 3, 700, 5_000, 1] {
+            write(&world, end - size / 2..end - size / 2 + size).await;
+            world.link().await;
+            (events, end) = (events + size, end - size / 2 + size);
+            for _ in 0..12 {
+                let live = world.value("SELECT count(*), sum(c) FROM each", Level::Live).await;
+                assert_eq!(live, format!("{end} {events}"));
+            }
+            assert_eq!(world.value("SELECT count(*), sum(c) FROM each", Level::Batch).await, "10000 10000");
+        }
+    });
+}
+
 #[test]
 fn a_duplicate_in_another_partition_counts_until_the_next_recompute_and_the_first_copy_wins() {
     run(async {

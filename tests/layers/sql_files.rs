@@ -1,4 +1,4 @@
-//! Runs each file in `tests/sql` three ways: batch only, links only, and merged.
+//! Runs each file in `tests/sql` four ways: batch only, links only, merged, and merged with states in shards.
 //!
 //! The files are in the sqllogictest format, with three statements of their own. `FILE name` and `WRITE stream` take
 //! the lines that follow as content, and `VIEWS` lists each materialized view as live or batch-only.
@@ -17,6 +17,7 @@ enum Way {
     BatchOnly,
     LinksOnly,
     Merged,
+    Sharded,
 }
 
 struct Project {
@@ -35,8 +36,8 @@ impl Project {
             match self.way {
                 Way::BatchOnly if done < count => {}
                 Way::BatchOnly => drop(self.world.recompute(Mode::Full).await),
-                Way::Merged if done == count / 2 => drop(self.world.recompute(Mode::Incremental).await),
-                Way::Merged | Way::LinksOnly => self.world.link().await,
+                Way::Merged | Way::Sharded if done == count / 2 => drop(self.world.recompute(Mode::Incremental).await),
+                Way::Merged | Way::Sharded | Way::LinksOnly => self.world.link().await,
             }
         }
     }
@@ -89,13 +90,11 @@ impl AsyncDB for Project {
 
 fn run_files(way: Way) {
     let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap();
-    let mut failures = Vec::new();
+    let (mut failures, world) = (Vec::new(), if way == Way::Sharded { World::cramped } else { World::new });
     for path in files.map(|file| file.unwrap().path()) {
         failures.extend(run(async move {
             let mut runner =
-                Runner::new(
-                    move || async move { Ok(Project { world: World::new(), way, definitions: String::new() }) },
-                );
+                Runner::new(move || async move { Ok(Project { world: world(), way, definitions: String::new() }) });
             let mut failures = Vec::new();
             for record in sqllogictest::parse_file(&path).unwrap() {
                 let is_query = matches!(record, sqllogictest::Record::Query { .. });
@@ -125,4 +124,9 @@ fn links_only() {
 #[test]
 fn merged() {
     run_files(Way::Merged);
+}
+
+#[test]
+fn sharded() {
+    run_files(Way::Sharded);
 }

@@ -12,7 +12,7 @@ use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::vacuum::{Freed, Retention, vacuum};
 use brackish_infra::generations::Generation;
 use brackish_infra::input::Input;
-use brackish_infra::{Feed, Spool, Stores, StoresConfig, blocking};
+use brackish_infra::{Capacity, Feed, Spool, Stores, StoresConfig, blocking};
 use brackish_schemas::{Position, SourceFile};
 use brackish_serving::output::in_utc;
 use brackish_serving::{Ask, Level, Refusal, Serving};
@@ -37,12 +37,17 @@ pub struct World {
 
 impl World {
     pub fn new() -> Self {
-        Self::open(Arc::new(tempfile::tempdir().unwrap()))
+        Self::open(Arc::new(tempfile::tempdir().unwrap()), Capacity::default())
     }
 
-    fn open(folder: Arc<TempDir>) -> Self {
+    /// Has so little memory that a state of a few groups is stored in shards of one or two.
+    pub fn cramped() -> Self {
+        Self::open(Arc::new(tempfile::tempdir().unwrap()), Capacity { view_memory: 100, cluster: None })
+    }
+
+    fn open(folder: Arc<TempDir>, capacity: Capacity) -> Self {
         let config =
-            StoresConfig { data: folder.path().join("data"), query_memory: 1 << 30, ..StoresConfig::default() };
+            StoresConfig { data: folder.path().join("data"), query_memory: 1 << 30, capacity, ..Default::default() };
         // Opening embedded stores waits for nothing.
         let stores = Stores::open(&config).now_or_never().unwrap().unwrap();
         Self { serving: Serving::new(&stores), stores, folder }
@@ -50,7 +55,7 @@ impl World {
 
     /// The same project as another process has it, sharing nothing but the files.
     pub fn other_process(&self) -> Self {
-        Self::open(Arc::clone(&self.folder))
+        Self::open(Arc::clone(&self.folder), self.stores.capacity.clone())
     }
 
     pub async fn apply(&self, sql: &str) -> Result<()> {

@@ -2,7 +2,8 @@
 //!
 //! `verify` compares that with what is served, and a dry run compares it under two sets of definitions.
 
-mod plain;
+pub(crate) mod compare;
+pub(crate) mod plain;
 pub mod preview;
 pub mod verify;
 

@@ -1,6 +1,7 @@
 //! Streams decoded afresh from their raw records into temporary files, for plain queries to read.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -9,14 +10,18 @@ use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
-use brackish_compute::{BatchSource, Counts, Fold, KeyFilter, Periods, Reading, StreamPlan, ViewFailed, table_of};
+use brackish_compute::{
+    BatchSource, Counts, Fold, Found, KeyFilter, Periods, Reading, Sifted, StreamPlan, ViewFailed, table_of,
+};
 use brackish_infra::generations::PeriodFile;
 use brackish_infra::storage::Storage;
-use brackish_infra::{Snapshot, Stores, blocking, cores, parquet_file};
+use brackish_infra::{Snapshot, blocking, parquet_file};
 use brackish_schemas::{Offset, Offsets, Partition, Time};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{StreamExt, TryStreamExt};
-use tempfile::TempDir;
+use serde::{Deserialize, Serialize};
+
+use crate::site::{Site, Task};
 
 /// Before the cut, the first copy wins. Past it, a copy is found only if an earlier one is before the cut or in its own
 /// partition.
@@ -28,108 +33,132 @@ const DUPLICATES: &str = "
         WINDOW all_copies AS (PARTITION BY identity ORDER BY is_past_cut, taken, _epoch, _partition, _offset)
     ) WHERE nth > 1 AND (NOT all_are_past_cut OR nth_in_partition > 1)";
 
-struct Decoded {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Decoded {
     /// Each has the events of one partition, duplicates too.
     files: Vec<(Partition, PeriodFile)>,
     /// Sorted.
-    duplicates: Arc<BTreeMap<Partition, Vec<i64>>>,
+    duplicates: Vec<(Partition, Vec<i64>)>,
+    pub counts: Counts,
+}
+
+impl Decoded {
+    /// Decodes a stream up to `end`.
+    pub async fn new(site: &Site, stream: &str, cut: &Offsets, end: &Offsets) -> Result<Self> {
+        let (meter, feed) = (&site.stores.meter, site.stores.feed(&site.program.stream(stream)?.definition)?);
+        meter.begin(format!("Decoding `{stream}`"), end.ahead_of(&Offsets::default()));
+        let unpack = |ranges| Unpack { stream: stream.to_owned(), ranges, cut: cut.clone() };
+        // Executors need not reach the log, so what only it has is decoded here.
+        let archived = if site.is_cluster() { feed.archive.contents().await? } else { Arc::default() };
+        let (mut ranges, mut rest) = (Vec::new(), Vec::new());
+        for (partition, end) in end.iter() {
+            let mut start = Offset(0);
+            for file in archived.files.get(&partition).into_iter().flatten().filter(|file| file.range.end <= end) {
+                ranges.push(((partition, start..file.range.end), file.decoded_bytes));
+                start = file.range.end;
+            }
+            rest.push(unpack(vec![(partition, start..end)]));
+        }
+        let shares = site.divide(ranges, |(_, bytes)| *bytes);
+        let tasks =
+            shares.into_iter().map(|share| unpack(share.into_iter().map(|(range, _)| range).collect())).collect();
+        let (mut files, mut copies, mut counts) = (Vec::new(), Vec::new(), Counts::default());
+        for part in site.run(tasks).await?.into_iter().chain(site.run_here(rest).await?) {
+            files.extend(part.files);
+            copies.extend(part.copies);
+            counts = counts + part.counts;
+        }
+        files.sort_by_key(|(partition, _)| *partition);
+
+        meter.begin(format!("Finding the duplicates of `{stream}`"), 0);
+        let duplicates = if copies.is_empty() { Vec::new() } else { site.run_one(FindDuplicates { copies }).await? };
+        counts.duplicate = duplicates.iter().map(|(_, offsets)| offsets.len() as u64).sum();
+        counts.events -= counts.duplicate;
+        Ok(Self { files, duplicates, counts })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unpack {
+    stream: String,
+    ranges: Vec<(Partition, Range<Offset>)>,
+    cut: Offsets,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unpacked {
+    files: Vec<(Partition, PeriodFile)>,
+    /// Have the events' identities.
+    copies: Vec<PeriodFile>,
     counts: Counts,
 }
 
-pub struct Plain {
-    stores: Arc<Stores>,
-    storage: Storage,
-    /// By the stream's fingerprint.
-    streams: HashMap<String, Decoded>,
-    _folder: TempDir,
-}
+#[async_trait]
+impl Task for Unpack {
+    const KIND: &'static str = "unpack";
+    type Output = Unpacked;
 
-impl Plain {
-    pub fn new(stores: &Arc<Stores>) -> Result<Self> {
-        let folder = tempfile::tempdir_in(&stores.scratch).context("cannot make a temporary folder")?;
-        let storage = Storage::local(folder.path())?;
-        Ok(Self { stores: Arc::clone(stores), storage, streams: HashMap::new(), _folder: folder })
-    }
-
-    /// Decodes a stream up to `end`, and says what its records are.
-    pub async fn load(&mut self, plan: &Arc<StreamPlan>, cut: &Offsets, end: &Offsets) -> Result<Counts> {
-        if let Some(decoded) = self.streams.get(&plan.fingerprint) {
-            return Ok(decoded.counts);
-        }
-        let name = &plan.definition.name;
-        self.stores.meter.begin(format!("Decoding `{name}`"), end.ahead_of(&Offsets::default()));
-        let partitions: Vec<_> = end.iter().map(|(at, end)| self.decode(plan, at, cut.get(at), end)).collect();
-        let mut partitions = futures::stream::iter(partitions).buffered(cores());
-        let (mut files, mut copies, mut counts) = (Vec::new(), Vec::new(), Counts::default());
-        while let Some(part) = partitions.try_next().await? {
-            files.extend(part.0);
-            copies.extend(part.1);
-            counts = counts + part.2;
-        }
-        drop(partitions);
-        self.stores.meter.begin(format!("Finding the duplicates of `{name}`"), 0);
-        let duplicates = self.duplicates(copies).await?;
-        counts.duplicate = duplicates.values().map(|offsets| offsets.len() as u64).sum();
-        counts.events -= counts.duplicate;
-        self.streams.insert(plan.fingerprint.clone(), Decoded { files, duplicates: Arc::new(duplicates), counts });
-        Ok(counts)
-    }
-
-    /// The files of one partition's events, the files of their identities, and their counts.
-    async fn decode(
-        &self,
-        plan: &Arc<StreamPlan>,
-        partition: Partition,
-        cut: Offset,
-        end: Offset,
-    ) -> Result<(Vec<(Partition, PeriodFile)>, Vec<PeriodFile>, Counts)> {
-        let feed = self.stores.feed(&plan.definition)?;
-        let (mut reader, by_log_time) = (feed.reader(partition, Offset(0)), self.stores.log.is_embedded());
-        let (mut files, mut copies, mut counts) = (Vec::new(), Vec::new(), Counts::default());
-        while let Some(records) = reader.next(end).await? {
-            self.stores.meter.advance((records.end.0 - records.start.0) as u64);
-            let (stream, writers) = (Arc::clone(plan), feed.writers(&plan.definition, &records).await?);
-            let sifted = blocking(move || stream.sift(records, &writers)?.finish()).await?;
-            counts = counts + sifted.counts;
-            if sifted.events.num_rows() > 0 {
-                if let Some(identities) = identities(plan, &sifted.events, cut, by_log_time)? {
-                    copies.push(self.keep(identities).await?);
+    async fn run(self, site: &Site) -> Result<Unpacked> {
+        let (plan, mut unpacked) = (site.program.stream(&self.stream)?, Unpacked::default());
+        let feed = site.stores.feed(&plan.definition)?;
+        for (partition, range) in self.ranges {
+            let mut reader = match site.is_executor() {
+                true => feed.archive_reader(partition, range.start),
+                false => feed.reader(partition, range.start),
+            };
+            while let Some(records) = reader.next(range.end).await? {
+                site.stores.meter.advance((records.end.0 - records.start.0) as u64);
+                let (stream, writers) = (Arc::clone(plan), feed.writers(&plan.definition, &records).await?);
+                let Sifted { events, counts, .. } = blocking(move || stream.sift(records, &writers)?.finish()).await?;
+                unpacked.counts = unpacked.counts + counts;
+                if events.num_rows() > 0 {
+                    if let Some(copies) = identities(plan, &events, self.cut.get(partition), site.terms.is_log_timed)? {
+                        unpacked.copies.push(keep(site, copies).await?);
+                    }
+                    unpacked.files.push((partition, keep(site, events).await?));
                 }
-                files.push((partition, self.keep(sifted.events).await?));
             }
         }
-        Ok((files, copies, counts))
+        Ok(unpacked)
     }
+}
 
-    async fn keep(&self, rows: RecordBatch) -> Result<PeriodFile> {
-        let count = rows.num_rows() as u64;
-        let content = blocking(move || parquet_file::encode(&rows)).await?;
-        let file = self.storage.stage(brackish_infra::storage::nonce(), content).await?;
-        Ok(PeriodFile { period: Time(0), rows: count, decoded_bytes: 0, file })
-    }
+async fn keep(site: &Site, rows: RecordBatch) -> Result<PeriodFile> {
+    let count = rows.num_rows() as u64;
+    let file = site.scratch.stage(site.temporary(), blocking(move || parquet_file::encode(&rows)).await?).await?;
+    Ok(PeriodFile { period: Time(0), rows: count, decoded_bytes: 0, file })
+}
 
-    async fn duplicates(&self, copies: Vec<PeriodFile>) -> Result<BTreeMap<Partition, Vec<i64>>> {
+#[derive(Serialize, Deserialize)]
+pub struct FindDuplicates {
+    /// At least one.
+    copies: Vec<PeriodFile>,
+}
+
+#[async_trait]
+impl Task for FindDuplicates {
+    const KIND: &'static str = "duplicates";
+    type Output = Vec<(Partition, Vec<i64>)>;
+
+    async fn run(self, site: &Site) -> Result<Self::Output> {
         let mut found: BTreeMap<Partition, Vec<i64>> = BTreeMap::new();
-        let Some(first) = copies.first() else { return Ok(found) };
-        let schema = parquet_file::decode(self.storage.read(&first.file).await?, None)?.schema();
-        let session = SessionContext::new_with_config_rt(SessionConfig::new(), Arc::clone(&self.stores.runtime));
-        session.register_table("copies", table_of(schema, Snapshot::scan(&self.storage, copies, None))?)?;
+        let schema = parquet_file::decode(site.scratch.read(&self.copies[0].file).await?, None)?.schema();
+        let session = SessionContext::new_with_config_rt(SessionConfig::new(), Arc::clone(&site.stores.runtime));
+        session.register_table("copies", table_of(schema, Snapshot::scan(&site.scratch, self.copies, None))?)?;
         let mut places = session.sql(DUPLICATES).await?.execute_stream().await?;
         while let Some(places) = places.try_next().await? {
             let [epochs, indices] = [0, 1].map(|column| places.column(column).as_primitive::<Int32Type>());
             for (row, offset) in places.column(2).as_primitive::<Int64Type>().values().iter().enumerate() {
-                found
-                    .entry(Partition { epoch: epochs.value(row), index: indices.value(row) })
-                    .or_default()
-                    .push(*offset);
+                let partition = Partition { epoch: epochs.value(row), index: indices.value(row) };
+                found.entry(partition).or_default().push(*offset);
             }
         }
         found.values_mut().for_each(|offsets| offsets.sort_unstable());
-        Ok(found)
+        Ok(found.into_iter().collect())
     }
 }
 
-/// The rows of `copies`. Kafka's timestamps are the producers' to choose, so there they settle nothing.
+/// The rows of `copies`.
 fn identities(plan: &StreamPlan, events: &RecordBatch, cut: Offset, by_log_time: bool) -> Result<Option<RecordBatch>> {
     let Some(key) = plan.identity_columns() else { return Ok(None) };
     let identities = plan.identities(&events.project(&key)?)?.into_iter().map(u128::to_le_bytes);
@@ -147,6 +176,13 @@ fn identities(plan: &StreamPlan, events: &RecordBatch, cut: Offset, by_log_time:
     ])?))
 }
 
+pub struct Plain {
+    /// Has the files.
+    pub storage: Storage,
+    /// By the stream's fingerprint.
+    pub streams: HashMap<String, Decoded>,
+}
+
 #[async_trait]
 impl Reading for Plain {
     async fn events(&self, stream: &Arc<StreamPlan>, columns: &[usize], _: &Periods) -> Result<Vec<BatchSource>> {
@@ -157,10 +193,12 @@ impl Reading for Plain {
         let mut parts = Vec::new();
         for files in decoded.files.chunk_by(|a, b| a.0 == b.0) {
             let (partition, files) = (files[0].0, files.iter().map(|(_, file)| file.clone()).collect());
+            let duplicates = decoded.duplicates.iter().find(|(of, _)| *of == partition);
+            let duplicates: Arc<[i64]> = duplicates.map(|(_, offsets)| offsets[..].into()).unwrap_or_default();
             for part in Snapshot::scan(&self.storage, files, Some(&read)) {
-                let (duplicates, width) = (Arc::clone(&decoded.duplicates), wanted.len());
+                let (duplicates, width) = (Arc::clone(&duplicates), wanted.len());
                 let originals = move |events: Result<RecordBatch>| {
-                    let (events, duplicates) = (events?, duplicates.get(&partition).map_or(&[][..], Vec::as_slice));
+                    let events = events?;
                     let offsets = events.column(offset).as_primitive::<Int64Type>().values().iter();
                     let kept: Vec<bool> = offsets.map(|offset| duplicates.binary_search(offset).is_err()).collect();
                     Ok(filter_record_batch(&events, &kept.into())?.project(&(0..width).collect::<Vec<_>>())?)
@@ -171,7 +209,7 @@ impl Reading for Plain {
         Ok(parts)
     }
 
-    async fn groups(&self, _: &Arc<Fold>, _: KeyFilter) -> Result<Vec<RecordBatch>> {
+    async fn groups(&self, _: &Arc<Fold>, _: KeyFilter) -> Result<Found> {
         bail!("a plain query has no folds")
     }
 

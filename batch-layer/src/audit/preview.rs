@@ -1,6 +1,7 @@
 //! What a change of definitions would do to the events and to the views.
 
-use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,8 +10,9 @@ use brackish_compute::{Counts, Diff, Program, StreamPlan};
 use brackish_infra::{Stores, blocking};
 use brackish_schemas::{Offset, Offsets, Position};
 
-use super::plain::Plain;
+use super::plain::{Decoded, Plain};
 use super::reach;
+use crate::site::Site;
 
 pub struct Preview {
     /// Each changed stream's counts, before and after.
@@ -36,26 +38,28 @@ fn changed_streams<'a>(old: &'a Program, new: &'a Program) -> Vec<[&'a Arc<Strea
 
 /// Computes each view that the change reaches, or `only` one, both ways at one position.
 pub async fn preview(stores: &Arc<Stores>, old: &Program, new: &Program, only: Option<&str>) -> Result<Preview> {
-    let programs = [old.plain().await?, new.plain().await?];
+    let programs = [Arc::new(old.plain().await?), Arc::new(new.plain().await?)];
     let fingerprints = |name: &String| programs.each_ref().map(|side| Some(&side.views.get(name)?.fingerprint));
     let is_wanted = |name: &&String| only.map_or(fingerprints(name)[0] != fingerprints(name)[1], |only| only == *name);
     let names: BTreeSet<&String> = programs.iter().flat_map(|side| side.views.keys()).filter(is_wanted).collect();
 
-    let (mut plain, mut ends) = (Plain::new(stores)?, Position::default());
+    let (sites, mut ends) =
+        ([Site::here(stores, &programs[0])?, Site::here(stores, &programs[1])?], Position::default());
     for (name, plan) in programs.iter().flat_map(|side| &side.streams) {
         ends.advance(name, &reach(stores, &plan.definition).await?);
     }
-    let mut streams = Vec::new();
-    for [old, new] in changed_streams(old, new).into_iter().filter(|_| only.is_none()) {
-        let (name, end) = (old.definition.name.clone(), ends.of(&old.definition.name));
-        streams.push((name, plain.load(old, end, end).await?, plain.load(new, end, end).await?));
-    }
-    for side in &programs {
-        let needs = names.iter().filter_map(|name| side.views.get(*name)).flat_map(|view| &view.needs.streams);
-        for stream in needs.collect::<BTreeSet<_>>() {
-            plain.load(side.stream(stream)?, ends.of(stream), ends.of(stream)).await?;
+    let changed = if only.is_none() { changed_streams(old, new) } else { Vec::new() };
+    let mut plain = Plain { storage: sites[0].scratch.clone(), streams: HashMap::new() };
+    for site in &sites {
+        let needs = names.iter().filter_map(|name| site.program.views.get(*name)).flat_map(|view| &view.needs.streams);
+        for name in needs.chain(changed.iter().map(|[old, _]| &old.definition.name)).collect::<BTreeSet<_>>() {
+            if let Entry::Vacant(missing) = plain.streams.entry(site.program.stream(name)?.fingerprint.clone()) {
+                missing.insert(Decoded::new(site, name, ends.of(name), ends.of(name)).await?);
+            }
         }
     }
+    let counts = |plan: &StreamPlan| plain.streams[&plan.fingerprint].counts;
+    let streams = changed.iter().map(|[old, new]| (old.definition.name.clone(), counts(old), counts(new))).collect();
 
     let (plain, mut views) = (Arc::new(plain), Vec::new());
     for name in names {

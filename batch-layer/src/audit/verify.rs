@@ -1,20 +1,27 @@
 //! Checking the stores' files, and each view and ledger as it is served against the raw records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use brackish_compute::{Chain, Counts, Diff};
+use async_trait::async_trait;
+use brackish_compute::{Chain, Counts, Diff, MAX_WHOLE_BYTES};
 use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::generations::Generation;
+use brackish_infra::generations::{Generation, Manifest};
 use brackish_infra::links::ChainKey;
 use brackish_infra::storage::{Damaged, FileRef};
 use brackish_infra::tracker::Followed;
-use brackish_infra::{Feed, Snapshot, Stores, blocking, cores};
+use brackish_infra::{Feed, Snapshot, Stores};
 use futures::StreamExt;
+use serde::{Deserialize, Serialize};
 
-use super::plain::Plain;
+use super::compare::{Compare, Compared, Spilled};
+use super::plain::Decoded;
 use crate::MAX_TRIES;
+use crate::site::{Site, Task};
+
+/// A view whose rows are this many times all stored states, and more than could be held whole, may have no end.
+const MAX_GROWTH: u64 = 10;
 
 pub struct Report {
     pub snapshot: Arc<Snapshot>,
@@ -35,15 +42,35 @@ pub struct Ledger {
 
 /// Everything that is served is read first, at one position, so that clean-up meanwhile takes nothing that is needed.
 pub async fn verify(stores: &Arc<Stores>) -> Result<Report> {
-    let (mut report, mut served) = read_served(stores).await?;
+    for _ in 0..MAX_TRIES {
+        let generation = stores.latest_generation().await?;
+        let generation = generation.context("there is no generation to verify; `brackish replay` makes one")?;
+        let Manifest { revision, number, .. } = generation.manifest;
+        let site = Site::new(stores, &generation.program, revision, number)?;
+        let check = async {
+            let (report, served) = read_served(&site, &generation).await?;
+            // What is missing from a generation that has been dropped is no damage.
+            let holds = report.problems.is_empty() || stores.generations.numbers().await?.contains(&number);
+            if holds { check(&site, report, served).await.map(Some) } else { Ok(None) }
+        };
+        let report = check.await;
+        site.clear().await;
+        if let Some(report) = report? {
+            return Ok(report);
+        }
+    }
+    anyhow::bail!("each generation was dropped while it was being read; raise `batch.grace`")
+}
+
+async fn check(site: &Site, mut report: Report, mut served: Served) -> Result<Report> {
     let snapshot = Arc::clone(&report.snapshot);
     let Snapshot { generation, position, chains, .. } = &*snapshot;
-    let (program, mut plain) = (generation.program.plain().await?, Plain::new(stores)?);
+    let (stores, program, mut decoded) = (&site.stores, site.program.plain().await?, HashMap::new());
     for (name, plan) in &program.streams {
         let feed = stores.feed(&plan.definition)?;
-        let archive_files = check_archive(stores, &feed, generation, &mut report.problems).await?;
-        let counts = match plain.load(plan, generation.cut(name)?, position.of(name)).await {
-            Ok(counts) => Some(counts),
+        let archive_files = check_archive(site, &feed, generation, &mut report.problems).await?;
+        let counts = match Decoded::new(site, name, generation.cut(name)?, position.of(name)).await {
+            Ok(events) => Some(decoded.entry(name).or_insert(events).counts),
             Err(error) => {
                 report.note_problem(format!("{error:#}"));
                 report
@@ -69,20 +96,31 @@ pub async fn verify(stores: &Arc<Stores>) -> Result<Report> {
             Err(error) => report.problems.push(format!("{error:#}; restore it from a backup")),
         }
     }
-    report.problems.extend(check_files(stores, tables.into_values().collect()).await?.iter().map(Damaged::to_string));
+    report.problems.extend(check_files(site, tables.into_values().collect()).await?.iter().map(Damaged::to_string));
 
-    let plain = Arc::new(plain);
-    for (name, served) in served {
-        stores.meter.begin(format!("Recomputing `{name}`"), 0);
-        match (program.whole(program.lookup(&name, &[]), Arc::clone(&plain) as _).await?, served) {
-            (Ok(expected), Ok(served)) => {
-                let key = program.views[&name].key();
-                report.views.push((name, blocking(move || Diff::new(&expected, &served, key.as_deref())).await?));
+    stores.meter.begin("Recomputing the views".into(), 0);
+    let (names, mut tasks) = (served.keys().cloned().collect::<Vec<_>>(), Vec::new());
+    for (view, served) in served {
+        let streams = program.views[&view].needs.streams.iter();
+        let streams = streams.map(|name| (program.streams[name].fingerprint.clone(), decoded[name].clone())).collect();
+        tasks.push(Compare { key: program.views[&view].key(), view, served, streams });
+    }
+    let mut outputs = Vec::new();
+    // In one process, each has all the memory for queries.
+    while !tasks.is_empty() {
+        let round = tasks.drain(..if site.is_cluster() { tasks.len() } else { 1 }).collect();
+        outputs.extend(site.run(round).await?);
+    }
+    for (name, compared) in names.into_iter().zip(outputs) {
+        let Report { views, notes, problems, .. } = &mut report;
+        match compared {
+            Compared::Rows(diff) => views.push((name, diff)),
+            Compared::BothFail(cause) => notes.push(format!("`{name}` has no rows, served or recomputed: {cause}")),
+            Compared::PlainFails(cause) => {
+                problems.push(format!("`{name}` is served, and its plain query fails: {cause}"))
             }
-            (Err(_), Err(cause)) => report.notes.push(format!("`{name}` has no rows, served or recomputed: {cause}")),
-            (Err(cause), _) => report.problems.push(format!("`{name}` is served, and its plain query fails: {cause}")),
-            (_, Err(cause)) => {
-                report.problems.push(format!("`{name}` is not served, and its plain query works: {cause}"))
+            Compared::ServedFails(cause) => {
+                problems.push(format!("`{name}` is not served, and its plain query works: {cause}"))
             }
         }
     }
@@ -101,23 +139,11 @@ impl Report {
     }
 }
 
-type Served = BTreeMap<String, Result<arrow::array::RecordBatch, String>>;
+type Served = BTreeMap<String, Result<Spilled, String>>;
 
-async fn read_served(stores: &Arc<Stores>) -> Result<(Report, Served)> {
-    for _ in 0..MAX_TRIES {
-        let generation = stores.latest_generation().await?;
-        let generation = generation.context("there is no generation to verify; `brackish replay` makes one")?;
-        let (report, served) = read_generation(stores, &generation).await?;
-        // What is missing from a generation that has been dropped is no damage.
-        if report.problems.is_empty() || stores.generations.numbers().await?.contains(&generation.manifest.number) {
-            return Ok((report, served));
-        }
-    }
-    anyhow::bail!("each generation was dropped while it was being read; raise `batch.grace`")
-}
-
-async fn read_generation(stores: &Arc<Stores>, generation: &Arc<Generation>) -> Result<(Report, Served)> {
-    let (program, followed) = (&generation.program, Followed::new(stores, generation)?);
+async fn read_served(site: &Site, generation: &Arc<Generation>) -> Result<(Report, Served)> {
+    let Site { stores, program, .. } = site;
+    let followed = Followed::new(stores, generation)?;
     let mut files: Vec<FileRef> = generation.manifest.files().cloned().collect();
     let (mut snapshot, mut problems, mut notes) = (Snapshot::at_cut(stores, generation), Vec::new(), Vec::new());
     stores.meter.begin("Reading the links".into(), 0);
@@ -139,16 +165,22 @@ async fn read_generation(stores: &Arc<Stores>, generation: &Arc<Generation>) -> 
             }
         }
     }
+    for stored in generation.manifest.folds.values().flatten() {
+        files.extend(stores.generations.shards(stored).await.into_iter().flatten().map(|shard| shard.file));
+    }
     stores.meter.begin(format!("Checking the files of generation {}", generation.manifest.number), files.len() as u64);
-    let damaged = check_files(stores, files).await?.iter().map(Damaged::to_string).collect();
+    let damaged = check_files(site, files).await?.iter().map(Damaged::to_string).collect();
     let snapshot = Arc::new(snapshot);
     let mut report = Report { snapshot, streams: Vec::new(), views: Vec::new(), problems: damaged, notes };
     problems.into_iter().for_each(|problem| report.note_problem(problem));
 
-    let mut served = Served::new();
+    let (mut served, plain) = (Served::new(), program.plain().await?);
+    let states: u64 = generation.manifest.folds.values().flatten().map(|stored| stored.decoded_bytes).sum();
+    let max_bytes = MAX_WHOLE_BYTES as u64 + MAX_GROWTH * states;
     for (name, _) in program.views.iter().filter(|(_, view)| view.materialized) {
         stores.meter.begin(format!("Reading `{name}`"), 0);
-        match program.whole(program.lookup(name, &[]), Arc::clone(&report.snapshot) as _).await {
+        let (key, snapshot) = (plain.views[name].key(), Arc::clone(&report.snapshot));
+        match Spilled::new(site, (program, name), key.as_deref(), snapshot, max_bytes).await {
             Ok(rows) => drop(served.insert(name.clone(), rows)),
             Err(error) => {
                 report.notes.push(format!("`{name}` was not compared, since it cannot be served"));
@@ -159,23 +191,31 @@ async fn read_generation(stores: &Arc<Stores>, generation: &Arc<Generation>) -> 
     Ok((report, served))
 }
 
-async fn check_files(stores: &Stores, files: Vec<FileRef>) -> Result<Vec<Damaged>> {
-    let read = |file: FileRef| async move { stores.storage.read(&file).await.map(drop) };
-    let (mut reads, mut damaged) = (futures::stream::iter(files).map(read).buffered(2 * cores()), Vec::new());
-    while let Some(read) = reads.next().await {
-        stores.meter.advance(1);
-        damaged.extend(read.err().map(anyhow::Error::downcast::<Damaged>).transpose()?);
+async fn check_files(site: &Site, files: Vec<FileRef>) -> Result<Vec<Damaged>> {
+    Ok(site.run(site.divide(files, |file| file.bytes).into_iter().map(CheckFiles).collect()).await?.concat())
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CheckFiles(Vec<FileRef>);
+
+#[async_trait]
+impl Task for CheckFiles {
+    const KIND: &'static str = "check";
+    type Output = Vec<Damaged>;
+
+    async fn run(self, site: &Site) -> Result<Vec<Damaged>> {
+        let read = |file: FileRef| async move { site.stores.storage.read(&file).await.map(drop) };
+        let (mut reads, mut damaged) = (futures::stream::iter(self.0).map(read).buffered(2), Vec::new());
+        while let Some(read) = reads.next().await {
+            site.stores.meter.advance(1);
+            damaged.extend(read.err().map(anyhow::Error::downcast::<Damaged>).transpose()?);
+        }
+        Ok(damaged)
     }
-    Ok(damaged)
 }
 
 /// Returns how many files it has.
-async fn check_archive(
-    stores: &Stores,
-    feed: &Feed,
-    generation: &Generation,
-    problems: &mut Vec<String>,
-) -> Result<usize> {
+async fn check_archive(site: &Site, feed: &Feed, generation: &Generation, problems: &mut Vec<String>) -> Result<usize> {
     let listed = async || {
         let contents = feed.archive.contents().await?;
         let files: Vec<FileRef> = contents.files.values().flatten().map(|file| file.file.clone()).collect();
@@ -186,8 +226,8 @@ async fn check_archive(
         problems.push(format!("the archive of `{name}` ends before the generation's cut; restore it from a backup"));
     }
     let count = files.len();
-    stores.meter.begin(format!("Checking the archive of `{name}`"), count as u64);
-    let damaged = check_files(stores, files).await?;
+    site.stores.meter.begin(format!("Checking the archive of `{name}`"), count as u64);
+    let damaged = check_files(site, files).await?;
     // Compaction may have replaced a file meanwhile.
     let (_, files) = listed().await?;
     let is_listed = |damaged: &&Damaged| files.iter().any(|file| file.path == damaged.path);

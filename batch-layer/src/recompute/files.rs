@@ -5,11 +5,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use async_trait::async_trait;
 use brackish_compute::StreamPlan;
 use brackish_infra::generations::{FILES, GenerationNumber, PeriodFile};
 use brackish_infra::{Stores, blocking, cores, parquet_file};
 use brackish_schemas::{Granularity, Time, bytes_in_memory};
+use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
+
+use crate::site::{Site, Task};
 
 /// A file is closed at this size in memory, since it is read whole.
 const FILE_BYTES: u64 = 32 << 20;
@@ -37,15 +41,15 @@ pub struct FileWriter {
 }
 
 impl FileWriter {
-    pub fn for_set_aside(stores: &Arc<Stores>, number: GenerationNumber) -> Self {
-        let (stores, folder) = (Arc::clone(stores), FILES.to_owned());
+    pub fn for_set_aside(site: &Site) -> Self {
+        let (stores, number, folder) = (Arc::clone(&site.stores), site.terms.number, FILES.to_owned());
         Self { stores, number, folder, granularity: None, open: None, writing: JoinSet::new(), written: Vec::new() }
     }
 
-    pub fn for_events(stores: &Arc<Stores>, number: GenerationNumber, stream: &StreamPlan) -> Self {
+    pub fn for_events(site: &Site, stream: &StreamPlan) -> Self {
         let (folder, granularity) =
             (format!("events/{}", stream.definition.name), Some(stream.definition.partition_by));
-        Self { folder, granularity, ..Self::for_set_aside(stores, number) }
+        Self { folder, granularity, ..Self::for_set_aside(site) }
     }
 
     /// Events come with their times.
@@ -106,7 +110,7 @@ impl FileWriter {
         Ok(())
     }
 
-    async fn finish(&mut self) -> Result<Vec<PeriodFile>> {
+    pub async fn finish(&mut self) -> Result<Vec<PeriodFile>> {
         let open = self.open.take();
         self.write(open.into_iter().collect()).await?;
         self.wait_for(0).await?;
@@ -114,25 +118,47 @@ impl FileWriter {
     }
 }
 
-/// The `old` files together with those of `writer`, in the order of their periods, with the small ones merged.
-pub async fn compact(writer: &mut FileWriter, old: &[PeriodFile]) -> Result<Vec<PeriodFile>> {
-    let mut files = [old, &writer.finish().await?].concat();
+/// The files in the order of their periods, with the small ones merged. Without a stream, they are of set-aside records.
+pub async fn compact(site: &Site, stream: Option<&str>, mut files: Vec<PeriodFile>) -> Result<Vec<PeriodFile>> {
     files.sort_by_key(|file| file.period);
-    let mut kept = Vec::with_capacity(files.len());
+    let (mut kept, mut groups) = (Vec::with_capacity(files.len()), Vec::new());
     for period in files.chunk_by(|a, b| a.period == b.period) {
         let (small, large): (Vec<_>, Vec<_>) =
             period.iter().cloned().partition(|file| file.decoded_bytes < SMALL_BYTES);
         let (merged, left) = small.as_chunks::<COMPACT_AT>();
         kept.extend(large.into_iter().chain(left.iter().cloned()));
-        for files in merged {
-            let contents = writer.stores.storage.read_all(files.iter().map(|file| file.file.clone()).collect()).await?;
+        groups.extend_from_slice(merged);
+    }
+    let shares = site.divide(groups, |files| files.iter().map(|file| file.decoded_bytes).sum());
+    let tasks = shares.into_iter().map(|groups| Compact { stream: stream.map(str::to_owned), groups }).collect();
+    kept.extend(site.run(tasks).await?.concat());
+    kept.sort_by_key(|file| file.period);
+    Ok(kept)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Compact {
+    stream: Option<String>,
+    groups: Vec<[PeriodFile; COMPACT_AT]>,
+}
+
+#[async_trait]
+impl Task for Compact {
+    const KIND: &'static str = "compact";
+    type Output = Vec<PeriodFile>;
+
+    async fn run(self, site: &Site) -> Result<Vec<PeriodFile>> {
+        let mut writer = match &self.stream {
+            Some(stream) => FileWriter::for_events(site, site.program.stream(stream)?),
+            None => FileWriter::for_set_aside(site),
+        };
+        for files in self.groups {
+            let contents = site.stores.storage.read_all(files.iter().map(|file| file.file.clone()).collect()).await?;
             let batches =
                 blocking(|| contents.into_iter().map(|content| parquet_file::decode(content, None)).collect()).await?;
             let bytes = files.iter().map(|file| file.decoded_bytes).sum();
             writer.write(vec![Rows { period: files[0].period, batches, bytes }]).await?;
         }
+        writer.finish().await
     }
-    kept.extend(writer.finish().await?);
-    kept.sort_by_key(|file| file.period);
-    Ok(kept)
 }

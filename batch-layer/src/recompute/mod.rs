@@ -1,7 +1,12 @@
 //! Computing a generation from its parent and the archive.
 
-mod decode;
-mod files;
+pub(crate) mod batch_only;
+pub(crate) mod decode;
+pub(crate) mod files;
+pub(crate) mod fit;
+pub(crate) mod folding;
+pub(crate) mod merge;
+pub(crate) mod settle;
 mod stream;
 mod train;
 mod turn;
@@ -11,16 +16,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use brackish_compute::{Query, StoreError, explain, stamp};
+use brackish_compute::{StoreError, explain, stamp};
 use brackish_infra::archive::Contents;
 use brackish_infra::generations::{Generation, GenerationId, Manifest};
 use brackish_infra::storage::{Damaged, nonce};
-use brackish_infra::{Commit, Snapshot, Stopped, Stores, mirror_events, now};
+use brackish_infra::{Commit, Stopped, Stores, mirror_events, now};
 use brackish_schemas::Time;
 use datafusion::error::DataFusionError;
 
 pub(crate) use turn::is_claimed;
 
+use crate::site::Site;
 use crate::{MAX_TRIES, archiver};
 
 /// A write that was just acknowledged can be read only once its transaction's end has reached every partition.
@@ -85,17 +91,6 @@ pub(crate) async fn until_published(stores: &Arc<Stores>, mut mode: Mode) -> Res
     bail!("other recomputes kept finishing first; try again")
 }
 
-/// Returns once the definitions no longer have a view, so that one which would never end can be taken back.
-async fn replaced(stores: &Stores, fingerprint: &str) {
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        let current = stores.current_program().await;
-        if current.is_ok_and(|program| program.views.values().all(|view| view.fingerprint != fingerprint)) {
-            return;
-        }
-    }
-}
-
 /// An archive that has lost commits must not take the place of good answers.
 pub(crate) fn check_archive(latest: Option<&Generation>, stream: &str, archived: &Contents) -> Result<()> {
     anyhow::ensure!(
@@ -106,7 +101,7 @@ pub(crate) fn check_archive(latest: Option<&Generation>, stream: &str, archived:
     Ok(())
 }
 
-fn damaged(error: &anyhow::Error) -> Option<&Damaged> {
+pub(crate) fn damaged(error: &anyhow::Error) -> Option<&Damaged> {
     let carried = error.downcast_ref::<DataFusionError>().and_then(StoreError::inside);
     carried.unwrap_or(error).downcast_ref()
 }
@@ -132,7 +127,7 @@ impl Draft {
             stores.boundary(revision).await?;
         }
         let reused = parent.as_ref().filter(|_| mode == Mode::Incremental);
-        let mut manifest = Manifest {
+        let manifest = Manifest {
             stamp: stamp(),
             number: highest.unwrap_or_default().next(),
             id: GenerationId(nonce()),
@@ -148,8 +143,22 @@ impl Draft {
             batch_only: BTreeMap::new(),
             models: BTreeMap::new(),
         };
+        let site = Site::new(stores, &program, revision, manifest.number)?;
+        let draft = Self::fill(&site, manifest, latest, parent, mode).await;
+        site.clear().await;
+        draft
+    }
 
-        let mut staged = Vec::new();
+    /// `parent` is `latest`, unless nothing of that may be reused.
+    async fn fill(
+        site: &Site,
+        mut manifest: Manifest,
+        latest: Option<Arc<Generation>>,
+        parent: Option<Arc<Generation>>,
+        mode: Mode,
+    ) -> Result<Self> {
+        let Site { stores, program, .. } = site;
+        let (reused, mut staged) = (parent.as_ref().filter(|_| mode == Mode::Incremental), Vec::new());
         for (name, plan) in &program.streams {
             let feed = stores.feed(&plan.definition)?;
             feed.prepare(&plan.definition).await?;
@@ -164,35 +173,29 @@ impl Draft {
             };
             check_archive(latest.as_deref(), name, &archived)?;
             manifest.as_of = manifest.as_of.min(as_of);
-            let job = stream::Job { stores, number: manifest.number, plan, feed: &feed, archived: &archived };
-            let done = job.run(program.folds(name), parent.as_deref(), mode).await?;
+            let done = stream::Job { site, plan, archived: &archived }.run(parent.as_deref(), mode).await?;
             manifest.streams.insert(name.clone(), done.entry);
             manifest.folds.extend(done.folds);
             staged.extend(done.staged);
         }
 
-        let folded = Generation::new(&stores.generations, manifest.clone(), Arc::clone(&program));
-        let retraining = train::Retraining { stores, generation: &folded, parent: parent.as_ref(), mode };
+        let folded = Generation::new(&stores.generations, manifest.clone(), Arc::clone(program));
+        let retraining = train::Retraining { site, generation: &folded, parent: parent.as_ref(), mode };
         for stream in program.streams.keys() {
             manifest.models.extend(retraining.run(stream).await?);
         }
-        for view in program.views.values() {
-            let Some(whole) = &view.batch_only else { continue };
-            stores.meter.begin(format!("Computing `{}`", whole.name), 0);
+        for (name, view) in program.views.iter().filter(|(_, view)| view.batch_only.is_some()) {
+            stores.meter.begin(format!("Computing `{name}`"), 0);
             let same_cut = |parent: &&Arc<Generation>| {
                 view.needs.streams.iter().all(|stream| parent.cut(stream).ok() == folded.cut(stream).ok())
             };
-            let stored =
-                match reused.filter(same_cut).and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
-                    Some(Ok(stored)) => Ok(stored.clone()),
-                    _ => match tokio::select! {
-                        rows = program.whole(Query::whole(whole), Arc::new(Snapshot::at_cut(stores, &folded))) => rows?,
-                        () = replaced(stores, &view.fingerprint) => Err("it was changed or dropped meanwhile".into()),
-                    } {
-                        Ok(rows) => Ok(stores.generations.stage_rows(manifest.number, rows).await?),
-                        Err(cause) => Err(cause),
-                    },
-                };
+            let stored = match reused
+                .filter(same_cut)
+                .and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint))
+            {
+                Some(Ok(stored)) => Ok(stored.clone()),
+                _ => site.run_one(batch_only::Compute { folded: folded.manifest.clone(), view: name.clone() }).await?,
+            };
             manifest.batch_only.insert(view.fingerprint.clone(), stored);
         }
         let inherited: HashSet<_> =

@@ -1,41 +1,47 @@
-//! One stream's part of a recompute: its new events, and its folds.
+//! One stream's part of a recompute: which tasks there are, and what their outputs add up to.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
-use brackish_compute::{Counts, Failure, Fold, Folding, Partial, Seen, StreamPlan, duplicates};
+use brackish_compute::{Counts, Failure, Fold, StreamPlan};
 use brackish_infra::archive::Contents;
-use brackish_infra::generations::{Generation, GenerationNumber, StoredRows, StreamEntry, StreamFiles};
-use brackish_infra::{Feed, Known, Snapshot, Stores, blocking};
-use brackish_schemas::{Offset, Offsets, Partition};
-use futures::TryStreamExt;
-use tokio::sync::Mutex;
+use brackish_infra::generations::{Generation, GenerationNumber, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+use brackish_schemas::Offsets;
+use futures::{StreamExt, TryStreamExt};
 
 use super::Mode;
-use super::decode::{Rejects, sorted_events};
-use super::files::{FileWriter, compact};
+use super::decode::{Input, Presort, PresortedFile};
+use super::files::compact;
+use super::folding::{Parts, Refold};
+use super::merge::{State, merge};
+use super::settle::Settle;
+use crate::site::Site;
+
+/// On a cluster. One process merges one at a time, to bound its memory.
+const FOLDS_AT_ONCE: usize = 16;
 
 pub struct Job<'a> {
-    pub stores: &'a Arc<Stores>,
-    pub number: GenerationNumber,
+    pub site: &'a Site,
     pub plan: &'a Arc<StreamPlan>,
-    pub feed: &'a Arc<Feed>,
     pub archived: &'a Contents,
 }
 
 pub struct Done {
     pub entry: StreamEntry,
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
-    /// The new files of events and set-aside records.
+    /// The new files of events, set-aside records and shards.
     pub staged: Vec<String>,
 }
 
 impl Job<'_> {
-    pub async fn run(&self, folds: &[Arc<Fold>], parent: Option<&Generation>, mode: Mode) -> Result<Done> {
-        let (name, cut) = (&self.plan.definition.name, &self.archived.position);
+    fn stream(&self) -> String {
+        self.plan.definition.name.clone()
+    }
+
+    pub async fn run(&self, parent: Option<&Generation>, mode: Mode) -> Result<Done> {
+        let (site, name, cut) = (self.site, &self.plan.definition.name, &self.archived.position);
         let inherited = parent.and_then(|parent| Some((parent, parent.manifest.streams.get(name)?)));
         let inherited = inherited.filter(|(_, entry)| entry.fingerprint == self.plan.fingerprint);
         let (old_files, from, counts) = match inherited {
@@ -44,55 +50,63 @@ impl Job<'_> {
         };
         self.check_files(&old_files, mode).await?;
 
-        let (mut stored, mut foldings, mut from_nothing) = (BTreeMap::new(), Vec::new(), Vec::new());
-        for fold in folds {
+        let folds = site.program.folds(name);
+        let (mut stored, mut parts, mut changed, mut from_nothing) = (BTreeMap::new(), Parts::new(), vec![], vec![]);
+        for (place, fold) in folds.iter().enumerate() {
             let reused = inherited.filter(|_| mode == Mode::Incremental);
             match reused.and_then(|(parent, _)| Some((parent, parent.manifest.folds.get(&fold.id)?))) {
                 Some((_, state)) if from == *cut => drop(stored.insert(fold.id.clone(), state.clone())),
-                Some((parent, _)) => {
-                    foldings.push((Arc::clone(fold), vec![parent.batch_view(fold).await?.partial().clone()]))
-                }
-                None => from_nothing.push(Arc::clone(fold)),
+                Some((parent, state)) => parts.push((place, self.inherit(parent, fold, state).await?)),
+                None => from_nothing.push(place),
             }
+            changed.extend(Some(place).filter(|_| !stored.contains_key(&fold.id)));
         }
-        let refolded = self.refold(&from_nothing, &old_files).await?;
-        foldings.extend(from_nothing.into_iter().zip(refolded));
-        let (folds, partials): (Vec<_>, Vec<_>) = foldings.into_iter().unzip();
-        let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
+        parts.extend(self.refold(from_nothing, &old_files).await?);
 
-        let (entry, staged) = match inherited {
+        let (entry, mut staged) = match inherited {
             Some((_, entry)) if from == *cut => (entry.clone(), Vec::new()),
             _ => {
-                let (added, files);
-                (foldings, added, files) = self.add_events(&from, &old_files, foldings).await?;
+                let (added, files) = self.add_events(&from, &old_files, &changed, &mut parts).await?;
                 let new = files.events.iter().chain(&files.set_aside).map(|file| &file.file.path);
-                let is_new = |path: &&String| GenerationNumber::of_path(path) == Some(self.number);
+                let is_new = |path: &&String| GenerationNumber::of_path(path) == Some(site.terms.number);
                 let staged = new.filter(is_new).cloned().collect();
                 let entry = StreamEntry {
                     fingerprint: self.plan.fingerprint.clone(),
                     cut: cut.clone(),
                     counts: counts + added,
-                    files: self.stores.generations.stage_list(self.number, &files).await?,
+                    files: site.stores.generations.stage_list(site.terms.number, &files).await?,
                     event_bytes: files.events.iter().map(|file| file.file.bytes).sum(),
                 };
                 (entry, staged)
             }
         };
 
-        for ((fold, mut folding), partials) in folds.iter().zip(foldings).zip(partials) {
-            let merge = move || {
-                partials
-                    .iter()
-                    .try_for_each(|partial| folding.add_partial(partial))
-                    .and_then(|()| folding.into_partial())
-            };
-            let state = match blocking(merge).await? {
-                Ok(state) => Ok(self.stores.generations.stage_rows(self.number, state).await?),
-                Err(failure) => Err(failure),
-            };
-            stored.insert(fold.id.clone(), state);
+        site.stores.meter.begin(format!("Merging the views of `{name}`"), 0);
+        let mut merges = Vec::new();
+        for place in &changed {
+            let own = parts.extract_if(.., |(of, _)| of == place).map(|(_, part)| part).collect();
+            merges.push(merge(site, &folds[*place], own));
+        }
+        let merges = futures::stream::iter(merges).buffered(if site.is_cluster() { FOLDS_AT_ONCE } else { 1 });
+        for (place, (state, shards)) in changed.iter().zip(merges.try_collect::<Vec<_>>().await?) {
+            stored.insert(folds[*place].id.clone(), state);
+            staged.extend(shards);
         }
         Ok(Done { entry, folds: stored, staged })
+    }
+
+    async fn inherit(
+        &self,
+        parent: &Generation,
+        fold: &Arc<Fold>,
+        stored: &Result<StoredRows, Failure>,
+    ) -> Result<Result<State, Failure>> {
+        Ok(match parent.shards(fold).await? {
+            Some(shards) => Ok(State::Sharded(shards.to_vec())),
+            None if self.site.is_cluster() => stored.clone().map(State::Whole),
+            // A process that serves has it in memory already.
+            None => parent.batch_view(fold).await?.partial().map(State::Held),
+        })
     }
 
     /// Reads enough of the parent's files to notice that they are gone. A full recompute reads the rest anyway.
@@ -101,115 +115,101 @@ impl Job<'_> {
         for file in
             files.events.iter().min_by_key(|file| file.file.bytes).into_iter().chain(&files.set_aside[..set_aside])
         {
-            self.stores.storage.read(&file.file).await?;
+            self.site.stores.storage.read(&file.file).await?;
         }
         Ok(())
     }
 
-    /// Folds the parent's events. Gives each fold a partial from each part of the files.
-    async fn refold(&self, folds: &[Arc<Fold>], files: &StreamFiles) -> Result<Vec<Vec<Partial>>> {
-        let mut partials = vec![Vec::new(); folds.len()];
+    async fn refold(&self, folds: Vec<usize>, files: &StreamFiles) -> Result<Parts> {
         if folds.is_empty() {
-            return Ok(partials);
+            return Ok(Parts::new());
         }
-        let (meter, name) = (&self.stores.meter, &self.plan.definition.name);
-        meter.begin(format!("Folding the events of `{name}`"), files.events.iter().map(|file| file.rows).sum());
-        let columns = self.plan.columns_for(folds);
-        let parts =
-            Snapshot::scan(&self.stores.storage, files.events.clone(), Some(&columns)).into_iter().map(async |part| {
-                let (mut batches, mut foldings) = (part(), folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?);
-                while let Some(events) = batches.try_next().await? {
-                    meter.advance(events.num_rows() as u64);
-                    foldings = fold(foldings, self.plan.widen(&events, &columns)?).await?;
-                }
-                blocking(move || foldings.into_iter().map(Folding::into_partial).collect::<Result<Vec<_>>>()).await
-            });
-        for part in futures::future::try_join_all(parts).await? {
-            partials.iter_mut().zip(part).for_each(|(partials, partial)| partials.push(partial));
-        }
-        Ok(partials)
+        let rows = files.events.iter().map(|file| file.rows).sum();
+        self.site.stores.meter.begin(format!("Folding the events of `{}`", self.stream()), rows);
+        let shares = self.site.divide(files.events.clone(), |file| file.decoded_bytes);
+        let tasks = shares.into_iter().map(|files| Refold { stream: self.stream(), folds: folds.clone(), files });
+        Ok(self.site.run(tasks.collect()).await?.into_iter().flatten().collect())
     }
 
-    /// Decodes the records from `from` to the cut, folds the events among them, and writes their files.
+    /// The archive's ranges from `from` to the cut, with their sizes.
+    fn new_records(&self, from: &Offsets) -> Vec<(Input, u64)> {
+        let mut inputs = Vec::new();
+        for (partition, files) in &self.archived.files {
+            // Each starts where the last one ended, so that the reader notices a range that is missing.
+            let mut start = from.get(*partition);
+            for files in files.chunk_by(|a, b| a.range == b.range) {
+                let (end, bytes) = (files[0].range.end, files.iter().map(|file| file.decoded_bytes).sum());
+                if end > start {
+                    inputs.push((Input::Records(*partition, std::mem::replace(&mut start, end)..end), bytes));
+                }
+            }
+        }
+        inputs
+    }
+
+    /// Decodes the records from `from` to the cut, writes the files of their events, and adds their `parts`.
     async fn add_events(
         &self,
         from: &Offsets,
-        old: &Arc<StreamFiles>,
-        mut foldings: Vec<Folding>,
-    ) -> Result<(Vec<Folding>, Counts, StreamFiles)> {
-        let (stores, plan) = (self.stores, self.plan);
-        let mut writer = FileWriter::for_events(stores, self.number, plan);
-        let rejects = Rejects { writer: FileWriter::for_set_aside(stores, self.number), counts: Counts::default() };
-        let rejects = Arc::new(Mutex::new(rejects));
-        // Each record is met twice: when it is decoded, and when it leaves the sort.
-        stores.meter.begin(format!("Decoding `{}`", plan.definition.name), 2 * self.archived.position.ahead_of(from));
-        let mut batches = sorted_events(self, from, &rejects).await?;
-        let mut dedup = Dedup::new(plan, Known::new(&stores.storage, plan, Arc::clone(old)));
-        while let Some(events) = batches.try_next().await? {
-            stores.meter.advance(events.num_rows() as u64);
-            let events = dedup.keep_first(events).await?;
-            writer.add(&events, &plan.times(&events)?).await?;
-            foldings = fold(foldings, events).await?;
-        }
-
-        // The sort does not carry the records' bytes, so those of the duplicates are read again.
-        let Rejects { writer: set_aside, counts } = &mut *rejects.lock().await;
-        for (partition, mut offsets) in dedup.duplicates {
-            offsets.sort_unstable();
-            counts.events -= offsets.len() as u64;
-            counts.duplicate += offsets.len() as u64;
-            let (mut reader, mut rest) = (self.feed.archive_reader(partition, Offset(0)), &offsets[..]);
-            while let Some(next) = rest.first() {
-                reader.seek(*next);
-                let Some(records) = reader.next(self.archived.position.get(partition)).await? else { break };
-                let here;
-                (here, rest) = rest.split_at(rest.partition_point(|offset| *offset < records.end));
-                set_aside.add(&duplicates(&plan.definition.name, &records, here)?, &[]).await?;
-            }
-        }
-        let files = StreamFiles {
-            events: compact(&mut writer, &old.events).await?,
-            set_aside: compact(set_aside, &old.set_aside).await?,
+        old: &StreamFiles,
+        folds: &[usize],
+        parts: &mut Parts,
+    ) -> Result<(Counts, StreamFiles)> {
+        let (site, name, cut) = (self.site, self.stream(), &self.archived.position);
+        let (mut counts, mut files, records) = (Counts::default(), old.clone(), self.new_records(from));
+        let inputs = |records: Vec<(Input, u64)>| records.into_iter().map(|(input, _)| input).collect();
+        let settle = |inputs, times: RangeInclusive<i64>| Settle {
+            stream: self.stream(),
+            inputs,
+            known: self.may_have_copies(&old.events, &times),
+            folds: folds.to_vec(),
+            cut: cut.clone(),
         };
-        Ok((foldings, *counts, files))
-    }
-}
-
-async fn fold(mut foldings: Vec<Folding>, events: RecordBatch) -> Result<Vec<Folding>> {
-    blocking(move || foldings.iter_mut().try_for_each(|folding| folding.add_events(&events)).map(|()| foldings)).await
-}
-
-/// Finds the duplicates among events that come sorted by their time. Copies share that time, so only the identities of
-/// the latest one are held.
-struct Dedup<'a> {
-    plan: &'a StreamPlan,
-    known: Known,
-    time: i64,
-    seen: Seen,
-    duplicates: BTreeMap<Partition, Vec<Offset>>,
-}
-
-impl<'a> Dedup<'a> {
-    fn new(plan: &'a StreamPlan, known: Known) -> Self {
-        Self { plan, known, time: i64::MIN, seen: Seen::default(), duplicates: BTreeMap::new() }
-    }
-
-    async fn keep_first(&mut self, events: RecordBatch) -> Result<RecordBatch> {
-        let Some(columns) = self.plan.identity_columns() else { return Ok(events) };
-        let (times, identities) = (self.plan.times(&events)?, self.plan.identities(&events.project(&columns)?)?);
-        let known = self.known.contains(&times, &identities).await?;
-        let mut kept = Vec::with_capacity(times.len());
-        for (row, place) in self.plan.places(&events).enumerate() {
-            if std::mem::replace(&mut self.time, times[row]) != times[row] {
-                // Clearing takes as long as the set is large, and one busy moment would make it so for good.
-                self.seen.clear();
-                self.seen.shrink_to(1_024);
+        // Each record is met twice: when it is decoded, and when it leaves the sort.
+        site.stores.meter.begin(format!("Decoding `{name}`"), 2 * cut.ahead_of(from));
+        let tasks = if site.is_cluster() {
+            let shares = site.divide(records, |(_, bytes)| *bytes);
+            let tasks = shares.into_iter().map(|share| Presort { stream: self.stream(), inputs: inputs(share) });
+            let mut presorted = Vec::new();
+            for output in site.run(tasks.collect()).await? {
+                presorted.extend(output.files);
+                files.set_aside.extend(output.set_aside);
+                counts = counts + output.counts;
             }
-            kept.push(!known[row] && self.seen.insert(identities[row]));
-            if !kept[row] {
-                self.duplicates.entry(place.partition).or_default().push(place.offset);
-            }
+            site.stores.meter.begin(format!("Writing the events of `{name}`"), 0);
+            by_time(site, presorted).into_iter().map(|(inputs, times)| settle(inputs, times)).collect()
+        } else {
+            vec![settle(inputs(records), i64::MIN..=i64::MAX)]
+        };
+        let mut duplicates = 0;
+        for settled in site.run(tasks).await? {
+            files.events.extend(settled.files.events);
+            files.set_aside.extend(settled.files.set_aside);
+            parts.extend(settled.parts);
+            (counts, duplicates) = (counts + settled.counts, duplicates + settled.duplicates);
         }
-        Ok(filter_record_batch(&events, &BooleanArray::from(kept))?)
+        (counts.events, counts.duplicate) = (counts.events - duplicates, counts.duplicate + duplicates);
+        let events = compact(site, Some(&name), files.events).await?;
+        Ok((counts, StreamFiles { events, set_aside: compact(site, None, files.set_aside).await? }))
     }
+
+    fn may_have_copies(&self, files: &[PeriodFile], times: &RangeInclusive<i64>) -> Vec<PeriodFile> {
+        let length = self.plan.definition.partition_by.micros();
+        let is_near = |file: &&PeriodFile| file.period.0 <= *times.end() && file.period.0 + length > *times.start();
+        self.plan.identity_columns().map(|_| files.iter().filter(is_near).cloned().collect()).unwrap_or_default()
+    }
+}
+
+/// Divides all time into spans with about as many events in each.
+fn by_time(site: &Site, mut files: Vec<PresortedFile>) -> Vec<(Vec<Input>, RangeInclusive<i64>)> {
+    files.sort_by_key(|file| *file.times.start());
+    let shares = site.divide(files.iter().collect(), |file| file.decoded_bytes);
+    let mut starts: Vec<i64> = shares.iter().map(|share| *share[0].times.start()).collect();
+    starts.dedup();
+    let span = |(index, start): (usize, &i64)| {
+        let times = *start..=starts.get(index + 1).map_or(i64::MAX, |next| next - 1);
+        let near = files.iter().filter(|file| file.times.start() <= times.end() && file.times.end() >= start);
+        (near.map(|file| Input::Presorted(file.file.clone(), times.clone())).collect(), times)
+    };
+    starts.iter().enumerate().map(span).collect()
 }

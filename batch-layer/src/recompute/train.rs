@@ -3,23 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use arrow::array::{BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, filter_record_batch, take_record_batch};
-use brackish_compute::model::{Examples, Model, Scores, Span, TooLarge, Trained, Training};
-use brackish_compute::{Chain, StreamPlan, ViewFailed};
-use brackish_infra::generations::{Generation, PeriodFile};
+use anyhow::Result;
+use brackish_compute::model::{Model, Scores, Span, Trained};
+use brackish_compute::{Chain, StreamPlan};
+use brackish_infra::generations::Generation;
 use brackish_infra::storage::FileRef;
-use brackish_infra::{Snapshot, Stores, Tail, blocking};
-use futures::TryStreamExt;
+use brackish_infra::{Tail, blocking};
 
 use super::Mode;
-
-/// The search for the latest examples goes no further back than this many events.
-const MAX_WARM_UP_EVENTS: u64 = 1 << 20;
+use super::fit::Fit;
+use crate::site::Site;
 
 pub struct Retraining<'a> {
-    pub stores: &'a Arc<Stores>,
+    pub site: &'a Site,
     /// Has its events, and no models yet.
     pub generation: &'a Arc<Generation>,
     pub parent: Option<&'a Arc<Generation>>,
@@ -39,17 +35,16 @@ impl Retraining<'_> {
                 self.parent.filter(is_unchanged).and_then(|parent| parent.manifest.models.get(&model.fingerprint));
             let file = match kept {
                 Some(kept) => kept.clone(),
-                None => match self.train(model).await {
+                None => match self.train(model).await? {
                     Ok(mut trained) => {
                         if histories.is_none() {
                             histories = Some(self.histories(stream).await?);
                         }
                         trained
                             .remember(histories.iter_mut().filter_map(|all| all.remove(&model.fingerprint)).flatten());
-                        Ok(self.stores.generations.stage_model(manifest.number, trained).await?)
+                        Ok(self.site.stores.generations.stage_model(manifest.number, trained).await?)
                     }
-                    Err(error) if error.is::<ViewFailed>() || error.is::<TooLarge>() => Err(error.to_string()),
-                    Err(error) => return Err(error),
+                    Err(cause) => Err(cause),
                 },
             };
             stored.push((model.fingerprint.clone(), file));
@@ -57,57 +52,19 @@ impl Retraining<'_> {
         Ok(stored)
     }
 
-    async fn train(&self, model: &Arc<Model>) -> Result<Trained> {
-        self.stores.meter.begin(format!("Training `{}`", model.name), 0);
-        let (plan, all) =
-            (self.generation.program.stream(model.stream())?, self.generation.files(model.stream()).await?);
-        let mut columns = plan.columns_for(std::slice::from_ref(&model.select.fold));
-        if let Err(place) = columns.binary_search(&plan.time_column()) {
-            columns.insert(place, plan.time_column());
+    /// The inner error is the model's own.
+    async fn train(&self, model: &Model) -> Result<Result<Trained, String>> {
+        let (site, plan) = (self.site, self.generation.program.stream(model.stream())?);
+        site.stores.meter.begin(format!("Training `{}`", model.name), 0);
+        let files = self.generation.files(model.stream()).await?.events.clone();
+        match site.run_one(Fit { model: model.name.clone(), files, learners: self.learners(plan).await }).await? {
+            Ok(file) => Trained::decode(&site.scratch.read(&file).await?).map(Ok),
+            Err(cause) => Ok(Err(cause)),
         }
-        let mut reader = Reader { stores: self.stores, plan, model, columns, since: i64::MIN };
-        // An event that is dated in the future does not count as the latest.
-        let now = brackish_infra::now();
-        let past = &all.events[..all.events.partition_point(|file| file.period <= now)];
-        let periods: Vec<_> = past.chunk_by(|a, b| a.period == b.period).rev().collect();
-        if let Some(window) = model.window {
-            let mut latest = None;
-            for files in &periods {
-                let mut batches = reader.events(files);
-                while let Some(events) = batches.try_next().await? {
-                    latest = plan.times(&events)?.into_iter().filter(|time| *time <= now.0).max().max(latest);
-                }
-                if latest.is_some() {
-                    break;
-                }
-            }
-            reader.since = latest.unwrap_or(i64::MIN).saturating_sub(window.as_micros().try_into().unwrap_or(i64::MAX));
-        }
-        let length = plan.definition.partition_by.micros();
-        let is_too_old = |file: &PeriodFile| file.period.0 + length <= reader.since;
-
-        let mut training = Training::new(model);
-        let mut batches = reader.events(&all.events[all.events.partition_point(is_too_old)..]);
-        while let Some(events) = batches.try_next().await? {
-            let model = Arc::clone(model);
-            training = blocking(move || training.add(&examples(&model, &events)?).map(|()| training)).await?;
-        }
-
-        let (mut latest, mut read) = (Vec::new(), 0);
-        for files in periods.into_iter().take_while(|files| !is_too_old(&files[0])) {
-            if latest.iter().map(Examples::len).sum::<usize>() >= Training::WARM_UP || read >= MAX_WARM_UP_EVENTS {
-                break;
-            }
-            read += files.iter().map(|file| file.rows).sum::<u64>();
-            latest.extend(reader.latest(files).await?);
-        }
-        latest.reverse();
-        let learners = self.learners(plan).await;
-        blocking(move || training.finish(&latest, learners)).await
     }
 
     async fn learners(&self, plan: &StreamPlan) -> usize {
-        let partitions = async { anyhow::Ok(self.stores.feed(&plan.definition)?.ends().await?.partitions) };
+        let partitions = async { anyhow::Ok(self.site.stores.feed(&plan.definition)?.ends().await?.partitions) };
         let partitions = partitions.await.unwrap_or_default();
         let present = partitions.chunk_by(|a, b| a.epoch == b.epoch).next_back();
         present.map_or(plan.definition.partitions as usize, <[_]>::len)
@@ -124,7 +81,7 @@ impl Retraining<'_> {
         }
         let mut scores = vec![Scores::default(); models.len()];
         for (partition, end) in self.generation.cut(stream)?.iter() {
-            let mut tail = Tail::new(self.stores, parent, stream, partition)?;
+            let mut tail = Tail::new(&self.site.stores, parent, stream, partition)?;
             let mut learners = parent.learners(stream, &Chain::new(tail.position())).await?;
             while let (rest, Some(sifted)) = tail.next(end).await? {
                 tail = rest;
@@ -146,50 +103,5 @@ impl Retraining<'_> {
             histories.insert(model.fingerprint.clone(), history.collect());
         }
         Ok(histories)
-    }
-}
-
-fn examples(model: &Model, events: &RecordBatch) -> Result<Examples> {
-    model.examples(events)?.map_err(|failure| anyhow!(ViewFailed(failure.message(&model.select.fold))))
-}
-
-struct Reader<'a> {
-    stores: &'a Stores,
-    plan: &'a StreamPlan,
-    model: &'a Model,
-    columns: Vec<usize>,
-    /// Only later events are read.
-    since: i64,
-}
-
-impl Reader<'_> {
-    fn events(&self, files: &[PeriodFile]) -> impl futures::Stream<Item = Result<RecordBatch>> + Unpin + use<'_> {
-        Snapshot::scan_in_order(&self.stores.storage, files, &self.columns).and_then(|events| {
-            let within = || {
-                let events = self.plan.widen(&events, &self.columns)?;
-                let is_recent: Vec<bool> = self.plan.times(&events)?.iter().map(|time| *time > self.since).collect();
-                Ok(filter_record_batch(&events, &BooleanArray::from(is_recent))?)
-            };
-            std::future::ready(within())
-        })
-    }
-
-    /// The examples of the last events of one period, in the order of time.
-    async fn latest(&self, files: &[PeriodFile]) -> Result<Option<Examples>> {
-        const KEPT: usize = 64 * Training::WARM_UP;
-        let (mut batches, mut kept) = (self.events(files), None::<RecordBatch>);
-        while let Some(events) = batches.try_next().await? {
-            let events = concat_batches(events.schema_ref(), kept.iter().chain([&events]))?;
-            let keys: Vec<_> = self.plan.times(&events)?.into_iter().zip(self.plan.places(&events)).collect();
-            let mut order: Vec<u32> = (0..keys.len() as u32).collect();
-            // By offset before partition, which mixes the partitions as they arrived.
-            order.sort_by_key(|row| {
-                let (time, place) = keys[*row as usize];
-                (time, place.offset, place.partition)
-            });
-            let order = UInt32Array::from(order.split_off(order.len().saturating_sub(KEPT)));
-            kept = Some(take_record_batch(&events, &order)?);
-        }
-        kept.map(|events| examples(self.model, &events)).transpose()
     }
 }

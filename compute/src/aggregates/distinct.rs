@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 use hashbrown::{HashSet, HashTable};
@@ -67,6 +68,42 @@ impl Kind for CountDistinct {
     }
 
     fn finish(&self, states: &[HashSet<u32>]) -> Result<ArrayRef> {
+        Ok(Arc::new(Int64Array::from_iter_values(states.iter().map(|values| values.len() as i64))))
+    }
+}
+
+/// The same for one integer, date or time, which is its own number.
+#[derive(Clone)]
+pub struct CountIntegers;
+
+impl CountIntegers {
+    pub fn takes(arguments: &[DataType]) -> bool {
+        matches!(arguments, [DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)])
+    }
+}
+
+impl Kind for CountIntegers {
+    type State = HashSet<i64>;
+
+    fn update(&mut self, states: &mut [HashSet<i64>], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
+        let values = cast(&arguments[0], &DataType::Int64)?;
+        let values = values.as_primitive::<Int64Type>();
+        rows.without_nulls_of(values).for_each(|row, group| _ = states[group].insert(values.value(row)));
+        Ok(())
+    }
+
+    fn merge(&mut self, state: &mut HashSet<i64>, saved: &[u8]) -> Option<()> {
+        let (values, rest) = saved.as_chunks();
+        state.extend(values.iter().map(|value| i64::from_le_bytes(*value)));
+        rest.is_empty().then_some(())
+    }
+
+    fn save(&self, state: &HashSet<i64>, out: &mut Vec<u8>) {
+        out.reserve(8 * state.len());
+        state.iter().for_each(|value| out.extend_from_slice(&value.to_le_bytes()));
+    }
+
+    fn finish(&self, states: &[HashSet<i64>]) -> Result<ArrayRef> {
         Ok(Arc::new(Int64Array::from_iter_values(states.iter().map(|values| values.len() as i64))))
     }
 }

@@ -17,7 +17,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
-pub use distinct::CountDistinct;
+pub use distinct::{CountDistinct, CountIntegers};
 pub use function::{is_ours, replacement, sketches};
 pub use pick::Pick;
 

@@ -18,7 +18,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 
 pub use errors::explain;
-pub use query::Query;
+pub use query::{MAX_WHOLE_BYTES, Query};
 pub use sink::SinkPlan;
 
 use crate::model::Model;
@@ -26,7 +26,7 @@ use crate::pipeline::Pipeline;
 use crate::{Fold, Needs, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 2;
+const STATE_FORMAT: u32 = 3;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -113,6 +113,11 @@ impl Program {
 
     pub fn folds(&self, stream: &str) -> &[Arc<Fold>] {
         self.folds.get(stream).map_or(&[], Vec::as_slice)
+    }
+
+    /// Where a fold is in its stream's links.
+    pub fn place_of(&self, fold: &Arc<Fold>) -> usize {
+        self.folds(&fold.stream).iter().take_while(|other| *other != fold).count()
     }
 
     pub fn models_of(&self, stream: &str) -> &[Arc<Model>] {

@@ -16,10 +16,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::physical_expr::expressions::{self, Column};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::sink::Rows;
 use super::{BatchOnly, Program, SinkPlan};
@@ -27,13 +28,13 @@ use crate::engine::{check_constants, check_size, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
 use crate::reading::Pinned;
-use crate::{Fold, KeyFilter, Needs, Reading, StoreError, explain};
+use crate::{Fold, Found, KeyFilter, Needs, Reading, StoreError, explain};
 
 /// How many groups go through a lookup's finish at once.
 const LOOKUP_BATCH: usize = 8_192;
 
 /// The largest result that is held whole.
-const MAX_WHOLE_BYTES: usize = 1 << 30;
+pub const MAX_WHOLE_BYTES: usize = 1 << 30;
 
 pub struct Query {
     pub needs: Needs,
@@ -184,10 +185,7 @@ impl Program {
             }
             Ok(concat_batches(&schema, &batches)?)
         };
-        match collect.await {
-            Err(error) if StoreError::is_outage(&error) => Err(error),
-            collected => Ok(collected.map_err(|error| explain(&error))),
-        }
+        StoreError::apart(collect.await)
     }
 
     pub async fn run(&self, query: Query, reading: Arc<dyn Reading>) -> Result<SendableRecordBatchStream> {
@@ -209,14 +207,20 @@ impl Program {
                 execute_stream(session.query_planner().create_physical_plan(&plan, &session).await?, session.task_ctx())
             }
             Work::Lookup { fold, keys, finish, conditions, schema } => {
-                let mut found: Vec<RecordBatch> = Vec::new();
-                for groups in reading.groups(&fold, keys).await.map_err(StoreError::wrap)? {
-                    for first in (0..groups.num_rows()).step_by(LOOKUP_BATCH) {
-                        let rows = finish.run(&groups.slice(first, LOOKUP_BATCH.min(groups.num_rows() - first)))?;
-                        found.push(keep(batch(&schema, rows.columns().to_vec(), rows.num_rows())?, &conditions)?);
-                    }
-                }
-                Ok(Box::pin(MemoryStream::try_new(found, schema, None)?))
+                let groups = match reading.groups(&fold, keys).await.map_err(StoreError::wrap)? {
+                    Found::Held(groups) => stream::iter(groups).map(Ok).boxed(),
+                    Found::Streamed(parts) => stream::select_all(parts.iter().map(|part| part())).boxed(),
+                };
+                let slices = groups.map_err(StoreError::wrap).map_ok(|groups| {
+                    let (count, starts) = (groups.num_rows(), (0..groups.num_rows()).step_by(LOOKUP_BATCH));
+                    stream::iter(starts.map(move |first| Ok(groups.slice(first, LOOKUP_BATCH.min(count - first)))))
+                });
+                let result = Arc::clone(&schema);
+                let rows = slices.try_flatten().map(move |groups: Result<RecordBatch>| {
+                    let rows = finish.run(&groups?)?;
+                    keep(batch(&result, rows.columns().to_vec(), rows.num_rows())?, &conditions)
+                });
+                Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))
             }
         }
     }

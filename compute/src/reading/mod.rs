@@ -30,6 +30,13 @@ use crate::{BatchOnly, Fold, KeyFilter, StreamPlan};
 /// One part of a table, which can be read on its own and more than once.
 pub type BatchSource = Arc<dyn Fn() -> BoxStream<'static, Result<RecordBatch>> + Send + Sync>;
 
+/// The result of a fold.
+pub enum Found {
+    Held(Vec<RecordBatch>),
+    /// It is too large for memory, and is merged as it is read.
+    Streamed(Vec<BatchSource>),
+}
+
 /// The columns of `system.revisions`.
 pub fn revisions_schema() -> SchemaRef {
     Arc::new(Schema::new(vec![
@@ -49,8 +56,8 @@ pub trait Reading: Send + Sync {
     /// The given columns of a stream's events. Those outside `periods` may be left out.
     async fn events(&self, stream: &Arc<StreamPlan>, columns: &[usize], periods: &Periods) -> Result<Vec<BatchSource>>;
 
-    /// The result of a fold. Groups that fail `filter` may be left out.
-    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Vec<RecordBatch>>;
+    /// Groups that fail `filter` may be left out.
+    async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found>;
 
     /// The rows of a batch-only view, unless they have to be computed.
     async fn stored(&self, view: &str) -> Result<Option<RecordBatch>>;
@@ -83,6 +90,14 @@ impl StoreError {
     /// Whether `error` is a store's, and so may pass, and not one of the query or a view.
     pub fn is_outage(error: &DataFusionError) -> bool {
         Self::inside(error).is_some_and(|cause| !cause.is::<crate::ViewFailed>() && !cause.is::<DataFusionError>())
+    }
+
+    /// The inner error is the query's own, and the outer one a store's.
+    pub fn apart<T>(outcome: datafusion::common::Result<T>) -> datafusion::common::Result<Result<T, String>> {
+        match outcome {
+            Err(error) if Self::is_outage(&error) => Err(error),
+            outcome => Ok(outcome.map_err(|error| crate::explain(&error))),
+        }
     }
 
     /// The error that `error` carries, if it is one of these.

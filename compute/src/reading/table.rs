@@ -22,7 +22,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
 
-use super::{BatchSource, Periods, Reading, Source, StoreError};
+use super::{BatchSource, Found, Periods, Reading, Source, StoreError};
 use crate::pipeline::{Expression, batch, nullable};
 use crate::{KeyFilter, ViewFailed};
 
@@ -115,7 +115,16 @@ impl TableProvider for Leaf {
             }
             Source::Groups(fold) => {
                 let filter = KeyFilter::new(fold, self.conditions(filters, session)?);
-                self.in_memory(&reading.groups(fold, filter).await.map_err(StoreError::wrap)?, columns)
+                let groups = match reading.groups(fold, filter).await.map_err(StoreError::wrap)? {
+                    Found::Held(groups) => groups,
+                    Found::Streamed(parts) => return streaming(self.schema(), parts, columns),
+                };
+                let size = session.config().batch_size();
+                // DataFusion deals whole batches to its threads.
+                let slices = groups.iter().flat_map(|rows| {
+                    (0..rows.num_rows()).step_by(size).map(|first| rows.slice(first, size.min(rows.num_rows() - first)))
+                });
+                self.in_memory(&slices.collect::<Vec<_>>(), columns)
             }
             Source::BatchOnly(view) => match reading.stored(&view.name).await.map_err(StoreError::wrap)? {
                 Some(rows) => self.in_memory(&[rows], columns),

@@ -155,13 +155,18 @@ interface ConfirmProps {
 export function Confirm({ title, action, busy, onConfirm, onClose, children }: ConfirmProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   useEffect(() => dialog.current?.showModal(), []);
+  // The browser's own `close` event comes later, and would undo a press that opened the dialog again meanwhile.
+  const dismiss = () => {
+    dialog.current?.close();
+    onClose();
+  };
   return (
-    <dialog ref={dialog} aria-label={title} onClose={onClose}>
+    <dialog ref={dialog} aria-label={title} onCancel={dismiss} onClose={onClose}>
       <div className="stack">
         <h2>{title}</h2>
         {children}
         <div className="row end">
-          <Button onClick={() => dialog.current?.close()}>Cancel</Button>
+          <Button onClick={dismiss}>Cancel</Button>
           <Button className="danger" busy={busy} onClick={onConfirm}>
             {action}
           </Button>

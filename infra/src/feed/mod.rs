@@ -2,6 +2,7 @@
 
 mod control;
 mod reader;
+mod settling;
 mod writers;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,11 +19,13 @@ pub use reader::PartitionReader;
 
 use crate::archive::{Archive, Contents};
 use crate::catalog::{Catalog, Skip, StreamState};
+use crate::joint::Joint;
 use crate::log::{Batches, Claim, Log, Share, Topic};
 use crate::now;
 use crate::recent::Recent;
 use crate::registry::Registry;
 use crate::storage::Storage;
+use settling::Settling;
 
 /// How far a stream's log could be read at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -63,36 +66,13 @@ impl Binding {
     }
 }
 
-/// An open transaction hides the records behind it, so the time that a reading vouches for may be an earlier one's.
-/// Each of these is how far the log had been written at some time.
-#[derive(Default)]
-struct Settling {
-    readable: (Offsets, Time),
-    hidden: Option<(Offsets, Time)>,
-}
-
-impl Settling {
-    /// Takes a reading, and returns the latest time at which all records were before `ends`.
-    fn observe(&mut self, ends: &Offsets, written: Offsets, asked: Time) -> Time {
-        if let Some(earlier) = self.hidden.take_if(|(earlier, _)| ends.covers(earlier)) {
-            self.readable = earlier;
-        }
-        if ends.covers(&written) {
-            *self = Self { readable: (written, asked), hidden: None };
-        } else {
-            self.hidden.get_or_insert((written, asked));
-        }
-        // Of two readings at once, the one that ends later may have seen less.
-        if ends.covers(&self.readable.0) { self.readable.1 } else { Time::default() }
-    }
-}
-
 pub struct Feed {
     pub stream: String,
     pub archive: Archive,
     shared: Arc<Shared>,
     state: Recent<Arc<StreamState>>,
     binding: Mutex<Option<Arc<Binding>>>,
+    described: Joint<Option<Topic>>,
     settling: Mutex<Settling>,
     shares: Mutex<HashMap<&'static str, Arc<dyn Share>>>,
     writers: writers::WriterCache,
@@ -100,7 +80,7 @@ pub struct Feed {
 
 impl Feed {
     pub(crate) fn new(stream: &Stream, shared: &Arc<Shared>) -> Result<Self> {
-        let (state, binding, settling, shares, writers) = Default::default();
+        let (state, binding, described, settling, shares, writers) = Default::default();
         let archive = Archive::new(&shared.storage, &stream.name)?;
         Ok(Self {
             stream: stream.name.clone(),
@@ -108,6 +88,7 @@ impl Feed {
             shared: Arc::clone(shared),
             state,
             binding,
+            described,
             settling,
             shares,
             writers,
@@ -131,8 +112,8 @@ impl Feed {
     async fn bound(&self) -> Result<(Arc<Binding>, Topic)> {
         let (state, known) = (self.state().await?, self.binding.lock().clone());
         if let Some(binding) = known.filter(|binding| binding.epoch == state.epoch)
-            && let Some(topic) =
-                self.shared.log.describe(&state.topic).await?.filter(|topic| topic.id == binding.topic.id)
+            && let Some(topic) = self.described.ask(self.shared.log.describe(&state.topic)).await?
+            && topic.id == binding.topic.id
             && self.check_reach(&binding, &topic, &binding.archived).is_ok()
         {
             return Ok((binding, topic));

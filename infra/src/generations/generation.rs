@@ -1,16 +1,17 @@
 //! A generation in use: its manifest, its program, and whatever of its files has been loaded.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use arrow::array::RecordBatch;
 use brackish_compute::model::{Learner, Model, Trained};
 use brackish_compute::{BatchView, Chain, Fold, Link, Program, ViewFailed};
-use brackish_schemas::Offsets;
+use brackish_schemas::{Offsets, Partition};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{Generations, Manifest, StreamEntry, StreamFiles};
+use super::{Generations, Manifest, Shard, StoredRows, StreamEntry, StreamFiles};
 use crate::{Known, blocking};
 
 type Lazy<T> = HashMap<String, OnceCell<T>>;
@@ -20,10 +21,38 @@ pub struct Generation {
     pub program: Arc<Program>,
     store: Generations,
     views: Lazy<Arc<BatchView>>,
+    shards: Lazy<Arc<Vec<Shard>>>,
     batch_only: Lazy<RecordBatch>,
     models: Lazy<Arc<Trained>>,
     files: Lazy<Arc<StreamFiles>>,
     known: Lazy<Arc<Known>>,
+    linked: HashMap<String, Linked>,
+}
+
+/// For each partition of a stream, the longest chain of stored links that this process has merged. Its roles share
+/// them, so a link that it writes is not read and merged a second time.
+#[derive(Default)]
+pub struct Linked(Mutex<BTreeMap<Partition, Chain>>);
+
+impl Linked {
+    pub fn get(&self, partition: Partition) -> Option<Chain> {
+        self.0.lock().get(&partition).cloned()
+    }
+
+    pub fn past(&self, known: &Offsets) -> Vec<(Partition, Chain)> {
+        let chains = self.0.lock();
+        let longer = chains.iter().filter(|(partition, chain)| chain.end() > known.get(**partition));
+        longer.map(|(partition, chain)| (*partition, chain.clone())).collect()
+    }
+
+    pub fn offer(&self, partition: Partition, chain: &Chain) {
+        let mut chains = self.0.lock();
+        if chains.get(&partition).is_none_or(|known| known.end() <= chain.end()) {
+            // The old links are freed outside the lock.
+            let replaced = chains.insert(partition, chain.clone());
+            drop((chains, replaced));
+        }
+    }
 }
 
 fn lazy<'a, T>(keys: impl Iterator<Item = &'a String>) -> Lazy<T> {
@@ -34,10 +63,12 @@ impl Generation {
     pub fn new(store: &Generations, manifest: Manifest, program: Arc<Program>) -> Arc<Self> {
         Arc::new(Self {
             views: lazy(manifest.folds.keys()),
+            shards: lazy(manifest.folds.keys()),
             batch_only: lazy(manifest.batch_only.keys()),
             models: lazy(manifest.models.keys()),
             files: lazy(manifest.streams.keys()),
             known: lazy(manifest.streams.keys()),
+            linked: manifest.streams.keys().map(|name| (name.clone(), Linked::default())).collect(),
             store: store.clone(),
             manifest,
             program,
@@ -56,6 +87,20 @@ impl Generation {
         Ok(&self.stream(stream)?.cut)
     }
 
+    /// Takes a stream that it has a [`Self::cut`] for.
+    pub fn linked(&self, stream: &str) -> &Linked {
+        &self.linked[stream]
+    }
+
+    /// `None` if the fold has a [`Self::batch_view`] instead.
+    pub async fn shards(&self, fold: &Fold) -> Result<Option<Arc<Vec<Shard>>>> {
+        let Some(Ok(stored @ StoredRows { is_sharded: true, .. })) = self.manifest.folds.get(&fold.id) else {
+            return Ok(None);
+        };
+        let load = async || self.store.shards(stored).await.map(Arc::new);
+        self.shards[&fold.id].get_or_try_init(load).await.cloned().map(Some)
+    }
+
     pub async fn batch_view(&self, fold: &Arc<Fold>) -> Result<Arc<BatchView>> {
         let stored = self.manifest.folds.get(&fold.id).ok_or_else(|| self.lacks(&fold.view))?;
         let load = async || {
@@ -63,8 +108,7 @@ impl Generation {
                 Ok(stored) => Ok(self.store.rows(stored).await?),
                 Err(failure) => Err(failure.clone()),
             };
-            let place = self.program.folds(&fold.stream).iter().take_while(|other| *other != fold).count();
-            Ok(Arc::new(BatchView::new(fold, place, partial)))
+            Ok(Arc::new(BatchView::new(fold, self.program.place_of(fold), partial)))
         };
         self.views[&fold.id].get_or_try_init(load).await.cloned()
     }

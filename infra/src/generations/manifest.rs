@@ -90,6 +90,9 @@ pub struct StreamEntry {
 pub struct StoredRows {
     pub file: FileRef,
     pub rows: u64,
+    pub decoded_bytes: u64,
+    /// The file lists [`super::Shard`]s, which have the rows.
+    pub is_sharded: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

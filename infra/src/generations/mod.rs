@@ -2,14 +2,17 @@
 
 mod generation;
 mod manifest;
+pub(crate) mod shards;
 
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use brackish_compute::model::Trained;
 use brackish_compute::{ipc, stamp};
+use brackish_schemas::bytes_in_memory;
 
 pub use generation::Generation;
 pub use manifest::{GenerationId, GenerationNumber, Manifest, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+pub use shards::{SHARD_BYTES, Shard};
 
 use crate::numbered::Numbered;
 use crate::storage::{FileRef, Storage};
@@ -68,9 +71,29 @@ impl Generations {
     }
 
     pub async fn stage_rows(&self, number: GenerationNumber, rows: RecordBatch) -> Result<StoredRows> {
-        let count = rows.num_rows() as u64;
+        let (count, decoded_bytes) = (rows.num_rows() as u64, bytes_in_memory(&rows) as u64);
         let content = blocking(move || Ok(sealed::seal(&ipc::encode(&rows)?))).await?;
-        Ok(StoredRows { file: self.storage.stage(number.file(FILES, "rows"), content).await?, rows: count })
+        let file = self.storage.stage(number.file(FILES, "rows"), content).await?;
+        Ok(StoredRows { file, rows: count, decoded_bytes, is_sharded: false })
+    }
+
+    /// Takes at least one shard.
+    pub async fn stage_shards(&self, number: GenerationNumber, shards: &[Shard]) -> Result<StoredRows> {
+        let content = sealed::seal(&postcard::to_stdvec(shards)?);
+        Ok(StoredRows {
+            file: self.storage.stage(number.file(FILES, "shards"), content).await?,
+            rows: shards.iter().map(|shard| shard.rows).sum(),
+            decoded_bytes: shards.iter().map(|shard| shard.decoded_bytes).sum(),
+            is_sharded: true,
+        })
+    }
+
+    /// None unless it is sharded.
+    pub async fn shards(&self, stored: &StoredRows) -> Result<Vec<Shard>> {
+        if !stored.is_sharded {
+            return Ok(Vec::new());
+        }
+        Ok(postcard::from_bytes(&sealed::open(&self.storage.read(&stored.file).await?)?)?)
     }
 
     pub async fn rows(&self, stored: &StoredRows) -> Result<RecordBatch> {

@@ -13,7 +13,6 @@ use anyhow::Result;
 use async_trait::async_trait;
 use brackish_compute::{Chain, Link, furthest_path};
 use brackish_schemas::{Offset, Partition};
-use tokio::sync::watch;
 
 pub use embedded::EmbeddedLinks;
 
@@ -61,26 +60,15 @@ pub trait LinkStore: Send + Sync {
 
 pub struct Links {
     pub store: Box<dyn LinkStore>,
-    written: watch::Sender<()>,
 }
 
 impl Links {
-    pub fn new(store: Box<dyn LinkStore>) -> Self {
-        Self { store, written: watch::Sender::new(()) }
-    }
-
-    /// Changes when this process writes a link.
-    pub fn written(&self) -> watch::Receiver<()> {
-        self.written.subscribe()
-    }
-
     /// Returns the link's stored size.
     pub async fn put(&self, key: &ChainKey, link: Arc<Link>) -> Result<usize> {
         let range = link.start..link.end;
         let content = blocking(move || Ok(sealed::seal(&link.encode()?))).await?;
         let size = content.len();
         self.store.put(key, range, content).await?;
-        self.written.send_replace(());
         Ok(size)
     }
 

@@ -43,20 +43,20 @@ impl FileRef {
 }
 
 /// A file that something refers to is gone or changed.
-#[derive(Debug, thiserror::Error)]
-#[error("the file {path} is {problem}; {}", if self.is_derived() {
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[error("the file {path} is {}; {}", if self.is_missing { "missing" } else { "damaged" }, if self.is_derived() {
     "run `brackish recompute --full` to rebuild it from the archive"
 } else {
     "restore it from a backup"
 })]
 pub struct Damaged {
     pub path: String,
-    problem: &'static str,
+    is_missing: bool,
 }
 
 impl Damaged {
     pub fn is_derived(&self) -> bool {
-        self.path.starts_with("events/") || self.path.starts_with("generations/")
+        self.path.split_once('/').is_some_and(|(top, _)| ["events", "generations", crate::SCRATCH].contains(&top))
     }
 }
 
@@ -156,7 +156,7 @@ impl Storage {
     pub async fn read_all(&self, files: Vec<FileRef>) -> Result<Vec<Bytes>> {
         let verify = |FileRef { path, checksum, .. }, found: Option<Bytes>| match found {
             Some(content) if xxh3_64(&content) == checksum => Ok(content),
-            found => Err(Damaged { path, problem: if found.is_some() { "damaged" } else { "missing" } }.into()),
+            found => Err(Damaged { path, is_missing: found.is_none() }.into()),
         };
         let Some(folder) = self.folder.clone() else {
             let reads = futures::stream::iter(files)

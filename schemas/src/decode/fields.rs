@@ -1,11 +1,8 @@
 //! Finding declared fields in a JSON object.
 
-use std::borrow::Cow;
+use jiter::{Jiter, JiterError, JiterErrorType};
 
-use jiter::{Jiter, JiterError, JiterErrorType, Peek};
-
-use super::quote;
-use crate::Step;
+use super::{quote, words};
 
 /// A name as it is compared: `Dep Delay`, ` dep-delay ` and `DEP_DELAY` are all `dep_delay`.
 pub fn fold_name(name: &str) -> String {
@@ -42,20 +39,74 @@ impl FieldNames {
     }
 }
 
-/// Collects each field's JSON text over a batch of records. A field that a record lacks is the empty text.
+/// Where a field's values are collected.
+#[derive(Clone, Copy)]
+pub(super) enum Lane {
+    Texts(usize),
+    /// For a field that is read by one integer column, which holds magnitudes up to `largest`.
+    Integers {
+        index: usize,
+        largest: u64,
+    },
+}
+
+/// A field's values over a batch.
+pub(super) enum Found<'a> {
+    /// Each row's JSON text, which is empty if the record lacks the field.
+    Texts(&'a [&'a str]),
+    /// The integers that were spelled plainly, and [`NOT_PLAIN`] in the other rows. Then the texts of those rows.
+    Integers(&'a [i64], &'a [(usize, &'a str)]),
+}
+
+pub(super) const NOT_PLAIN: i64 = i64::MIN;
+
+/// Collects each field's values over a batch of records.
 pub(super) struct Finder<'a> {
     names: &'a FieldNames,
-    rows: usize,
-    /// Field by field, then row by row.
-    texts: Vec<&'a str>,
+    /// One for each name.
+    lanes: &'a [Lane],
+    table: Table<'a>,
     /// The previous record's keys in order. Neighbours nearly always share them, which saves the look-up.
     shape: Vec<(String, Option<(usize, bool)>)>,
-    /// The last record that was parsed in full, as the text before each value and the field that took the value, and
+    /// The last record that was parsed in full, as the text before each value and the lane that took the value, and
     /// then the text after them all. A record with the same text around its values needs only those checked.
-    template: Vec<(&'a str, Option<usize>)>,
-    ending: Option<&'a str>,
-    /// Whether the text that the current record has given each field came from an exact name.
-    exact: Vec<bool>,
+    template: Vec<(&'a [u8], Option<Lane>)>,
+    ending: Option<&'a [u8]>,
+    /// For each name, what that record gave it.
+    given: Vec<Option<Given<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Given<'a> {
+    text: &'a str,
+    ordinal: usize,
+    is_exact: bool,
+}
+
+/// Lane by lane, then row by row.
+struct Table<'a> {
+    rows: usize,
+    /// An odd number of cache lines, or one row's cells would all compete for one set of the processor's cache.
+    stride: usize,
+    texts: Vec<&'a str>,
+    integers: Vec<i64>,
+    not_plain: Vec<Vec<(usize, &'a str)>>,
+}
+
+impl<'a> Table<'a> {
+    #[inline]
+    fn set_text(&mut self, lane: Lane, row: usize, text: &'a str) {
+        match lane {
+            Lane::Texts(index) => self.texts[index * self.stride + row] = text,
+            Lane::Integers { index, .. } => self.not_plain[index].push((row, text)),
+        }
+    }
+
+    fn clear(&mut self, row: usize) {
+        self.texts.iter_mut().skip(row).step_by(self.stride).for_each(|text| *text = "");
+        self.integers.iter_mut().skip(row).step_by(self.stride).for_each(|integer| *integer = NOT_PLAIN);
+        self.not_plain.iter_mut().for_each(|texts| _ = texts.pop_if(|(last, _)| *last == row));
+    }
 }
 
 enum Refusal {
@@ -70,14 +121,26 @@ impl From<JiterError> for Refusal {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(names: &'a FieldNames, rows: usize) -> Self {
-        let count = names.written.len();
-        let (texts, exact) = (vec![""; count * rows], vec![false; count]);
-        Self { names, rows, texts, shape: Vec::new(), template: Vec::new(), ending: None, exact }
+    pub fn new(names: &'a FieldNames, lanes: &'a [Lane], rows: usize) -> Self {
+        let texts = lanes.iter().filter(|lane| matches!(lane, Lane::Texts(_))).count();
+        let (integers, stride) = (lanes.len() - texts, rows.next_multiple_of(16) + 8);
+        let table = Table {
+            rows,
+            stride,
+            texts: vec![""; texts * stride],
+            integers: vec![NOT_PLAIN; integers * stride],
+            not_plain: vec![Vec::new(); integers],
+        };
+        let given = vec![None; lanes.len()];
+        Self { names, lanes, table, shape: Vec::new(), template: Vec::new(), ending: None, given }
     }
 
-    pub fn found(&self, slot: usize) -> &[&'a str] {
-        &self.texts[slot * self.rows..(slot + 1) * self.rows]
+    pub fn found(&self, slot: usize) -> Found<'_> {
+        let Table { rows, stride, texts, integers, not_plain } = &self.table;
+        match self.lanes[slot] {
+            Lane::Texts(index) => Found::Texts(&texts[index * stride..][..*rows]),
+            Lane::Integers { index, .. } => Found::Integers(&integers[index * stride..][..*rows], &not_plain[index]),
+        }
     }
 
     pub fn scan(&mut self, row: usize, bytes: &'a [u8]) -> Result<(), String> {
@@ -88,7 +151,7 @@ impl<'a> Finder<'a> {
         if self.scan_by_template(row, text).is_some() {
             return Ok(());
         }
-        self.texts.iter_mut().skip(row).step_by(self.rows).for_each(|text| *text = "");
+        self.table.clear(row);
         self.scan_object(row, text).map_err(|refusal| match refusal {
             Refusal::Twice(slot) => format!("two fields could be `{}`", self.names.written[slot]),
             Refusal::Json(JiterError { error_type: JiterErrorType::WrongType { .. }, .. }) => {
@@ -98,23 +161,34 @@ impl<'a> Finder<'a> {
         })
     }
 
-    fn scan_by_template(&mut self, row: usize, mut rest: &'a str) -> Option<()> {
-        let ending = self.ending?;
-        for (before, slot) in &self.template {
-            rest = rest.strip_prefix(before)?;
-            let value;
-            (value, rest) = rest.split_at_checked(value_length(rest.as_bytes())?)?;
-            if let Some(slot) = slot {
-                self.texts[slot * self.rows + row] = value;
+    fn scan_by_template(&mut self, row: usize, text: &'a str) -> Option<()> {
+        let (bytes, ending, table, mut at) = (text.as_bytes(), self.ending?, &mut self.table, 0);
+        for (before, lane) in &self.template {
+            at = words::after(bytes, at, before)?;
+            if let Some(Lane::Integers { index, largest }) = lane
+                && let Some((integer, end)) = words::integer(bytes, at)
+                && integer.unsigned_abs() <= *largest
+            {
+                table.integers[index * table.stride + row] = integer;
+                at = end;
+                continue;
             }
+            let end = value_end(bytes, at)?;
+            if let Some(lane) = lane {
+                table.set_text(*lane, row, text.get(at..end)?);
+            }
+            at = end;
         }
-        (rest == ending).then_some(())
+        (words::after(bytes, at, ending)? == bytes.len()).then_some(())
     }
 
+    #[inline(never)]
     fn scan_object(&mut self, row: usize, text: &'a str) -> Result<(), Refusal> {
         self.template.clear();
+        self.given.fill(None);
         self.ending = None;
-        let mut jiter = Jiter::new(text.as_bytes()).with_allow_inf_nan();
+        let bytes = text.as_bytes();
+        let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
         let mut next = jiter.next_object()?;
         let (mut ordinal, mut end) = (0, 0);
         while let Some(key) = next {
@@ -124,22 +198,26 @@ impl<'a> Finder<'a> {
             let peek = jiter.peek()?;
             let start = jiter.current_index();
             jiter.known_skip(peek)?;
-            let (before, mut taker) = (&text[end..start], None);
+            self.template.push((&bytes[end..start], None));
             end = jiter.current_index();
-            if let Some((slot, exact)) = self.shape[ordinal].1 {
-                let found = &mut self.texts[slot * self.rows + row];
-                if found.is_empty() || exact {
-                    (*found, self.exact[slot], taker) = (&text[start..end], exact, Some(slot));
-                } else if !self.exact[slot] {
-                    return Err(Refusal::Twice(slot));
+            if let Some((slot, is_exact)) = self.shape[ordinal].1 {
+                match &mut self.given[slot] {
+                    Some(earlier) if !is_exact && earlier.is_exact => {}
+                    Some(_) if !is_exact => return Err(Refusal::Twice(slot)),
+                    given => *given = Some(Given { text: &text[start..end], ordinal, is_exact }),
                 }
             }
-            self.template.push((before, taker));
             ordinal += 1;
             next = jiter.next_key()?;
         }
         jiter.finish()?;
-        self.ending = Some(&text[end..]);
+        for (given, lane) in self.given.iter().zip(self.lanes) {
+            if let Some(Given { text, ordinal, .. }) = given {
+                self.table.set_text(*lane, row, text);
+                self.template[*ordinal].1 = Some(*lane);
+            }
+        }
+        self.ending = Some(&bytes[end..]);
         Ok(())
     }
 
@@ -153,73 +231,20 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// The length of the valid JSON value that `bytes` starts with. The commonest two kinds are measured without a parser.
+/// The end of the valid JSON value that starts at `at`. The commonest kinds are measured without a parser.
 #[inline]
-fn value_length(bytes: &[u8]) -> Option<usize> {
-    let plain = match bytes.first()? {
-        b'"' => {
-            let stop = 1 + bytes[1..].iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
-            (bytes[stop] == b'"').then_some(stop + 1)
-        }
-        b'1'..=b'9' => {
-            bytes.iter().position(|byte| !byte.is_ascii_digit()).filter(|end| matches!(bytes[*end], b',' | b'}'))
-        }
+fn value_end(bytes: &[u8], at: usize) -> Option<usize> {
+    let plain = match bytes.get(at)? {
+        b'"' => words::string_end(bytes, at),
+        b'n' => words::after(bytes, at, b"null"),
         byte if byte.is_ascii_whitespace() => return None,
-        _ => None,
+        _ => words::integer(bytes, at).map(|(_, end)| end),
     };
-    plain.or_else(|| {
-        let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
-        jiter.next_skip().ok().map(|()| jiter.current_index())
-    })
+    plain.or_else(|| parsed_length(&bytes[at..]).map(|length| at + length))
 }
 
-/// The JSON text at `steps` below `json`, or the empty text. A string that holds JSON is entered too.
-pub(super) fn descend<'a>(json: &'a str, steps: &[Step]) -> Cow<'a, str> {
-    let Some((step, rest)) = steps.split_first() else { return json.into() };
-    if json.starts_with('"') {
-        let inner = Jiter::new(json.as_bytes()).next_str().map(|inner| descend(inner.trim(), steps).into_owned());
-        return inner.unwrap_or_default().into();
-    }
-    let child = match step {
-        Step::Index(index) => items(json).ok().and_then(|items| items.get(*index).copied()),
-        Step::Key(key) => member(json, key).ok().flatten(),
-    };
-    child.map_or("".into(), |child| descend(child, rest))
-}
-
-fn member<'a>(json: &'a str, wanted: &str) -> Result<Option<&'a str>, JiterError> {
-    let mut jiter = Jiter::new(json.as_bytes()).with_allow_inf_nan();
-    let mut other_case = None;
-    let mut next = jiter.next_object()?;
-    while let Some(key) = next {
-        let (exact, similar) = (key == wanted, key.eq_ignore_ascii_case(wanted));
-        let peek = jiter.peek()?;
-        let value = skip(&mut jiter, peek, json)?;
-        if exact {
-            return Ok(Some(value));
-        } else if similar {
-            other_case = Some(value);
-        }
-        next = jiter.next_key()?;
-    }
-    Ok(other_case)
-}
-
-/// The JSON text of each item of an array.
-pub(super) fn items(json: &str) -> Result<Vec<&str>, JiterError> {
-    let mut jiter = Jiter::new(json.as_bytes()).with_allow_inf_nan();
-    let mut items = Vec::new();
-    let mut next = jiter.next_array()?;
-    while let Some(peek) = next {
-        items.push(skip(&mut jiter, peek, json)?);
-        next = jiter.array_step()?;
-    }
-    jiter.finish()?;
-    Ok(items)
-}
-
-fn skip<'a>(jiter: &mut Jiter, peek: Peek, json: &'a str) -> Result<&'a str, JiterError> {
-    let start = jiter.current_index();
-    jiter.known_skip(peek)?;
-    Ok(&json[start..jiter.current_index()])
+#[inline(never)]
+fn parsed_length(bytes: &[u8]) -> Option<usize> {
+    let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
+    jiter.next_skip().ok().map(|()| jiter.current_index())
 }

@@ -1,12 +1,15 @@
 //! From records' bytes straight into Arrow columns.
 //!
-//! Decoding has two passes over a batch. The first finds each declared field's JSON text in each record. The second
-//! fills one column at a time, so its loops are tight, and a bad value needs no undoing in other columns.
+//! Decoding has two passes over a batch. The first finds each declared field's JSON text in each record, and reads
+//! plain integers on the way. The second fills one column at a time, so its loops are tight, and a bad value needs no
+//! undoing in other columns.
 
 mod fields;
+mod nested;
 mod number;
 mod time;
 mod values;
+mod words;
 
 use std::collections::BTreeMap;
 
@@ -15,7 +18,8 @@ use chrono_tz::Tz;
 
 pub use fields::{FieldNames, fold_name};
 
-use crate::{Column, Encoding};
+use crate::{Column, ColumnType, Encoding};
+use fields::{Found, Lane, NOT_PLAIN};
 use values::{Raw, Reading};
 
 /// The remedy for text that is not UTF-8.
@@ -31,6 +35,8 @@ pub struct Decoder {
     names: FieldNames,
     /// For each column, its field's index in `names`.
     slots: Vec<usize>,
+    /// One for each of `names`.
+    lanes: Vec<Lane>,
 }
 
 pub struct Decoded {
@@ -45,8 +51,23 @@ pub struct Decoded {
 impl Decoder {
     pub fn new(columns: &[Column], time_zone: Tz) -> Self {
         let mut names = FieldNames::default();
-        let slots = columns.iter().map(|column| names.add(&column.field)).collect();
-        Self { columns: columns.to_vec(), time_zone, names, slots }
+        let slots: Vec<usize> = columns.iter().map(|column| names.add(&column.field)).collect();
+        let (mut texts, mut integers) = (0, 0);
+        let lane = |slot: usize| {
+            let readers: Vec<_> = columns.iter().zip(&slots).filter(|(_, own)| **own == slot).collect();
+            let largest = match readers[..] {
+                [(Column { kind: ColumnType::Int, steps, .. }, _)] if steps.is_empty() => i32::MAX as u64,
+                [(Column { kind: ColumnType::BigInt, steps, .. }, _)] if steps.is_empty() => i64::MAX as u64,
+                _ => {
+                    texts += 1;
+                    return Lane::Texts(texts - 1);
+                }
+            };
+            integers += 1;
+            Lane::Integers { index: integers - 1, largest }
+        };
+        let lanes = (0..names.all().len()).map(lane).collect();
+        Self { columns: columns.to_vec(), time_zone, names, slots, lanes }
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -60,7 +81,7 @@ impl Decoder {
     pub fn decode(&self, values: &BinaryArray, encodings: &[Encoding]) -> Decoded {
         let rows = values.len();
         let mut bad = BTreeMap::new();
-        let mut finder = fields::Finder::new(&self.names, rows);
+        let mut finder = fields::Finder::new(&self.names, &self.lanes, rows);
         for (row, (value, encoding)) in values.iter().zip(encodings).enumerate() {
             let found = match (value, encoding) {
                 (None, _) => Err("the record has no value".to_owned()),
@@ -75,19 +96,25 @@ impl Decoder {
         let mut present = Vec::with_capacity(self.columns.len());
         let mut columns = Vec::with_capacity(self.columns.len());
         for (column, slot) in self.columns.iter().zip(&self.slots) {
-            let texts = finder.found(*slot);
             let mut refuse = |row: usize, cause: String| {
                 bad.entry(row).or_insert_with(|| format!("column `{}`: {cause}", column.name));
             };
             let reading = Reading { column, time_zone: self.time_zone };
-            let array = if column.steps.is_empty() {
-                present.push(texts.iter().any(|text| !text.is_empty()));
-                let raws = texts.iter().zip(encodings).map(|(json, of)| Raw { json, cell: *of == Encoding::Cells });
-                reading.build(&column.kind, raws, &mut refuse)
-            } else {
-                let inner: Vec<_> = texts.iter().map(|text| fields::descend(text, &column.steps)).collect();
-                present.push(inner.iter().any(|text| !text.is_empty()));
-                reading.build(&column.kind, inner.iter().map(|json| Raw { json, cell: false }), &mut refuse)
+            let array = match finder.found(*slot) {
+                Found::Integers(plain, others) => {
+                    present.push(!others.is_empty() || plain.iter().any(|integer| *integer != NOT_PLAIN));
+                    reading.integers(plain, others, &mut refuse)
+                }
+                Found::Texts(texts) if column.steps.is_empty() => {
+                    present.push(texts.iter().any(|text| !text.is_empty()));
+                    let raws = texts.iter().zip(encodings).map(|(json, of)| Raw { json, cell: *of == Encoding::Cells });
+                    reading.build(&column.kind, raws, &mut refuse)
+                }
+                Found::Texts(texts) => {
+                    let inner: Vec<_> = texts.iter().map(|text| nested::descend(text, &column.steps)).collect();
+                    present.push(inner.iter().any(|text| !text.is_empty()));
+                    reading.build(&column.kind, inner.iter().map(|json| Raw { json, cell: false }), &mut refuse)
+                }
             };
             if column.required && array.null_count() > 0 {
                 for row in (0..rows).filter(|row| array.is_null(*row)) {

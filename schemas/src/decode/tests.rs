@@ -40,6 +40,17 @@ fn spellings_of_one_time_agree() {
     }
 }
 
+/// A leading space changes nothing, except that the quick way does not know it.
+#[test]
+fn a_plain_time_is_read_as_any_other() {
+    for time in ["0001-02-28T23:59:59Z", "2024-02-29T10:00:00.25Z", "9999-12-31T00:50:00.123456Z"] {
+        for (at, new) in (0..time.len()).flat_map(|at| "012369:-. ".chars().map(move |new| (at, new))) {
+            let text = format!("{}{new}{}", &time[..at], &time[at + 1..]);
+            assert_eq!(value("TIMESTAMP", &format!(r#""{text}""#)), value("TIMESTAMP", &format!(r#"" {text}""#)));
+        }
+    }
+}
+
 #[test]
 fn values_are_read_exactly() {
     for (kind, json, expected) in [
@@ -106,7 +117,13 @@ fn a_record_that_is_not_one_object_is_refused() {
 /// Each record is decoded after a neighbour whose shape it may be taken to have, and must fare as it does alone.
 #[test]
 fn a_record_does_not_depend_on_its_neighbour() {
-    let columns = [("a", ColumnType::Text), ("n", ColumnType::BigInt), ("j", ColumnType::Json)];
+    let columns = [
+        ("a", ColumnType::Text),
+        ("n", ColumnType::BigInt),
+        ("j", ColumnType::Json),
+        ("i", ColumnType::Int),
+        ("q", ColumnType::Int),
+    ];
     let decoder = Decoder::new(&columns.map(|(name, kind)| Column::new(name, kind)), Tz::UTC);
     let last_of = |records: &[&[u8]]| {
         let mut decoded = decoder.decode(&BinaryArray::from_iter_values(records), &vec![Encoding::Json; records.len()]);
@@ -116,7 +133,7 @@ fn a_record_does_not_depend_on_its_neighbour() {
             .remove(&row)
             .map_or_else(|| Ok(decoded.columns.iter().map(|column| column.slice(row, 1)).collect::<Vec<_>>()), Err)
     };
-    let neighbour = br#"{"A":"x", "n":12,"other":"y","a":"z","j":[1,{}],"N":345}"#;
+    let neighbour = br#"{"A":"x", "n":12,"other":"y","a":"z","j":[1,{}],"N":345,"a_rather_long_name":null,"q":"-7","i":2147483647}"#;
     for at in 0..neighbour.len() {
         for byte in *b"\"\\{}[],:0159-.e \t\nNa\xff" {
             for record in [

@@ -53,6 +53,29 @@ pub fn timestamp(value: Scalar, format: Option<&str>, zone: Tz) -> Result<i64, S
     if MICROS.contains(&micros) { Ok(micros) } else { Err("is outside the years 1 to 9999".into()) }
 }
 
+/// The JSON text that most programs write, `"YYYY-MM-DDTHH:MM:SSZ"`, with up to six decimals.
+#[inline]
+pub fn plain_utc(json: &[u8]) -> Option<i64> {
+    let (head, tail) = json.split_first_chunk::<20>()?;
+    let [b'"', _, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _] = head else { return None };
+    let micros = match tail {
+        b"Z\"" => 0,
+        [b'.', digits @ .., b'Z', b'"'] if (1..=6).contains(&digits.len()) => {
+            number(digits)? * 10_u32.pow(6 - digits.len() as u32)
+        }
+        _ => return None,
+    };
+    let year = number(&head[1..5]).filter(|year| *year > 0)?;
+    let date = NaiveDate::from_ymd_opt(year as i32, number(&head[6..8])?, number(&head[9..11])?)?;
+    let time = date.and_hms_micro_opt(number(&head[12..14])?, number(&head[15..17])?, number(&head[18..])?, micros)?;
+    Some(time.and_utc().timestamp_micros())
+}
+
+#[inline(always)]
+fn number(digits: &[u8]) -> Option<u32> {
+    digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
+}
+
 pub fn date(value: Scalar, format: Option<&str>) -> Result<i32, String> {
     let compact = (format.is_none() && value.text.len() == 8).then(|| compact_date(value.text)).flatten();
     let local = match compact {
@@ -89,10 +112,7 @@ fn read(value: Scalar, format: Option<&str>) -> Result<Written, String> {
 /// `YYYY-MM-DD` and what may follow it.
 fn iso(text: &str) -> Option<Written> {
     let bytes = text.as_bytes();
-    let number = |at: usize, len: usize| {
-        let add = |sum: u32, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0'));
-        bytes.get(at..at + len)?.iter().try_fold(0, add)
-    };
+    let number = |at: usize, len: usize| number(bytes.get(at..at + len)?);
     if bytes.get(4) != Some(&b'-') || bytes.get(7) != Some(&b'-') {
         return None;
     }

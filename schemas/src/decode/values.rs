@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, ListArray, PrimitiveArray, PrimitiveBuilder, StringBuilder};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, ListArray, PrimitiveArray, PrimitiveBuilder, StringBuilder,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Field, Float64Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 use chrono_tz::Tz;
 use jiter::Jiter;
 
-use super::{fields, number, quote, time};
+use super::fields::NOT_PLAIN;
+use super::{nested, number, quote, time, words};
 use crate::{Column, ColumnType};
 
 /// One value as it stands in its record; empty if the record lacks it.
@@ -36,8 +39,8 @@ impl<'a> Raw<'a> {
     fn text(self) -> Result<Option<Cow<'a, str>>, String> {
         match self.json.as_bytes() {
             [] | b"null" => Ok(None),
-            [b'"', inner @ .., b'"'] if inner.iter().all(|byte| *byte != b'\\') => {
-                Ok(Some(self.json[1..=inner.len()].into()))
+            json @ [b'"', ..] if words::string_end(json, 0) == Some(json.len()) => {
+                Ok(Some(self.json[1..json.len() - 1].into()))
             }
             [b'"', ..] => self.unescaped().map(|text| Some(text.into())),
             _ => Ok(Some(self.json.into())),
@@ -122,7 +125,7 @@ impl Reading<'_> {
                 kind,
                 raws,
                 refuse,
-                |_| None,
+                |raw| if format.is_none() { time::plain_utc(raw.json.as_bytes()) } else { None },
                 |value| time::timestamp(value, format, self.time_zone),
             ),
             ColumnType::Date => {
@@ -132,12 +135,24 @@ impl Reading<'_> {
         }
     }
 
+    /// An integer column from its `plain` values, and the texts of the rows that have another.
+    pub fn integers(&self, plain: &[i64], others: &[(usize, &str)], refuse: &mut Refuse) -> ArrayRef {
+        let (kind, raws) = (&self.column.kind, others.iter().map(|(_, json)| Raw { json, cell: false }));
+        let read = self.build(kind, raws, &mut |index, cause| refuse(others[index].0, cause));
+        let rows = others.iter().map(|(row, _)| *row);
+        match kind {
+            _ if others.len() == plain.len() => read,
+            ColumnType::Int => patched::<Int32Type>(plain, |integer| integer as i32, rows, &read),
+            _ => patched::<Int64Type>(plain, |integer| integer, rows, &read),
+        }
+    }
+
     fn lists(&self, item: &ColumnType, raws: &[Raw], refuse: &mut Refuse) -> ArrayRef {
         let own = |value: Scalar| Ok(value.text.to_owned());
         let texts: Vec<_> = raws.iter().enumerate().map(|(row, raw)| or_refuse(row, raw.parse(own), refuse)).collect();
         let (mut items, mut owners, mut lengths, mut valid) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (row, text) in texts.iter().enumerate() {
-            let split = |text| fields::items(text).map_err(|_| format!("{} is not a list such as [1, 2]", quote(text)));
+            let split = |text| nested::items(text).map_err(|_| format!("{} is not a list such as [1, 2]", quote(text)));
             let list = or_refuse(row, text.as_deref().map(split).transpose(), refuse);
             valid.push(list.is_some());
             let list = list.unwrap_or_default();
@@ -149,6 +164,28 @@ impl Reading<'_> {
         let field = Arc::new(Field::new_list_field(item.arrow(), true));
         Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), values, Some(valid.into())))
     }
+}
+
+/// The `plain` values, with `others` in their `rows`.
+fn patched<T: ArrowPrimitiveType>(
+    plain: &[i64],
+    narrow: impl Fn(i64) -> T::Native,
+    rows: impl Iterator<Item = usize>,
+    others: &ArrayRef,
+) -> ArrayRef {
+    let mut values: Vec<T::Native> =
+        plain.iter().map(|integer| narrow(if *integer == NOT_PLAIN { 0 } else { *integer })).collect();
+    if plain.iter().fold(true, |all, integer| all & (*integer != NOT_PLAIN)) {
+        return Arc::new(PrimitiveArray::<T>::new(values.into(), None));
+    }
+    let mut valid = BooleanBufferBuilder::new(plain.len());
+    valid.append_buffer(&BooleanBuffer::collect_bool(plain.len(), |row| plain[row] != NOT_PLAIN));
+    for (row, other) in rows.zip(others.as_primitive::<T>()) {
+        values[row] = other.unwrap_or_default();
+        valid.set_bit(row, other.is_some());
+    }
+    let nulls = Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0);
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls))
 }
 
 /// `quick` reads the common spellings, and leaves the others to `parse`.

@@ -116,8 +116,10 @@ impl Process {
                 let (partition, known) = (Partition { epoch: 1, index }, self.workers.lock().unwrap().remove(&index));
                 let latest = stores.latest_generation().await?.context("no generation")?;
                 let known = known.filter(|(generation, _)| stale || generation.manifest.id == latest.manifest.id);
-                let (generation, mut worker) =
-                    known.unwrap_or_else(|| (Arc::clone(&latest), Worker::new(stores, &latest, "s", partition)));
+                let (generation, mut worker) = known.unwrap_or_else(|| {
+                    let worker = Worker::new(stores, &latest, "s", partition);
+                    (Arc::clone(&latest), if percent % 2 == 0 { worker.sharing() } else { worker })
+                });
                 let end = self.feed().await?.ends().await?.offsets.get(partition).0;
                 let linked = worker.advance(Offset(end.min(end * percent / 100))).await.and(worker.audit().await);
                 let is_stale = generation.manifest.id != latest.manifest.id;

@@ -4,40 +4,34 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use arrow::array::{BinaryBuilder, ListBuilder, StringBuilder, StructBuilder};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
-use brackish_schemas::{Encoding, Envelopes, Offset, Partition, Records, header_field};
+use brackish_schemas::{Offset, Partition, Records};
 use parking_lot::Mutex;
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::message::{Headers, OwnedMessage};
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{Message, TopicPartitionList};
 
-use super::ENCODING_HEADER;
 use super::client::{Clients, Context, TIMEOUT};
+use super::gathered::Gathered;
+use super::native::Fetched;
+use crate::blocking;
 use crate::log::{Cursor, Topic};
-use crate::{BATCH_ROWS, blocking};
 
-const READ_BYTES: usize = 4 << 20;
 const POLL: Duration = Duration::from_millis(10);
 /// After this long with no message, the partition is fetched afresh to learn whether the rest is a gap.
 const QUIET: Duration = Duration::from_secs(1);
 const MAX_IDLE: usize = 16;
-/// The last millisecond of the year 9999. Producers can give a record any timestamp.
-const MAX_MILLIS: i64 = 253_402_300_799_999;
 
 /// Consumers with no partition. Making and closing one is slow, and each generation needs new cursors. Each is
 /// used again only for the topic of this id, since it would mistake one that was made again under the same name.
-pub type Pool = Mutex<Vec<(String, BaseConsumer<Context>)>>;
+pub type Pool = Mutex<Vec<(String, Arc<BaseConsumer<Context>>)>>;
 
 struct Reader {
-    consumer: BaseConsumer<Context>,
-    /// The offset that the consumer goes on from, once it is assigned.
-    next: Option<Offset>,
-    /// A message that turned out to be past the last range.
-    ahead: Option<OwnedMessage>,
+    consumer: Arc<BaseConsumer<Context>>,
+    /// Once it is assigned: the offset that it goes on from, and what it has fetched from there.
+    assigned: Option<(Offset, Fetched)>,
 }
 
 pub struct KafkaCursor {
@@ -60,7 +54,7 @@ impl Cursor for KafkaCursor {
         let (clients, topic, partition) = (Arc::clone(&self.clients), self.topic.name.clone(), self.partition);
         let idle = || {
             let (_, consumer) = self.idle.lock().extract_if(.., |(id, _)| *id == self.topic.id).next()?;
-            Some(Reader { consumer, next: None, ahead: None })
+            Some(Reader { consumer, assigned: None })
         };
         let reader = self.reader.take().or_else(idle);
         let read = blocking(move || {
@@ -76,11 +70,13 @@ impl Cursor for KafkaCursor {
 
 impl Drop for KafkaCursor {
     fn drop(&mut self) {
-        let (Some(Reader { consumer, .. }), idle) = (self.reader.take(), Arc::clone(&self.idle)) else { return };
+        let (Some(Reader { consumer, assigned }), idle) = (self.reader.take(), Arc::clone(&self.idle)) else { return };
         // Both of these wait for the consumer's own threads.
         let id = self.topic.id.clone();
         std::thread::spawn(move || {
             if consumer.unassign().is_ok() {
+                // What it had fetched is out of date now, and is freed by asking for it.
+                assigned.into_iter().for_each(|(_, mut fetched)| _ = fetched.peek(Duration::ZERO));
                 let mut idle = idle.lock();
                 let oldest = (idle.len() >= MAX_IDLE).then(|| idle.remove(0));
                 idle.push((id, consumer));
@@ -97,57 +93,64 @@ impl Reader {
         let consumer = clients.create(&[
             ("group.id", &group),
             ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
             ("auto.offset.reset", "error"),
             ("isolation.level", "read_committed"),
             ("enable.partition.eof", "true"),
             ("fetch.wait.max.ms", "200"),
         ])?;
-        Ok(Self { consumer, next: None, ahead: None })
+        Ok(Self { consumer: Arc::new(consumer), assigned: None })
     }
 
-    fn assign(&mut self, topic: &str, partition: Partition, offset: Offset) -> Result<()> {
+    fn assign(&self, topic: &str, partition: Partition, offset: Offset) -> Result<Fetched> {
         let mut assignment = TopicPartitionList::new();
         assignment.add_partition_offset(topic, partition.index, rdkafka::Offset::Offset(offset.0))?;
-        self.ahead = None;
-        Ok(self.consumer.assign(&assignment)?)
+        let fetched = Fetched::divert(&self.consumer, topic, partition.index)?;
+        self.consumer.assign(&assignment)?;
+        Ok(fetched)
     }
 
     /// Offsets have gaps, so a range is complete when the consumer is past it, and not after some count of records.
     fn read(&mut self, topic: &str, partition: Partition, range: Range<Offset>) -> Result<Option<Records>> {
         // An end-of-partition notice proves that the range is complete only if its fetch began after the range was known.
-        let mut is_fresh = self.next.take() != Some(range.start);
-        if is_fresh {
-            self.assign(topic, partition, range.start)?;
-        }
-        let (mut gathered, mut reached, mut last_news) = (Gathered::new(), range.start, Instant::now());
-        // Returns false for a message past the range, which shows that the rest of the range is a gap.
-        let take = |reached: &mut Offset, offset: i64| {
-            *reached = Offset(offset + 1).clamp(*reached, range.end);
-            offset < range.end.0
+        let (mut fetched, mut is_fresh) = match self.assigned.take().filter(|(next, _)| *next == range.start) {
+            Some((_, fetched)) => (fetched, false),
+            None => (self.assign(topic, partition, range.start)?, true),
         };
-        if let Some(message) = self.ahead.take() {
-            if take(&mut reached, message.offset()) { gathered.add(&message) } else { self.ahead = Some(message) }
-        }
+        let (mut gathered, mut reached) = (Gathered::new(&range), range.start);
+        let (mut wait, mut last_news) = (Duration::ZERO, Instant::now());
         while reached < range.end && !gathered.is_full() {
-            match self.consumer.poll(POLL) {
-                Some(Ok(message)) if take(&mut reached, message.offset()) => gathered.add(&message),
-                Some(Ok(message)) => self.ahead = Some(message.detach()),
-                Some(Err(KafkaError::PartitionEOF(_)))
-                    if is_fresh && self.has_fetched_to(topic, partition, range.end) =>
-                {
-                    reached = range.end
+            let has_waited = !wait.is_zero();
+            match fetched.peek(std::mem::take(&mut wait)).map(|message| message.error().map_or(Ok(message), Err)) {
+                Some(Ok(message)) => {
+                    reached = Offset(message.offset() + 1).clamp(reached, range.end);
+                    // One past the range shows that the rest of the range is a gap, and is kept for the next.
+                    if message.offset() < range.end.0 {
+                        gathered.add(message);
+                        fetched.pop();
+                    }
                 }
-                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
-                    return Ok((reached > range.start).then(|| gathered.finish(partition, range.start..reached)));
+                Some(Err(RDKafkaErrorCode::AutoOffsetReset)) => {
+                    let records = (reached > range.start).then(|| gathered.finish(partition, range.start..reached));
+                    return Ok(records);
                 }
-                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
                 // The library would go on after a batch that it cannot read, and so lose its records.
-                Some(Err(error)) if is_unreadable(&error) => {
-                    anyhow::bail!("cannot read `{topic}` at {partition}, offset {reached}: {error}")
+                Some(Err(error)) if is_unreadable(error) => {
+                    bail!("cannot read `{topic}` at {partition}, offset {reached}: {error}")
+                }
+                Some(Err(error)) => {
+                    if error == RDKafkaErrorCode::PartitionEOF
+                        && is_fresh
+                        && self.has_fetched_to(topic, partition, range.end)
+                    {
+                        reached = range.end;
+                    }
+                    fetched.pop();
                 }
                 // Transaction markers move the position, and deliver nothing. Until a new assignment has delivered
                 // something, though, the position is still that of the last one.
-                _ => {
+                None => {
+                    self.serve_events()?;
                     let position =
                         self.consumer.position()?.find_partition(topic, partition.index).map(|found| found.offset());
                     if let Some(rdkafka::Offset::Offset(position)) =
@@ -155,22 +158,34 @@ impl Reader {
                     {
                         reached = Offset(position).clamp(reached, range.end);
                     }
-                    if reached > range.start {
+                    if has_waited && reached > range.start {
                         break;
                     }
-                    anyhow::ensure!(
+                    ensure!(
                         last_news.elapsed() < 2 * TIMEOUT,
                         "`{topic}` gave no records at {partition}, offset {reached}"
                     );
-                    if !is_fresh && last_news.elapsed() > QUIET {
-                        self.assign(topic, partition, reached)?;
-                        (is_fresh, last_news) = (true, Instant::now());
+                    if !is_fresh && reached == range.start && last_news.elapsed() > QUIET {
+                        (fetched, is_fresh, last_news) =
+                            (self.assign(topic, partition, reached)?, true, Instant::now());
                     }
+                    wait = POLL;
                 }
             }
         }
-        self.next = Some(reached);
+        self.serve_events()?;
+        self.assigned = Some((reached, fetched));
         Ok(Some(gathered.finish(partition, range.start..reached)))
+    }
+
+    /// Takes the news that is about the consumer, and not its partition.
+    fn serve_events(&self) -> Result<()> {
+        match self.consumer.poll(Duration::ZERO) {
+            Some(Ok(_)) => bail!("the consumer delivered a record out of turn"),
+            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
+            Some(Err(KafkaError::MessageConsumption(code))) if is_unreadable(code) => bail!("{code}"),
+            _ => Ok(()),
+        }
     }
 
     /// A new leader can briefly report an earlier end than the old one did.
@@ -179,70 +194,7 @@ impl Reader {
     }
 }
 
-fn is_unreadable(error: &KafkaError) -> bool {
+fn is_unreadable(error: RDKafkaErrorCode) -> bool {
     use RDKafkaErrorCode::{BadCompression, BadMessage, InvalidMessage, NotImplemented, TopicAuthorizationFailed};
-    matches!(
-        error.rdkafka_error_code(),
-        Some(BadCompression | BadMessage | InvalidMessage | NotImplemented | TopicAuthorizationFailed)
-    )
-}
-
-struct Gathered {
-    offsets: Vec<i64>,
-    timestamps: Vec<i64>,
-    encodings: Vec<Encoding>,
-    keys: BinaryBuilder,
-    headers: ListBuilder<StructBuilder>,
-    values: BinaryBuilder,
-    bytes: usize,
-}
-
-impl Gathered {
-    fn new() -> Self {
-        let (item, fields) = header_field();
-        let headers = ListBuilder::new(StructBuilder::from_fields(fields, 0)).with_field(item);
-        let (offsets, timestamps, encodings, keys, values) = Default::default();
-        Self { offsets, timestamps, encodings, keys, headers, values, bytes: 0 }
-    }
-
-    fn is_full(&self) -> bool {
-        self.offsets.len() >= BATCH_ROWS || self.bytes >= READ_BYTES
-    }
-
-    fn add(&mut self, message: &impl Message) {
-        let mut encoding = Encoding::Declared;
-        let pairs = self.headers.values();
-        for header in message.headers().into_iter().flat_map(Headers::iter) {
-            if header.key == ENCODING_HEADER {
-                encoding = header
-                    .value
-                    .and_then(|name| Encoding::from_name(std::str::from_utf8(name).ok()?))
-                    .unwrap_or(encoding);
-            }
-            pairs.field_builder::<StringBuilder>(0).into_iter().for_each(|keys| keys.append_value(header.key));
-            pairs.field_builder::<BinaryBuilder>(1).into_iter().for_each(|values| values.append_option(header.value));
-            pairs.append(true);
-            self.bytes += header.key.len() + header.value.map_or(0, <[u8]>::len);
-        }
-        self.headers.append(message.headers().is_some());
-        self.offsets.push(message.offset());
-        self.timestamps.push(message.timestamp().to_millis().unwrap_or(0).clamp(0, MAX_MILLIS) * 1_000);
-        self.encodings.push(encoding);
-        self.keys.append_option(message.key());
-        self.values.append_option(message.payload());
-        self.bytes += message.key().map_or(0, <[u8]>::len) + message.payload().map_or(0, <[u8]>::len);
-    }
-
-    fn finish(mut self, partition: Partition, range: Range<Offset>) -> Records {
-        Records {
-            partition,
-            start: range.start,
-            end: range.end,
-            offsets: self.offsets.into(),
-            timestamps: self.timestamps.into(),
-            encodings: self.encodings,
-            values: self.values.finish(),
-            envelopes: Some(Envelopes { keys: self.keys.finish(), headers: self.headers.finish() }),
-        }
-    }
+    matches!(error, BadCompression | BadMessage | InvalidMessage | NotImplemented | TopicAuthorizationFailed)
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod cursor;
+mod gathered;
 mod native;
 mod share;
 mod transactions;

@@ -1,19 +1,27 @@
 //! The calls of librdkafka and OpenSSL that rust-rdkafka does not wrap. This is the project's only unsafe code.
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString, c_void};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use rdkafka::bindings as c;
 use rdkafka::client::{Client, ClientContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+
+use super::client::Context;
+
+/// Few enough for their messages to stay in the processor's cache until they are read.
+const TAKEN_AT_ONCE: usize = 256;
 
 /// Keeps OpenSSL from freeing its state at exit, under librdkafka's threads, which then crash. Must come before its use.
 pub fn keep_openssl_at_exit() {
     const OPENSSL_INIT_NO_ATEXIT: u64 = 0x0008_0000;
     unsafe extern "C" {
-        fn OPENSSL_init_crypto(options: u64, settings: *const std::ffi::c_void) -> std::ffi::c_int;
+        fn OPENSSL_init_crypto(options: u64, settings: *const c_void) -> std::ffi::c_int;
     }
     // SAFETY: this is the function's signature in OpenSSL 1.1 and later. It takes null settings, from any thread.
     unsafe { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, std::ptr::null()) };
@@ -95,4 +103,103 @@ pub fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &str, partition:
         c::rd_kafka_get_watermark_offsets(client.native_ptr(), topic.as_ptr(), partition, &raw mut low, &raw mut high)
     };
     (outcome == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).then_some(high)
+}
+
+/// What a consumer fetches from one partition, taken many messages at a time. Polling for each one, which is all that
+/// rust-rdkafka offers, reads the clock and takes several locks every time.
+pub struct Fetched {
+    // Fields are dropped in this order, and each must go before the next.
+    taken: VecDeque<Message>,
+    queue: Owned<c::rd_kafka_queue_t>,
+    _consumer: Arc<BaseConsumer<Context>>,
+}
+
+// SAFETY: librdkafka's queues and messages belong to no thread, and are reached only through `&mut self`.
+unsafe impl Send for Fetched {}
+unsafe impl Sync for Fetched {}
+
+impl Fetched {
+    /// Must come before the partition is assigned. From then on, the consumer's `poll` does not see it.
+    pub fn divert(consumer: &Arc<BaseConsumer<Context>>, topic: &str, partition: i32) -> Result<Self> {
+        let (handle, topic) = (consumer.client().native_ptr(), CString::new(topic)?);
+        // SAFETY: the name outlives the call, the consumer outlives the queue, and null is the way to say "nowhere".
+        let queue = unsafe {
+            let queue = c::rd_kafka_queue_get_partition(handle, topic.as_ptr(), partition);
+            let queue = Owned::new(queue, c::rd_kafka_queue_destroy)?;
+            c::rd_kafka_queue_forward(queue.0, std::ptr::null_mut());
+            queue
+        };
+        Ok(Self { taken: VecDeque::with_capacity(TAKEN_AT_ONCE), queue, _consumer: Arc::clone(consumer) })
+    }
+
+    /// The next message or error, which stays the next until [`Self::pop`]. The consumer's position may be past it.
+    #[inline]
+    pub fn peek(&mut self, wait: Duration) -> Option<&Message> {
+        if self.taken.is_empty() {
+            // The library waits until it has as many as were asked for.
+            let (mut messages, most) =
+                ([std::ptr::null_mut(); TAKEN_AT_ONCE], if wait.is_zero() { TAKEN_AT_ONCE } else { 1 });
+            let millis = wait.as_millis() as i32;
+            // SAFETY: the array has room for `most` pointers. Those that are filled in are ours to destroy.
+            let count = unsafe { c::rd_kafka_consume_batch_queue(self.queue.0, millis, messages.as_mut_ptr(), most) };
+            let messages = messages[..count.max(0) as usize].iter();
+            self.taken.extend(messages.map(|message| Message(Owned(*message, c::rd_kafka_message_destroy))));
+        }
+        self.taken.front()
+    }
+
+    #[inline]
+    pub fn pop(&mut self) {
+        self.taken.pop_front();
+    }
+}
+
+pub struct Message(Owned<c::rd_kafka_message_t>);
+
+impl Message {
+    fn fields(&self) -> &c::rd_kafka_message_t {
+        // SAFETY: the message is ours until it is dropped, and these fields do not change.
+        unsafe { &*self.0.0 }
+    }
+
+    /// Takes a pointer and a length that the library gave for this message.
+    fn bytes(&self, start: *const c_void, length: usize) -> Option<&[u8]> {
+        // SAFETY: what a message points to lives as long as it does.
+        (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+    }
+
+    pub fn error(&self) -> Option<RDKafkaErrorCode> {
+        Some(self.fields().err).filter(|code| *code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).map(Into::into)
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.fields().offset
+    }
+
+    /// Negative if it has none.
+    pub fn millis(&self) -> i64 {
+        // SAFETY: the message is alive, and the second argument may be null.
+        unsafe { c::rd_kafka_message_timestamp(self.0.0, std::ptr::null_mut()) }
+    }
+
+    pub fn key(&self) -> Option<&[u8]> {
+        self.bytes(self.fields().key, self.fields().key_len)
+    }
+
+    pub fn value(&self) -> Option<&[u8]> {
+        self.bytes(self.fields().payload, self.fields().len)
+    }
+
+    /// Each one's name and value. `None` if it has none.
+    pub fn headers(&self) -> Option<impl Iterator<Item = (&[u8], Option<&[u8]>)>> {
+        let (mut list, fine) = (std::ptr::null_mut(), RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
+        // SAFETY: the list and its texts belong to the message, and are read only after the library has said "fine".
+        (unsafe { c::rd_kafka_message_headers(self.0.0, &raw mut list) } == fine).then(|| {
+            (0..).map_while(move |index| unsafe {
+                let (mut name, mut value, mut length) = (std::ptr::null(), std::ptr::null(), 0);
+                let found = c::rd_kafka_header_get_all(list, index, &raw mut name, &raw mut value, &raw mut length);
+                (found == fine).then(|| (CStr::from_ptr(name).to_bytes(), self.bytes(value, length)))
+            })
+        })
+    }
 }

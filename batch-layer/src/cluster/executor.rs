@@ -1,0 +1,214 @@
+//! An executor, which carries out orders and runs no other plan.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use ballista_core::JobId;
+use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::extension::EndpointOverrideFn;
+use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
+use ballista_executor::ArrowFlightServerProvider;
+use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::executor_server::TERMINATING;
+use ballista_executor::shutdown::Shutdown;
+use brackish_compute::{StoreError, explain};
+use brackish_infra::{SCRATCH, Stores};
+use datafusion::common::plan_datafusion_err;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::prelude::SessionConfig;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+
+use super::{Address, Fault, HEARTBEAT, ORDER, Order, fault_of, output_of};
+use crate::audit::{compare, plain, verify};
+use crate::recompute::{batch_only, decode, files, fit, folding, merge, settle};
+use crate::site::{Site, Task};
+
+pub struct Executor {
+    pub scheduler: Address,
+    pub listen: SocketAddr,
+    /// The host by which the scheduler reaches it.
+    pub advertise: String,
+    /// How many tasks it runs at once.
+    pub slots: usize,
+}
+
+/// Works for the scheduler until it loses it, or a signal comes.
+pub async fn execute(stores: &Arc<Stores>, executor: &Executor) -> Result<()> {
+    let folder = tempfile::tempdir_in(&stores.scratch).context("cannot make a temporary folder")?;
+    let (ip, url, stopping) = (executor.listen.ip(), executor.scheduler.url(), Arc::new(Notify::new()));
+    // Ballista would report to the address that the scheduler has for itself, which may mean nothing here.
+    let scheduler: EndpointOverrideFn =
+        Arc::new(move |_| Ok(create_grpc_client_endpoint(url.clone(), Some(&GrpcClientConfig::default()))?));
+    // Nobody fetches rows from it, so this service opens no port, and only passes on that it is told to stop.
+    let told = Arc::clone(&stopping);
+    let no_rows: Arc<ArrowFlightServerProvider> = Arc::new(move |_, _, mut shutdown: Shutdown, _| {
+        let told = Arc::clone(&told);
+        tokio::spawn(async move {
+            shutdown.recv().await;
+            told.notify_one();
+            Ok(())
+        })
+    });
+    let config = ExecutorProcessConfig {
+        bind_host: if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() },
+        external_host: Some(executor.advertise.clone()),
+        port: executor.listen.port(),
+        grpc_port: executor.listen.port(),
+        scheduler_host: executor.scheduler.host.clone(),
+        scheduler_port: executor.scheduler.port,
+        vcores: executor.slots,
+        task_scheduling_policy: TaskSchedulingPolicy::PushStaged,
+        executor_heartbeat_interval_seconds: HEARTBEAT.as_secs(),
+        work_dir: Some(folder.path().display().to_string()),
+        override_execution_engine: Some(Arc::new(Engine { stores: Arc::clone(stores), threads: Handle::current() })),
+        override_arrow_flight_service: Some(no_rows),
+        override_create_grpc_client_endpoint: Some(scheduler),
+        ..ExecutorProcessConfig::default()
+    };
+    // An earlier call has left this set.
+    TERMINATING.store(false, Ordering::Release);
+    // When it loses the scheduler, Ballista drops its running tasks and then waits for ever for them to finish.
+    let stuck = async {
+        stopping.notified().await;
+        tokio::time::sleep(HEARTBEAT).await;
+    };
+    tokio::select! {
+        outcome = start_executor_process(Arc::new(config)) => Ok(outcome?),
+        () = stuck => bail!("it has stopped answering"),
+    }
+}
+
+#[derive(Clone)]
+struct Engine {
+    stores: Arc<Stores>,
+    /// Ballista's own have stacks too small for planning.
+    threads: Handle,
+}
+
+impl ExecutionEngine for Engine {
+    fn create_query_stage_exec(
+        &self,
+        job: JobId,
+        stage: usize,
+        task: usize,
+        partitions: Vec<usize>,
+        plan: Arc<dyn ExecutionPlan>,
+        folder: &str,
+        config: &SessionConfig,
+    ) -> datafusion::common::Result<Arc<dyn QueryStageExecutor>> {
+        let orders = orders_in(plan.as_ref()).ok_or_else(|| plan_datafusion_err!("this executor runs only orders"))?;
+        let part = |row: RecordBatch| Arc::new(Ordered { engine: self.clone(), row }) as Arc<dyn PartitionStream>;
+        let (schema, parts) = (plan.children()[0].schema(), orders.into_iter().map(part).collect());
+        let carried_out = StreamingTableExec::try_new(schema, parts, None, [], false, None)?;
+        let plan = replace_children_if_necessary(plan, vec![Arc::new(carried_out)])?;
+        DefaultExecutionEngine::new().create_query_stage_exec(job, stage, task, partitions, plan, folder, config)
+    }
+}
+
+/// The one row of each partition, if the stage is as the client makes them.
+fn orders_in(stage: &dyn ExecutionPlan) -> Option<Vec<RecordBatch>> {
+    let [scan] = stage.children()[..] else { return None };
+    let table = scan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<MemorySourceConfig>()?;
+    table.partitions().iter().map(|rows| rows.first().filter(|row| path_in(row).is_some()).cloned()).collect()
+}
+
+fn path_in(row: &RecordBatch) -> Option<&str> {
+    let path = row.columns().first()?.as_string_opt::<i32>()?.iter().next()??;
+    let steps = path.strip_prefix(SCRATCH)?.strip_prefix('/')?.strip_suffix(ORDER)?;
+    steps.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'/').then_some(path)
+}
+
+struct Ordered {
+    engine: Engine,
+    row: RecordBatch,
+}
+
+impl PartitionStream for Ordered {
+    fn schema(&self) -> &SchemaRef {
+        self.row.schema_ref()
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (stores, path) = (Arc::clone(&self.engine.stores), path_in(&self.row).unwrap_or_default().to_owned());
+        let mut outcome = RecordBatchReceiverStreamBuilder::new(self.row.schema(), 1);
+        let work = async move { carry_out(&stores, &path).await.map_err(StoreError::wrap) };
+        outcome.spawn_on(work, &self.engine.threads);
+        outcome.build()
+    }
+}
+
+impl fmt::Debug for Ordered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        path_in(&self.row).fmt(f)
+    }
+}
+
+async fn carry_out(stores: &Arc<Stores>, path: &str) -> Result<()> {
+    let storage = &stores.storage;
+    // Ballista runs a lost executor's finished tasks again too.
+    if storage.get(&output_of(path)).await?.is_some() {
+        return Ok(());
+    }
+    let order = storage.get(path).await?;
+    let order = order.context("an executor cannot find its order; it must have the same storage as the project")?;
+    match perform(stores, &order).await {
+        Ok(output) => storage.create(&output_of(path), output).await.map(drop),
+        Err(error) => {
+            let message = error.downcast_ref::<DataFusionError>().map_or_else(|| format!("{error:#}"), explain);
+            tracing::warn!("a task failed: {message}");
+            let fault =
+                crate::recompute::damaged(&error).map_or(Fault::Other(message), |file| Fault::Damaged(file.clone()));
+            storage.create(&fault_of(path), serde_json::to_vec(&fault)?).await?;
+            Err(error)
+        }
+    }
+}
+
+async fn perform(stores: &Arc<Stores>, order: &[u8]) -> Result<Vec<u8>> {
+    async fn run<T: Task>(site: &Site, task: Value) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(&serde_json::from_value::<T>(task)?.run(site).await?)?)
+    }
+    let (Order::<Value> { version, terms, kind, task }, started) = (serde_json::from_slice(order)?, Instant::now());
+    ensure!(version == Site::version(), "it is {}, and the order is from {version}", Site::version());
+    let site = &Site::on_executor(stores, &stores.program(terms.revision).await?, terms);
+    macro_rules! run_any {
+        ($($task:ty),*) => {
+            match kind.as_str() {
+                $(<$task>::KIND => run::<$task>(site, task).await,)*
+                _ => bail!("there is no task `{kind}`"),
+            }
+        };
+    }
+    let output = run_any!(
+        decode::Presort,
+        settle::Settle,
+        files::Compact,
+        folding::Refold,
+        merge::Divide,
+        merge::MergeRange,
+        merge::MergeWhole,
+        fit::Fit,
+        batch_only::Compute,
+        plain::Unpack,
+        plain::FindDuplicates,
+        compare::Compare,
+        verify::CheckFiles
+    )?;
+    tracing::info!("finished a task, {kind}, in {:.2?}", started.elapsed());
+    Ok(output)
+}

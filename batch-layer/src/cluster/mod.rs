@@ -1,0 +1,79 @@
+//! Running tasks on Apache DataFusion Ballista.
+//!
+//! A round of tasks is one Ballista job with a partition for each, so Ballista places them, notices a lost executor and
+//! runs its tasks again. A partition holds only the path of an **order**, a file in the shared storage that says what
+//! to do, and the executor answers with a file beside it. So the cluster's ports, which have no authentication, carry
+//! only paths and failures' messages, and only someone who can write to the storage can give an executor a task.
+
+mod client;
+mod executor;
+mod scheduler;
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use brackish_infra::storage::Damaged;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use client::run;
+pub use executor::{Executor, execute};
+pub use scheduler::schedule;
+
+use crate::site::Terms;
+
+const HEARTBEAT: Duration = Duration::from_secs(2);
+/// An executor that has been silent for this long is taken to be dead.
+const SILENCE: Duration = Duration::from_secs(15);
+
+/// Where a scheduler is reached.
+#[derive(Clone)]
+pub struct Address {
+    host: String,
+    port: u16,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self> {
+        let parse = |(host, port): (&str, &str)| {
+            Some(Self { host: url::Host::parse(host).ok()?.to_string(), port: port.parse().ok()? })
+        };
+        text.rsplit_once(':').and_then(parse).context("expected the scheduler's HOST:PORT, such as 127.0.0.1:7071")
+    }
+
+    fn url(&self) -> String {
+        format!("http://{self}")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Order<T> {
+    version: String,
+    terms: Terms,
+    kind: String,
+    task: T,
+}
+
+/// Why a task has no output.
+#[derive(Serialize, Deserialize)]
+enum Fault {
+    /// A recompute may mend this by a replay.
+    Damaged(Damaged),
+    Other(String),
+}
+
+const ORDER: &str = ".order";
+
+fn output_of(order: &str) -> String {
+    format!("{order}.output")
+}
+
+fn fault_of(order: &str) -> String {
+    format!("{order}.fault")
+}

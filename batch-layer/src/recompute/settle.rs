@@ -1,0 +1,116 @@
+//! New events in the order of their time: dropping the duplicates, and writing and folding the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use async_trait::async_trait;
+use brackish_compute::{Counts, Seen, StreamPlan, duplicates};
+use brackish_infra::Known;
+use brackish_infra::generations::{PeriodFile, StreamFiles};
+use brackish_schemas::{Offset, Offsets, Partition};
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::decode::{Input, Rejects, sorted_events};
+use super::files::FileWriter;
+use super::folding::{Foldings, Parts};
+use crate::site::{Site, Task};
+
+#[derive(Serialize, Deserialize)]
+pub struct Settle {
+    pub stream: String,
+    /// They hold every new copy of each of their events.
+    pub inputs: Vec<Input>,
+    /// The parent's files in which such a copy may be.
+    pub known: Vec<PeriodFile>,
+    /// Places among the stream's folds.
+    pub folds: Vec<usize>,
+    pub cut: Offsets,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Settled {
+    pub files: StreamFiles,
+    /// Of the records that it decoded, with the duplicates still counted as events.
+    pub counts: Counts,
+    pub duplicates: u64,
+    pub parts: Parts,
+}
+
+#[async_trait]
+impl Task for Settle {
+    const KIND: &'static str = "write";
+    type Output = Settled;
+
+    async fn run(self, site: &Site) -> Result<Settled> {
+        let (stores, plan) = (&site.stores, site.program.stream(&self.stream)?);
+        let (mut writer, rejects) = (FileWriter::for_events(site, plan), Rejects::new(site));
+        let mut foldings = Foldings::new(site, &self.stream, &self.folds)?;
+        let mut batches = sorted_events(site, plan, &self.inputs, &rejects)?;
+        let known = Arc::new(StreamFiles { events: self.known, set_aside: Vec::new() });
+        let mut dedup = Dedup::new(plan, Known::new(&stores.storage, plan, known));
+        while let Some(events) = batches.try_next().await? {
+            stores.meter.advance(events.num_rows() as u64);
+            let events = dedup.keep_first(events).await?;
+            writer.add(&events, &plan.times(&events)?).await?;
+            foldings.add(events).await?;
+        }
+        drop(batches);
+
+        // The sort does not carry the records' bytes, so those of the duplicates are read again.
+        let Rejects { writer: set_aside, counts } = &mut *rejects.lock().await;
+        let (feed, mut copies) = (stores.feed(&plan.definition)?, 0);
+        for (partition, mut offsets) in dedup.duplicates {
+            offsets.sort_unstable();
+            copies += offsets.len() as u64;
+            let (mut reader, mut rest) = (feed.archive_reader(partition, Offset(0)), &offsets[..]);
+            while let Some(next) = rest.first() {
+                reader.seek(*next);
+                let Some(records) = reader.next(self.cut.get(partition)).await? else { break };
+                let here;
+                (here, rest) = rest.split_at(rest.partition_point(|offset| *offset < records.end));
+                set_aside.add(&duplicates(&plan.definition.name, &records, here)?, &[]).await?;
+            }
+        }
+        let files = StreamFiles { events: writer.finish().await?, set_aside: set_aside.finish().await? };
+        Ok(Settled { files, counts: *counts, duplicates: copies, parts: foldings.finish().await? })
+    }
+}
+
+/// Finds the duplicates among events that come sorted by their time. Copies share that time, so only the identities of
+/// the latest one are held.
+struct Dedup<'a> {
+    plan: &'a StreamPlan,
+    known: Known,
+    time: i64,
+    seen: Seen,
+    duplicates: BTreeMap<Partition, Vec<Offset>>,
+}
+
+impl<'a> Dedup<'a> {
+    fn new(plan: &'a StreamPlan, known: Known) -> Self {
+        Self { plan, known, time: i64::MIN, seen: Seen::default(), duplicates: BTreeMap::new() }
+    }
+
+    async fn keep_first(&mut self, events: RecordBatch) -> Result<RecordBatch> {
+        let Some(columns) = self.plan.identity_columns() else { return Ok(events) };
+        let (times, identities) = (self.plan.times(&events)?, self.plan.identities(&events.project(&columns)?)?);
+        let known = self.known.contains(&times, &identities).await?;
+        let mut kept = Vec::with_capacity(times.len());
+        for (row, place) in self.plan.places(&events).enumerate() {
+            if std::mem::replace(&mut self.time, times[row]) != times[row] {
+                // Clearing takes as long as the set is large, and one busy moment would make it so for good.
+                self.seen.clear();
+                self.seen.shrink_to(1_024);
+            }
+            kept.push(!known[row] && self.seen.insert(identities[row]));
+            if !kept[row] {
+                self.duplicates.entry(place.partition).or_default().push(place.offset);
+            }
+        }
+        Ok(filter_record_batch(&events, &BooleanArray::from(kept))?)
+    }
+}

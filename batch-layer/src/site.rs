@@ -1,0 +1,186 @@
+//! Recomputes and checks are rounds of tasks, which run in this process or on a cluster's executors.
+//!
+//! A task reads files and writes new ones under new names, and its output only lists them. So running one twice leaves
+//! strays and does no harm, and rows never pass through the process that hands the tasks out.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use brackish_compute::{Hashed, Program, stamp};
+use brackish_infra::catalog::RevisionNumber;
+use brackish_infra::generations::{GenerationNumber, SHARD_BYTES, Shard};
+use brackish_infra::storage::{Storage, nonce};
+use brackish_infra::{SCRATCH, Stores, cores};
+use futures::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use crate::cluster::{self, Address};
+
+/// A round on a cluster has at least this many tasks, if its input can be divided so far.
+const FEWEST_TASKS: usize = 16;
+/// And more if each would otherwise take in more than this, as measured in memory.
+const TASK_BYTES: u64 = 512 << 20;
+/// A round larger than this gets larger tasks.
+pub const MAX_TASKS: usize = 20_000;
+
+#[async_trait]
+pub trait Task: Serialize + DeserializeOwned + Send + 'static {
+    /// What orders and logs call it.
+    const KIND: &'static str;
+    type Output: Serialize + DeserializeOwned + Send + 'static;
+
+    async fn run(self, site: &Site) -> Result<Self::Output>;
+}
+
+/// What all tasks of one recompute or check must agree on, whatever their executors' settings are.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub revision: RevisionNumber,
+    /// Of the generation that files are written for.
+    pub number: GenerationNumber,
+    pub view_memory: u64,
+    /// Whether the log's timestamps tell which copy of an event came first. Kafka's are the producers' to choose.
+    pub is_log_timed: bool,
+    /// Where temporary files go.
+    pub folder: String,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub stores: Arc<Stores>,
+    pub program: Arc<Program>,
+    pub terms: Terms,
+    /// Has the temporary files: the project's storage if other processes read them, and otherwise this machine's disk.
+    pub scratch: Storage,
+    /// How many cores one task should keep busy.
+    pub cores: usize,
+    cluster: Option<Address>,
+    folder: Option<Arc<TempDir>>,
+}
+
+impl Site {
+    /// On the cluster, if the settings name one.
+    pub fn new(
+        stores: &Arc<Stores>,
+        program: &Arc<Program>,
+        revision: RevisionNumber,
+        number: GenerationNumber,
+    ) -> Result<Self> {
+        let mut site = Self::here(stores, program)?;
+        site.terms = Terms { revision, number, ..site.terms };
+        if let Some(address) = &stores.capacity.cluster {
+            (site.cluster, site.scratch) = (Some(Address::parse(address)?), stores.storage.clone());
+        }
+        Ok(site)
+    }
+
+    /// In this process, for definitions that need not have been applied.
+    pub fn here(stores: &Arc<Stores>, program: &Arc<Program>) -> Result<Self> {
+        let name = nonce();
+        let folder = std::fs::create_dir_all(&stores.scratch)
+            .and_then(|()| tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(&stores.scratch));
+        let folder = folder.with_context(|| format!("cannot make a folder in {}", stores.scratch.display()))?;
+        let terms = Terms {
+            revision: RevisionNumber(0),
+            number: GenerationNumber(0),
+            view_memory: stores.capacity.view_memory,
+            is_log_timed: stores.log.is_embedded(),
+            folder: format!("{SCRATCH}/{name}"),
+        };
+        Ok(Self {
+            scratch: Storage::local(stores.scratch.parent().unwrap_or(&stores.scratch))?,
+            cores: cores(),
+            folder: Some(Arc::new(folder)),
+            ..Self::on_executor(stores, program, terms)
+        })
+    }
+
+    pub fn on_executor(stores: &Arc<Stores>, program: &Arc<Program>, terms: Terms) -> Self {
+        let (stores, program, scratch) = (Arc::clone(stores), Arc::clone(program), stores.storage.clone());
+        Self { stores, program, terms, scratch, cores: 1, cluster: None, folder: None }
+    }
+
+    /// What a process must have in common with this one to run its tasks.
+    pub fn version() -> String {
+        format!("Brackish {}, {}", env!("CARGO_PKG_VERSION"), stamp())
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.cluster.is_some()
+    }
+
+    /// Whether tasks' outputs go to another process, and so cannot hold rows.
+    pub fn is_executor(&self) -> bool {
+        self.folder.is_none()
+    }
+
+    /// A new path in [`Self::scratch`].
+    pub fn temporary(&self) -> String {
+        format!("{}/{}", self.terms.folder, nonce())
+    }
+
+    pub fn storage_of(&self, path: &str) -> &Storage {
+        if path.starts_with(SCRATCH) { &self.scratch } else { &self.stores.storage }
+    }
+
+    pub fn shard_bytes(&self) -> usize {
+        SHARD_BYTES.min(self.terms.view_memory as usize / 4)
+    }
+
+    /// Writes rows as temporary shards.
+    pub async fn spill(&self, rows: &Hashed) -> Result<Vec<Shard>> {
+        Shard::write(&self.scratch, rows, self.shard_bytes(), || self.temporary()).await
+    }
+
+    /// How many tasks should share input of this size.
+    pub fn width(&self, bytes: u64) -> usize {
+        match self.cluster {
+            Some(_) => (bytes.div_ceil(TASK_BYTES) as usize).clamp(FEWEST_TASKS, MAX_TASKS),
+            None => self.cores,
+        }
+    }
+
+    /// Runs of neighbours, of about one size, for as many tasks as should share them.
+    pub fn divide<T>(&self, items: Vec<T>, bytes: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+        let total: u64 = items.iter().map(&bytes).sum();
+        let (width, mut before) = (self.width(total), 0);
+        let mut shares: Vec<Vec<T>> = std::iter::repeat_with(Vec::new).take(width).collect();
+        for item in items {
+            let share = (before / total.div_ceil(width as u64).max(1)) as usize;
+            before += bytes(&item);
+            shares[share.min(width - 1)].push(item);
+        }
+        shares.retain(|share| !share.is_empty());
+        shares
+    }
+
+    /// The outputs are in the tasks' order.
+    pub async fn run<T: Task>(&self, tasks: Vec<T>) -> Result<Vec<T::Output>> {
+        match &self.cluster {
+            Some(scheduler) if !tasks.is_empty() => cluster::run(self, scheduler, tasks).await,
+            _ => self.run_here(tasks).await,
+        }
+    }
+
+    pub async fn run_here<T: Task>(&self, tasks: Vec<T>) -> Result<Vec<T::Output>> {
+        let runs: Vec<_> = tasks.into_iter().map(|task| task.run(self)).collect();
+        futures::stream::iter(runs).buffered(self.cores).try_collect().await
+    }
+
+    pub async fn run_one<T: Task>(&self, task: T) -> Result<T::Output> {
+        self.run(vec![task]).await?.pop().context("a task has no output")
+    }
+
+    /// Removes the temporary files from the shared storage. Clean-up takes those that this misses.
+    pub async fn clear(&self) {
+        // Local ones go with `folder`. Deleting them here would take `scratch` too, if that left it empty.
+        if !self.scratch.is_local()
+            && let Ok(files) = self.scratch.list(&self.terms.folder).await
+        {
+            self.scratch.delete(&files.into_iter().map(|file| file.path).collect::<Vec<_>>()).await.ok();
+        }
+    }
+}
