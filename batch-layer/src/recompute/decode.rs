@@ -17,7 +17,6 @@ use brackish_infra::generations::PeriodFile;
 use brackish_infra::storage::FileRef;
 use brackish_infra::{blocking, parquet_file};
 use brackish_schemas::{Offset, Partition, bytes_in_memory};
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
@@ -33,10 +32,9 @@ use tokio::sync::Mutex;
 use tokio::sync::mpsc::Sender;
 
 use super::files::FileWriter;
+use super::sort_memory::SortMemory;
 use crate::site::{Site, Task};
 
-/// For each core that sorts.
-const SORT_MEMORY: usize = 160 << 20;
 const MAX_SORTERS: usize = 4;
 /// A file of presorted events is closed at this size in memory.
 const PRESORTED_BYTES: usize = 4 << 20;
@@ -85,7 +83,7 @@ pub fn sorted_events(
     let order = LexOrdering::new(keys).ok_or_else(|| anyhow::anyhow!("there is nothing to sort by"))?;
     let sorted = SortExec::new(order.clone(), Arc::new(decoded)).with_preserve_partitioning(true);
     let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(sorters * SORT_MEMORY)))
+        .with_memory_pool(Arc::new(SortMemory::default()))
         .with_temp_file_path(&site.stores.scratch)
         .with_max_temp_directory_size(u64::MAX);
     let context = TaskContext::default().with_runtime(runtime.build_arc()?);

@@ -7,6 +7,7 @@ pub(crate) mod fit;
 pub(crate) mod folding;
 pub(crate) mod merge;
 pub(crate) mod settle;
+mod sort_memory;
 mod stream;
 mod train;
 mod turn;
