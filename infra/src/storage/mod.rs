@@ -1,5 +1,6 @@
 //! The files of the archive, the catalog and the generations. A file is written once and never changed.
 
+mod listings;
 mod local;
 mod s3;
 
@@ -21,6 +22,7 @@ pub(crate) use s3::Bucket;
 pub use s3::StorageSettings;
 
 use crate::blocking;
+use listings::Listings;
 
 /// How many requests one call has under way on S3.
 const REQUESTS_AT_ONCE: usize = 16;
@@ -82,6 +84,7 @@ pub struct Storage {
     pub(crate) store: Arc<dyn ObjectStore>,
     /// Local files are read and staged directly, which is several times as quick for many small ones.
     folder: Option<Arc<PathBuf>>,
+    listings: Arc<Listings>,
     /// Asking it costs next to nothing.
     is_local: bool,
     /// What messages call the store.
@@ -99,7 +102,7 @@ impl Storage {
 
     /// A store on this machine.
     pub fn near(store: Arc<dyn ObjectStore>, name: &str) -> Self {
-        Self { store, folder: None, is_local: true, name: name.into() }
+        Self { store, folder: None, listings: Arc::default(), is_local: true, name: name.into() }
     }
 
     pub fn bucket(location: &str, options: &std::collections::BTreeMap<String, String>) -> Result<Self> {
@@ -256,7 +259,7 @@ impl Storage {
     /// The same for a small folder that every request looks at, where handing over to a thread would cost the most.
     pub async fn few_names(&self, folder: &str) -> Result<Vec<String>> {
         match &self.folder {
-            Some(root) => local::names(&root.join(folder)).with_context(|| format!("cannot list {folder}")),
+            Some(root) => self.listings.names(root.join(folder)).with_context(|| format!("cannot list {folder}")),
             None => self.names(folder).await,
         }
     }
