@@ -3,6 +3,7 @@
 use anyhow::Result;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -28,10 +29,15 @@ pub fn encode_for_others(rows: &RecordBatch) -> Result<Vec<u8>> {
 }
 
 pub fn encode_with(rows: &RecordBatch, properties: WriterProperties) -> Result<Vec<u8>> {
+    encode_parts(rows.schema(), vec![rows.clone()], properties)
+}
+
+/// Each part is freed once it is written.
+pub fn encode_parts(schema: SchemaRef, parts: Vec<RecordBatch>, properties: WriterProperties) -> Result<Vec<u8>> {
     // Parquet's own types say all that there is to say about our columns.
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), rows.schema(), options)?;
-    writer.write(rows)?;
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
+    parts.into_iter().try_for_each(|part| writer.write(&part))?;
     Ok(writer.into_inner()?)
 }
 

@@ -1,13 +1,16 @@
 //! One file of the archive: its name and its columns.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, new_null_array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
-use brackish_schemas::{Encoding, Envelopes, Offset, Partition, Records, header_field, timestamp_type};
+use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, UInt32Array, new_null_array};
+use arrow::compute::{cast, take_record_batch};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
+use brackish_schemas::{
+    Encoding, Envelopes, Granularity, Offset, Partition, Records, Time, header_field, timestamp_type,
+};
 use parquet::basic::{self, Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -15,7 +18,7 @@ use crate::parquet_file;
 use crate::storage::FileRef;
 
 const OFFSET: usize = 2;
-pub const TIMESTAMP: usize = 3;
+const TIMESTAMP: usize = 3;
 const KEY: usize = 4;
 const HEADERS: usize = 5;
 const ENCODING: usize = 6;
@@ -88,7 +91,7 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
     let offsets = rows.column(OFFSET).as_primitive::<Int64Type>();
     if !offsets.values().is_sorted() {
         let order = arrow::compute::sort_to_indices(offsets, None, None)?;
-        return to_records(&arrow::compute::take_record_batch(rows, &order)?, partition, range);
+        return to_records(&take_record_batch(rows, &order)?, partition, range);
     }
     let known = |name: Option<&str>| {
         name.and_then(Encoding::from_name)
@@ -109,7 +112,24 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
     })
 }
 
-pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
+/// The rows of each hour, in their order.
+pub fn by_hour(parts: Vec<RecordBatch>) -> Result<BTreeMap<Time, Vec<RecordBatch>>> {
+    let mut hours: BTreeMap<Time, Vec<RecordBatch>> = BTreeMap::new();
+    for part in parts {
+        let mut rows: BTreeMap<Time, Vec<u32>> = BTreeMap::new();
+        for (row, time) in (0..).zip(part.column(TIMESTAMP).as_primitive::<TimestampMicrosecondType>().values()) {
+            rows.entry(Granularity::Hour.floor(*time)).or_default().push(row);
+        }
+        for (hour, rows) in rows {
+            let is_all = rows.len() == part.num_rows();
+            let own = if is_all { part.clone() } else { take_record_batch(&part, &UInt32Array::from(rows))? };
+            hours.entry(hour).or_default().push(own);
+        }
+    }
+    Ok(hours)
+}
+
+pub fn encode(parts: Vec<RecordBatch>) -> Result<Vec<u8>> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -117,5 +137,5 @@ pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
         .set_column_dictionary_enabled("value".into(), false)
         .set_column_dictionary_enabled("offset".into(), false)
         .set_column_encoding("offset".into(), basic::Encoding::DELTA_BINARY_PACKED);
-    parquet_file::encode_with(rows, properties.build())
+    parquet_file::encode_parts(Arc::clone(&SCHEMA), parts, properties.build())
 }

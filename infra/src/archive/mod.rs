@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take_record_batch};
-use arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecondType};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{DataType, Field, Schema};
 use brackish_schemas::{Granularity, Offset, Offsets, Partition, Records, Time, bytes_in_memory};
 use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
@@ -107,30 +107,27 @@ impl Archive {
         let files = &files[files.partition_point(|file| file.range.end <= offset)..];
         let files = &files[..files.partition_point(|file| file.range.start <= offset)];
         let Some(range) = files.first().map(|file| file.range.clone()) else { return Ok(None) };
-        let rows = self.rows(files).await?;
-        blocking(move || file::to_records(&rows, partition, range).map(Some)).await
+        let mut parts = self.rows(files).await?;
+        blocking(move || {
+            let rows = if parts.len() == 1 { parts.remove(0) } else { concat_batches(&file::SCHEMA, &parts)? };
+            file::to_records(&rows, partition, range).map(Some)
+        })
+        .await
     }
 
-    async fn rows(&self, files: &[ArchiveFile]) -> Result<RecordBatch> {
+    async fn rows(&self, files: &[ArchiveFile]) -> Result<Vec<RecordBatch>> {
         let mut contents = Vec::new();
         for file in files {
             contents.push(self.storage.read(&file.file).await?);
         }
-        blocking(move || {
-            let mut parts =
-                contents.into_iter().map(|content| parquet_file::decode(content, None)).collect::<Result<Vec<_>>>()?;
-            Ok(if parts.len() == 1 { parts.remove(0) } else { concat_batches(&file::SCHEMA, &parts)? })
-        })
-        .await
+        blocking(move || contents.into_iter().map(|content| parquet_file::decode(content, None)).collect()).await
     }
 
     /// Writes the files for runs of records that follow each other in one partition.
     pub async fn stage(&self, runs: Vec<Records>) -> Result<Vec<Staged>> {
         let (first, last) = runs.first().zip(runs.last()).context("there are no records to archive")?;
         let (partition, range) = (first.partition, first.start..last.end);
-        let rows = blocking(move || {
-            Ok(concat_batches(&file::SCHEMA, &runs.iter().map(file::to_rows).collect::<Result<Vec<_>>>()?)?)
-        });
+        let rows = blocking(move || runs.iter().map(file::to_rows).collect());
         self.stage_rows(partition, range, rows.await?).await
     }
 
@@ -140,28 +137,24 @@ impl Archive {
         self.stage_rows(first.partition, first.range.start..last.range.end, self.rows(files).await?).await
     }
 
-    async fn stage_rows(&self, partition: Partition, range: Range<Offset>, rows: RecordBatch) -> Result<Vec<Staged>> {
-        let mut hours: BTreeMap<Time, Vec<u32>> = BTreeMap::new();
-        for (row, time) in
-            rows.column(file::TIMESTAMP).as_primitive::<TimestampMicrosecondType>().values().iter().enumerate()
-        {
-            hours.entry(Granularity::Hour.floor(*time)).or_default().push(row as u32);
-        }
+    async fn stage_rows(
+        &self,
+        partition: Partition,
+        range: Range<Offset>,
+        rows: Vec<RecordBatch>,
+    ) -> Result<Vec<Staged>> {
+        let mut hours = blocking(move || file::by_hour(rows)).await?;
         // A range that is all gap still moves the position, so it gets a file with no rows.
         if hours.is_empty() {
             hours.insert(Granularity::Hour.floor(crate::now().0), Vec::new());
         }
         let mut staged = Vec::new();
-        for (hour, indices) in hours {
-            let (rows, range, count) = (rows.clone(), range.clone(), indices.len());
+        for (hour, parts) in hours {
+            let (range, count) = (range.clone(), parts.iter().map(RecordBatch::num_rows).sum::<usize>());
             let encoded = blocking(move || {
-                let rows = if count == rows.num_rows() {
-                    rows
-                } else {
-                    take_record_batch(&rows, &UInt32Array::from(indices))?
-                };
-                let content = file::encode(&rows)?;
-                Ok((ArchiveFile::name(partition, &range, bytes_in_memory(&rows), xxh3_64(&content)), content))
+                let bytes = parts.iter().map(bytes_in_memory).sum();
+                let content = file::encode(parts)?;
+                Ok((ArchiveFile::name(partition, &range, bytes, xxh3_64(&content)), content))
             });
             let (name, content) = encoded.await?;
             let file = self
