@@ -67,6 +67,11 @@ impl KeyFilter {
             Some([row]) => state.slice(*row as usize, 1),
             _ => state.clone(),
         };
-        Ok(filter_record_batch(&near, &BooleanArray::from(self.mask(&near)?))?)
+        let mask = self.mask(&near)?;
+        Ok(if mask.count_set_bits() == mask.len() {
+            near
+        } else {
+            filter_record_batch(&near, &BooleanArray::from(mask))?
+        })
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::json::writer::{EncoderOptions, JsonFormat, Writer, WriterBuilder, make_encoder};
 use brackish_schemas::UTC;
 
-/// The same instants, with every time in UTC.
-pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
+/// The columns as [`in_utc`] gives them.
+pub fn shown(schema: &SchemaRef) -> SchemaRef {
     fn field(field: &FieldRef) -> FieldRef {
         Arc::new(Field::new(field.name(), kind(field.data_type()), true))
     }
@@ -23,17 +23,31 @@ pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
             other => other.clone(),
         }
     }
-    let mut fields: Vec<FieldRef> = Vec::new();
-    for (number, original) in (1..).zip(rows.schema().fields()) {
+    let mut fields: Vec<FieldRef> = Vec::with_capacity(schema.fields().len());
+    for (number, original) in (1..).zip(schema.fields()) {
+        let kind = kind(original.data_type());
         // Columns of two tables can share a name, and one would hide the other in a JSON object.
-        let is_taken = fields.iter().any(|earlier| earlier.name() == original.name());
-        let name = if is_taken { format!("{}_{number}", original.name()) } else { original.name().clone() };
-        fields.push(Arc::new(Field::new(name, kind(original.data_type()), true)));
+        fields.push(if fields.iter().any(|earlier| earlier.name() == original.name()) {
+            Arc::new(Field::new(format!("{}_{number}", original.name()), kind, true))
+        } else if kind == *original.data_type() && original.is_nullable() && original.metadata().is_empty() {
+            Arc::clone(original)
+        } else {
+            Arc::new(Field::new(original.name(), kind, true))
+        });
     }
-    let columns = rows.columns().iter().zip(&fields).map(|(column, field)| cast(column, field.data_type()));
+    Arc::new(Schema::new(fields))
+}
+
+/// The same instants, with every time in UTC.
+pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
+    let schema = shown(rows.schema_ref());
+    if schema == *rows.schema_ref() {
+        return Ok(rows.clone());
+    }
+    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let columns = columns.collect::<Result<_, _>>()?;
     let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
 }
 
 pub fn json_writer<W: std::io::Write, F: JsonFormat>(out: W) -> Writer<W, F> {

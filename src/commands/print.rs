@@ -9,7 +9,7 @@ use arrow::json::writer::{JsonArray, LineDelimited};
 use brackish_infra::BATCH_ROWS;
 use brackish_operations::text::draw;
 use brackish_serving::Refusal;
-use brackish_serving::output::{csv, in_utc, json_writer};
+use brackish_serving::output::{csv, in_utc, json_writer, shown};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use futures::TryStreamExt;
@@ -59,7 +59,7 @@ fn emit(buffer: &mut Vec<u8>) -> Result<()> {
 }
 
 pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result<()> {
-    let empty = in_utc(&RecordBatch::new_empty(results.schema()))?;
+    let empty = RecordBatch::new_empty(shown(&results.schema()));
     let mut rows = Rows { results, rest: empty.clone() };
     match format {
         Format::Table => table(rows, empty.schema()).await,

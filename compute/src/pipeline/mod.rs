@@ -157,7 +157,10 @@ pub fn truth(condition: &Expression, rows: &RecordBatch) -> Result<BooleanArray>
 
 pub fn keep(mut rows: RecordBatch, conditions: &[Expression]) -> Result<RecordBatch> {
     for condition in conditions {
-        rows = filter_record_batch(&rows, &truth(condition, &rows)?)?;
+        let met = truth(condition, &rows)?;
+        if met.true_count() < rows.num_rows() {
+            rows = filter_record_batch(&rows, &met)?;
+        }
     }
     Ok(rows)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options, concat_batches};
 use arrow::datatypes::{DataType, SchemaRef};
-use brackish_schemas::decode::Decoder;
+use brackish_schemas::decode::{self, Decoder};
 use brackish_schemas::sql::{Dialect, tokenize};
 use brackish_schemas::{ColumnType, Encoding, Tz, bytes_in_memory, did_you_mean, type_name};
 use datafusion::common::tree_node::TreeNode;
@@ -140,7 +140,7 @@ impl Program {
             })?;
             let kind = schema.field(column).data_type();
             let value = parse(text, kind)
-                .map_err(|_| plan_datafusion_err!("`{name}`: {text:?} is not a value of type {}", type_name(kind)))?;
+                .ok_or_else(|| plan_datafusion_err!("`{name}`: {text:?} is not a value of type {}", type_name(kind)))?;
             equalities.push((column, value));
         }
 
@@ -248,22 +248,16 @@ fn statement(sql: &str) -> Result<Statement> {
     Ok(Statement::Statement(Box::new(statement)))
 }
 
-fn parse(text: &str, kind: &DataType) -> Result<ScalarValue> {
-    // Arrow's casts would round `1.504` to a key of two places, and drop a date's time.
-    let exact = match *kind {
-        DataType::Decimal128(precision, scale) => Some(ColumnType::Decimal { precision, scale }),
-        DataType::Date32 => Some(ColumnType::Date),
-        _ => None,
-    };
-    let value: ArrayRef = match exact {
-        None => Arc::new(StringArray::from(vec![text])),
-        Some(exact) => {
-            let column = brackish_schemas::Column { required: true, ..brackish_schemas::Column::new("key", exact) };
-            let record = BinaryArray::from_iter_values([format!(r#"{{"key":{text:?}}}"#)]);
-            let mut decoded = Decoder::new(&[column], Tz::UTC).decode(&record, &[Encoding::Json]);
-            decoded.bad.remove(&0).map_or_else(|| Ok(decoded.columns.remove(0)), |cause| plan_err!("{cause}"))?
+fn parse(text: &str, kind: &DataType) -> Option<ScalarValue> {
+    let value: ArrayRef = match *kind {
+        DataType::Utf8 => return Some(text.into()),
+        // Arrow's casts would round `1.504` to a key of two places, and drop a date's time.
+        DataType::Decimal128(precision, scale) => decode::value(text, ColumnType::Decimal { precision, scale })?,
+        DataType::Date32 => decode::value(text, ColumnType::Date)?,
+        _ => {
+            let strict = CastOptions { safe: false, ..CastOptions::default() };
+            cast_with_options(&StringArray::from(vec![text]), kind, &strict).ok()?
         }
     };
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    ScalarValue::try_from_array(&cast_with_options(&value, kind, &strict)?, 0)
+    ScalarValue::try_from_array(&value, 0).ok()
 }

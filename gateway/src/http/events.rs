@@ -22,6 +22,8 @@ use crate::access::Caller;
 use crate::{Gateway, Problem};
 
 const SHORT_BYTES: usize = 256 << 10;
+/// Reading this much takes less time than handing it to another thread.
+const TINY_BYTES: usize = 2 << 10;
 const UNPACKING_WAIT: Duration = Duration::from_secs(5);
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
@@ -105,19 +107,23 @@ pub async fn write(
         return Err(Problem::too_many(detail, 5));
     }
     let (body, _held) = read(&gateway.writes, body, gateway.most_data()).await?;
-    let turn = match input::is_compressed(&body) {
+    let is_compressed = input::is_compressed(&body);
+    let turn = match is_compressed {
         true => tokio::time::timeout(UNPACKING_WAIT, Arc::clone(&gateway.unpacking).acquire_owned())
             .await
             .map_err(|_| Problem::busy("too many compressed writes are under way; nothing was written"))?
             .ok(),
         false => None,
     };
+    let is_tiny = !is_compressed && body.len() <= TINY_BYTES;
     let input = Reading { name, format, encoding }.input(&gateway, &headers, body)?;
 
     let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad);
     let written = async {
         let spool = spool.await?;
-        blocking(move || (spool.read(input), drop(turn)).0).await?.commit().await
+        let read = move || (spool.read(input), drop(turn)).0;
+        let spool = if is_tiny { read()? } else { blocking(read).await? };
+        spool.commit().await
     };
     let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {
         Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(

@@ -1,8 +1,10 @@
 //! An answer as JSON, CSV or Arrow.
 
+use std::io::Write;
+
 use anyhow::Result;
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
 use arrow::json::writer::JsonArray;
 use arrow::row::{RowConverter, SortField};
@@ -11,9 +13,9 @@ use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use brackish_schemas::type_name;
 use brackish_serving::Answer;
-use brackish_serving::output::{csv, in_utc, json_writer};
+use brackish_serving::output::{csv, in_utc, json_writer, shown};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -100,9 +102,9 @@ struct Digest {
 }
 
 impl Digest {
-    fn new(schema: &Schema, format: Format, is_ordered: bool) -> Self {
+    fn new(schema: &Schema, columns: &str, format: Format, is_ordered: bool) -> Self {
         let fields = schema.fields().iter().map(|field| SortField::new(field.data_type().clone())).collect();
-        let sum = xxh3_128(format!("{format:?} {}", json!(columns(schema))).as_bytes());
+        let sum = xxh3_128(format!("{format:?} {columns}").as_bytes());
         Self { sum, is_ordered, converter: RowConverter::new(fields).ok() }
     }
 
@@ -121,12 +123,9 @@ impl Digest {
     }
 }
 
-fn columns(schema: &Schema) -> Vec<ResultColumn> {
-    schema
-        .fields()
-        .iter()
-        .map(|field| ResultColumn { name: field.name().clone(), r#type: type_name(field.data_type()) })
-        .collect()
+fn columns_as_json(schema: &Schema) -> Result<String> {
+    let column = |field: &FieldRef| ResultColumn { name: field.name().clone(), r#type: type_name(field.data_type()) };
+    Ok(serde_json::to_string(&schema.fields().iter().map(column).collect::<Vec<_>>())?)
 }
 
 enum Writer {
@@ -136,14 +135,14 @@ enum Writer {
 }
 
 impl Writer {
-    fn start(format: Format, empty: &RecordBatch, out: &mut Vec<u8>) -> Result<Self> {
+    fn start(format: Format, schema: SchemaRef, columns: &str, out: &mut Vec<u8>) -> Result<Self> {
         Ok(match format {
             Format::Json(member) => {
-                out.extend(format!(r#"{{"columns":{},"{member}":"#, json!(columns(empty.schema_ref()))).bytes());
+                write!(out, r#"{{"columns":{columns},"{member}":"#)?;
                 Self::Json(json_writer(Vec::new()))
             }
-            Format::Csv => csv(empty, true, out).map(|()| Self::Csv)?,
-            Format::Arrow => Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), empty.schema_ref())?)),
+            Format::Csv => csv(&RecordBatch::new_empty(schema), true, out).map(|()| Self::Csv)?,
+            Format::Arrow => Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), &schema)?)),
         })
     }
 
@@ -177,9 +176,10 @@ impl Writer {
 
 pub async fn render(answer: Answer, format: Format, mut buffer: Buffer) -> Result<Rendered, Problem> {
     let Answer { generation, position, as_of, rows, is_ordered } = answer;
-    let empty = in_utc(&RecordBatch::new_empty(rows.schema())).map_err(unwritable)?;
-    let mut digest = Digest::new(empty.schema_ref(), format, is_ordered);
-    let mut writer = Writer::start(format, &empty, &mut buffer.bytes).map_err(unwritable)?;
+    let schema = shown(&rows.schema());
+    let columns = columns_as_json(&schema).map_err(unwritable)?;
+    let mut digest = Digest::new(&schema, &columns, format, is_ordered);
+    let mut writer = Writer::start(format, schema, &columns, &mut buffer.bytes).map_err(unwritable)?;
     let write = |rows: &RecordBatch| {
         let rows = in_utc(rows)?;
         writer.write(&rows, &mut buffer.bytes)?;

@@ -4,6 +4,7 @@
 //! the disk together share a transaction. Each append to a topic has a
 //! later timestamp than the one before it, even if the clock goes back.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::{BATCH_ROWS, now};
 const READ_BYTES: usize = 4 << 20;
 /// An append of up to this many bytes, compressed, shares a transaction.
 const SHARED_BYTES: u64 = 1 << 20;
+const ENDS: &str = "SELECT next FROM partitions WHERE topic = ? ORDER BY number";
 
 static LAYOUT: Layout = Layout {
     is_derived: false,
@@ -84,7 +86,7 @@ impl Log for EmbeddedLog {
         let work = move |log: &rusqlite::Transaction| {
             let id = log.prepare_cached("SELECT id FROM topics WHERE name = ?")?.query_row([&name], |row| row.get(0));
             let Some(id): Option<String> = id.optional()? else { return Ok(None) };
-            let ends = offsets(log, "SELECT next FROM partitions WHERE topic = ? ORDER BY number", [&id])?;
+            let ends = offsets(log, ENDS, [&id])?;
             Ok(Some(Topic { name, id, written: ends.clone(), ends }))
         };
         self.database.read(work).await
@@ -161,31 +163,69 @@ async fn write_waiting(database: Arc<Database>, waiting: Arc<Mutex<Option<Vec<Wa
     };
     while let Some(appends) = next() {
         let (appends, replies): (Vec<_>, Vec<_>) = appends.into_iter().unzip();
-        let work = move |log: &rusqlite::Transaction| {
-            appends.into_iter().map(|(topic, batches)| append(log, &topic, batches)).collect::<Result<Vec<_>>>()
-        };
-        match database.write(work).await {
+        match database.write(move |log| append_all(log, appends)).await {
             Ok(ends) => replies.into_iter().zip(ends).for_each(|(reply, ends)| _ = reply.send(Ok(ends))),
             Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(anyhow!("{error:#}")))),
         }
     }
 }
 
-fn append(log: &rusqlite::Transaction, topic: &str, Batches { batches, .. }: Batches) -> Result<Ends> {
-    let mut stamp =
-        log.prepare_cached("UPDATE topics SET newest = max(newest + 1, ?) WHERE id = ? RETURNING newest")?;
-    let timestamp: i64 = stamp.query_row(params![now().0, topic], |row| row.get(0))?;
-    let mut advance =
-        log.prepare_cached("UPDATE partitions SET next = next + ? WHERE topic = ? AND number = ? RETURNING next")?;
-    let mut insert = log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)")?;
-    let mut ends = std::collections::BTreeMap::new();
-    for batch in batches {
-        let Batch { partition, count, values, cursor, .. } = batch?;
-        let next: i64 = advance.query_row(params![count as i64, topic, partition], |row| row.get(0))?;
-        insert.execute(params![topic, partition, next, count as i64, timestamp, cursor, values])?;
-        ends.insert(partition, Offset(next));
+/// The end of a topic while a transaction appends to it.
+struct Tip {
+    newest: i64,
+    /// By partition.
+    ends: Vec<Offset>,
+}
+
+impl Tip {
+    fn load(log: &rusqlite::Transaction, topic: &str) -> Result<Self> {
+        let newest =
+            log.prepare_cached("SELECT newest FROM topics WHERE id = ?")?.query_row([topic], |row| row.get(0))?;
+        Ok(Self { newest, ends: offsets(log, ENDS, [topic])? })
     }
-    Ok(ends.into_iter().collect())
+
+    fn append(&mut self, log: &rusqlite::Transaction, topic: &str, Batches { batches, .. }: Batches) -> Result<Ends> {
+        self.newest = now().0.max(self.newest + 1);
+        let (mut insert, mut ends) =
+            (log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)")?, BTreeMap::new());
+        for batch in batches {
+            let Batch { partition, count, values, cursor, .. } = batch?;
+            let end =
+                self.ends.get_mut(partition as usize).with_context(|| format!("there is no partition {partition}"))?;
+            end.0 += count as i64;
+            insert.execute(params![topic, partition, end.0, count as i64, self.newest, cursor, values])?;
+            ends.insert(partition, *end);
+        }
+        Ok(ends.into_iter().collect())
+    }
+
+    fn store(self, log: &rusqlite::Transaction, topic: &str) -> Result<()> {
+        log.prepare_cached("UPDATE topics SET newest = ? WHERE id = ?")?.execute(params![self.newest, topic])?;
+        let mut advance =
+            log.prepare_cached("UPDATE partitions SET next = ?1 WHERE topic = ?2 AND number = ?3 AND next < ?1")?;
+        for (number, end) in (0..).zip(self.ends) {
+            advance.execute(params![end.0, topic, number])?;
+        }
+        Ok(())
+    }
+}
+
+fn append(log: &rusqlite::Transaction, topic: &str, batches: Batches) -> Result<Ends> {
+    let mut tip = Tip::load(log, topic)?;
+    let ends = tip.append(log, topic, batches)?;
+    tip.store(log, topic).map(|()| ends)
+}
+
+fn append_all(log: &rusqlite::Transaction, appends: Vec<(String, Batches)>) -> Result<Vec<Ends>> {
+    let (mut tips, mut ends) = (BTreeMap::new(), Vec::new());
+    for (topic, batches) in appends {
+        let tip = match tips.entry(topic.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Tip::load(log, &topic)?),
+        };
+        ends.push(tip.append(log, &topic, batches)?);
+    }
+    tips.into_iter().try_for_each(|(topic, tip)| tip.store(log, &topic)).map(|()| ends)
 }
 
 struct EmbeddedClaim {

@@ -127,6 +127,14 @@ impl Decoder {
     }
 }
 
+/// One value, spelled like any in a record. `None` if it is bad, or stands for null.
+pub fn value(text: &str, kind: ColumnType) -> Option<ArrayRef> {
+    let (column, json) = (Column::new("", kind), serde_json::Value::from(text).to_string());
+    let raws = std::iter::once(Raw { json: &json, cell: false });
+    let array = Reading { column: &column, time_zone: Tz::UTC }.build(&column.kind, raws, &mut |_, _| {});
+    array.is_valid(0).then_some(array)
+}
+
 /// A time in a definition, spelled like any in a record.
 pub(crate) fn time(text: &str) -> Option<crate::Time> {
     time::timestamp(values::Scalar { text, quoted: true }, None, Tz::UTC).ok().map(crate::Time)
