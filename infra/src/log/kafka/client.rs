@@ -40,7 +40,8 @@ const DEFAULTS: [(&str, &str); 9] = [
     ("reconnect.backoff.max.ms", "1000"),
     ("topic.metadata.refresh.interval.ms", "5000"),
     ("fetch.queue.backoff.ms", "10"),
-    ("queued.max.messages.kbytes", "8192"),
+    // For each partition that is read. The library counts only the values, and its own records of them take more.
+    ("queued.max.messages.kbytes", "2048"),
     ("partitioner", "murmur2_random"),
     ("compression.type", "lz4"),
     ("session.timeout.ms", "6000"),
