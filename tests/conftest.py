@@ -12,10 +12,20 @@ def project(tmp_path):
     project.close()
 
 
+def folder_named_by(variable, what):
+    folder = os.environ.get(variable)
+    if not folder:
+        pytest.skip(f"{variable} does not name a folder of {what}")
+    return Path(folder).resolve(strict=True)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The public data sets, which are not a part of the repository."""
-    folder = os.environ.get("BRACKISH_TEST_DATA")
-    if not folder:
-        pytest.skip("BRACKISH_TEST_DATA does not name a folder of data sets")
-    return Path(folder).resolve(strict=True)
+    return folder_named_by("BRACKISH_TEST_DATA", "data sets")
+
+
+@pytest.fixture(scope="session")
+def released():
+    """Projects as releases left them, each in COMMIT.tar.gz."""
+    return folder_named_by("BRACKISH_TEST_RELEASED", "released projects")

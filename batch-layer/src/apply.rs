@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use brackish_compute::{Program, ReferenceTable};
+use brackish_compute::{DIALECT, Program, ReferenceTable};
 use brackish_infra::catalog::{Revision, RevisionNumber, TableFile};
 use brackish_infra::generations::Generation;
 use brackish_infra::input::{self, Input};
@@ -18,6 +18,7 @@ use brackish_schemas::sql::parse;
 use brackish_schemas::{Definitions, Mistakes, SourceFile, Stream, Table};
 
 use crate::audit::preview::rejections;
+use crate::audit::trial::Trial;
 use crate::recompute::{Mode, recompute};
 use crate::{archiver, topics};
 
@@ -53,8 +54,7 @@ pub struct Base {
 impl Base {
     pub async fn load(stores: &Stores) -> Result<Self> {
         let Some(number) = stores.catalog.current().await? else {
-            let (definitions, mistakes, tables) = Default::default();
-            let program = Program::compile(definitions, mistakes, &tables, Arc::clone(&stores.runtime)).await?;
+            let program = Program::stored(Default::default(), &BTreeMap::new(), Arc::clone(&stores.runtime)).await?;
             return Ok(Self { number: RevisionNumber(0), revision: Revision::default(), program: Arc::new(program) });
         };
         Self::at(stores, number).await
@@ -164,8 +164,10 @@ impl Proposal {
         for stream in definitions.streams.values() {
             topics::check(stores, stream, &mut mistakes, &mut warnings).await?;
         }
-        let program = Program::compile(definitions, mistakes, &rows, Arc::clone(&stores.runtime)).await?;
+        let program = base.program.successor(definitions, mistakes, &rows).await?;
         program.check().await?;
+        let notes = base.program.changed_since(base.revision.dialect);
+        warnings.extend(notes.into_values().chain(program.refused.values().cloned()));
 
         let (old, new) =
             (contents(&base.program.definitions, &base.revision), contents(&program.definitions, &revision));
@@ -199,6 +201,25 @@ impl Proposal {
         Ok([dropped.collect(), rejections(stores, &self.old, &self.program).await?].concat())
     }
 
+    /// Why new or changed views and models would fail on the present data. One that fails now, and is reached only
+    /// through what it reads, does not count.
+    pub async fn failures(&self, stores: &Arc<Stores>) -> Result<Vec<String>> {
+        let (mut new, mut old) = (Trial::new(stores, &self.program), Trial::new(stores, &self.old));
+        let reached = self.program.views.iter().map(|(name, view)| (name, &view.fingerprint));
+        let reached = reached.chain(self.program.models().map(|model| (&model.name, &model.fingerprint)));
+        let reached = reached.filter(|(name, fingerprint)| self.old.fingerprint_of(name) != Some(fingerprint));
+        let mut failures = Vec::new();
+        for name in reached.map(|(name, _)| name).collect::<Vec<_>>() {
+            if let Some(failure) = new.failure(name).await?
+                && (self.changes.iter().any(|change| change.name == *name) || old.failure(name).await?.is_none())
+                && !failures.contains(&failure)
+            {
+                failures.push(failure);
+            }
+        }
+        Ok(failures)
+    }
+
     /// Returns once the definitions answer queries. The old ones answer until then.
     pub async fn apply(self, stores: &Arc<Stores>, author: String) -> Result<Arc<Generation>> {
         // A dropped stream keeps its archive, which must therefore be complete.
@@ -211,7 +232,7 @@ impl Proposal {
         if !self.changes.is_empty() {
             let number = RevisionNumber(self.base.0 + 1);
             let changes = self.changes.iter().map(Change::to_string).collect();
-            let revision = Revision { created: now(), author, changes, ..self.revision };
+            let revision = Revision { created: now(), author, changes, dialect: DIALECT, ..self.revision };
             if !stores.catalog.add(number, &revision, self.tables).await? {
                 let other = stores.catalog.revision(number).await?;
                 let is_same = other.files == revision.files && other.tables == revision.tables;

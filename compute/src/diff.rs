@@ -98,8 +98,10 @@ impl Diff {
 
 fn align(old: &ArrayRef, new: &ArrayRef) -> Result<[ArrayRef; 2]> {
     let scale = |kind: &DataType| if let DataType::Decimal128(_, scale) = kind { *scale } else { 0 };
+    // A `NUMERIC` may come from a mean that was held as a float.
+    let is_rounded = |kind: &DataType| kind.is_floating() || matches!(kind, DataType::Decimal256(..));
     let common = match (old.data_type(), new.data_type()) {
-        (a, b) if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => DataType::Float64,
+        (a, b) if a.is_numeric() && b.is_numeric() && (is_rounded(a) || is_rounded(b)) => DataType::Float64,
         (a, b) if a == b && !a.is_nested() => a.clone(),
         (a, b) if a.is_signed_integer() && b.is_signed_integer() => DataType::Int64,
         (a, b) if a.is_numeric() && b.is_numeric() => DataType::Decimal256(76, scale(a).max(scale(b))),

@@ -16,7 +16,7 @@ use brackish_schemas::{Encoding, Format, Offset, Partition, Place, Records, Stre
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::pipeline::{Expression, guarded, truth};
+use crate::pipeline::{Expression, catching_panics, truth};
 use crate::{Fold, explain};
 
 /// A batch of events has the declared columns, then the log's timestamp, then these.
@@ -236,7 +236,7 @@ impl StreamPlan {
 /// Appends a verdict for each event. One on which the condition fails is bad, and is found by halving.
 fn judge(exclude: &Expression, events: &RecordBatch, verdicts: &mut Vec<Option<Verdict>>) {
     let count = events.num_rows();
-    match guarded(|| truth(exclude, events)) {
+    match catching_panics(|| truth(exclude, events)) {
         Ok(met) => verdicts.extend(met.iter().map(|met| (met == Some(true)).then_some(Verdict::Excluded))),
         Err(_) if count == 0 => {}
         Err(error) if count == 1 => verdicts.push(Some(Verdict::Bad(format!("`exclude` failed: {}", explain(&error))))),

@@ -9,14 +9,13 @@ use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::SchemaRef;
 use brackish_schemas::{Place, bytes_in_memory};
 use datafusion::common::not_impl_err;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use serde::{Deserialize, Serialize};
 
 use crate::events::places;
 use crate::groups::{Grouping, Groups, numbered};
-use crate::pipeline::{Pipeline, batch, guarded};
+use crate::pipeline::{Pipeline, batch, catching_panics};
 use crate::reading::Source;
 use crate::{Hashed, explain, ipc};
 
@@ -28,6 +27,8 @@ pub struct Fold {
     pub noun: &'static str,
     pub view: String,
     pub stream: String,
+    /// Whether there may be an event on which it fails.
+    pub can_fail: bool,
     pub(crate) pipeline: Pipeline,
     /// What the pipeline's rows must be.
     pub(crate) input: SchemaRef,
@@ -45,9 +46,6 @@ impl Fold {
         grouping: Option<Grouping>,
         session: &SessionState,
     ) -> datafusion::common::Result<Arc<Self>> {
-        if input.contains_outer_reference() || input.exists(|plan| Ok(plan.contains_outer_reference()))? {
-            return not_impl_err!("it has a subquery on a stream");
-        }
         let columns = columns.into_iter().enumerate().map(|(index, column)| column.alias(format!("__fold_{index}")));
         let rows = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(input))?);
         let own_rows = numbered(rows.schema().fields().iter().map(|field| field.data_type().clone()));
@@ -60,6 +58,7 @@ impl Fold {
             noun,
             view: name.to_owned(),
             stream: stream.definition.name.clone(),
+            can_fail: brackish_dialect::can_fail(&rows),
             pipeline,
             input: grouping.as_ref().map_or(own_rows, Grouping::input),
             grouping: grouping.map(Arc::new),
@@ -178,6 +177,12 @@ impl Folding {
         Ok(Self { fold: Arc::clone(fold), state, failure: None })
     }
 
+    /// The first of the events on which a fold fails. Nothing is added up.
+    pub fn try_on(fold: &Arc<Fold>, events: &RecordBatch) -> Result<Option<Failure>> {
+        let mut folding = Self { fold: Arc::clone(fold), state: State::Rows(Vec::new()), failure: None };
+        folding.add_events(events).map(|()| folding.failure)
+    }
+
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
         match &self.state {
@@ -201,7 +206,7 @@ impl Folding {
             return Ok(());
         }
         let fold = &self.fold;
-        let rows = guarded(|| {
+        let rows = catching_panics(|| {
             let rows = fold.pipeline.run(&events)?;
             batch(&fold.input, rows.columns().to_vec(), rows.num_rows())
         });

@@ -4,33 +4,27 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
-use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use brackish_dialect::aggregates::{Algorithm, CountDistinct, CountIntegers, Kind, States};
+use brackish_schemas::type_name;
 use datafusion::common::{DFSchema, Result, not_impl_err};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
-use datafusion::logical_expr::{EmitTo, Expr, ExprSchemable, GroupsAccumulator, cast, when};
-use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{EmitTo, Expr, ExprSchemable, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
-use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use crate::aggregates::{CountDistinct, CountIntegers, Kind, Pick, States, is_ours};
 use crate::pipeline::{Expression, batch};
 
-/// The functions whose states merge in any order and do not grow with every event.
-const MERGEABLE: [&str; 18] = [
-    "approx_distinct",
-    "approx_median",
-    "approx_percentile_cont",
+/// Those of DataFusion's functions whose states merge in any order and do not grow with every event.
+const MERGEABLE: [&str; 14] = [
     "avg",
     "bit_and",
     "bit_or",
     "bit_xor",
     "bool_and",
     "bool_or",
-    "corr",
     "count",
     "max",
     "min",
@@ -40,6 +34,8 @@ const MERGEABLE: [&str; 18] = [
     "var",
     "var_pop",
 ];
+/// A value's further copies change nothing for these.
+const IDEMPOTENT: [&str; 6] = ["bit_and", "bit_or", "bool_and", "bool_or", "max", "min"];
 
 type Factory = Box<dyn Fn() -> Result<Box<dyn GroupsAccumulator>> + Send + Sync>;
 
@@ -58,6 +54,8 @@ pub struct Grouping {
     input: Vec<DataType>,
     pub state: SchemaRef,
     pub result: SchemaRef,
+    /// As by an overflow.
+    pub can_fail: bool,
 }
 
 impl Grouping {
@@ -67,11 +65,7 @@ impl Grouping {
         aggregates: &[Expr],
         schema: &DFSchema,
         result: SchemaRef,
-        session: &SessionState,
     ) -> Result<(Self, Vec<Expr>)> {
-        if keys.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
-            return not_impl_err!("it has grouping sets");
-        }
         let mut inputs: Vec<Expr> = keys.iter().map(|key| key.clone().unalias()).collect();
         let mut state: Vec<DataType> =
             result.fields()[..keys.len()].iter().map(|key| key.data_type().clone()).collect();
@@ -80,17 +74,11 @@ impl Grouping {
             let Expr::AggregateFunction(call) = aggregate.clone().unalias_nested().data else {
                 return not_impl_err!("`{aggregate}` cannot be merged from parts");
             };
-            let (factory, arguments) = accumulator(&call, schema, session)?;
             let (first, first_state) = (inputs.len(), state.len());
-            let filter = call.params.filter.map(|filter| cast(*filter, DataType::Boolean));
-            for argument in &arguments {
-                // `sum(a / b) FILTER (WHERE b <> 0)` must not divide in the rows that it leaves out.
-                inputs.push(match (&filter, argument) {
-                    (None, _) | (_, Expr::Column(_) | Expr::Literal(..)) => argument.clone(),
-                    (Some(filter), _) => when(filter.clone(), argument.clone()).end()?,
-                });
-            }
-            let types = arguments.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
+            let types =
+                call.params.args.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
+            let (factory, filter) = (accumulator(&call, &types)?, call.params.filter.map(|filter| *filter));
+            inputs.extend(call.params.args);
             state.extend(seeded(&factory, &types)?.state(EmitTo::All)?.iter().map(|column| column.data_type().clone()));
             let arguments = first..inputs.len();
             inputs.extend(filter.clone());
@@ -102,7 +90,8 @@ impl Grouping {
             });
         }
         let input = inputs.iter().map(|input| input.get_type(schema)).collect::<Result<_>>()?;
-        Ok((Self { keys: keys.len(), calls, input, state: numbered(state), result }, inputs))
+        let can_fail = !aggregates.iter().all(brackish_dialect::is_total);
+        Ok((Self { keys: keys.len(), calls, input, state: numbered(state), result, can_fail }, inputs))
     }
 
     pub fn input(&self) -> SchemaRef {
@@ -131,54 +120,34 @@ fn ours(kind: impl Kind) -> Factory {
     Box::new(move || Ok(Box::new(States::new(kind.clone()))))
 }
 
-/// The accumulator of a call, and the arguments that it takes.
-fn accumulator(call: &AggregateFunction, schema: &DFSchema, session: &SessionState) -> Result<(Factory, Vec<Expr>)> {
-    let (name, params) = (call.func.name(), &call.params);
-    let types = params.args.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
-    let options = |sort: &datafusion::logical_expr::SortExpr| SortOptions::new(!sort.asc, sort.nulls_first);
-    if matches!(name, "first_value" | "last_value") {
-        let turn = |options: SortOptions| if name == "last_value" { !options } else { options };
-        let keys = params.order_by.iter().map(|sort| Ok((sort.expr.get_type(schema)?, turn(options(sort)))));
-        let ignore_nulls = params.null_treatment == Some(NullTreatment::IgnoreNulls);
-        let pick = Pick::new(&types[0], &keys.collect::<Result<Vec<_>>>()?, ignore_nulls)?;
-        let arguments = params.args.iter().chain(params.order_by.iter().map(|sort| &sort.expr));
-        return Ok((ours(pick), arguments.cloned().collect()));
-    } else if name == "count" && params.distinct {
-        let factory =
-            if CountIntegers::takes(&types) { ours(CountIntegers) } else { ours(CountDistinct::new(&types)?) };
-        return Ok((factory, params.args.clone()));
-    } else if params.distinct && !is_ours(&call.func) && !matches!(name, "min" | "max" | "bool_and" | "bool_or") {
-        return not_impl_err!("`{name}(DISTINCT …)` cannot be merged from parts");
-    } else if !MERGEABLE.contains(&name) {
-        return not_impl_err!("`{name}` cannot be merged from parts");
+/// The accumulator of a call whose arguments have these types.
+fn accumulator(call: &AggregateFunction, types: &[DataType]) -> Result<Factory> {
+    let (name, is_distinct) = (call.func.name(), call.params.distinct);
+    match Algorithm::of(&call.func) {
+        None if name == "count" && is_distinct => {
+            return Ok(if CountIntegers::takes(types) {
+                ours(CountIntegers)
+            } else {
+                ours(CountDistinct::new(types)?)
+            });
+        }
+        None if is_distinct && !IDEMPOTENT.contains(&name) => {
+            return not_impl_err!("`{name}(DISTINCT …)` cannot be merged from parts");
+        }
+        None if MERGEABLE.contains(&name) => {}
+        None | Some(Algorithm::Foreign(_)) => return not_impl_err!("`{name}` cannot be merged from parts"),
+        Some(_) => {}
     }
-
-    // A constant stays one, since a percentile's accumulator reads it when it is made.
-    let argument = |(index, expr): (usize, &Expr)| -> Result<Expression> {
-        let folded =
-            session.create_physical_expr(expr.clone(), schema).ok().filter(|_| index > 0 && !expr.any_column_refs());
-        let empty = RecordBatch::new_empty(Arc::new(Schema::empty()));
-        Ok(match folded.map(|constant| constant.evaluate(&empty)).transpose()? {
-            Some(datafusion::logical_expr::ColumnarValue::Scalar(value)) => Arc::new(Literal::new(value)),
-            _ => Arc::new(Column::new(&format!("c{index}"), index)),
-        })
-    };
-    let arguments = params.args.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;
-    let order = params.order_by.first().map(|sort| PhysicalSortExpr::new(Arc::clone(&arguments[0]), options(sort)));
-    let builder = AggregateExprBuilder::new(Arc::clone(&call.func), arguments).order_by(order.into_iter().collect());
-    let function = builder
-        .schema(numbered(types.clone()))
+    let arguments = (0..types.len()).map(|index| Arc::new(Column::new(&format!("c{index}"), index)) as Expression);
+    let function = AggregateExprBuilder::new(Arc::clone(&call.func), arguments.collect())
+        .schema(numbered(types.iter().cloned()))
         .alias(name)
-        .with_distinct(params.distinct && is_ours(&call.func))
+        .with_distinct(is_distinct && !IDEMPOTENT.contains(&name))
         .build()?;
-    if function.groups_accumulator_supported() {
-        Ok((Box::new(move || function.create_groups_accumulator()), params.args.clone()))
-    } else if matches!(name, "min" | "max") {
-        let pick = Pick::new(&types[0], &[(types[0].clone(), SortOptions::new(name == "max", true))], true)?;
-        Ok((ours(pick), vec![params.args[0].clone(); 2]))
-    } else {
-        not_impl_err!("`{name}` of {} cannot be merged from parts", types[0])
+    if !function.groups_accumulator_supported() {
+        return not_impl_err!("`{name}` of {} cannot be merged from parts", type_name(&types[0]));
     }
+    Ok(Box::new(move || function.create_groups_accumulator()))
 }
 
 /// An accumulator with one group that has seen no row.

@@ -10,9 +10,8 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit, UInt64Type};
 use arrow::row::{RowConverter, SortField};
-use brackish_schemas::bytes_in_memory;
+use brackish_schemas::{bytes_in_memory, partition_hashes};
 
-use crate::partition_hashes;
 use crate::pipeline::batch;
 
 pub type Hashes = RangeInclusive<u64>;

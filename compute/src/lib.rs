@@ -7,13 +7,11 @@
 //! The one invariant: a result never depends on how the events were split into batches or in what order partials were
 //! merged, apart from float rounding. Nothing here does I/O; the stores are reached through a [`Reading`].
 
-mod aggregates;
 mod diff;
 pub mod engine;
 mod events;
 mod fold;
 mod groups;
-mod hash;
 mod hashed;
 mod index;
 pub mod ipc;
@@ -30,12 +28,13 @@ mod select;
 pub use diff::Diff;
 pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
 pub use fold::{Failure, Fold, Folding, Partial, ViewFailed};
-pub use hash::partition_hashes;
 pub use hashed::{HASH_COLUMN, Hashed, Hashes, hash_ranges};
 pub use key_filter::KeyFilter;
 pub use link::{Chain, Link, furthest_path};
 pub use merged::BatchView;
 pub use overlay::Overlay;
-pub use program::{BatchOnly, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, ViewPlan, explain, stamp};
+pub use program::{
+    BatchOnly, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, ViewPlan, explain, stamp,
+};
 pub use reading::{BatchSource, Found, Needs, Periods, Reading, StoreError, revisions_schema, table_of};
 pub use select::{Select, Selected};

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use arrow::array::{AsArray, Int32Array, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{Int64Type, SchemaRef};
+use brackish_dialect::nullable;
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
@@ -13,7 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::engine::with_offset;
 use crate::events::{PLACE_COLUMNS, places};
-use crate::pipeline::{batch, nullable};
+use crate::pipeline::batch;
 use crate::{Failure, Fold, Folding, explain};
 
 pub struct Select {

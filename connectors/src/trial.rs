@@ -23,6 +23,9 @@ pub struct Trial {
 pub async fn try_out(stores: &Arc<Stores>, connections: &Connections, program: Program, name: &str) -> Result<Trial> {
     let task = Task::new(stores, connections, &Arc::new(program), name);
     let trial = async {
+        if let Some(why) = task.program.refused.get(name) {
+            anyhow::bail!("{why}");
+        }
         let Some(source) = task.program.definitions.sources.get(name) else {
             let message = sinks::configure(&task.program, name, connections)?.probe(stores).await?;
             return Ok(Trial { message, sample: Vec::new() });

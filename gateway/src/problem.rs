@@ -3,7 +3,7 @@
 use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use brackish_operations::change::WouldLose;
+use brackish_operations::change::{WouldFail, WouldLose};
 use brackish_operations::jobs::TooMany;
 use brackish_schemas::Mistakes;
 use brackish_serving::Refusal;
@@ -128,6 +128,8 @@ impl From<anyhow::Error> for Problem {
             mistakes.clone().into()
         } else if let Some(WouldLose(losses)) = error.downcast_ref() {
             Self { losses: losses.clone(), ..Self::conflict(error.to_string()) }
+        } else if error.is::<WouldFail>() {
+            Self::failed(error.to_string())
         } else if error.is::<TooMany>() {
             Self::too_many(error.to_string(), 10)
         } else {

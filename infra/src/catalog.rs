@@ -37,6 +37,9 @@ pub struct Revision {
     pub tables: BTreeMap<String, FileRef>,
     /// The account that made a file through the API, by the file's path. Such a file has one statement.
     pub owners: BTreeMap<String, String>,
+    /// What its SQL meant when it was applied: [`brackish_compute::DIALECT`], or 0 for DataFusion's own dialect.
+    #[serde(default)]
+    pub dialect: u32,
 }
 
 /// What a stream reads, and what the user has decided about it.

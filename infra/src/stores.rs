@@ -1,6 +1,6 @@
 //! All the stores of one project.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -177,9 +177,9 @@ impl Stores {
             return Ok(Arc::clone(program));
         }
         let revision = self.catalog.revision(number).await?;
-        let (definitions, mistakes) = brackish_schemas::sql::parse(&revision.files);
         let tables = self.catalog.tables(&revision).await?;
-        let program = Program::compile(definitions, mistakes, &tables, Arc::clone(&self.runtime)).await;
+        let program =
+            Program::stored(brackish_schemas::sql::parse(&revision.files), &tables, Arc::clone(&self.runtime)).await;
         let program = Arc::new(program.with_context(|| format!("cannot plan revision {number} of the catalog"))?);
         if cached.as_ref().is_none_or(|(cached, _)| *cached < number) {
             *cached = Some((number, Arc::clone(&program)));
@@ -192,6 +192,11 @@ impl Stores {
         let applied = self.catalog.applied();
         let revision = if self.storage.is_local() { applied.await? } else { self.revision.get(applied).await? };
         Ok((revision, self.program(revision).await?))
+    }
+
+    /// For each definition whose answers may differ from those in the release that applied it, a note.
+    pub async fn upgrade_notes(&self, number: RevisionNumber) -> Result<BTreeMap<String, String>> {
+        Ok(self.program(number).await?.changed_since(self.catalog.revision(number).await?.dialect))
     }
 
     pub async fn current_program(&self) -> Result<Arc<Program>> {

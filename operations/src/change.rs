@@ -28,6 +28,10 @@ pub struct Care {
 )]
 pub struct WouldLose(pub Vec<String>);
 
+#[derive(Debug, thiserror::Error)]
+#[error("this change would fail on the present data, so nothing was changed:\n- {}", .0.join("\n- "))]
+pub struct WouldFail(pub Vec<String>);
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Applied {
     pub revision: u64,
@@ -50,6 +54,11 @@ pub async fn carry_out(
 ) -> Result<Applied> {
     let Proposal { old, program, .. } = &proposal;
     brackish_connectors::check(program, connections)?;
+    // A rollback names a state that has been live, and may be the way out of a worse one.
+    if proposal.revision.restores.is_none() {
+        let failures = proposal.failures(stores).await?;
+        ensure!(failures.is_empty(), WouldFail(failures));
+    }
     let (losses, mut warnings) = (proposal.losses(stores).await?, proposal.warnings.clone());
     let changes: Vec<_> = proposal.changes.iter().chain(&proposal.rebuilds()).map(ToString::to_string).collect();
     let batch_only = program.views.values().filter_map(|view| view.batch_only.as_ref()).map(|view| {

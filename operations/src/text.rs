@@ -4,7 +4,7 @@ use anyhow::Result;
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::util::display::FormatOptions;
-use brackish_serving::output::in_utc;
+use brackish_serving::output::{in_utc, readable};
 use indicatif::HumanCount;
 
 const EXAMPLES_OF_EACH: usize = 3;
@@ -16,7 +16,8 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 pub fn draw(batches: &[RecordBatch]) -> Result<String> {
     let options = FormatOptions::default().with_null("NULL");
-    let drawn = arrow::util::pretty::pretty_format_batches_with_options(batches, &options)?.to_string();
+    let batches = batches.iter().map(readable).collect::<Result<Vec<_>>>()?;
+    let drawn = arrow::util::pretty::pretty_format_batches_with_options(&batches, &options)?.to_string();
     // Events' text must not be able to steer the terminal.
     Ok(drawn.replace(|ch: char| ch.is_control() && ch != '\n' && ch != '\t', "\u{fffd}"))
 }

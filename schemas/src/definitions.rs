@@ -24,6 +24,12 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Whether the mistake is in this statement.
+    pub fn has(&self, mistake: &Mistake) -> bool {
+        let span = Span::union_iter(self.tokens.iter().map(|token| token.span));
+        mistake.file.path == self.file.path && (span.start..=span.end).contains(&mistake.span.start)
+    }
+
     pub fn mistake(&self, span: Span, message: impl Into<String>) -> Mistake {
         let span = if span.start.line == 0 { self.name } else { span };
         Mistake { file: Arc::clone(&self.file), span, message: message.into() }

@@ -6,6 +6,7 @@
 pub mod avro;
 pub mod decode;
 mod definitions;
+mod hash;
 mod mistake;
 mod place;
 mod records;
@@ -14,6 +15,7 @@ mod types;
 
 pub use chrono_tz::Tz;
 pub use definitions::{Definitions, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View};
+pub use hash::{partition_hashes, stable_hashes};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use place::{Offset, Offsets, Partition, Place, Position};
 pub use records::{Encoding, Envelopes, MAX_RECORD_BYTES, Records, bytes_as_text, bytes_in_memory, header_field};

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use crate::ask::plan;
 use crate::latest::Latest;
+use crate::status::Tried;
 use crate::{Ask, Level, Refusal};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
@@ -42,6 +43,7 @@ pub struct Serving {
     warm: Mutex<Option<Arc<Followed>>>,
     /// The furthest position that an answer has had. Later ones start from it, whatever their generation.
     served: Mutex<Position>,
+    pub(crate) tried: futures::lock::Mutex<Option<Tried>>,
 }
 
 impl Serving {
@@ -51,6 +53,7 @@ impl Serving {
             newest: Mutex::default(),
             warm: Mutex::default(),
             served: Mutex::default(),
+            tried: Default::default(),
         })
     }
 

@@ -76,6 +76,9 @@ pub async fn plan(program: &Program, ask: Ask) -> Result<Query, Refusal> {
             program.stream(&stream).map_err(|error| Refusal::NotFound(error.to_string()))?;
             program.query(&text, Vec::new()).await
         }
+        Ask::Lookup { view: name, .. } | Ask::Predict { model: name, .. } if program.refused.contains_key(&name) => {
+            return Err(Refusal::Failed(program.refused[&name].clone()));
+        }
         Ask::Lookup { view, .. } if !program.views.contains_key(&view) => {
             let hint = did_you_mean(&view, program.views.keys().map(String::as_str));
             return Err(Refusal::NotFound(format!("there is no view `{view}`{hint}")));

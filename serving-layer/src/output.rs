@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use arrow::json::writer::{EncoderOptions, JsonFormat, Writer, WriterBuilder, make_encoder};
+use arrow::error::ArrowError;
+use arrow::json::writer::{
+    Encoder, EncoderFactory, EncoderOptions, JsonFormat, NullableEncoder, Writer, WriterBuilder, make_encoder,
+};
+use brackish_dialect::Type;
 use brackish_schemas::UTC;
 
 /// The columns as [`in_utc`] gives them.
@@ -46,16 +50,90 @@ pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
     }
     let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let columns = columns.collect::<Result<_, _>>()?;
-    let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
 }
 
+/// With each `NUMERIC` and each interval, at any depth, cast to these types.
+fn recast(rows: &RecordBatch, numeric: &Type, interval: &Type) -> Result<RecordBatch> {
+    fn wanted(kind: &Type, numeric: &Type, interval: &Type) -> Type {
+        match kind {
+            Type::Numeric => numeric.clone(),
+            Type::Interval => interval.clone(),
+            Type::List(item) => wanted(item, numeric, interval).list(),
+            Type::Record(fields) => Type::Record(
+                fields.iter().map(|(name, kind)| (name.clone(), wanted(kind, numeric, interval))).collect(),
+            ),
+            other => other.clone(),
+        }
+    }
+    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let kind = Type::of(field.data_type());
+        let column = match wanted(&kind, numeric, interval) {
+            same if same == kind => Arc::clone(column),
+            other => brackish_dialect::cast(column, &other)?,
+        };
+        fields.push(Field::new(field.name(), column.data_type().clone(), true));
+        columns.push(column);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}
+
+/// For people: a `NUMERIC` without its trailing zeros, and an interval as PostgreSQL writes it.
+pub fn readable(rows: &RecordBatch) -> Result<RecordBatch> {
+    recast(rows, &Type::Text, &Type::Text)
+}
+
+/// Few readers of Arrow know a decimal of 256 bits.
+pub fn for_arrow(rows: &RecordBatch) -> Result<RecordBatch> {
+    recast(rows, &Type::Double, &Type::Interval)
+}
+
+/// Parquet's own interval has neither a sign nor microseconds.
+pub fn for_parquet(rows: &RecordBatch) -> Result<RecordBatch> {
+    recast(rows, &Type::Double, &Type::Text)
+}
+
+/// Writes in JSON what [`readable`] gives, with a `NUMERIC` still a number.
+#[derive(Debug)]
+struct Readable;
+
+struct Printed {
+    texts: StringArray,
+    quote: &'static [u8],
+}
+
+impl Encoder for Printed {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        out.extend([self.quote, self.texts.value(row).as_bytes(), self.quote].concat());
+    }
+}
+
+impl EncoderFactory for Readable {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        values: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let quote: &[u8] = match values.data_type() {
+            DataType::Decimal256(..) => b"",
+            DataType::Interval(_) => b"\"",
+            _ => return Ok(None),
+        };
+        let texts = brackish_dialect::cast(&values.slice(0, values.len()), &Type::Text)?.as_string().clone();
+        Ok(Some(NullableEncoder::new(Box::new(Printed { texts, quote }), values.nulls().cloned())))
+    }
+}
+
 pub fn json_writer<W: std::io::Write, F: JsonFormat>(out: W) -> Writer<W, F> {
-    WriterBuilder::new().with_explicit_nulls(true).build(out)
+    WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Readable)).build(out)
 }
 
 pub fn csv(rows: &RecordBatch, with_header: bool, out: &mut Vec<u8>) -> Result<()> {
-    Ok(arrow::csv::WriterBuilder::new().with_header(with_header).build(out).write(&flatten(rows)?)?)
+    Ok(arrow::csv::WriterBuilder::new().with_header(with_header).build(out).write(&readable(&flatten(rows)?)?)?)
 }
 
 /// CSV has no lists, so they become JSON text, which `ingest` reads back.
@@ -68,7 +146,7 @@ fn flatten(rows: &RecordBatch) -> Result<RecordBatch> {
 
 pub fn as_json(values: &ArrayRef) -> Result<ArrayRef> {
     let field = Arc::new(Field::new("", values.data_type().clone(), true));
-    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Readable));
     let mut encoder = make_encoder(&field, values, &options)?;
     let text = |row| {
         let mut json = Vec::new();

@@ -9,7 +9,7 @@ use arrow::json::writer::{JsonArray, LineDelimited};
 use brackish_infra::BATCH_ROWS;
 use brackish_operations::text::draw;
 use brackish_serving::Refusal;
-use brackish_serving::output::{csv, in_utc, json_writer, shown};
+use brackish_serving::output::{csv, for_parquet, in_utc, json_writer, shown};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use futures::TryStreamExt;
@@ -79,9 +79,9 @@ pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result
         Format::Parquet => {
             ensure!(!stdout().is_terminal(), "Parquet is binary; send it to a file, as in > result.parquet");
             let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-            let mut writer = ArrowWriter::try_new(Vec::new(), empty.schema(), Some(properties))?;
+            let mut writer = ArrowWriter::try_new(Vec::new(), for_parquet(&empty)?.schema(), Some(properties))?;
             while let Some(batch) = rows.next().await? {
-                writer.write(&batch)?;
+                writer.write(&for_parquet(&batch)?)?;
                 emit(writer.inner_mut())?;
             }
             emit(&mut writer.into_inner()?)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use arrow::ipc::reader::StreamReader;
 use brackish_batch::recompute::any_generation;
-use brackish_gateway::http::ARROW;
+use brackish_gateway::http::{ARROW, EXACT};
 use brackish_infra::blocking;
 use brackish_schemas::sql::{MAX_SQL_BYTES, statements};
 use brackish_serving::{Ask, Level, Serving};
@@ -66,7 +66,7 @@ impl<'a> Answerer<'a> {
                 Ok((answer.rows, [answer.as_of.to_string(), number.to_string(), answer.position.to_string()]))
             }
             Self::Server(client) => {
-                let request = client.request(Method::POST, &["sql"], &[]).header("accept", ARROW);
+                let request = client.request(Method::POST, &["sql"], &[]).header("accept", format!("{ARROW}; {EXACT}"));
                 let response = client.send(request.json(&json!({"sql": sql, "read": read}))).await?;
                 let header =
                     |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();

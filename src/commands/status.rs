@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use brackish_batch::recompute::any_generation;
 use brackish_serving::Serving;
 use brackish_serving::status::{ModelStatus, Status};
@@ -22,7 +22,12 @@ pub async fn run(target: &Target, json: bool) -> Result<()> {
         Target::Server(client) => client.get(&["status"]).await?,
     };
     let text = if json { serde_json::to_string_pretty(&status)? } else { describe(&status).join("\n") };
-    Ok(writeln!(stdout(), "{text}")?)
+    writeln!(stdout(), "{text}")?;
+    let views = status.views.iter().filter(|view| view.failure.is_some()).map(|view| &view.name);
+    let models = status.models.iter().filter(|model| model.failure.is_some()).map(|model| &model.name);
+    let failing: Vec<_> = views.chain(models).map(|name| format!("`{name}`")).collect();
+    ensure!(failing.is_empty(), "failing: {}", failing.join(", "));
+    Ok(())
 }
 
 fn describe(status: &Status) -> Vec<String> {

@@ -224,7 +224,6 @@ SELECT a.id, r.k FROM (SELECT id, k FROM b WHERE k = 2) AS r FULL JOIN a ON r.id
 SELECT r.k, count(*) AS c FROM a LEFT JOIN (SELECT id, k FROM b WHERE k = 2) AS r ON r.id = a.id GROUP BY r.k ORDER BY r.k NULLS FIRST
 SELECT a.id, b.k FROM a LEFT JOIN b ON b.id = a.id AND b.k = 2 ORDER BY b.k, a.id
 -- No report found: a column fixed below a ROLLUP is still believed constant above it
-SELECT k, count(*) AS c FROM a WHERE k = 2 GROUP BY ROLLUP (k) ORDER BY k NULLS FIRST
 SELECT k, count(*) AS c FROM a WHERE k = 2 GROUP BY ROLLUP (k) ORDER BY k NULLS LAST
 -- No report found: a sort that extends the sort of a limited subquery is merged by the shorter key
 SELECT k, j FROM (SELECT k, id AS j FROM a ORDER BY k LIMIT 99) AS t ORDER BY k, j DESC

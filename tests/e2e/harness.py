@@ -126,8 +126,8 @@ class Project:
         [value] = row.values()
         return value
 
-    def status(self):
-        return json.loads(self.run("status", "--json").stdout)
+    def status(self, exit_status=0):
+        return json.loads(self.run("status", "--json", status=exit_status).stdout)
 
     def up(self, roles="speed,batch,serving", *flags):
         command = self.command("up", "--role", roles, "--listen", "127.0.0.1:0", *flags)

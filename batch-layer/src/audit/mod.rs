@@ -1,10 +1,12 @@
 //! Computing views a second way: by plain queries over the raw records, with none of the layers' state.
 //!
-//! `verify` compares that with what is served, and a dry run compares it under two sets of definitions.
+//! `verify` compares that with what is served, a dry run compares it under two sets of definitions, and `apply` tries
+//! new definitions that way first.
 
 pub(crate) mod compare;
 pub(crate) mod plain;
 pub mod preview;
+pub(crate) mod trial;
 pub mod verify;
 
 use anyhow::Result;

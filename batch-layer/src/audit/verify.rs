@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use brackish_compute::{Chain, Counts, Diff, MAX_WHOLE_BYTES};
+use brackish_compute::{Chain, Counts, Diff, MAX_WHOLE_BYTES, Reading, ViewFailed};
 use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::generations::{Generation, Manifest};
 use brackish_infra::links::ChainKey;
@@ -112,10 +112,10 @@ async fn check(site: &Site, mut report: Report, mut served: Served) -> Result<Re
         outputs.extend(site.run(round).await?);
     }
     for (name, compared) in names.into_iter().zip(outputs) {
-        let Report { views, notes, problems, .. } = &mut report;
+        let Report { views, problems, .. } = &mut report;
         match compared {
             Compared::Rows(diff) => views.push((name, diff)),
-            Compared::BothFail(cause) => notes.push(format!("`{name}` has no rows, served or recomputed: {cause}")),
+            Compared::BothFail(cause) => problems.push(format!("`{name}` fails, served and recomputed: {cause}")),
             Compared::PlainFails(cause) => {
                 problems.push(format!("`{name}` is served, and its plain query fails: {cause}"))
             }
@@ -188,6 +188,25 @@ async fn read_served(site: &Site, generation: &Arc<Generation>) -> Result<(Repor
             }
         }
     }
+    for (name, _) in program.views.iter().filter(|(_, view)| !view.materialized && view.can_fail) {
+        stores.meter.begin(format!("Trying `{name}`"), 0);
+        // A store's error has been noted above.
+        if let Ok(Some(cause)) = program.failure_of(name, Arc::clone(&report.snapshot) as _).await {
+            report.note_problem(format!("the view `{name}` failed: {cause}"));
+        }
+    }
+    for model in program.models() {
+        report.problems.extend(
+            report
+                .snapshot
+                .model(model)
+                .await
+                .err()
+                .filter(|error| error.is::<ViewFailed>())
+                .map(|error| error.to_string()),
+        );
+    }
+    report.problems.extend(program.refused.values().cloned());
     Ok((report, served))
 }
 

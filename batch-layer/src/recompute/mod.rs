@@ -123,6 +123,11 @@ impl Draft {
         let (latest, parent) = (parent.clone(), parent.filter(|_| mode != Mode::Replay));
         let revision = stores.catalog.applied().await?;
         let (program, started) = (stores.program(revision).await?, now());
+        // Another release made the last generation.
+        if highest.is_some() && latest.is_none() {
+            let notes = stores.upgrade_notes(revision).await?;
+            program.refused.values().chain(notes.values()).for_each(|note| tracing::warn!("{note}"));
+        }
         // Before the cut is taken, so that the cut is never behind it.
         if !program.sinks.is_empty() {
             stores.boundary(revision).await?;

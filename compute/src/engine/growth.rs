@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Float64Type, Int64Type, IntervalMonthDayNanoType, TimeUnit};
+use brackish_dialect::MAX_GROWTH;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
@@ -12,8 +13,6 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-/// What one function or constant may add to one batch of rows.
-const MAX_GROWTH: usize = 128 << 20;
 /// A constant becomes a column as long as a batch.
 const MAX_CONSTANT_BYTES: usize = MAX_GROWTH / 8_192;
 /// Each use of a `WITH` query is a copy of it, so a few lines can stand for billions of operators.

@@ -1,12 +1,8 @@
-//! DataFusion as Brackish sets it up, for definitions and queries alike.
+//! DataFusion as Brackish sets it up: the dialect, with streams' tie-breaking and bounds on what a query can make.
 
-mod exactness;
 mod growth;
 mod joining;
-mod lateral;
-mod limits;
 mod pairs;
-mod syntax;
 mod ties;
 
 use std::sync::Arc;
@@ -14,14 +10,10 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
-use datafusion::optimizer::Analyzer;
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
 pub use growth::{check_constants, check_size};
-pub use limits::settle_limits;
 pub use ties::with_offset;
-
-use crate::aggregates;
 
 pub const CATALOG: &str = "brackish";
 pub const SCHEMA: &str = "public";
@@ -32,32 +24,28 @@ pub fn read_only() -> SQLOptions {
     SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false)
 }
 
-pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
-    let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, SCHEMA);
-    let options = config.options_mut();
-    options.execution.time_zone = Some(brackish_schemas::UTC.into());
-    options.sql_parser.collect_spans = true;
-    options.sql_parser.map_string_types_to_utf8view = false;
-    // As a join, a subquery on reference data can run in a fold.
-    options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+fn config() -> SessionConfig {
+    SessionConfig::new().with_default_catalog_and_schema(CATALOG, SCHEMA)
+}
 
-    let mut rules = Analyzer::new().rules;
-    rules.insert(0, Arc::new(lateral::LateralUnnest));
-    rules.push(Arc::new(exactness::Exactness));
-    rules.push(Arc::new(ties::TiesByPlace));
-    rules.push(Arc::new(joining::BoundedJoining));
-    let mut state = SessionStateBuilder::new_with_default_features()
-        .with_config(config)
-        .with_runtime_env(runtime)
-        .with_analyzer_rules(rules)
-        .with_type_planner(Arc::new(syntax::Types))
-        .build();
-    state.register_expr_planner(Arc::new(syntax::JsonArrow))?;
-    datafusion_functions_json::register_all(&mut state)?;
+fn bounded(builder: SessionStateBuilder, runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
+    let mut state = builder.with_runtime_env(runtime).with_analyzer_rule(Arc::new(joining::BoundedJoining)).build();
+    growth::bound_functions(&mut state).map(|()| state)
+}
+
+/// For definitions and queries.
+pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
+    let builder = brackish_dialect::session(config()).with_analyzer_rule(Arc::new(ties::TiesByPlace));
+    let mut state = bounded(builder, runtime)?;
     state.register_udf(pairs::pair_value())?;
-    growth::bound_functions(&mut state)?;
-    for sketch in aggregates::sketches() {
-        state.register_udaf(sketch)?;
-    }
     Ok(state)
+}
+
+/// For tools' queries of PostgreSQL's catalog. DataFusion's own planner is lenient about the types of its stand-ins.
+pub fn catalog_session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
+    let mut config = config();
+    config.options_mut().execution.time_zone = Some(brackish_schemas::UTC.into());
+    config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+    config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    bounded(SessionStateBuilder::new_with_default_features().with_config(config), runtime)
 }

@@ -1,16 +1,13 @@
-//! Makes `first_value`, `last_value` and `DISTINCT ON` over a stream settle ties by the event's place.
+//! Makes `first_value`, `max_by`, `DISTINCT ON` and the like over a stream settle ties by the event's place.
 
 use std::sync::Arc;
 
+use brackish_dialect::aggregates::Algorithm;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan, Projection, Union, ident};
-use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
-use datafusion::optimizer::{AnalyzerRule, OptimizerRule};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Union, ident};
+use datafusion::optimizer::AnalyzerRule;
 
 use crate::events::PLACE_COLUMNS;
 use crate::reading::{Source, source_of};
@@ -27,12 +24,14 @@ impl AnalyzerRule for TiesByPlace {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        plan.transform_up_with_subqueries(settle_ties).data()
+        plan.transform_up(settle_ties).data()
     }
 }
 
+/// The rows that `min` and `max` tie on are equal anyway.
 fn is_pick(expr: &Expr) -> bool {
-    matches!(expr, Expr::AggregateFunction(call) if matches!(call.func.name(), "first_value" | "last_value"))
+    let Expr::AggregateFunction(call) = expr else { return false };
+    matches!(Algorithm::of(&call.func), Some(Algorithm::Pick { .. })) && !matches!(call.func.name(), "min" | "max")
 }
 
 fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
@@ -41,12 +40,6 @@ fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
 }
 
 fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    if matches!(plan, LogicalPlan::Distinct(Distinct::On(_))) {
-        // The optimiser would do this after the ties have been settled. It looks the function up in a session.
-        let session = SessionStateBuilder::new().with_aggregate_functions(vec![first_value_udaf()]).build();
-        let picks = ReplaceDistinctWithAggregate::new().rewrite(plan, &session)?.data;
-        return picks.transform_up(settle_ties).map(|settled| Transformed::yes(settled.data));
-    }
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
     let picks = aggregate.aggr_expr.iter().any(|expr| expr.exists(|expr| Ok(is_pick(expr))).unwrap_or(false));
     // A view's plan is analysed again as a part of each query.
@@ -55,17 +48,15 @@ fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
     let Some(input) = carry_place(&aggregate.input)? else { return Ok(Transformed::no(plan)) };
     let Some(place) = place_of(&input) else { return Ok(Transformed::no(plan)) };
-    let names = NamePreserver::new(&plan);
     let extend = |mut expr: Expr| {
         if is_pick(&expr)
             && let Expr::AggregateFunction(call) = &mut expr
         {
-            call.params.order_by.extend(place.iter().map(|column| column.clone().sort(true, false)));
+            call.params.args.extend(place.iter().cloned());
         }
         Ok(Transformed::yes(expr))
     };
-    let calls =
-        aggregate.aggr_expr.iter().map(|call| Ok(names.save(call).restore(call.clone().transform_up(extend)?.data)));
+    let calls = aggregate.aggr_expr.iter().map(|call| call.clone().transform_up(extend).data());
     let settled = Aggregate::try_new(Arc::new(input), aggregate.group_expr.clone(), calls.collect::<Result<_>>()?)?;
     Ok(Transformed::yes(LogicalPlan::Aggregate(settled)))
 }

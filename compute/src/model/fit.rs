@@ -14,7 +14,7 @@ use linfa::traits::Fit;
 use linfa_logistic::LogisticRegression;
 use ndarray::{Array1, Array2};
 
-use super::trained::Moments;
+use super::moments::Moments;
 use super::{sigmoid, softplus};
 
 /// Past this many cells, a dense matrix is the slower way.

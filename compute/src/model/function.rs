@@ -23,9 +23,8 @@ pub struct Predict {
 
 impl Predict {
     pub fn function(model: &Arc<Model>, weights: Option<Arc<Predictor>>) -> Arc<ScalarUDF> {
-        // Until it has weights, the planner must not try to work out a call.
-        let volatility = if weights.is_some() { Volatility::Stable } else { Volatility::Volatile };
-        let (plain, names) = (Signature::user_defined(volatility), model.features.iter().map(|f| f.name.clone()));
+        let (plain, names) =
+            (Signature::user_defined(Volatility::Stable), model.features.iter().map(|f| f.name.clone()));
         let signature = plain.clone().with_parameter_names(names.collect::<Vec<_>>()).unwrap_or(plain);
         Arc::new(ScalarUDF::new_from_impl(Self { model: Arc::clone(model), weights, signature }))
     }

@@ -9,8 +9,9 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::examples::{Category, INTERCEPT, Key, number_key};
+use super::moments::Moments;
 use super::scores::{Logits, Scoring};
-use super::trained::{Evidence, Labels, Moments};
+use super::trained::{Evidence, Labels};
 use super::{Examples, MAX_WEIGHTS, Model, Scores, Trained, sigmoid};
 use crate::Failure;
 
@@ -145,7 +146,7 @@ impl Learner {
                 let (slot, trained) = (number_key(index) as usize, self.trained.moments[index]);
                 // With no scale from the generation, the learner keeps its own.
                 if !trained.varies() {
-                    self.moments[index].add(value, 1.0);
+                    self.moments[index].observe(value);
                 }
                 batch += self.slots[slot].batch * trained.standardise(value);
                 active.extend((!value.is_nan()).then(|| (slot, self.moments[index].standardise(value))));

@@ -7,6 +7,7 @@ mod examples;
 mod fit;
 mod function;
 mod learner;
+mod moments;
 mod predictor;
 mod scores;
 mod trained;
@@ -65,7 +66,7 @@ impl Model {
             return plan_err!("a model has its label and 1 to {MAX_FEATURES} features");
         }
         let feature = |(_, field): (usize, &arrow::datatypes::FieldRef)| {
-            if field.name().contains(['(', '.']) {
+            if field.name().contains('.') {
                 return plan_err!("the feature `{}` needs a name; give it one with AS", field.name());
             }
             let kind = match field.data_type() {

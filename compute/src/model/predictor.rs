@@ -9,7 +9,8 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use hashbrown::HashMap;
 
 use super::examples::{Category, INTERCEPT, Key, number_key};
-use super::trained::{Evidence, Labels, Moments};
+use super::moments::Moments;
+use super::trained::{Evidence, Labels};
 use super::{Examples, Learned, Model, Trained, sigmoid};
 
 /// Nine tenths of a normal distribution lie within this many deviations.

@@ -7,57 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Quality;
 use super::examples::{Category, Key};
+use super::moments::Moments;
 
-/// A number counts as no more than this many deviations outside the range that has been seen. A scale from a few
-/// examples would otherwise make certainties of ordinary values.
-const MARGIN: f64 = 3.0;
 /// How many generations' scores are kept.
 const MAX_HISTORY: usize = 200;
-
-/// The count, mean and sum of squared deviations of a feature's values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Moments {
-    pub count: f64,
-    pub mean: f64,
-    squares: f64,
-    least: f64,
-    greatest: f64,
-}
-
-impl Moments {
-    pub fn add(&mut self, value: f64, times: f64) {
-        if !value.is_nan() {
-            self.merge(Self { count: times, mean: value, squares: 0.0, least: value, greatest: value });
-        }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        if self.count == 0.0 {
-            *self = other;
-        } else if other.count > 0.0 {
-            (self.least, self.greatest) = (self.least.min(other.least), self.greatest.max(other.greatest));
-            let (distance, share) = (other.mean - self.mean, other.count / (self.count + other.count));
-            self.squares += other.squares + distance * distance * self.count * share;
-            self.mean += distance * share;
-            self.count += other.count;
-        }
-    }
-
-    pub fn varies(self) -> bool {
-        self.deviation() > 0.0
-    }
-
-    pub fn deviation(self) -> f64 {
-        (self.squares / self.count.max(1.0)).sqrt()
-    }
-
-    /// Zero for a missing value, and for a feature that has not varied.
-    pub fn standardise(self, value: f64) -> f64 {
-        let deviation = self.deviation();
-        let bounded = value.clamp(self.least - MARGIN * deviation, self.greatest + MARGIN * deviation);
-        if value.is_nan() || deviation == 0.0 { 0.0 } else { (bounded - self.mean) / deviation }
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {

@@ -9,7 +9,8 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 use super::examples::{INTERCEPT, Key, number_key};
 use super::fit::{Problem, fit};
-use super::trained::{Labels, Moments, Term};
+use super::moments::Moments;
+use super::trained::{Labels, Term};
 use super::{Examples, Learner, MAX_WEIGHTS, Model, Trained, sigmoid};
 
 /// For the distinct rows.
@@ -46,6 +47,13 @@ impl Training {
         let rows = Problem::new(model.features.len() - numbers, numbers, model.l2);
         let (by_key, distinct, hasher) = Default::default();
         Self { model: Arc::clone(model), terms, by_key, rows, distinct, hasher }
+    }
+
+    /// Whether so few examples are within the limits, whatever they hold.
+    pub fn surely_fits(model: &Model, examples: u64) -> bool {
+        let (one_hot, features) = (model.features_that(false).count() as u64, model.features.len() as u64);
+        let most_bytes = examples * (features + 2) * size_of::<f64>() as u64;
+        examples * one_hot + features < MAX_WEIGHTS as u64 && most_bytes <= MAX_BYTES as u64
     }
 
     /// Fails with [`TooLarge`].
@@ -86,13 +94,20 @@ impl Training {
     pub fn finish(self, latest: &[Examples], learners: usize) -> Result<Trained> {
         let Self { model, mut terms, mut rows, by_key, distinct, .. } = self;
         drop((by_key, distinct));
-        let mut moments = vec![Moments::default(); model.features_that(true).count()];
-        let mut labels = Labels::default();
-        for (group, [negatives, positives]) in rows.counts.iter().copied().enumerate() {
-            let examples = negatives + positives;
-            labels = labels.and(Labels { examples: examples as u64, positives: positives as u64 });
-            moments.iter_mut().zip(rows.row(group).1).for_each(|(moments, value)| moments.add(*value, examples));
-        }
+        let labels = rows.counts.iter().fold(Labels::default(), |labels, [negatives, positives]| {
+            labels.and(Labels { examples: (negatives + positives) as u64, positives: *positives as u64 })
+        });
+        let values = |feature: usize| {
+            let rows = &rows;
+            rows.counts
+                .iter()
+                .enumerate()
+                .map(move |(group, counts)| (rows.row(group).1[feature], counts[0] + counts[1]))
+        };
+        let numbers = 0..model.features_that(true).count();
+        let known = |feature| values(feature).filter(|(value, _)| !value.is_nan()).map(|(_, times)| times as u64).sum();
+        let known: Vec<u64> = numbers.clone().map(known).collect();
+        let moments: Vec<Moments> = numbers.map(|feature| Moments::of(values(feature))).collect();
         rows.standardise(&moments);
 
         let mut weights = vec![0.0; terms.len()];
@@ -109,8 +124,8 @@ impl Training {
         for (term, weight) in terms.iter_mut().zip(weights) {
             (term.batch, term.start) = (weight, weight);
         }
-        for (term, moments) in terms[number_key(0) as usize..].iter_mut().zip(&moments) {
-            term.evidence.examples = moments.count as u64;
+        for (term, known) in terms[number_key(0) as usize..].iter_mut().zip(known) {
+            term.evidence.examples = known;
         }
         let mut trained = warm_up(&model, Trained::new(terms, moments, labels, has_converged), latest);
         trained.learners = learners;

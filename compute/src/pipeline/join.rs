@@ -5,16 +5,15 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat_batches, take, take_arrays};
-use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::{JoinType, NullEquality, Result, internal_datafusion_err, not_impl_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{self as logical, LogicalPlan};
 use datafusion::physical_plan::collect;
 use hashbrown::HashMap;
 
-use super::{Expression, batch, check_size, evaluate, expressions, keep, nullable};
+use super::{Expression, batch, check_size, conditions, evaluate, expressions, keep, nullable};
 use crate::reading::sources;
 
 /// What becomes of a moving row.
@@ -24,8 +23,6 @@ enum Output {
     PairsOrAlone,
     IfMatched,
     IfUnmatched,
-    /// `NOT IN`, where a null on either side may be a match.
-    IfSurelyUnmatched,
 }
 
 pub struct Join {
@@ -47,7 +44,6 @@ struct Index {
     rows: RecordBatch,
     converter: RowConverter,
     by_key: HashMap<Box<[u8]>, Vec<u32>>,
-    has_null_key: bool,
 }
 
 impl Join {
@@ -59,17 +55,11 @@ impl Join {
             return not_impl_err!("it joins a stream with a stream or with a view of one");
         }
         let output = match (plan.join_type, moving_is_left) {
-            (JoinType::LeftAnti, true) if plan.null_aware && plan.filter.is_none() => Output::IfSurelyUnmatched,
-            _ if plan.null_aware => return not_impl_err!("it has a correlated NOT IN"),
             (JoinType::Inner, _) => Output::Pairs,
             (JoinType::Left, true) | (JoinType::Right, false) => Output::PairsOrAlone,
             (JoinType::LeftSemi, true) | (JoinType::RightSemi, false) => Output::IfMatched,
             (JoinType::LeftAnti, true) | (JoinType::RightAnti, false) => Output::IfUnmatched,
-            _ => {
-                return not_impl_err!(
-                    "it has a join whose rows depend on all events together, or a subquery inside OR"
-                );
-            }
+            _ => return not_impl_err!("it has a join whose rows depend on all events together"),
         };
         let mut keys = [
             expressions(plan.on.iter().map(|(left, _)| left), plan.left.schema(), state)?,
@@ -85,7 +75,7 @@ impl Join {
             moving_keys,
             reference_keys,
             nulls_match: plan.null_equality == NullEquality::NullEqualsNull,
-            conditions: expressions(plan.filter.iter().flat_map(split_conjunction), &both, state)?,
+            conditions: conditions(plan.filter.as_ref(), &both, state)?,
             pairs: Arc::new(Schema::new([&nullable(&both).fields()[..], &numbers].concat())),
             schema: nullable(&plan.schema),
             reference: reference.as_ref().clone(),
@@ -103,27 +93,19 @@ impl Join {
         let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
         let keys = self.encode(&converter, &keys)?;
         let mut by_key: HashMap<Box<[u8]>, Vec<u32>> = HashMap::new();
-        let mut has_null_key = false;
         for row in 0..rows.num_rows() {
-            match keys.get(row) {
-                Some(key) => by_key.entry(key.into()).or_default().push(row as u32),
-                None => has_null_key = true,
+            if let Some(key) = keys.get(row) {
+                by_key.entry(key.into()).or_default().push(row as u32);
             }
         }
-        self.index.get_or_init(|| Index { rows, converter, by_key, has_null_key });
+        self.index.get_or_init(|| Index { rows, converter, by_key });
         Ok(())
     }
 
     fn encode(&self, converter: &RowConverter, keys: &[ArrayRef]) -> Result<Keys> {
         let nulls =
             keys.iter().fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref()));
-        // Adding zero turns -0 into 0, which it equals.
-        let plain = |key: &ArrayRef| match key.as_primitive_opt::<Float64Type>() {
-            Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|float| float + 0.0)),
-            None => Arc::clone(key),
-        };
-        let keys: Vec<ArrayRef> = keys.iter().map(plain).collect();
-        let rows = (!keys.is_empty()).then(|| converter.convert_columns(&keys)).transpose()?;
+        let rows = (!keys.is_empty()).then(|| converter.convert_columns(keys)).transpose()?;
         Ok(Keys { rows, nulls: nulls.filter(|_| !self.nulls_match) })
     }
 
@@ -147,13 +129,7 @@ impl Join {
 
         let mut matched = vec![false; rows.num_rows()];
         pairs.column(width).as_primitive::<UInt32Type>().values().iter().for_each(|row| matched[*row as usize] = true);
-        let is_wanted = |row: &usize| match self.output {
-            Output::IfMatched => matched[*row],
-            Output::IfSurelyUnmatched if index.rows.num_rows() > 0 => {
-                !matched[*row] && !index.has_null_key && keys.get(*row).is_some()
-            }
-            _ => !matched[*row],
-        };
+        let is_wanted = |row: &usize| matched[*row] == (self.output == Output::IfMatched);
         let wanted: UInt32Array =
             (0..rows.num_rows()).filter(is_wanted).map(|row| row as u32).collect::<Vec<_>>().into();
         if self.output != Output::PairsOrAlone {

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{concat_batches, filter_record_batch};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, SchemaRef};
+use brackish_dialect::{guarded, may_fail, nullable, physical_expr};
 use datafusion::common::{DFSchema, Result, exec_err, not_impl_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -53,7 +54,7 @@ impl Pipeline {
             LogicalPlan::TableScan(scan) if source_of(plan).is_some() => Self::Scan(scan.projection.clone()),
             LogicalPlan::SubqueryAlias(alias) => Self::step(&alias.input, state)?,
             LogicalPlan::Filter(filter) => {
-                let conditions = expressions(split_conjunction(&filter.predicate), filter.input.schema(), state)?;
+                let conditions = conditions(Some(&filter.predicate), filter.input.schema(), state)?;
                 Self::Filter(below(&filter.input)?, conditions)
             }
             LogicalPlan::Projection(projection) => {
@@ -143,7 +144,14 @@ pub fn expressions<'a>(
     input: &DFSchema,
     state: &SessionState,
 ) -> Result<Vec<Expression>> {
-    exprs.into_iter().map(|expr| state.create_physical_expr(expr.clone().unalias(), input)).collect()
+    exprs.into_iter().map(|expr| physical_expr(expr, input, state.execution_props())).collect()
+}
+
+/// The parts of a condition, with those that may fail after those that may be there to guard them.
+fn conditions(condition: Option<&Expr>, input: &DFSchema, state: &SessionState) -> Result<Vec<Expression>> {
+    let mut parts: Vec<Expr> = condition.into_iter().flat_map(split_conjunction).cloned().collect();
+    parts.sort_by_key(may_fail);
+    expressions(&parts.into_iter().map(guarded).collect::<Vec<_>>(), input, state)
 }
 
 pub fn evaluate(expressions: &[Expression], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
@@ -166,13 +174,8 @@ pub fn keep(mut rows: RecordBatch, conditions: &[Expression]) -> Result<RecordBa
 }
 
 /// A function that panics on some value has failed on that event, like one that returns an error.
-pub fn guarded<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catching_panics<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| exec_err!("a function crashed on this event's values"))
-}
-
-pub fn nullable(schema: &DFSchema) -> SchemaRef {
-    let fields = schema.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// A batch of `schema`. Functions do not always return lists under the item names that they planned.

@@ -4,27 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use brackish_schemas::{Definitions, Mistakes, Origin, Stream, View, did_you_mean};
-use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
+use brackish_dialect::{Bound, Parameters, Type, bind, bind_condition, can_fail, is_function, settle_limits};
+use brackish_schemas::{Column, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
+use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, TableReference, internal_datafusion_err, plan_err};
-use datafusion::datasource::MemTable;
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, TableType, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, Volatility};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::errors::locate;
-
 use super::sink::reads_events;
 use super::split::{Split, split};
 use super::{BatchOnly, Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
-use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES, read_only};
+use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
 use crate::model::{Model, Predict, called_models};
-use crate::pipeline::Pipeline;
-use crate::reading::{Inline, Leaf, Pinned, Source};
+use crate::pipeline::{Expression, Pipeline};
+use crate::reading::{Leaf, Pinned, Source};
 use crate::{Needs, Select, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
@@ -33,18 +33,57 @@ const MAX_VIEW_DEPTH: usize = 32;
 const MAX_PLAN_NODES: usize = 5_000;
 
 impl Program {
-    /// Plans the definitions. Fails with [`Mistakes`], which include those that were found while parsing.
-    pub async fn compile(
+    /// Plans new definitions. Fails with [`Mistakes`], which include those that were found while parsing. A definition
+    /// that is refused in `self` may stay as it is, so that it blocks no other change.
+    pub async fn successor(
+        &self,
+        definitions: Definitions,
+        mistakes: Mistakes,
+        tables: &BTreeMap<String, ReferenceTable>,
+    ) -> anyhow::Result<Self> {
+        let (program, mut mistakes) = Self::compile(definitions, mistakes, tables, self.runtime()).await?;
+        let refused = self.definitions.origins().filter(|(name, ..)| self.refused.contains_key(*name));
+        let refused: BTreeSet<_> = refused.map(|(.., origin)| origin.canonical()).collect();
+        let unchanged: Vec<&Origin> = program
+            .definitions
+            .origins()
+            .map(|(.., origin)| origin)
+            .filter(|origin| refused.contains(&origin.canonical()))
+            .collect();
+        mistakes.0.retain(|mistake| !unchanged.iter().any(|origin| origin.has(mistake)));
+        // Such a definition has no mistake of its own if it reads one that is refused.
+        for (name, _, origin) in program.definitions.origins().filter(|_| mistakes.0.is_empty()).collect::<Vec<_>>() {
+            if let Some(why) = program.refused.get(name).filter(|_| !refused.contains(&origin.canonical())) {
+                mistakes.0.push(origin.mistake(origin.name, why));
+            }
+        }
+        mistakes.into_result()?;
+        Ok(program)
+    }
+
+    /// Plans definitions that were applied, perhaps by an earlier release. Those with mistakes are [`Self::refused`].
+    pub async fn stored(
+        (definitions, mistakes): (Definitions, Mistakes),
+        tables: &BTreeMap<String, ReferenceTable>,
+        runtime: Arc<RuntimeEnv>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self::compile(definitions, mistakes, tables, runtime).await?.0)
+    }
+
+    async fn compile(
         definitions: Definitions,
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
-    ) -> anyhow::Result<Self> {
+    ) -> anyhow::Result<(Self, Mistakes)> {
         let session = engine::session(runtime)?;
-        let (streams, views, sinks, folds, models) = Default::default();
-        let program = Self { definitions, streams, views, sinks, folds, models, tables: tables.clone(), session };
-        let mut compiler =
-            Compiler { broken: program.definitions.broken.clone(), program, mistakes, known: BTreeMap::new() };
+        let (streams, views, sinks, refused, folds, models) = Default::default();
+        let tables = tables.clone();
+        let program = Self { definitions, streams, views, sinks, refused, folds, models, tables, session };
+        let mut compiler = Compiler { broken: BTreeSet::new(), program, mistakes, known: BTreeMap::new() };
+        for name in compiler.program.definitions.broken.clone() {
+            compiler.refuse(&name, 0, None);
+        }
         let definitions = compiler.program.definitions.clone();
         for stream in definitions.streams.values() {
             // One with a mistake is still planned, for the mistakes of its views, unless that is what is wrong with it.
@@ -53,12 +92,14 @@ impl Program {
                 .or_else(|error| if definitions.broken.contains(&stream.name) { Ok(()) } else { Err(error) })?;
         }
         for (name, table) in &definitions.tables {
-            let Some(data) = tables.get(name) else {
+            let Some(data) = compiler.program.tables.get(name).cloned() else {
                 compiler.broken.insert(name.clone());
                 continue;
             };
-            let rows = MemTable::try_new(data.rows.schema(), vec![vec![data.rows.clone()]])?;
-            compiler.register(name, Arc::new(rows), fingerprint(&table.origin, [data.id.as_str()]), 0)?;
+            let rows = Arc::new(MemTable::try_new(data.rows.schema(), vec![vec![data.rows.clone()]])?);
+            let rows = LogicalPlanBuilder::scan(TableReference::bare(name.as_str()), provider_as_source(rows), None)?;
+            let rows = declared(rows.build()?, &table.columns);
+            compiler.register(name, rows, fingerprint(&table.origin, [data.id.as_str()]), 0)?;
         }
         for name in definitions.views.keys().chain(definitions.models.keys()) {
             compiler.query(&definitions, name, &mut Vec::new()).await;
@@ -77,9 +118,8 @@ impl Program {
             compiler.query(&definitions, name, &mut Vec::new()).await;
         }
         let Compiler { mut program, mistakes, .. } = compiler;
-        mistakes.into_result()?;
         program.session.config_mut().options_mut().catalog.information_schema = true;
-        Ok(program)
+        Ok((program, mistakes))
     }
 
     /// The same definitions with no view materialized, so that each is an ordinary query over events.
@@ -87,7 +127,7 @@ impl Program {
         let mut definitions = self.definitions.clone();
         definitions.sinks.clear();
         definitions.views.values_mut().for_each(|view| view.materialized = false);
-        Self::compile(definitions, Mistakes::default(), &self.tables, Arc::clone(self.session.runtime_env())).await
+        Self::stored((definitions, Mistakes::default()), &self.tables, self.runtime()).await
     }
 
     /// Finds the mistakes that show only when a plan is made ready to run. Worth its time once, at `apply`.
@@ -110,6 +150,11 @@ fn fingerprint<'a>(origin: &Origin, inputs: impl IntoIterator<Item = &'a str>) -
     format!("{:032x}", xxh3_128(format!("{}\n{}\n{inputs:?}", stamp(), origin.canonical()).as_bytes()))
 }
 
+fn declared(plan: LogicalPlan, columns: &[Column]) -> brackish_dialect::View {
+    let types = columns.iter().map(|column| Type::declared(&column.kind)).collect();
+    brackish_dialect::View { plan, types, table_type: TableType::Base }
+}
+
 struct Compiler {
     program: Program,
     mistakes: Mistakes,
@@ -119,29 +164,45 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn register(&mut self, name: &str, table: Arc<dyn TableProvider>, fingerprint: String, depth: usize) -> Result<()> {
-        self.program.session.schema_for_ref(TableReference::bare(name))?.register_table(name.to_owned(), table)?;
+    fn register(&mut self, name: &str, table: brackish_dialect::View, fingerprint: String, depth: usize) -> Result<()> {
+        self.program
+            .session
+            .schema_for_ref(TableReference::bare(name))?
+            .register_table(name.to_owned(), Arc::new(table))?;
         self.known.insert(name.to_owned(), (fingerprint, depth));
         Ok(())
+    }
+
+    /// `first` is the index of its first mistake, and `input` what it reads that is refused.
+    fn refuse(&mut self, name: &str, first: usize, input: Option<&str>) {
+        let own = self.mistakes.0[first..].iter().map(|mistake: &Mistake| mistake.message.as_str());
+        let cause = match input {
+            Some(input) => format!("it reads `{input}`, which is refused"),
+            None => own.collect::<Vec<_>>().join("; "),
+        };
+        self.broken.insert(name.to_owned());
+        let why = format!("this release refuses `{name}`: {cause}. Correct it, then run `brackish apply`");
+        self.program.refused.insert(name.to_owned(), why);
     }
 
     fn stream(&mut self, stream: &Stream) -> Result<()> {
         let mut plan = StreamPlan::new(stream, fingerprint(&stream.origin, []));
         if let Some((condition, span)) = &stream.exclude {
-            let declared = plan.schema.project(&(0..stream.columns.len()).collect::<Vec<_>>())?;
-            match exclusion(condition, &DFSchema::try_from(declared)?, &self.program.session) {
-                Ok(condition) => plan.exclude = Some(condition),
-                Err(error) => {
-                    self.mistakes.0.push(stream.origin.mistake(*span, format!("exclude: {}", explain(&error))))
-                }
-            }
+            plan.exclude = Some(exclusion(condition, &plan, &self.program.session).unwrap_or_else(|error| {
+                self.mistakes.0.push(stream.origin.mistake(*span, format!("exclude: {}", explain(&error))));
+                self.refuse(&stream.name, self.mistakes.0.len() - 1, None);
+                // It still takes records, and shows none that it was meant to hide.
+                datafusion::physical_expr::expressions::lit(true)
+            }));
         }
         let plan = Arc::new(plan);
+        self.program.streams.insert(stream.name.clone(), Arc::clone(&plan));
+        if self.broken.contains(&stream.name) && !self.program.definitions.broken.contains(&stream.name) {
+            return Ok(());
+        }
         let events = Leaf::plan(&stream.name, Source::Events(Arc::clone(&plan)))?;
-        let declared = LogicalPlanBuilder::from(events).select(0..stream.columns.len())?.build()?;
-        self.register(&stream.name, Arc::new(Inline(declared, TableType::Base)), plan.fingerprint.clone(), 0)?;
-        self.program.streams.insert(stream.name.clone(), plan);
-        Ok(())
+        let events = LogicalPlanBuilder::from(events).select(0..stream.columns.len())?.build()?;
+        self.register(&stream.name, declared(events, &stream.columns), plan.fingerprint.clone(), 0)
     }
 
     /// Compiles a view, a model or a sink after those that it reads. `above` are the ones that are waiting for it.
@@ -181,7 +242,7 @@ impl Compiler {
                 self.mistakes.0.push(mistake(input, format!("`{input}` is a model, so it is called and not read")));
             } else if !self.known.contains_key(*input)
                 && !self.broken.contains(*input)
-                && !self.program.session.table_functions().contains_key(*input)
+                && !(origin.calls().any(|called| called == *input) && is_function(input, &self.program.session))
             {
                 let hint =
                     did_you_mean(input, definitions.origins().map(|(name, ..)| name).filter(|name| name != input));
@@ -196,40 +257,59 @@ impl Compiler {
         if depth > MAX_VIEW_DEPTH {
             self.mistakes.0.push(origin.mistake(origin.name, too_deep));
         }
-        if self.mistakes.0.len() == before && !inputs.iter().any(|input| self.broken.contains(*input)) {
+        let refused = inputs.iter().copied().find(|input| self.broken.contains(*input));
+        if self.mistakes.0.len() == before && refused.is_none() {
             let planned = match definitions.views.get(name) {
-                Some(view) => self.plan_view(view, statement, fingerprint, depth).await,
-                None if definitions.sinks.contains_key(name) => self.plan_sink(name, statement, fingerprint).await,
-                None => self.plan_model(&definitions.models[name], statement, fingerprint, depth).await,
+                Some(view) => self.plan_view(view, fingerprint, depth).await,
+                None if definitions.sinks.contains_key(name) => self.plan_sink(name, query, fingerprint).await,
+                None => self.plan_model(&definitions.models[name], fingerprint, depth).await,
             };
             self.mistakes.0.extend(planned.err().iter().flat_map(|error| locate(error, origin)));
         }
-        if !self.known.contains_key(name) && !definitions.sinks.contains_key(name) {
-            self.broken.insert(name.to_owned());
+        if !self.known.contains_key(name) && !self.program.sinks.contains_key(name) {
+            self.refuse(name, before, refused);
         }
     }
 
-    /// The plan as it was written, and with its types settled. One whose rows are `kept` cannot call a model.
-    async fn analyse(&self, statement: Statement, kept: bool) -> Result<(LogicalPlan, LogicalPlan)> {
-        let session = &self.program.session;
-        let written = engine::settle_limits(session.statement_to_plan(statement).await?)?;
-        read_only().verify_plan(&written)?;
-        check_repeatable(&written)?;
-        if kept && let Some(model) = called_models(&written)?.first() {
+    async fn bind(&self, query: &ast::Query) -> Result<Bound> {
+        let statement = ast::Statement::Query(Box::new(query.clone()));
+        let bound = bind(&self.program.session, statement, &Parameters::Forbidden).await?;
+        if let Some(name) = &bound.repeated_name {
+            return plan_err!("two columns are called `{name}`; give one another name with AS");
+        }
+        check_repeatable(&bound.plan)?;
+        Ok(Bound { plan: settle_limits(bound.plan)?, ..bound })
+    }
+
+    /// For a sink or a model, whose columns others know by their names.
+    async fn bind_named(&self, query: &ast::Query, noun: &str) -> Result<LogicalPlan> {
+        let Bound { plan, unnamed, .. } = self.bind(query).await?;
+        match unnamed {
+            Some(number) => {
+                let name = plan.schema().field(number - 1).name();
+                plan_err!("the {noun} `{name}`, in place {number}, needs a name; give it one with AS")
+            }
+            None => Ok(plan),
+        }
+    }
+
+    /// The plan as it runs. One whose rows are `kept` cannot call a model.
+    fn analyse(&self, plan: LogicalPlan, kept: bool) -> Result<LogicalPlan> {
+        if kept && let Some(model) = called_models(&plan)?.first() {
             return plan_err!(
                 "the weights of `{}` change with every event, so only a query or a plain view can call it",
                 model.name
             );
         }
-        let analysed = session.analyzer().execute_and_check(written.clone(), session.config_options(), |_, _| {})?;
-        Ok((written, analysed))
+        let session = &self.program.session;
+        session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})
     }
 
-    async fn plan_sink(&mut self, name: &str, statement: Statement, fingerprint: String) -> Result<()> {
+    async fn plan_sink(&mut self, name: &str, query: &ast::Query, fingerprint: String) -> Result<()> {
+        let plan = self.bind_named(query, "column").await?;
         // An event must give the same rows whenever it is delivered.
-        let kept = reads_events(&self.analyse(statement.clone(), false).await?.0)?;
-        let analysed = self.analyse(statement, kept).await?.1;
-        let sink = SinkPlan::compile(name, fingerprint, analysed, &self.program.session).await?;
+        let kept = reads_events(&plan)?;
+        let sink = SinkPlan::compile(name, fingerprint, self.analyse(plan, kept)?, &self.program.session).await?;
         self.program.sinks.insert(name.to_owned(), Arc::new(sink));
         Ok(())
     }
@@ -237,16 +317,15 @@ impl Compiler {
     async fn plan_model(
         &mut self,
         definition: &brackish_schemas::Model,
-        statement: Statement,
         fingerprint: String,
         depth: usize,
     ) -> Result<()> {
-        let (name, (_, analysed)) = (&definition.name, self.analyse(statement, true).await?);
+        let (name, analysed) =
+            (&definition.name, self.analyse(self.bind_named(&definition.query, "feature").await?, true)?);
         let session = &mut self.program.session;
-        if session.udf(name).is_ok() || session.udaf(name).is_ok() || session.udwf(name).is_ok() {
+        if is_function(name, session) {
             return plan_err!("a model is also a function, and there is one called {name} already");
         }
-        analysed.schema().as_ref().clone().strip_qualifiers().check_names()?;
         let select = Select::compile(("model", name), &fingerprint, &analysed, session).await?;
         let model = Arc::new(Model::new(definition, fingerprint.clone(), select)?);
         session.register_udf(Predict::function(&model, None))?;
@@ -256,8 +335,9 @@ impl Compiler {
         Ok(())
     }
 
-    async fn plan_view(&mut self, view: &View, statement: Statement, fingerprint: String, depth: usize) -> Result<()> {
-        let ((written, analysed), session) = (self.analyse(statement, view.materialized).await?, &self.program.session);
+    async fn plan_view(&mut self, view: &View, fingerprint: String, depth: usize) -> Result<()> {
+        let Bound { plan: written, types, .. } = self.bind(&view.query).await?;
+        let (analysed, session) = (self.analyse(written.clone(), view.materialized)?, &self.program.session);
         let (mut batch_only, mut direct) = (None, None);
         let plan = match view.materialized.then(|| split(&view.name, &fingerprint, &analysed, session)).transpose()? {
             None => written,
@@ -267,35 +347,39 @@ impl Compiler {
                 Leaf::plan(&view.name, Source::BatchOnly(whole))?
             }
             Some(Split::Live(finish, folds)) => {
-                for fold in folds {
+                for fold in &folds {
                     fold.pipeline.load(session).await?;
-                    self.program.folds.entry(fold.stream.clone()).or_default().push(fold);
                 }
                 if let Ok((pipeline, Source::Groups(fold))) = Pipeline::compile(&session.optimize(&finish)?, session) {
                     pipeline.load(session).await?;
                     direct = Some((Arc::new(pipeline), fold));
                 }
+                folds
+                    .into_iter()
+                    .for_each(|fold| self.program.folds.entry(fold.stream.clone()).or_default().push(fold));
                 finish
             }
         };
-        // Two columns may differ only in their table, which the view's name replaces.
-        plan.schema().as_ref().clone().strip_qualifiers().check_names()?;
-        self.register(&view.name, Arc::new(Inline(plan.clone(), TableType::View)), fingerprint.clone(), depth)?;
+        let named = brackish_dialect::View { plan: plan.clone(), types, table_type: TableType::View };
+        self.register(&view.name, named, fingerprint.clone(), depth)?;
         let needs = Needs::of(&plan)?;
-        let planned = ViewPlan { materialized: view.materialized, fingerprint, batch_only, needs, plan, direct };
+        let can_fail = can_fail(&plan) || needs.folds.iter().flat_map(|fold| &fold.grouping).any(|one| one.can_fail);
+        let planned =
+            ViewPlan { materialized: view.materialized, fingerprint, batch_only, needs, can_fail, plan, direct };
         self.program.views.insert(view.name.clone(), planned);
         Ok(())
     }
 }
 
-fn exclusion(condition: &ast::Expr, schema: &DFSchema, session: &SessionState) -> Result<crate::pipeline::Expression> {
-    let written = ast::ExprWithAlias { expr: condition.clone(), alias: None };
-    let condition = session.create_logical_expr_from_sql_expr(written, schema)?;
+fn exclusion(condition: &ast::Expr, stream: &StreamPlan, session: &SessionState) -> Result<Expression> {
+    let columns = stream.definition.columns.iter().map(|column| (column.name.clone(), Type::declared(&column.kind)));
+    let condition = bind_condition(session, condition, &columns.collect::<Vec<_>>())?;
     check_expression(&condition)?;
-    match condition.get_type(schema)? {
-        arrow::datatypes::DataType::Boolean => session.create_physical_expr(condition, schema),
-        other => plan_err!("the condition gives {other}, and must give true or false"),
-    }
+    brackish_dialect::physical_expr(
+        &condition,
+        &DFSchema::try_from(Arc::clone(&stream.schema))?,
+        session.execution_props(),
+    )
 }
 
 /// A definition must give the same rows whenever it is computed, in a bounded time.
@@ -308,7 +392,7 @@ fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
         }
         plan.apply_expressions(check_expression)
     };
-    plan.apply_with_subqueries(check).map(drop)
+    plan.apply(check).map(drop)
 }
 
 fn check_expression(expr: &Expr) -> Result<TreeNodeRecursion> {
@@ -318,7 +402,6 @@ fn check_expression(expr: &Expr) -> Result<TreeNodeRecursion> {
             "`{}` gives another value each time, so the layers could not agree; use it in the query instead",
             call.name()
         ),
-        Expr::Placeholder(parameter) => plan_err!("a definition cannot have the parameter {}", parameter.id),
         _ => Ok(TreeNodeRecursion::Continue),
     })
 }

@@ -5,6 +5,7 @@ mod errors;
 mod query;
 mod sink;
 mod split;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,13 +21,14 @@ use datafusion::logical_expr::LogicalPlan;
 pub use errors::explain;
 pub use query::{MAX_WHOLE_BYTES, Query};
 pub use sink::SinkPlan;
+pub use upgrade::DIALECT;
 
 use crate::model::Model;
 use crate::pipeline::Pipeline;
 use crate::{Fold, Needs, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 3;
+const STATE_FORMAT: u32 = 4;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -57,6 +59,8 @@ pub struct ViewPlan {
     pub fingerprint: String,
     pub batch_only: Option<Arc<BatchOnly>>,
     pub needs: Needs,
+    /// Whether a query of it may fail although its folds, or its last recompute, have not.
+    pub can_fail: bool,
     plan: LogicalPlan,
     /// The finish, if it treats each group of one fold on its own. Keyed lookups then need no planning.
     direct: Option<(Arc<Pipeline>, Arc<Fold>)>,
@@ -68,7 +72,7 @@ impl ViewPlan {
     }
 
     pub fn schema(&self) -> arrow::datatypes::SchemaRef {
-        crate::pipeline::nullable(self.plan.schema())
+        brackish_dialect::nullable(self.plan.schema())
     }
 
     /// The columns that tell its rows apart, if the planner knows of such.
@@ -87,6 +91,8 @@ pub struct Program {
     pub streams: BTreeMap<String, Arc<StreamPlan>>,
     pub views: BTreeMap<String, ViewPlan>,
     pub sinks: BTreeMap<String, Arc<SinkPlan>>,
+    /// The stored definitions that this release cannot plan, and why. The rest work without them.
+    pub refused: BTreeMap<String, String>,
     /// By stream. A link holds a partial for each, in this order.
     folds: BTreeMap<String, Vec<Arc<Fold>>>,
     /// The same for models.
@@ -104,6 +110,12 @@ impl Program {
                 format!("there is no stream `{name}`{}", did_you_mean(&name, self.streams.keys().map(String::as_str)))
             }
         })
+    }
+
+    /// Of a view or a model.
+    pub fn fingerprint_of(&self, name: &str) -> Option<&String> {
+        let of_model = || self.models().find(|model| model.name == name).map(|model| &model.fingerprint);
+        self.views.get(name).map(|view| &view.fingerprint).or_else(of_model)
     }
 
     /// What its queries' memory is counted against.

@@ -1,32 +1,35 @@
 //! Planning and running read-only queries and keyed lookups.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch, StringArray};
-use arrow::compute::{CastOptions, cast_with_options, concat_batches};
+use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, SchemaRef};
+use brackish_dialect::{Parameters, Type, nullable};
 use brackish_schemas::decode::{self, Decoder};
 use brackish_schemas::sql::{Dialect, tokenize};
 use brackish_schemas::{ColumnType, Encoding, Tz, bytes_in_memory, did_you_mean, type_name};
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::physical_expr::expressions::{self, Column};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::Statement;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::sink::Rows;
 use super::{BatchOnly, Program, SinkPlan};
-use crate::engine::{check_constants, check_size, read_only};
+use crate::engine::{check_constants, read_only};
 use crate::model::{Model, bind, called_models};
-use crate::pipeline::{Expression, Pipeline, batch, keep, nullable};
+use crate::pipeline::{Expression, Pipeline, batch, keep};
 use crate::reading::Pinned;
 use crate::{Fold, Found, KeyFilter, Needs, Reading, StoreError, explain};
 
@@ -88,41 +91,59 @@ impl Query {
 
 impl Program {
     pub async fn query(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
-        let plan = self.plan(sql).await?;
-        let wanted = plan.get_parameter_names()?.len();
-        if wanted != parameters.len() {
-            return plan_err!("the query has {wanted} parameters, and {} values were given", parameters.len());
-        }
-        Query::of(if wanted == 0 { plan } else { plan.with_param_values(parameters)? })
+        Query::of(self.plan(sql, Parameters::Given(parameters)).await?)
     }
 
     /// The columns that a query would have. Its parameters are as for [`Self::query`], and may be typed nulls.
     pub async fn columns(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<SchemaRef> {
-        let plan = self.plan(sql).await?.with_param_values(parameters)?;
-        let analysed = self.session.analyzer().execute_and_check(plan, self.session.config_options(), |_, _| {})?;
-        Ok(nullable(analysed.schema()))
+        Ok(nullable(self.plan(sql, Parameters::Given(parameters)).await?.schema()))
     }
 
-    /// A query's plan, with its parameters still open.
-    pub async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
-        let plan = self.session.statement_to_plan(statement(sql)?).await.map_err(|error| {
-            let message = explain(&error);
-            match message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found")) {
-                Some(name) if let Some(model) = self.models().find(|model| model.name == name) => {
-                    plan_datafusion_err!(
-                        "`{name}` is a model: call {}, or read system.model_weights",
-                        model.signature()
-                    )
-                }
-                Some(name) => plan_datafusion_err!(
+    /// The types that the places of a query's parameters suggest, by names such as `$1`.
+    pub async fn parameter_types(&self, sql: &str) -> Result<HashMap<String, DataType>> {
+        let mut types = HashMap::new();
+        let mut note = |expr: &Expr| {
+            if let Expr::Placeholder(Placeholder { id, field: Some(field) }) = expr {
+                types.entry(id.clone()).or_insert_with(|| field.data_type().clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        };
+        self.plan(sql, Parameters::Open).await?.apply(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
+        Ok(types)
+    }
+
+    async fn plan(&self, sql: &str, parameters: Parameters) -> Result<LogicalPlan> {
+        let (statement, wanted) = statement(sql)?;
+        if let Parameters::Given(values) = &parameters
+            && values.len() != wanted
+        {
+            return plan_err!("the query has {wanted} parameters, and {} values were given", values.len());
+        }
+        let bound = brackish_dialect::bind(&self.session, statement, &parameters).await;
+        let plan = bound.map_err(|error| self.with_hint(error))?.plan;
+        read_only().verify_plan(&plan).map_err(|_| not_a_query()).map(|()| plan)
+    }
+
+    /// Says more about a name that was not found.
+    fn with_hint(&self, error: DataFusionError) -> DataFusionError {
+        let message = explain(&error);
+        let table = message.strip_prefix("table '").and_then(|rest| rest.strip_suffix("' not found"));
+        let function = message.strip_prefix("Invalid function `").and_then(|rest| rest.split('`').next());
+        match table {
+            _ if let Some(why) = table.or(function).and_then(|name| self.refused.get(name)) => {
+                plan_datafusion_err!("{why}")
+            }
+            Some(name) if let Some(model) = self.models().find(|model| model.name == name) => {
+                plan_datafusion_err!("`{name}` is a model: call {}, or read system.model_weights", model.signature())
+            }
+            Some(name) => {
+                plan_datafusion_err!(
                     "{message}{}",
                     did_you_mean(name, self.definitions.origins().map(|(name, ..)| name))
-                ),
-                None => error,
+                )
             }
-        })?;
-        check_size(&plan)?;
-        read_only().verify_plan(&plan).map_err(|_| not_a_query()).map(|()| plan)
+            None => error,
+        }
     }
 
     /// The rows of a view in which each named column equals the value, given as text.
@@ -188,6 +209,12 @@ impl Program {
         StoreError::apart(collect.await)
     }
 
+    /// Runs a view to its end, for the error that it has on this data.
+    pub async fn failure_of(&self, view: &str, reading: Arc<dyn Reading>) -> Result<Option<String>> {
+        let drain = async { self.run(self.lookup(view, &[])?, reading).await?.try_for_each(async |_| Ok(())).await };
+        Ok(StoreError::apart(drain.await)?.err())
+    }
+
     pub async fn run(&self, query: Query, reading: Arc<dyn Reading>) -> Result<SendableRecordBatchStream> {
         match query.work {
             Work::Predict(model, features) => {
@@ -232,11 +259,17 @@ fn not_a_query() -> DataFusionError {
     )
 }
 
-fn statement(sql: &str) -> Result<Statement> {
+/// With the number of its parameters.
+fn statement(sql: &str) -> Result<(Statement, usize)> {
     let statements = tokenize(sql).map_err(|(span, message)| plan_datafusion_err!("{message}{}", span.start))?;
     let count = statements.len();
     let [tokens] =
         <[_; 1]>::try_from(statements).map_err(|_| plan_datafusion_err!("expected one query, found {count}"))?;
+    let numbers = tokens.iter().filter_map(|token| match &token.token {
+        Token::Placeholder(name) => name.strip_prefix('$')?.parse().ok(),
+        _ => None,
+    });
+    let parameters = numbers.max().unwrap_or(0);
     let mut parser = Parser::new(&Dialect).with_tokens_with_locations(tokens);
     // Told by the first word too, so that a statement that DataFusion cannot even plan gets the same answer.
     let first = parser.peek_token().to_string().to_ascii_uppercase();
@@ -245,19 +278,16 @@ fn statement(sql: &str) -> Result<Statement> {
     }
     let statement = parser.parse_statement()?;
     parser.expect_token(&Token::EOF)?;
-    Ok(Statement::Statement(Box::new(statement)))
+    Ok((statement, parameters))
 }
 
 fn parse(text: &str, kind: &DataType) -> Option<ScalarValue> {
     let value: ArrayRef = match *kind {
         DataType::Utf8 => return Some(text.into()),
-        // Arrow's casts would round `1.504` to a key of two places, and drop a date's time.
+        // A cast would round `1.504` to a key of two places, and drop a date's time.
         DataType::Decimal128(precision, scale) => decode::value(text, ColumnType::Decimal { precision, scale })?,
         DataType::Date32 => decode::value(text, ColumnType::Date)?,
-        _ => {
-            let strict = CastOptions { safe: false, ..CastOptions::default() };
-            cast_with_options(&StringArray::from(vec![text]), kind, &strict).ok()?
-        }
+        _ => return brackish_dialect::parse(text, &Type::of(kind)).ok(),
     };
     ScalarValue::try_from_array(&value, 0).ok()
 }

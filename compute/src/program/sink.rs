@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use brackish_dialect::{Type, cast_expr};
 use brackish_schemas::{Column, ColumnType, type_name};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
 use crate::Select;
 use crate::reading::{Source, sources};
@@ -38,20 +39,16 @@ impl SinkPlan {
         session: &SessionState,
     ) -> Result<Self> {
         let (schema, key) = (Arc::clone(analysed.schema()), super::key_of(&analysed));
-        schema.as_ref().clone().strip_qualifiers().check_names()?;
         let (mut columns, mut casts) = (Vec::new(), Vec::new());
         for (table, field) in schema.iter() {
             let (name, given) = (field.name(), field.data_type());
-            if name.contains('(') {
-                return plan_err!("the column `{name}` needs a name; give it one with AS");
-            }
             let kind = declared(given).ok_or_else(|| {
                 plan_datafusion_err!(
                     "the column `{name}` is {}, which a sink cannot deliver; cast it",
                     type_name(given)
                 )
             })?;
-            casts.push(Expr::from((table, field)).cast_to(&kind.arrow(), &schema)?.alias(name));
+            casts.push(cast_expr(Expr::from((table, field)), given, &Type::declared(&kind))?.alias(name));
             columns.push(Column::new(name, kind));
         }
         let plan = LogicalPlan::Projection(Projection::try_new(casts, Arc::new(analysed))?);
@@ -84,6 +81,7 @@ fn declared(kind: &DataType) -> Option<ColumnType> {
         DataType::Decimal128(precision, scale) if *scale >= 0 => {
             ColumnType::Decimal { precision: *precision, scale: *scale }
         }
+        DataType::Decimal256(..) => ColumnType::Double,
         DataType::Timestamp(..) => ColumnType::Timestamp,
         DataType::Date32 | DataType::Date64 => ColumnType::Date,
         DataType::List(item) | DataType::LargeList(item) => ColumnType::List(Box::new(declared(item.data_type())?)),

@@ -7,8 +7,6 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
-use datafusion::optimizer::Optimizer;
-use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 
 use super::sink::reads_events;
 use crate::groups::{Grouping, numbered};
@@ -26,13 +24,8 @@ pub enum Split {
 ///
 /// The plan is split before it is optimised, so that its aggregates are still as the user wrote them.
 pub fn split(view: &str, fingerprint: &str, analysed: &LogicalPlan, session: &SessionState) -> Result<Split> {
-    let plan = Optimizer::with_rules(vec![Arc::new(ReplaceDistinctWithAggregate::new())]).optimize(
-        analysed.clone(),
-        session,
-        |_, _| {},
-    )?;
     let mut splitter = Splitter { view, fingerprint, session, folds: Vec::new(), reason: None };
-    let mut finish = plan.transform_down_with_subqueries(|plan| splitter.at_aggregate(plan)).data()?;
+    let mut finish = analysed.clone().transform_down(|plan| splitter.at_aggregate(plan)).data()?;
     if splitter.reason.is_none() && reads_events(&finish)? {
         finish = finish.transform_down(|plan| splitter.at_rows(plan)).data()?;
     }
@@ -43,12 +36,14 @@ pub fn split(view: &str, fingerprint: &str, analysed: &LogicalPlan, session: &Se
                 return Ok(Split::BatchOnly(format!("it reads the batch-only view `{}`", other.name)));
             }
             _ => {
-                return Ok(Split::BatchOnly(splitter.reason.unwrap_or_else(|| "it has a subquery on a stream".into())));
+                return Ok(Split::BatchOnly(
+                    splitter.reason.unwrap_or_else(|| "it reads events again above an aggregate".into()),
+                ));
             }
         }
     }
     // A fold's columns may all be null, which the operators above it must be told.
-    let finish = finish.transform_up_with_subqueries(|plan| plan.recompute_schema().map(Transformed::yes)).data()?;
+    let finish = finish.transform_up(|plan| plan.recompute_schema().map(Transformed::yes)).data()?;
     Ok(Split::Live(finish, splitter.folds))
 }
 
@@ -68,13 +63,7 @@ impl Splitter<'_> {
             return Ok(Transformed::no(plan));
         }
         let result = numbered(plan.schema().fields().iter().map(|field| field.data_type().clone()));
-        let grouping = Grouping::compile(
-            &aggregate.group_expr,
-            &aggregate.aggr_expr,
-            aggregate.input.schema(),
-            result,
-            self.session,
-        );
+        let grouping = Grouping::compile(&aggregate.group_expr, &aggregate.aggr_expr, aggregate.input.schema(), result);
         let folded = grouping
             .and_then(|(grouping, columns)| self.fold(&aggregate.input, columns, Some(grouping), plan.schema()));
         self.replace(plan, folded, TreeNodeRecursion::Continue)
@@ -100,9 +89,7 @@ impl Splitter<'_> {
         match folded {
             Ok(folded) => Ok(Transformed::new(folded, true, TreeNodeRecursion::Jump)),
             Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {
-                let reason = explain(&error);
-                let is_ours = reason.starts_with(|first: char| !first.is_uppercase());
-                self.reason = Some(if is_ours { reason } else { "it has a subquery on a stream".into() });
+                self.reason = Some(explain(&error));
                 Ok(Transformed::new(plan, false, otherwise))
             }
             Err(error) => Err(error),

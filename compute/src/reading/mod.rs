@@ -22,7 +22,7 @@ use futures::stream::BoxStream;
 
 pub use periods::Periods;
 pub use table::table_of;
-pub(crate) use table::{Inline, Leaf, Pinned};
+pub(crate) use table::{Leaf, Pinned};
 
 use crate::model::{Model, Predictor, called_models};
 use crate::{BatchOnly, Fold, KeyFilter, StreamPlan};

@@ -21,6 +21,10 @@ pub struct Periods {
 }
 
 impl Periods {
+    pub fn all(stream: &StreamPlan) -> Self {
+        Self::new(stream, Vec::new(), &stream.schema)
+    }
+
     pub(crate) fn new(stream: &StreamPlan, filters: Vec<Expression>, schema: &SchemaRef) -> Self {
         // A filter that cannot be turned into bounds only costs time: it is applied to the rows again.
         let predicates = filters.into_iter().filter_map(|filter| {

@@ -1,12 +1,12 @@
 //! The tables that DataFusion sees.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use brackish_dialect::{nullable, physical_expr};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Column, DFSchema, Result, internal_datafusion_err};
@@ -23,7 +23,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
 
 use super::{BatchSource, Found, Periods, Reading, Source, StoreError};
-use crate::pipeline::{Expression, batch, nullable};
+use crate::pipeline::{Expression, batch};
 use crate::{KeyFilter, ViewFailed};
 
 /// How a query's [`Reading`] travels in its session. Without one, tables are empty: that is for checking plans.
@@ -55,7 +55,8 @@ impl Leaf {
 
     fn conditions(&self, filters: &[Expr], session: &dyn Session) -> Result<Vec<Expression>> {
         let schema = DFSchema::try_from(Arc::clone(&self.schema))?;
-        filters.iter().map(|filter| session.create_physical_expr(unnormalize_col(filter.clone()), &schema)).collect()
+        let ready = |filter: &Expr| physical_expr(&unnormalize_col(filter.clone()), &schema, session.execution_props());
+        filters.iter().map(ready).collect()
     }
 
     fn in_memory(&self, batches: &[RecordBatch], columns: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -213,34 +214,5 @@ impl PartitionStream for Part {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let batches = (self.source)().map(|batch| batch.map_err(StoreError::wrap));
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
-    }
-}
-
-/// A name that stands for a plan, which DataFusion puts in its place.
-#[derive(Debug)]
-pub struct Inline(pub LogicalPlan, pub TableType);
-
-#[async_trait]
-impl TableProvider for Inline {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(self.0.schema().inner())
-    }
-
-    fn table_type(&self) -> TableType {
-        self.1
-    }
-
-    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
-        Some(Cow::Borrowed(&self.0))
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        columns: Option<&Vec<usize>>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        run(&self.0, session, columns).await
     }
 }

@@ -37,7 +37,8 @@ impl Progress {
         {
             revision.0 -= 1;
         }
-        let stream = stores.program(revision).await?.sinks[name].select().map(|select| select.fold.stream.clone());
+        let first = stores.program(revision).await?;
+        let stream = first.sinks.get(name).unwrap_or(&sink.plan).select().map(|select| select.fold.stream.clone());
         let offsets = match stream.as_ref().filter(|_| sink.starts_at_end) {
             Some(stream) => stores.boundary(revision).await?.of(stream).clone(),
             None => Offsets::default(),

@@ -31,7 +31,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
 pub use events::Written;
-pub use render::ARROW;
+pub use render::{ARROW, EXACT};
 
 pub(crate) use events::{Backlogs, watch_backlogs};
 pub(crate) use request::SHARES;

@@ -72,7 +72,10 @@ pub fn sql(text: String, params: Vec<Value>) -> Result<Ask, Problem> {
     let parameter = |value| match value {
         Value::Null => Ok(ScalarValue::Null),
         Value::Bool(value) => Ok(value.into()),
-        Value::Number(number) => Ok(number.as_i64().map_or_else(|| number.as_f64().into(), ScalarValue::from)),
+        // As a literal of the same digits, so that 69.99 equals a `DECIMAL`'s.
+        Value::Number(number) => {
+            brackish_dialect::number(&number.to_string()).map_err(|error| Problem::invalid(error.message()))
+        }
         Value::String(text) => Ok(text.into()),
         _ => Err(Problem::invalid("a parameter is a string, a number, a boolean or null")),
     };

@@ -13,7 +13,7 @@ use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use brackish_schemas::type_name;
 use brackish_serving::Answer;
-use brackish_serving::output::{csv, in_utc, json_writer, shown};
+use brackish_serving::output::{csv, for_arrow, in_utc, json_writer};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -24,6 +24,8 @@ use crate::limits::Buffer;
 use crate::queries::{drain, unwritable};
 
 pub const ARROW: &str = "application/vnd.apache.arrow.stream";
+/// After [`ARROW`] in `Accept`, it asks for a `NUMERIC` as a decimal of 256 bits and not as a float.
+pub const EXACT: &str = "numeric=exact";
 
 #[derive(Serialize, ToSchema)]
 struct ResultColumn {
@@ -63,7 +65,9 @@ pub enum Format {
     /// With the member that has the rows.
     Json(&'static str),
     Csv,
-    Arrow,
+    Arrow {
+        is_exact: bool,
+    },
 }
 
 impl Format {
@@ -73,8 +77,9 @@ impl Format {
     pub fn accepted(headers: &HeaderMap) -> Self {
         let listed = headers.get(ACCEPT).and_then(|list| list.to_str().ok()).unwrap_or_default().split([',', ';']);
         let is_named = |name: &str, format: &Self| format.content_type().split(';').next() == Some(name.trim());
-        let mut known = listed
-            .filter_map(|name| [Self::JSON, Self::Csv, Self::Arrow].into_iter().find(|format| is_named(name, format)));
+        let arrow = Self::Arrow { is_exact: listed.clone().any(|parameter| parameter.trim() == EXACT) };
+        let mut known =
+            listed.filter_map(|name| [Self::JSON, Self::Csv, arrow].into_iter().find(|format| is_named(name, format)));
         known.next().unwrap_or(Self::JSON)
     }
 
@@ -82,7 +87,7 @@ impl Format {
         match self {
             Self::Json(_) => "application/json",
             Self::Csv => "text/csv; charset=utf-8",
-            Self::Arrow => ARROW,
+            Self::Arrow { .. } => ARROW,
         }
     }
 }
@@ -142,7 +147,7 @@ impl Writer {
                 Self::Json(json_writer(Vec::new()))
             }
             Format::Csv => csv(&RecordBatch::new_empty(schema), true, out).map(|()| Self::Csv)?,
-            Format::Arrow => Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), &schema)?)),
+            Format::Arrow { .. } => Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), &schema)?)),
         })
     }
 
@@ -176,12 +181,16 @@ impl Writer {
 
 pub async fn render(answer: Answer, format: Format, mut buffer: Buffer) -> Result<Rendered, Problem> {
     let Answer { generation, position, as_of, rows, is_ordered } = answer;
-    let schema = shown(&rows.schema());
+    let as_sent = |rows: &RecordBatch| match format {
+        Format::Arrow { is_exact: false } => for_arrow(&in_utc(rows)?),
+        _ => in_utc(rows),
+    };
+    let schema = as_sent(&RecordBatch::new_empty(rows.schema())).map_err(unwritable)?.schema();
     let columns = columns_as_json(&schema).map_err(unwritable)?;
     let mut digest = Digest::new(&schema, &columns, format, is_ordered);
     let mut writer = Writer::start(format, schema, &columns, &mut buffer.bytes).map_err(unwritable)?;
     let write = |rows: &RecordBatch| {
-        let rows = in_utc(rows)?;
+        let rows = as_sent(rows)?;
         writer.write(&rows, &mut buffer.bytes)?;
         buffer.count()?;
         digest.add(&rows)

@@ -179,10 +179,10 @@ impl Backend {
     }
 
     /// The types that the places of a query's parameters suggest, by names such as `$1`.
-    pub async fn infer(&self, statement: &Statement) -> Result<HashMap<String, Option<DataType>>, Fault> {
+    pub async fn infer(&self, statement: &Statement) -> Result<HashMap<String, DataType>, Fault> {
         let Statement::Query(text) = statement else { return Ok(HashMap::new()) };
         let (text, (_, level)) = (text.clone(), self.level().await?);
-        self.with_program(level, |program| async move { program.plan(&text).await?.get_parameter_types() }).await
+        self.with_program(level, |program| async move { program.parameter_types(&text).await }).await
     }
 
     async fn with_program<T, F>(

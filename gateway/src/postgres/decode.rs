@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use brackish_dialect::Type as SqlType;
 use brackish_schemas::UTC;
 use bytes::{Buf, Bytes};
 use datafusion::common::ScalarValue;
@@ -100,27 +101,14 @@ fn binary(mut value: Bytes, base: Base) -> Result<ScalarValue> {
 }
 
 fn text(text: &str, base: Base) -> Result<ScalarValue> {
-    let plain = match base {
+    let parsed = match base {
         Base::Text => return Ok(text.into()),
         Base::Numeric => return numeric(text.trim()),
-        Base::Bytea => {
-            let digits = text.strip_prefix("\\x").context("write bytes as in \\x00ff")?.as_bytes();
-            let bytes = digits.chunks(2).map(|pair| Ok(u8::from_str_radix(str::from_utf8(pair)?, 16)?));
-            return Ok(ScalarValue::Binary(Some(bytes.collect::<Result<_>>()?)));
-        }
         // The JDBC driver adds its zone.
-        Base::Date => text.split_whitespace().next().unwrap_or_default().to_owned(),
-        Base::Interval => text.split_whitespace().map(spell_clock).collect::<Vec<_>>().join(" "),
-        _ => text.trim().to_owned(),
+        Base::Date => brackish_dialect::parse(text.split_whitespace().next().unwrap_or_default(), &SqlType::Date),
+        _ => brackish_dialect::parse(text, &SqlType::of(&base.arrow())),
     };
-    ScalarValue::try_from_string(plain, &base.arrow()).map_err(|_| anyhow::anyhow!("it is {text:?}"))
-}
-
-fn spell_clock(word: &str) -> String {
-    let sign = if word.starts_with('-') { "-" } else { "" };
-    let parts = word.trim_start_matches(['-', '+']).split(':').zip(["hours", "minutes", "seconds"]);
-    let spelled = || parts.map(|(count, unit)| format!("{sign}{count} {unit}")).collect::<Vec<_>>().join(" ");
-    if word.contains(':') { spelled() } else { word.to_owned() }
+    parsed.map_err(|_| anyhow::anyhow!("it is {text:?}"))
 }
 
 /// With as many places as it needs, so that it is not rounded to those of a column that it is compared with.

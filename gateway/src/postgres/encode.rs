@@ -1,15 +1,14 @@
 //! Results as `DataRow` messages, in the text and binary formats.
 
-use std::fmt::{Display, LowerExp};
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
+use brackish_dialect::Type as SqlType;
 use brackish_serving::output::as_json;
 use bytes::{Buf, BufMut};
-use chrono::{DateTime, Datelike, NaiveDate};
 use datafusion::execution::SendableRecordBatchStream;
 
 use super::types::{Base, EPOCH_DAYS, EPOCH_MICROS, Type};
@@ -20,7 +19,6 @@ use crate::queries::drain;
 
 /// As in PostgreSQL.
 const MAX_COLUMNS: usize = 1_664;
-const DAY: i64 = 86_400_000_000;
 
 /// Which values are binary: none, all or each as it says.
 #[derive(Clone, Default)]
@@ -75,8 +73,8 @@ impl Rows {
     }
 
     fn add(&mut self, batch: &RecordBatch, formats: &Formats) -> Result<()> {
-        let kinds = self.columns.0.iter().map(|(_, kind)| *kind);
-        let columns = batch.columns().iter().zip(kinds).map(|(values, kind)| Ok((plain(values, kind)?, kind)));
+        let columns = batch.columns().iter().zip(&self.columns.0).enumerate();
+        let columns = columns.map(|(index, (values, (_, kind)))| plain(values, *kind, formats.is_binary(index)));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         for row in 0..batch.num_rows() {
             let out = &mut self.buffer.bytes;
@@ -107,13 +105,22 @@ impl Rows {
     }
 }
 
-fn plain(values: &ArrayRef, kind: Type) -> Result<ArrayRef> {
-    let wanted = match kind.is_array {
-        true => DataType::new_list(kind.base.arrow(), true),
-        false if values.data_type().is_nested() => return as_json(values),
-        false => kind.base.arrow(),
+/// The values in the form in which they are written, and the type to write them as.
+fn plain(values: &ArrayRef, kind: Type, is_binary: bool) -> Result<(ArrayRef, Type)> {
+    let shaped = |item: SqlType| if kind.is_array { item.list() } else { item };
+    let values = match kind.base {
+        _ if values.data_type().is_nested() && !kind.is_array => as_json(values)?,
+        Base::Numeric => brackish_dialect::cast(values, &shaped(SqlType::Text))?,
+        base => {
+            let strict = CastOptions { safe: false, ..CastOptions::default() };
+            cast_with_options(values, &shaped(SqlType::of(&base.arrow())).arrow(), &strict)?
+        }
     };
-    Ok(cast_with_options(values, &wanted, &CastOptions { safe: false, ..CastOptions::default() })?)
+    Ok(match values.data_type() {
+        DataType::Boolean | DataType::Int64 | DataType::Utf8 => (values, kind),
+        _ if is_binary => (values, kind),
+        _ => (brackish_dialect::cast(&values, &SqlType::Text)?, Type::TEXT),
+    })
 }
 
 fn field(out: &mut Vec<u8>, values: &ArrayRef, row: usize, kind: Type, is_binary: bool) -> Result<()> {
@@ -124,9 +131,8 @@ fn field(out: &mut Vec<u8>, values: &ArrayRef, row: usize, kind: Type, is_binary
     let start = begin_length(out);
     match (values.as_list_opt::<i32>(), is_binary) {
         (Some(lists), true) => binary_array(out, &lists.value(row), Type { is_array: false, ..kind })?,
-        (Some(lists), false) => text_array(out, &lists.value(row), kind.base)?,
         (None, true) => binary(out, values, row, kind.base)?,
-        (None, false) => text(out, values, row, kind.base)?,
+        (_, false) => text(out, values, row, kind.base)?,
     }
     end_length(out, start, 4);
     Ok(())
@@ -136,26 +142,6 @@ fn binary_array(out: &mut Vec<u8>, items: &ArrayRef, item: Type) -> Result<()> {
     let header = [(!items.is_empty()).into(), (items.null_count() > 0).into(), item.oid(), items.len() as u32, 1];
     header.iter().take(if items.is_empty() { 3 } else { 5 }).for_each(|number| out.put_u32(*number));
     (0..items.len()).try_for_each(|index| field(out, items, index, item, true))
-}
-
-fn text_array(out: &mut Vec<u8>, items: &ArrayRef, base: Base) -> Result<()> {
-    out.push(b'{');
-    for index in 0..items.len() {
-        out.extend((index > 0).then_some(b','));
-        if items.is_null(index) {
-            out.extend(b"NULL");
-            continue;
-        }
-        let mut item = Vec::new();
-        text(&mut item, items, index, base)?;
-        let is_special = |byte: &u8| b"{},\"\\ \t\n\r\x0b\x0c".contains(byte);
-        let quote =
-            (item.is_empty() || item.eq_ignore_ascii_case(b"null") || item.iter().any(is_special)).then_some(b'"');
-        let escaped = item.iter().flat_map(|byte| b"\"\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
-        out.extend(quote.into_iter().chain(escaped).chain(quote));
-    }
-    out.push(b'}');
-    Ok(())
 }
 
 fn value<T: ArrowPrimitiveType>(values: &ArrayRef, row: usize) -> T::Native {
@@ -205,73 +191,12 @@ fn numeric(out: &mut Vec<u8>, number: &str) -> Result<()> {
     Ok(())
 }
 
+/// The other types have been cast to text.
 fn text(out: &mut Vec<u8>, values: &ArrayRef, row: usize, base: Base) -> Result<()> {
     match base {
         Base::Bool => out.push(if values.as_boolean().value(row) { b't' } else { b'f' }),
-        Base::Bytea => {
-            out.extend(b"\\x");
-            values.as_binary::<i32>().value(row).iter().try_for_each(|byte| write!(out, "{byte:02x}"))?;
-        }
-        Base::Text | Base::Numeric => out.extend(values.as_string::<i32>().value(row).as_bytes()),
         Base::Int2 | Base::Int4 | Base::Int8 => write!(out, "{}", value::<Int64Type>(values, row))?,
-        Base::Float4 => float(out, value::<Float32Type>(values, row), 1e6)?,
-        Base::Float8 => float(out, value::<Float64Type>(values, row), 1e15)?,
-        Base::Date => dated(out, value::<Date32Type>(values, row).into(), None)?,
-        Base::Time => clock(out, value::<Time64MicrosecondType>(values, row))?,
-        Base::Timestamp | Base::Timestamptz => {
-            let micros = value::<TimestampMicrosecondType>(values, row);
-            dated(out, micros.div_euclid(DAY), Some(micros.rem_euclid(DAY)))?;
-        }
-        Base::Interval => interval(out, value::<IntervalMonthDayNanoType>(values, row))?,
+        _ => out.extend(values.as_string::<i32>().value(row).as_bytes()),
     }
-    Ok(())
-}
-
-/// The fewest digits that read back as the same number, with an exponent where PostgreSQL has one.
-fn float(out: &mut Vec<u8>, number: impl Into<f64> + Copy + Display + LowerExp, large: f64) -> Result<()> {
-    match number.into() {
-        f64::INFINITY => out.extend(b"Infinity"),
-        f64::NEG_INFINITY => out.extend(b"-Infinity"),
-        wide if wide.is_nan() || wide == 0.0 || (1e-4..large).contains(&wide.abs()) => write!(out, "{number}")?,
-        _ => {
-            let written = format!("{number:e}");
-            let (digits, exponent) = written.split_once('e').context("no exponent")?;
-            write!(out, "{digits}e{:+03}", exponent.parse::<i32>()?)?;
-        }
-    }
-    Ok(())
-}
-
-fn dated(out: &mut Vec<u8>, days: i64, time: Option<i64>) -> Result<()> {
-    let date: NaiveDate = DateTime::from_timestamp(days * 86_400, 0).context("a date is out of range")?.date_naive();
-    let (is_common_era, year) = date.year_ce();
-    write!(out, "{year:04}-{:02}-{:02}", date.month(), date.day())?;
-    if let Some(time) = time {
-        out.push(b' ');
-        clock(out, time)?;
-        out.extend(b"+00");
-    }
-    Ok(out.write_all(if is_common_era { b"" } else { b" BC" })?)
-}
-
-fn clock(out: &mut Vec<u8>, micros: i64) -> Result<()> {
-    let (seconds, fraction) = (micros.unsigned_abs() / 1_000_000, micros.unsigned_abs() % 1_000_000);
-    out.extend((micros < 0).then_some(b'-'));
-    write!(out, "{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60)?;
-    if fraction > 0 {
-        out.extend(format!(".{fraction:06}").trim_end_matches('0').bytes());
-    }
-    Ok(())
-}
-
-fn interval(out: &mut Vec<u8>, IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> Result<()> {
-    let parts = [(months / 12, "year"), (months % 12, "mon"), (days, "day")];
-    for (count, unit) in parts.into_iter().filter(|(count, _)| *count != 0) {
-        write!(out, "{count} {unit}{} ", if count == 1 { "" } else { "s" })?;
-    }
-    if nanoseconds != 0 || (months, days) == (0, 0) {
-        return clock(out, nanoseconds / 1_000);
-    }
-    out.pop();
     Ok(())
 }

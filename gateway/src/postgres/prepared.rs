@@ -44,7 +44,7 @@ impl Prepared {
         }
         let inferred = backend.infer(&self.statement).await?;
         let oid = |(index, declared): (usize, &u32)| {
-            let planned = inferred.get(&format!("${}", index + 1)).and_then(Option::as_ref).map(Type::of);
+            let planned = inferred.get(&format!("${}", index + 1)).map(Type::of);
             let kind = planned.or(self.hints.get(index).copied().flatten()).unwrap_or(Type::TEXT);
             if UNTYPED.contains(declared) { kind.oid() } else { *declared }
         };

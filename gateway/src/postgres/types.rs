@@ -98,10 +98,8 @@ impl Type {
             Time32(_) | Time64(_) => Base::Time,
             Timestamp(..) => Base::Timestamptz,
             Interval(_) | Duration(_) => Base::Interval,
-            Decimal32(digits, scale)
-            | Decimal64(digits, scale)
-            | Decimal128(digits, scale)
-            | Decimal256(digits, scale) => {
+            Decimal256(..) => Base::Numeric,
+            Decimal32(digits, scale) | Decimal64(digits, scale) | Decimal128(digits, scale) => {
                 let modifier = (i32::from(*digits) << 16 | i32::from(*scale).max(0)) + 4;
                 return Self { modifier, ..Self::plain(Base::Numeric) };
             }

@@ -15,9 +15,9 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, ArrayRef, BinaryArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use brackish_compute::{StreamPlan, partition_hashes};
+use brackish_compute::StreamPlan;
 use brackish_schemas::decode::Decoded;
-use brackish_schemas::{Encoding, Format, MAX_RECORD_BYTES, Position};
+use brackish_schemas::{Encoding, Format, MAX_RECORD_BYTES, Position, partition_hashes};
 use tempfile::SpooledTempFile;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -54,10 +54,7 @@ pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
     let tokens = Tokenizer::new(&Dialect, text).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| (point(error.location), error.message))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    // Parameters are `$1` and so on, which leaves `?` free to ask whether JSON has a key.
-    for token in tokens.iter_mut().filter(|token| matches!(&token.token, Token::Placeholder(text) if text == "?")) {
-        token.token = Token::Question;
-    }
+    let tokens = dialect::mend_operators(tokens);
     let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
     let check = |tokens: &[TokenWithSpan]| {
         // A sign after a comma or a bracket belongs to a number, as in a long `IN` list.

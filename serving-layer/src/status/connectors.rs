@@ -38,6 +38,7 @@ pub async fn connectors(stores: &Stores, program: &Program, ends: &Position) -> 
     let status = |name: &String, options: &Options, stream: Option<&String>| {
         let health = report.connectors.get(name).cloned().unwrap_or_default();
         let state = match health.failure {
+            _ if program.refused.contains_key(name) => "failing",
             _ if controls.get(name).is_some_and(|control| control.is_paused) => "paused",
             _ if !report.is_running(name) => "stopped",
             Some(_) => "failing",
@@ -53,11 +54,11 @@ pub async fn connectors(stores: &Stores, program: &Program, ends: &Position) -> 
             last_records: health.last_records.map(|time| time.to_string()),
             lag: behind.map(|stream| ends.of(stream).ahead_of(&health.offsets)),
             revision: health.revision,
-            failure: health.failure.filter(|_| state == "failing"),
+            failure: program.refused.get(name).cloned().or(health.failure).filter(|_| state == "failing"),
         }
     };
     let sources = definitions.sources.iter().map(|(name, source)| status(name, &source.options, Some(&source.stream)));
-    let stream = |name: &String| program.sinks[name].select().map(|select| &select.fold.stream);
+    let stream = |name: &String| program.sinks.get(name)?.select().map(|select| &select.fold.stream);
     let sinks = definitions.sinks.iter().map(|(name, sink)| status(name, &sink.options, stream(name)));
     Ok([sources.collect(), sinks.collect()])
 }

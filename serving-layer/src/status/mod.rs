@@ -3,22 +3,25 @@
 mod connectors;
 mod models;
 mod report;
+mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use brackish_compute::{Chain, Counts, Failure, Fold};
+use brackish_compute::Counts;
 use brackish_infra::generations::Generation;
 use brackish_infra::log::compaction_warning;
 use brackish_infra::now;
-use brackish_infra::tracker::{Demand, Progress, Tracker};
+use brackish_infra::tracker::{Demand, Tracker};
 use brackish_schemas::{Offsets, Partition, Position};
 
 pub use connectors::ConnectorStatus;
 pub use models::ModelStatus;
 pub use report::{GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StreamStatus, Trouble, ViewStatus};
+pub(crate) use views::Tried;
+pub use views::failures_at_cut;
 
 use crate::{Level, Serving};
 
@@ -91,7 +94,9 @@ impl Serving {
         for ConnectorStatus { name, failure, .. } in sources.iter().chain(&sinks) {
             failures.extend(failure.clone().map(|message| Trouble { name: name.clone(), message }));
         }
-        let views = view_statuses(generation, &progress);
+        let (mut views, mut when_read) =
+            (views::view_statuses(generation, &progress), self.failing_when_read(generation, &position).await);
+        views.iter_mut().for_each(|view| view.failure = view.failure.take().or(when_read.remove(&view.name)));
         failures.extend(
             views.iter().filter_map(|view| Some(Trouble { name: view.name.clone(), message: view.failure.clone()? })),
         );
@@ -103,6 +108,18 @@ impl Serving {
             warnings.extend(status.warning().map(trouble));
             models.push(status);
         }
+        for (name, why) in &generation.program.refused {
+            let (name, failure) = (name.clone(), Some(why.clone()));
+            if generation.program.definitions.models.contains_key(&name) {
+                models.push(ModelStatus { name: name.clone(), failure, ..ModelStatus::default() });
+            }
+            if failures.iter().all(|known| known.name != name) {
+                failures.push(Trouble { name, message: why.clone() });
+            }
+        }
+        // An error of the storage has been noted.
+        let notes = stores.upgrade_notes(manifest.revision).await.unwrap_or_default();
+        warnings.extend(notes.into_iter().map(|(name, message)| Trouble { name, message }));
         let generation = GenerationStatus {
             number: manifest.number,
             revision: manifest.revision,
@@ -181,47 +198,4 @@ async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracke
     };
     let archive_bytes = archive.files.values().flatten().map(|file| file.file.bytes).sum();
     Ok(Looked { status, ends: ends.offsets, archive_bytes, trouble, warning })
-}
-
-/// What is wrong with the views and models of a generation, leaving aside the links.
-pub fn failures_at_cut(generation: &Generation) -> BTreeSet<String> {
-    let models = generation.manifest.models.values().filter_map(|model| model.clone().err());
-    view_statuses(generation, &BTreeMap::new()).into_iter().filter_map(|view| view.failure).chain(models).collect()
-}
-
-fn view_statuses(generation: &Generation, progress: &BTreeMap<&str, Progress>) -> Vec<ViewStatus> {
-    let Generation { manifest, program, .. } = generation;
-    let failure = |fold: &Arc<Fold>| {
-        let index = program.folds(&fold.stream).iter().position(|other| other == fold)?;
-        let chains = progress.get(fold.stream.as_str()).map(Progress::chains).unwrap_or_default();
-        let in_links = Failure::first(chains.iter().flat_map(Chain::links).map(|link| &link.partials[index]));
-        let at_cut = manifest.folds.get(&fold.id)?.as_ref().err();
-        at_cut.into_iter().chain(in_links).min_by_key(|failure| failure.place).map(|failure| failure.message(fold))
-    };
-    let status = |(name, view): (&String, &brackish_compute::ViewPlan)| {
-        let whole = manifest.batch_only.get(&view.fingerprint);
-        let own_folds: BTreeSet<_> =
-            view.needs.folds.iter().filter(|fold| fold.view == *name).map(|fold| &fold.id).collect();
-        let stored =
-            own_folds.iter().filter_map(|id| manifest.folds.get(*id)).flatten().chain(whole.into_iter().flatten());
-        let failed_whole = whole.and_then(|whole| whole.as_ref().err());
-        ViewStatus {
-            name: name.clone(),
-            kind: if view.batch_only.is_some() {
-                "batch-only"
-            } else if view.materialized {
-                "live"
-            } else {
-                "virtual"
-            }
-            .into(),
-            reason: view.batch_only.as_ref().map(|whole| whole.reason.clone()),
-            stored_rows: stored.map(|stored| stored.rows).sum(),
-            failure: view.needs.folds.iter().find_map(failure).or_else(|| {
-                failed_whole
-                    .map(|cause| format!("the view `{name}` failed: {cause}. Correct it, then run `brackish apply`"))
-            }),
-        }
-    };
-    program.views.iter().map(status).collect()
 }

@@ -79,7 +79,7 @@ pub struct PartitionStatus {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ViewStatus {
     pub name: String,
-    /// `live`, `batch-only`, or `virtual` for a view that stores nothing.
+    /// `live`, `batch-only`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned.
     pub kind: String,
     /// Why it is batch-only.
     pub reason: Option<String>,

@@ -37,9 +37,10 @@ struct Attribute {
 
 pub async fn relations(program: &Program) -> Result<Vec<Relation>> {
     let definitions = &program.definitions;
-    let streams = definitions.streams.values().map(|stream| (&stream.name, &stream.columns[..]));
+    let streams = definitions.streams.values().filter(|stream| !program.refused.contains_key(&stream.name));
+    let streams = streams.map(|stream| (&stream.name, &stream.columns[..]));
     let tables = definitions.tables.values().map(|table| (&table.name, &table.columns[..]));
-    let views = definitions.views.keys().map(|name| (name, &[][..]));
+    let views = program.views.keys().map(|name| (name, &[][..]));
     let own = streams.chain(tables).chain(views).map(|(name, declared)| (SCHEMA, name.as_str(), declared));
     let all: Vec<_> = own.chain(SYSTEM_TABLES.map(|name| ("system", name, &[][..]))).collect();
 

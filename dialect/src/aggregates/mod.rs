@@ -1,12 +1,17 @@
-//! The aggregates that DataFusion's own versions cannot serve, because theirs wrap on overflow, depend on the order of
-//! their input, or keep a state that may not be stored.
+//! Aggregates. Where DataFusion's wraps on overflow, depends on the order of its input or keeps a state that may not be
+//! stored, we have our own, whose states merge in any order.
 
+mod calls;
+mod collected;
 mod distinct;
 mod extreme;
 mod function;
 mod hyperloglog;
+mod interval_sum;
 mod pick;
 mod quantile;
+mod regression;
+mod sliding;
 mod sum;
 
 use std::fmt;
@@ -17,9 +22,9 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
+pub(crate) use calls::{Call, OWN_NAMES, OrderKey, Written, is_aggregate, plan};
 pub use distinct::{CountDistinct, CountIntegers};
-pub use function::{is_ours, replacement, sketches};
-pub use pick::Pick;
+pub use function::Algorithm;
 
 /// One aggregate: how a group's state takes in rows, and other states as bytes.
 pub trait Kind: Clone + Send + Sync + 'static {

@@ -1,19 +1,22 @@
-//! `sum` of integers and decimals, and `avg` of decimals, in a state too wide to overflow.
+//! `sum` and `avg` of exact numbers, in a state too wide to overflow.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array};
-use arrow::datatypes::{DataType, Decimal128Type, Int64Type, i256};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
+use arrow::datatypes::{Decimal128Type, Decimal256Type, Int64Type, i256};
 use datafusion::common::{Result, exec_datafusion_err};
 use hashbrown::HashSet;
 
 use super::{Kind, Rows};
+use crate::types::Type;
+use crate::values::convert::convert;
+use crate::values::{Value, column, decimal};
 
 #[derive(Clone)]
 pub struct Sum {
-    pub result: DataType,
-    /// For `avg`: how many more decimal places the result has than the input.
-    pub mean_places: Option<u32>,
+    pub argument: Type,
+    pub result: Type,
+    pub is_mean: bool,
 }
 
 #[derive(Default)]
@@ -41,19 +44,45 @@ fn each_value(values: &ArrayRef, rows: Rows, mut visit: impl FnMut(usize, i128))
     }
 }
 
+#[inline]
+fn each_wide_value(values: &ArrayRef, rows: Rows, mut visit: impl FnMut(usize, i256)) {
+    match values.as_primitive_opt::<Decimal256Type>() {
+        Some(numerics) => rows.without_nulls_of(values).for_each(|row, group| visit(group, numerics.value(row))),
+        None => each_value(values, rows, |group, value| visit(group, i256::from_i128(value))),
+    }
+}
+
+impl Sum {
+    fn numeric(&self, state: &Total) -> Result<Value<'static>> {
+        let sum = match self.argument.digits() {
+            Some((_, places)) => decimal::of_i256(state.sum, places.into()),
+            None => decimal::of_numeric(state.sum),
+        };
+        convert(if self.is_mean { decimal::divide(&sum, &state.count.into())? } else { sum }.into(), &self.result)
+    }
+
+    fn approximate_mean(&self, state: &Total) -> Result<f64> {
+        match state.sum.to_i128() {
+            // Both are exact as floats, so their quotient is rounded once.
+            Some(sum) if sum.unsigned_abs() < 1 << 53 => Ok(sum as f64 / state.count as f64),
+            _ => Ok(self.numeric(state)?.double()),
+        }
+    }
+}
+
 impl Kind for Sum {
     type State = Total;
 
     const RETRACTS: bool = true;
 
     fn update(&mut self, states: &mut [Total], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
-        each_value(&arguments[0], rows, |group, value| states[group].add(i256::from_i128(value), 1));
+        each_wide_value(&arguments[0], rows, |group, value| states[group].add(value, 1));
         Ok(())
     }
 
     fn retract(&mut self, state: &mut Total, arguments: &[ArrayRef]) -> Result<()> {
         let rows = Rows { groups: &vec![0; arguments[0].len()], kept: None };
-        each_value(&arguments[0], rows, |_, value| state.add(-i256::from_i128(value), -1));
+        each_wide_value(&arguments[0], rows, |_, value| state.add(-value, -1));
         Ok(())
     }
 
@@ -76,26 +105,31 @@ impl Kind for Sum {
     }
 
     fn finish(&self, states: &[Total]) -> Result<ArrayRef> {
+        let known = || states.iter().map(|state| (state.count > 0).then_some(state));
         let (range, name) = match self.result {
-            DataType::Decimal128(precision, scale) => {
+            Type::Approximate => {
+                let means = known().map(|state| state.map(|state| self.approximate_mean(state)).transpose());
+                return Ok(Arc::new(means.collect::<Result<Float64Array>>()?));
+            }
+            Type::Numeric => {
+                let values = known().map(|state| state.map_or(Ok(Value::Null), |state| self.numeric(state)));
+                return column(values.collect::<Result<_>>()?, &self.result);
+            }
+            Type::Decimal(precision, _) => {
                 let most = 10_i128.pow(precision.into()) - 1;
-                (-most..=most, format!("DECIMAL({precision},{scale}); cast its argument to DOUBLE"))
+                (-most..=most, format!("{}; cast its argument to DOUBLE", self.result))
             }
             _ => (i64::MIN.into()..=i64::MAX.into(), "BIGINT; cast its argument to DECIMAL(38,0)".to_owned()),
         };
         let value = |state: &Total| {
-            let exact = match self.mean_places {
-                Some(places) => state.sum.wrapping_mul(i256::from_i128(10_i128.pow(places))) / i256::from(state.count),
-                None => state.sum,
-            };
-            let fitting = exact.to_i128().filter(|value| range.contains(value));
-            fitting.ok_or_else(|| exec_datafusion_err!("overflow: a sum or mean is too large for {name}"))
+            let fitting = state.sum.to_i128().filter(|value| range.contains(value));
+            fitting.ok_or_else(|| exec_datafusion_err!("overflow: a sum is too large for {name}"))
         };
-        let values = states.iter().map(|state| (state.count > 0).then(|| value(state)).transpose());
-        Ok(if self.result == DataType::Int64 {
+        let values = known().map(|state| state.map(value).transpose());
+        Ok(if !matches!(self.result, Type::Decimal(..)) {
             Arc::new(values.map(|value| Ok(value?.map(|value| value as i64))).collect::<Result<Int64Array>>()?)
         } else {
-            Arc::new(values.collect::<Result<Decimal128Array>>()?.with_data_type(self.result.clone()))
+            Arc::new(values.collect::<Result<Decimal128Array>>()?.with_data_type(self.result.arrow()))
         })
     }
 }

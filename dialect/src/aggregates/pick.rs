@@ -16,15 +16,14 @@ use super::{Kind, Rows};
 pub struct Pick {
     converter: Arc<RowConverter>,
     types: Vec<DataType>,
-    ignore_nulls: bool,
 }
 
 impl Pick {
-    pub fn new(value: &DataType, keys: &[(DataType, SortOptions)], ignore_nulls: bool) -> Result<Self> {
+    pub fn new(value: &DataType, keys: &[(DataType, SortOptions)]) -> Result<Self> {
         let columns: Vec<_> = keys.iter().cloned().chain([(value.clone(), SortOptions::default())]).collect();
         let fields = columns.iter().map(|(kind, options)| SortField::new_with_options(kind.clone(), *options));
         let converter = Arc::new(RowConverter::new(fields.collect())?);
-        Ok(Self { converter, types: columns.into_iter().map(|(kind, _)| kind).collect(), ignore_nulls })
+        Ok(Self { converter, types: columns.into_iter().map(|(kind, _)| kind).collect() })
     }
 }
 
@@ -39,11 +38,12 @@ fn offer(best: &mut Vec<u8>, row: &[u8]) {
 impl Kind for Pick {
     type State = Vec<u8>;
 
+    const MAX_HEAP_BYTES: usize = 1 << 10;
+
     fn update(&mut self, states: &mut [Vec<u8>], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
         let mut columns = arguments.to_vec();
         columns.rotate_left(1);
         let encoded = self.converter.convert_columns(&columns)?;
-        let rows = if self.ignore_nulls { rows.without_nulls_of(&arguments[0]) } else { rows };
         rows.for_each(|row, group| offer(&mut states[group], encoded.row(row).data()));
         Ok(())
     }

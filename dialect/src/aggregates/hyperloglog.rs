@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use datafusion::common::Result;
 
 use super::{Kind, Rows};
-use crate::hash::stable_hashes;
+use brackish_schemas::stable_hashes;
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;

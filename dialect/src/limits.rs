@@ -1,10 +1,18 @@
-//! Makes a definition's `LIMIT` choose the same rows however it is computed.
+//! Makes a plan give the same rows however often, and in whatever way, it is computed.
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Sort};
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
+
+/// The plan for `reader`, which runs it more than once and must see the same rows each time.
+pub(crate) fn repeatable(plan: LogicalPlan, reader: &str) -> Result<LogicalPlan> {
+    if plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))? {
+        return plan_err!("{reader} cannot be used with random() or uuid(); call that in a query around it");
+    }
+    settle_limits(plan)
+}
 
 /// Rows that the `ORDER BY` under a limit leaves tied are ordered by their other columns.
 pub fn settle_limits(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -22,11 +30,7 @@ fn in_total_order(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         }
         LogicalPlan::Sort(sort) => sort,
         // An order that was given further down is left as it is.
-        _ if plan
-            .exists(|below| Ok(matches!(below, LogicalPlan::Sort(_) | LogicalPlan::Distinct(Distinct::On(_)))))? =>
-        {
-            return Ok(Transformed::no(plan));
-        }
+        _ if plan.exists(|below| Ok(matches!(below, LogicalPlan::Sort(_))))? => return Ok(Transformed::no(plan)),
         unsorted => Sort { expr: Vec::new(), input: Arc::new(unsorted), fetch: None },
     };
     let columns = sort.input.schema().iter().filter(|(_, field)| !field.data_type().is_nested()).map(Expr::from);

@@ -1,0 +1,135 @@
+//! Trying views and models on the present data, before their definitions are stored.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use brackish_compute::model::{Model, TooLarge, Training};
+use brackish_compute::{Failure, Fold, Folding, Periods, Program, Reading};
+use brackish_infra::{Snapshot, Stores, blocking};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::plain::{Decoded, Plain};
+use super::reach;
+use crate::site::Site;
+
+pub struct Trial<'a> {
+    stores: &'a Arc<Stores>,
+    program: &'a Program,
+    /// Has the program with no view materialized, and the files of `decoded`.
+    site: Option<Site>,
+    /// By the stream's fingerprint.
+    decoded: HashMap<String, Decoded>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(stores: &'a Arc<Stores>, program: &'a Program) -> Self {
+        Self { stores, program, site: None, decoded: HashMap::new() }
+    }
+
+    /// Why a view or a model fails, if it does. What cannot fail is not run.
+    pub async fn failure(&mut self, name: &str) -> Result<Option<String>> {
+        let program = self.program;
+        if let Some(model) = program.models().find(|model| model.name == name) {
+            return match self.of_fold(&model.select.fold).await? {
+                None => self.of_size(model).await,
+                failure => Ok(failure),
+            };
+        }
+        let Some(view) = program.views.get(name) else { return Ok(program.refused.get(name).cloned()) };
+        for fold in &view.needs.folds {
+            if let Some(failure) = self.of_fold(fold).await? {
+                return Ok(Some(failure));
+            }
+        }
+        // A new model has no weights yet.
+        if !view.can_fail && view.batch_only.is_none() || !view.needs.models.is_empty() {
+            return Ok(None);
+        }
+        let (plain, reading) = (Arc::clone(&self.site().await?.program), self.reading(&view.needs.streams).await?);
+        self.stores.meter.begin(format!("Trying `{name}`"), 0);
+        let cause = match view.batch_only {
+            // Its rows must also fit in memory.
+            Some(_) => plain.whole(plain.lookup(name, &[]), reading).await?.err(),
+            None => plain.failure_of(name, reading).await?,
+        };
+        Ok(cause.map(|cause| format!("the view `{name}` failed: {cause}")))
+    }
+
+    async fn of_fold(&mut self, fold: &Arc<Fold>) -> Result<Option<String>> {
+        if !fold.can_fail {
+            return Ok(None);
+        }
+        let try_on = |events| {
+            let fold = Arc::clone(fold);
+            blocking(move || Folding::try_on(&fold, &events))
+        };
+        let failures = self.events(fold).await?.map_ok(try_on).try_buffer_unordered(brackish_infra::cores());
+        let earliest =
+            async |first: Option<Failure>, next| Ok(first.into_iter().chain(next).min_by_key(|one| one.place));
+        Ok(failures.try_fold(None, earliest).await?.map(|failure| failure.message(fold)))
+    }
+
+    /// Whether its examples are past a limit. With a `window` that depends on the moment of each training.
+    async fn of_size(&mut self, model: &Arc<Model>) -> Result<Option<String>> {
+        let records = reach(self.stores, &self.program.stream(model.stream())?.definition).await?;
+        if model.window.is_some() || Training::surely_fits(model, records.ahead_of(&Default::default())) {
+            return Ok(None);
+        }
+        let (mut training, mut batches) = (Training::new(model), self.events(&model.select.fold).await?);
+        while let Some(events) = batches.try_next().await? {
+            let model = Arc::clone(model);
+            let add =
+                move || model.examples(&events)?.iter().try_for_each(|found| training.add(found)).map(|()| training);
+            training = match blocking(add).await {
+                Err(error) if error.is::<TooLarge>() => return Ok(Some(error.to_string())),
+                added => added?,
+            };
+        }
+        Ok(None)
+    }
+
+    async fn events(&mut self, fold: &Arc<Fold>) -> Result<BoxStream<'static, Result<arrow::array::RecordBatch>>> {
+        let plan = Arc::clone(self.program.stream(&fold.stream)?);
+        let (reading, columns) =
+            (self.reading(&[fold.stream.clone()].into()).await?, plan.columns_for(std::slice::from_ref(fold)));
+        self.stores.meter.begin(format!("Trying `{}`", fold.view), 0);
+        let parts = reading.events(&plan, &columns, &Periods::all(&plan)).await?;
+        Ok(stream::select_all(parts.iter().map(|part| part()))
+            .map(move |events| plan.widen(&events?, &columns))
+            .boxed())
+    }
+
+    async fn site(&mut self) -> Result<&Site> {
+        let site = match self.site.take() {
+            Some(site) => site,
+            None => Site::here(self.stores, &Arc::new(self.program.plain().await?))?,
+        };
+        Ok(self.site.insert(site))
+    }
+
+    /// The latest generation has the events already, unless a stream's definition differs.
+    async fn reading(&mut self, streams: &BTreeSet<String>) -> Result<Arc<dyn Reading>> {
+        let (stores, program) = (self.stores, self.program);
+        let is_alike = |other: &Program, name: &String| {
+            other.streams.get(name).is_some_and(|old| old.fingerprint == program.streams[name].fingerprint)
+        };
+        let latest = stores.latest_generation().await?;
+        if let Some(latest) = latest.filter(|latest| streams.iter().all(|name| is_alike(&latest.program, name))) {
+            let mut snapshot = Snapshot::at_cut(stores, &latest);
+            for name in streams {
+                snapshot.position.advance(name, &reach(stores, &program.streams[name].definition).await?);
+            }
+            return Ok(Arc::new(snapshot));
+        }
+        for plan in streams.iter().map(|name| &program.streams[name]) {
+            if !self.decoded.contains_key(&plan.fingerprint) {
+                let end = reach(stores, &plan.definition).await?;
+                let decoded = Decoded::new(self.site().await?, &plan.definition.name, &end, &end).await?;
+                self.decoded.insert(plan.fingerprint.clone(), decoded);
+            }
+        }
+        Ok(Arc::new(Plain { storage: self.site().await?.scratch.clone(), streams: self.decoded.clone() }))
+    }
+}

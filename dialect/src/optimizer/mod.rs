@@ -1,0 +1,120 @@
+//! Which of DataFusion's optimisations run. Those that can change an answer are left out, or fenced in.
+
+mod constants;
+mod fence;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::{Filter, Join, LogicalPlan};
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+
+use crate::functions::conditional::guarded;
+
+/// The others rewrite subqueries, which are joins here by then, or are unsound:
+///
+/// - `simplify_expressions` forgets nulls, and drops casts that lose something;
+/// - `eliminate_join` and `eliminate_duplicated_expr` trust keys that do not hold;
+/// - the rules that push leaf expressions take columns of one name for the same.
+const SOUND_RULES: [&str; 12] = [
+    "optimize_unions",
+    "replace_distinct_aggregate",
+    "extract_equijoin_predicate",
+    "eliminate_filter",
+    "eliminate_cross_join",
+    "eliminate_limit",
+    "propagate_empty_relation",
+    "eliminate_outer_join",
+    "push_down_limit",
+    "single_distinct_aggregation_to_group_by",
+    "common_sub_expression_eliminate",
+    "optimize_projections",
+];
+
+/// A session that runs the plans of [`crate::bind`]. They have all their casts, so it coerces no types.
+pub fn session(mut config: SessionConfig) -> SessionStateBuilder {
+    let options = config.options_mut();
+    options.execution.time_zone = Some(brackish_schemas::UTC.into());
+    // A plan's columns may be null where the operators know that they are not, as after a constant is worked out.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    // Each of these loses rows above or below a window.
+    options.optimizer.enable_topk_aggregation = false;
+    options.optimizer.enable_window_limits = false;
+    options.optimizer.enable_distinct_aggregation_soft_limit = false;
+    // Our tables take no filters while they run.
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+
+    let rules = Optimizer::new().rules.into_iter().filter_map(|rule| match rule.name() {
+        "simplify_expressions" => Some(Arc::new(constants::FoldConstants) as Arc<dyn OptimizerRule + Send + Sync>),
+        "push_down_filter" => Some(Arc::new(PushFilters)),
+        name => SOUND_RULES.contains(&name).then_some(rule),
+    });
+    let mut physical = PhysicalOptimizer::new().rules;
+    let before_sorts = physical.iter().position(|rule| rule.name() == "EnsureRequirements").unwrap_or(0);
+    physical.insert(before_sorts, Arc::new(fence::InsertFences));
+    SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_analyzer_rules(Vec::new())
+        .with_optimizer_rules(rules.collect())
+        .with_physical_optimizer_rules(physical)
+        .with_query_planner(Arc::new(Guarding))
+}
+
+/// DataFusion's rule, kept from moving a condition below an aggregate with no keys, which gives a row whatever it reads.
+#[derive(Debug)]
+struct PushFilters;
+
+impl OptimizerRule for PushFilters {
+    fn name(&self) -> &str {
+        "push_down_filter"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let mut below = &plan;
+        while let LogicalPlan::Filter(filter) = below {
+            below = &filter.input;
+        }
+        match below {
+            LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => Ok(Transformed::no(plan)),
+            _ => PushDownFilter::new().rewrite(plan, config),
+        }
+    }
+}
+
+/// Guards each condition once the optimiser has moved its parts to where they will run.
+#[derive(Debug)]
+struct Guarding;
+
+#[async_trait]
+impl QueryPlanner for Guarding {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let guard = |plan: LogicalPlan| {
+            Ok(match plan {
+                LogicalPlan::Filter(filter) => {
+                    Transformed::yes(LogicalPlan::Filter(Filter::try_new(guarded(filter.predicate), filter.input)?))
+                }
+                LogicalPlan::Join(join) => {
+                    Transformed::yes(LogicalPlan::Join(Join { filter: join.filter.map(guarded), ..join }))
+                }
+                other => Transformed::no(other),
+            })
+        };
+        DefaultPhysicalPlanner::default().create_physical_plan(&plan.clone().transform_up(guard).data()?, session).await
+    }
+}
