@@ -61,7 +61,9 @@ class Relation:
 
 
 def query(seed):
-    return Generator(random.Random(seed)).outermost()
+    """Two in three are one expression over a stream, and the rest are whole queries."""
+    generator = Generator(random.Random(seed))
+    return generator.expression() if seed % 3 else generator.outermost()
 
 
 class Generator:
@@ -69,7 +71,7 @@ class Generator:
         self.rng = rng
         self.aliases = 0
         # How many more tables the query may read, which keeps it quick.
-        self.budget = 5
+        self.budget = rng.choice([2, 3, 3, 4])
 
     def chance(self, share):
         return self.rng.random() < share
@@ -80,6 +82,11 @@ class Generator:
 
     def expressions(self, columns):
         return Expressions(self.rng, columns, self.subquery)
+
+    def expression(self):
+        source = self.table("a")
+        value = Expressions(self.rng, source.columns).of(self.rng.choice(KINDS), self.rng.randint(1, 3))
+        return f"SELECT id, {value} AS c1 FROM {source.sql}"
 
     def outermost(self):
         relation = self.relation([], depth=2)

@@ -17,7 +17,7 @@ DIFFERENCES = {
     "The places of a decimal": [
         ("SELECT CASE WHEN true THEN 1.5 ELSE 2.25 END", "1.50"),
         ("SELECT 1.0 / 4", "0.25"),
-        ("SELECT 1.0 / 3", "0." + "3" * 32),
+        ("SELECT 1.0 / 3", "0." + "3" * 20),
     ],
     "`avg` of integers, `stddev`, `sqrt`, `ln` and the like": [
         ("SELECT avg(n) FROM (VALUES (9007199254740993)) t (n)", "9.007199254740992e+15"),

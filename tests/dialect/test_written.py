@@ -1,6 +1,7 @@
 """Queries that were written one by one: for each part of PostgreSQL's manual, and for DataFusion's reported faults.
 
-A line that ends in `-- rare` is of little use to analysts. Those marks are model-labelled.
+A line that ends in `-- rare` is of little use to analysts. Those marks are model-labelled. One that ends in `-- differs`
+meets a difference that `test_differences.py` has, and is left out here.
 """
 
 from pathlib import Path
@@ -13,7 +14,8 @@ PARTS = sorted(path for path in (HERE / "manual").glob("*.sql") if path.stem != 
 
 
 def lines_of(path):
-    return [line for line in path.read_text().splitlines() if line and not line.startswith("--")]
+    lines = path.read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("--") and not line.endswith("-- differs")]
 
 
 def refused_of(lines, postgres, brackish):
@@ -43,10 +45,9 @@ def test_a_part_of_the_manual_gives_postgresqls_answers_and_nearly_all_that_anal
 
 
 def test_what_postgresql_rejects_for_its_values_has_no_answer(postgres, brackish):
-    for line in lines_of(HERE / "manual/errors.sql"):
-        assert postgres.ask(line).error, line
-        error = brackish.ask(line).error
-        assert error and not DEBUG_DUMP.search(error), (line, error)
+    errors = {line: brackish.ask(line).error for line in lines_of(HERE / "manual/errors.sql")}
+    assert all(postgres.ask(line).error for line in errors)
+    assert not [(line, error) for line, error in errors.items() if not error or DEBUG_DUMP.search(error)]
 
 
 def test_the_faults_in_datafusions_tracker_do_not_show(postgres, brackish):

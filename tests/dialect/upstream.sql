@@ -145,7 +145,7 @@ SELECT v FROM (VALUES (6.1::float8), (6.3::float8), (6.2::float8), (9::float8)) 
 -- apache/datafusion#25506: the time of day is believed to rise with the timestamp
 SELECT t::time AS clock FROM (SELECT t FROM (VALUES (TIMESTAMP '2031-03-04 21:00:00'), (TIMESTAMP '2031-03-05 02:00:00'), (TIMESTAMP '2031-03-06 11:00:00')) AS v(t) ORDER BY t LIMIT 9) AS u ORDER BY clock
 -- apache/datafusion#25353: date_trunc is believed to keep order where clocks go back
-SELECT date_trunc('day', t AT TIME ZONE 'America/St_Johns') AS local FROM (SELECT t FROM (VALUES (TIMESTAMPTZ '2005-10-30 02:30:30+00'), (TIMESTAMPTZ '2005-10-30 02:45:00+00')) AS v(t) ORDER BY t LIMIT 9) AS u ORDER BY local
+SELECT date_trunc('day', t AT TIME ZONE 'America/St_Johns')::timestamp AS local FROM (SELECT t FROM (VALUES (TIMESTAMPTZ '2005-10-30 02:30:30+00'), (TIMESTAMPTZ '2005-10-30 02:45:00+00')) AS v(t) ORDER BY t LIMIT 9) AS u ORDER BY local
 -- apache/datafusion#9832: a cast is believed to keep order
 SELECT id::text AS label FROM (SELECT id FROM a ORDER BY id LIMIT 20) AS t ORDER BY label
 -- apache/datafusion#24683: negation is believed to reverse every order

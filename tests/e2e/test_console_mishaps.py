@@ -101,9 +101,9 @@ def test_unsaved_text_outlives_another_page_and_the_session(team, windows):
 
 def test_markup_in_values_and_names_shows_as_text(team, windows):
     team.define("marked", f'CREATE STREAM marked ("{MARKUP}" TEXT, n INT)')
+    team.define("failed", f'CREATE MATERIALIZED VIEW failed AS SELECT sum(CAST("{MARKUP}" AS INT)) AS n FROM marked')
     team.admin.call("POST", "/v1/streams/marked/events?keep_bad=true", [{MARKUP: MARKUP, "n": 1}, {"n": MARKUP}])
     team.define("taught", f"CREATE MODEL taught WITH (label = 'y') AS SELECT n = 1 AS y, \"{MARKUP}\" AS x FROM marked")
-    team.define("failed", f'CREATE MATERIALIZED VIEW failed AS SELECT sum(CAST("{MARKUP}" AS INT)) AS n FROM marked')
     saved = {"sql": "SELECT * FROM marked", "pinned": True, "chart": {"type": "bar"}}
     team.admin.call("PUT", f"/v1/queries/{quote(MARKUP, safe='')}", saved, 201)
     team.admin.call("POST", "/v1/tokens", {"name": MARKUP}, 201)

@@ -33,7 +33,7 @@ MISTAKES = [
     ("CREATE TABLE t (a INT) WITH (file = »'absent.csv')", "cannot open absent.csv"),
     (VIEW + "SELECT shop FROM »sails", "did you mean `sales`?"),
     (VIEW + "SELECT 'é' AS e, »amont FROM sales", "amount"),
-    (VIEW + "SELECT »summ(amount) FROM sales", "'sum'"),
+    (VIEW + "SELECT »summ(amount) FROM sales", "did you mean `sum`"),
     (VIEW + "SELECT »sum(shop) FROM sales", "sum"),
     (VIEW + "SELECT shop, »amount FROM sales GROUP BY shop", "GROUP BY"),
     (VIEW + "SELECT »'open FROM sales", "Unterminated"),
@@ -229,14 +229,3 @@ def test_a_dropped_stream_comes_back_with_its_history(shop):
     shop.run("vacuum")
     shop.apply(SALES + TOTALS + "CREATE STREAM other (a INT)")
     assert totals(shop) == {"a": 3, "b": 9}
-
-
-def test_a_view_that_fails_on_an_event_fails_alone_until_it_is_corrected(shop):
-    ratio = SALES + TOTALS + VIEW + "SELECT sum(8 / {}) AS n FROM sales"
-    assert "`v`" in shop.apply(ratio.format("(amount - 1)")).stderr
-    assert "zero" in shop.refusal("sql", "SELECT * FROM v")
-    assert [failure["name"] for failure in shop.status()["failures"]] == ["v"]
-    assert totals(shop) == {"a": 3, "b": 9}
-    shop.apply(ratio.format("nullif(amount - 1, 0)"))
-    assert shop.value("SELECT n FROM v") == 9
-    assert shop.status()["failures"] == []

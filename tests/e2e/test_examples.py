@@ -46,7 +46,7 @@ def test_the_demos_views_grow_and_equal_plain_queries(demo):
     )
 
     journeys = defaultdict(dict)
-    for view in demo.sql("SELECT visitor, url, CAST(at AS BIGINT) AS at FROM pageviews ORDER BY at", read=read):
+    for view in demo.sql("SELECT visitor, url, extract(epoch FROM at) AS at FROM pageviews ORDER BY at", read=read):
         journeys[view["visitor"]].setdefault(view["url"], view["at"])
     funnel, reached = {}, dict.fromkeys(journeys, 0)
     for step, url in {"home": "/", "pricing": "/pricing", "signup": "/signup", "welcome": "/welcome"}.items():

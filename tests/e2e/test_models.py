@@ -125,7 +125,6 @@ def test_every_mistake_in_a_model_is_named_at_once(project):
         model("r", query="SELECT y, random() AS x FROM s"): "`random` gives another value each time",
         model("t", query="SELECT y, m(k, x, b) AS x FROM s"): "only a query or a plain view can call it",
         model("x", query="SELECT y, x + 1 FROM s"): "needs a name; give it one with AS",
-        model("z", query="SELECT y, NULL AS n FROM s"): "the feature `n` is always null",
         model("abs"): "there is one called abs already",
         model("s"): "`s` is already a stream",
         "CREATE MATERIALIZED VIEW u AS SELECT avg(m(k, x, b)) FROM s;\n": "only a query or a plain view can call it",
@@ -390,7 +389,7 @@ def test_apply_trains_a_new_or_changed_model_on_all_history_and_drops_a_removed_
 
     project.apply(stream())
     assert project.status()["models"] == project.sql("SELECT * FROM system.model_weights") == []
-    assert "'m'" in project.refusal("sql", "SELECT m('red', 50, true)")
+    assert "Invalid function `m`" in project.refusal("sql", "SELECT m('red', 50, true)")
     assert project.value("SELECT m('red', 50, true)", f"generation:{generation}") == before
 
 
@@ -399,17 +398,17 @@ def test_a_failing_expression_fails_its_model_alone_until_it_is_corrected(projec
     project.apply(rest + model(query="SELECT y, CAST(k AS INT) AS n FROM s"))
     project.ingest("s", [event | {"k": "x1" if event["id"] == 30 else "1"} for event in HISTORY[:50]])
     server = project.up("speed,serving")
-    wait_for_links(project)
+    wait_until(lambda: server.get("/v1/status").json()["streams"][0]["lag"] == 0, "the links")
     assert project.value("SELECT m(1)", "batch") == 0.5
 
     def check(read):
         response = server.post("/v1/models/m/predict", json={"rows": [{"n": 1}], "read": read})
         assert response.status_code == 422
         refusal = project.refusal("sql", "--read", read, "SELECT m(1)")
-        for message in response.json()["detail"], refusal, model_status(project)["failure"]:
+        for message in response.json()["detail"], refusal, project.status(exit_status=1)["models"][0]["failure"]:
             for part in "the model `m` failed", "offset 30", "'x1'", "brackish apply":
                 assert part in message
-        assert [failure["name"] for failure in project.status()["failures"]] == ["m"]
+        assert [failure["name"] for failure in project.status(exit_status=1)["failures"]] == ["m"]
         assert project.value("SELECT n FROM total", read) == 50
         assert project.sql("SELECT DISTINCT model FROM system.model_weights", read) == [{"model": "sound"}]
         assert weights(project, "sound", read, "examples")[INTERCEPT] == 50
@@ -591,6 +590,6 @@ def test_apply_names_the_limit_on_weights(project):
     project.ingest("s", HISTORY[:201])
     project.run("recompute")
     limit = "the model `m` has more than the limit of 2000000 weights"
-    assert limit in project.apply(stream() + many_values(10_000)).stderr
-    assert limit in project.refusal("sql", "SELECT m('red', '0-0')")
+    project.write("project.sql", stream() + many_values(10_000))
+    assert limit in project.refusal("apply")
     assert project.value("SELECT count(*) FROM s") == 201

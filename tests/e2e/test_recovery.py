@@ -201,7 +201,7 @@ def test_a_view_that_fails_on_an_event_fails_alone_until_it_is_corrected(project
         assert project.sql(DAILY, read) == daily(events)
         for view in ["fragile", "above"]:
             messages.add(project.refusal("sql", "--read", read, f"SELECT * FROM {view}"))
-        assert {failure["name"] for failure in project.status()["failures"]} == {"fragile", "above"}
+        assert {failure["name"] for failure in project.status(exit_status=1)["failures"]} == {"fragile", "above"}
     [message] = messages
     table = DeltaTable(project.data / "events/sales").to_pyarrow_table(engine="datafusion").to_pylist()
     [culprit] = [event for event in table if event["id"] == 1000]

@@ -25,11 +25,10 @@ def test_the_first_release_s_project_gives_the_same_answers(project, released):
     assert "No changes" in project.run("apply").stdout
     project.run("verify")
 
-    server = project.up("serving,connectors")
-    server.http.auth = ("viewer", "test-password")
+    project.up("connectors")
     delivered = f"SELECT count(*), count(DISTINCT id) FROM '{project.folder}/out/**/*.parquet'"
-    wait_until(lambda: duckdb.sql(delivered).fetchone()[0] >= 900, "the sink to deliver the rest")
-    assert duckdb.sql(delivered).fetchone() == (900, 900)
+    wait_until(lambda: duckdb.sql(delivered).fetchall()[0][0] >= 900, "the sink to deliver the rest")
+    assert duckdb.sql(delivered).fetchall() == [(900, 900)]
 
 
 @pytest.fixture

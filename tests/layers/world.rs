@@ -14,7 +14,7 @@ use brackish_infra::generations::Generation;
 use brackish_infra::input::Input;
 use brackish_infra::{Capacity, Feed, Spool, Stores, StoresConfig, blocking};
 use brackish_schemas::{Position, SourceFile};
-use brackish_serving::output::in_utc;
+use brackish_serving::output::{in_utc, readable};
 use brackish_serving::{Ask, Level, Refusal, Serving};
 use brackish_speed::Worker;
 use futures::{FutureExt, TryStreamExt};
@@ -122,7 +122,7 @@ pub fn query(sql: &str) -> Ask {
 pub fn cells(batches: &[RecordBatch]) -> Rows {
     let options = FormatOptions::default().with_null("NULL");
     let mut rows = Vec::new();
-    for batch in batches.iter().map(|batch| in_utc(batch).unwrap()) {
+    for batch in batches.iter().map(|batch| readable(&in_utc(batch).unwrap()).unwrap()) {
         let columns: Vec<_> =
             batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
         rows.extend(

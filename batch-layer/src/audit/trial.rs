@@ -2,17 +2,25 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use arrow::array::RecordBatch;
 use brackish_compute::model::{Model, TooLarge, Training};
 use brackish_compute::{Failure, Fold, Folding, Periods, Program, Reading};
 use brackish_infra::{Snapshot, Stores, blocking};
+use brackish_schemas::Offsets;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::plain::{Decoded, Plain};
 use super::reach;
 use crate::site::Site;
+
+/// A query that takes longer, with the time for each million records added, counts as working. One that would never end
+/// can be taken back once it is stored, and not before.
+const QUERY_TIME: Duration = Duration::from_secs(30);
+const TIME_FOR_A_MILLION: Duration = Duration::from_secs(20);
 
 pub struct Trial<'a> {
     stores: &'a Arc<Stores>,
@@ -49,11 +57,16 @@ impl<'a> Trial<'a> {
         }
         let (plain, reading) = (Arc::clone(&self.site().await?.program), self.reading(&view.needs.streams).await?);
         self.stores.meter.begin(format!("Trying `{name}`"), 0);
-        let cause = match view.batch_only {
-            // Its rows must also fit in memory.
-            Some(_) => plain.whole(plain.lookup(name, &[]), reading).await?.err(),
-            None => plain.failure_of(name, reading).await?,
+        let run = async {
+            match view.batch_only {
+                // Its rows must also fit in memory.
+                Some(_) => plain.whole(plain.lookup(name, &[]), reading).await.map(Result::err),
+                None => plain.failure_of(name, reading).await,
+            }
         };
+        let millions = self.records(&view.needs.streams).await? as f64 / 1e6;
+        let cause =
+            tokio::time::timeout(QUERY_TIME + TIME_FOR_A_MILLION.mul_f64(millions), run).await.unwrap_or(Ok(None))?;
         Ok(cause.map(|cause| format!("the view `{name}` failed: {cause}")))
     }
 
@@ -73,8 +86,8 @@ impl<'a> Trial<'a> {
 
     /// Whether its examples are past a limit. With a `window` that depends on the moment of each training.
     async fn of_size(&mut self, model: &Arc<Model>) -> Result<Option<String>> {
-        let records = reach(self.stores, &self.program.stream(model.stream())?.definition).await?;
-        if model.window.is_some() || Training::surely_fits(model, records.ahead_of(&Default::default())) {
+        if model.window.is_some() || Training::surely_fits(model, self.records(&[model.stream().into()].into()).await?)
+        {
             return Ok(None);
         }
         let (mut training, mut batches) = (Training::new(model), self.events(&model.select.fold).await?);
@@ -90,7 +103,15 @@ impl<'a> Trial<'a> {
         Ok(None)
     }
 
-    async fn events(&mut self, fold: &Arc<Fold>) -> Result<BoxStream<'static, Result<arrow::array::RecordBatch>>> {
+    async fn records(&self, streams: &BTreeSet<String>) -> Result<u64> {
+        let mut count = 0;
+        for name in streams {
+            count += reach(self.stores, &self.program.stream(name)?.definition).await?.ahead_of(&Offsets::default());
+        }
+        Ok(count)
+    }
+
+    async fn events(&mut self, fold: &Arc<Fold>) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let plan = Arc::clone(self.program.stream(&fold.stream)?);
         let (reading, columns) =
             (self.reading(&[fold.stream.clone()].into()).await?, plan.columns_for(std::slice::from_ref(fold)));

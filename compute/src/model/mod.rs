@@ -70,7 +70,6 @@ impl Model {
                 return plan_err!("the feature `{}` needs a name; give it one with AS", field.name());
             }
             let kind = match field.data_type() {
-                DataType::Null => return plan_err!("the feature `{}` is always null", field.name()),
                 DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => ColumnType::Text,
                 DataType::Boolean => ColumnType::Boolean,
                 number if number.is_numeric() => ColumnType::Double,

@@ -49,11 +49,13 @@ impl Training {
         Self { model: Arc::clone(model), terms, by_key, rows, distinct, hasher }
     }
 
-    /// Whether so few examples are within the limits, whatever they hold.
-    pub fn surely_fits(model: &Model, examples: u64) -> bool {
+    /// Whether the examples of so few events are within the limits, whatever they hold.
+    pub fn surely_fits(model: &Model, events: u64) -> bool {
         let (one_hot, features) = (model.features_that(false).count() as u64, model.features.len() as u64);
-        let most_bytes = examples * (features + 2) * size_of::<f64>() as u64;
-        examples * one_hot + features < MAX_WEIGHTS as u64 && most_bytes <= MAX_BYTES as u64
+        let most_bytes = events * (features + 2) * size_of::<f64>() as u64;
+        !model.select.fold.pipeline.adds_rows()
+            && events * one_hot + features < MAX_WEIGHTS as u64
+            && most_bytes <= MAX_BYTES as u64
     }
 
     /// Fails with [`TooLarge`].

@@ -128,6 +128,15 @@ impl Pipeline {
         }
     }
 
+    /// Whether one row may become several.
+    pub fn adds_rows(&self) -> bool {
+        match self {
+            Self::Scan(_) => false,
+            Self::Filter(input, _) | Self::Project(input, ..) => input.adds_rows(),
+            Self::Unnest(..) | Self::Join(..) | Self::Union(..) => true,
+        }
+    }
+
     /// The source's column that an output column merely repeats, if there is one.
     pub fn origin(&self, column: usize) -> Option<usize> {
         match self {

@@ -103,7 +103,7 @@ export interface StreamStatus {
 }
 export interface ViewStatus {
   name: string;
-  kind: "live" | "batch-only" | "virtual";
+  kind: "live" | "batch-only" | "virtual" | "refused";
   reason: string | null;
   stored_rows: number;
   failure: string | null;

@@ -60,7 +60,7 @@ export function findOutside(all: Word[], keyword: string) {
 export type Family = "text" | "number" | "time" | "date" | "boolean" | "other";
 
 export function family(type: string): Family {
-  if (/^(INT|BIGINT|DOUBLE|DECIMAL\([^)]*\))$/.test(type)) return "number";
+  if (/^(INT|BIGINT|DOUBLE|NUMERIC|DECIMAL\([^)]*\))$/.test(type)) return "number";
   const families: Partial<Record<string, Family>> = {
     TEXT: "text",
     TIMESTAMP: "time",

@@ -388,6 +388,7 @@ impl Binder<'_> {
         let of_session = self.session.scalar_functions().keys().chain(self.session.aggregate_functions().keys());
         let mut known: Vec<&str> = functions::names().chain(SPECIAL).chain(aggregates::OWN_NAMES).collect();
         known.extend(of_session.map(String::as_str));
+        known.retain(|known| known.starts_with(char::is_alphabetic));
         known.sort_unstable();
         let advice = ADVICE.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| format!("; {advice}"));
         plan_datafusion_err!("Invalid function `{name}`{}", advice.unwrap_or_else(|| did_you_mean(name, known)))

@@ -89,7 +89,7 @@ pub async fn bind(session: &SessionState, statement: ast::Statement, parameters:
         ast::Statement::Query(query) => return Binder::new(session, tables, parameters).result(&query),
         ast::Statement::Explain { statement, analyze, verbose, format, options, .. } => {
             let (ast::Statement::Query(query), None) = (*statement, options) else {
-                return plan_err!("write it as in EXPLAIN [ANALYZE] [VERBOSE] SELECT …");
+                return plan_err!("only queries run here: write it as in EXPLAIN [ANALYZE] [VERBOSE] SELECT …");
             };
             let mut option = ExplainOption::default().with_verbose(verbose).with_analyze(analyze);
             if let Some(ast::AnalyzeFormatKind::Keyword(format) | ast::AnalyzeFormatKind::Assignment(format)) = format {

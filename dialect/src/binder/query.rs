@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::rank::rank_udwf;
@@ -57,7 +58,7 @@ fn check_size(plan: &LogicalPlan) -> Result<()> {
         steps += 1;
         Ok(steps > MAX_STEPS)
     };
-    if datafusion::common::tree_node::TreeNode::exists(plan, is_past)? {
+    if plan.exists(is_past)? {
         return plan_err!("with its views and WITH queries in place, it is past the limit of {MAX_STEPS} steps");
     }
     Ok(())
@@ -233,7 +234,7 @@ impl Binder<'_> {
 /// `None` for a null, and for a parameter that has no value yet.
 pub fn constant_integer(value: Typed, what: &str) -> Result<Option<i64>> {
     let value = value.cast(&Type::BigInt)?;
-    if matches!(value.expr, Expr::Placeholder(_)) {
+    if value.expr.exists(|part| Ok(matches!(part, Expr::Placeholder(_))))? {
         return Ok(None);
     }
     let value = value.folded();

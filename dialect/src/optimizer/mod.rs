@@ -13,7 +13,11 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{Filter, Join, LogicalPlan};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{
+    ApplyOrder, OptimizerConfig, OptimizerRule, common_subexpr_eliminate, eliminate_cross_join, eliminate_filter,
+    eliminate_limit, eliminate_outer_join, extract_equijoin_predicate, optimize_projections, optimize_unions,
+    propagate_empty_relation, push_down_limit, single_distinct_to_groupby,
+};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -21,25 +25,32 @@ use datafusion::prelude::SessionConfig;
 
 use crate::functions::conditional::guarded;
 
-/// The others rewrite subqueries, which are joins here by then, or are unsound:
+/// In the order in which they run, once. DataFusion's others rewrite subqueries, which are joins here by then, or are
+/// unsound:
 ///
 /// - `simplify_expressions` forgets nulls, and drops casts that lose something;
 /// - `eliminate_join` and `eliminate_duplicated_expr` trust keys that do not hold;
 /// - the rules that push leaf expressions take columns of one name for the same.
-const SOUND_RULES: [&str; 12] = [
-    "optimize_unions",
-    "replace_distinct_aggregate",
-    "extract_equijoin_predicate",
-    "eliminate_filter",
-    "eliminate_cross_join",
-    "eliminate_limit",
-    "propagate_empty_relation",
-    "eliminate_outer_join",
-    "push_down_limit",
-    "single_distinct_aggregation_to_group_by",
-    "common_sub_expression_eliminate",
-    "optimize_projections",
-];
+fn sound_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    vec![
+        Arc::new(constants::FoldConstants),
+        Arc::new(optimize_unions::OptimizeUnions::new()),
+        Arc::new(extract_equijoin_predicate::ExtractEquijoinPredicate::new()),
+        Arc::new(eliminate_cross_join::EliminateCrossJoin::new()),
+        Arc::new(eliminate_outer_join::EliminateOuterJoin::new()),
+        Arc::new(push_down_limit::PushDownLimit::new()),
+        Arc::new(PushFilters),
+        // Again, for the conditions that have reached a scan or a join.
+        Arc::new(constants::FoldConstants),
+        Arc::new(extract_equijoin_predicate::ExtractEquijoinPredicate::new()),
+        Arc::new(eliminate_filter::EliminateFilter::new()),
+        Arc::new(eliminate_limit::EliminateLimit::new()),
+        Arc::new(propagate_empty_relation::PropagateEmptyRelation::new()),
+        Arc::new(single_distinct_to_groupby::SingleDistinctToGroupBy::new()),
+        Arc::new(optimize_projections::OptimizeProjections::new()),
+        Arc::new(common_subexpr_eliminate::CommonSubexprEliminate::new()),
+    ]
+}
 
 /// A session that runs the plans of [`crate::bind`]. They have all their casts, so it coerces no types.
 pub fn session(mut config: SessionConfig) -> SessionStateBuilder {
@@ -48,6 +59,7 @@ pub fn session(mut config: SessionConfig) -> SessionStateBuilder {
     // A plan's columns may be null where the operators know that they are not, as after a constant is worked out.
     options.execution.skip_physical_aggregate_schema_check = true;
     options.sql_parser.map_string_types_to_utf8view = false;
+    options.optimizer.max_passes = 1;
     // Each of these loses rows above or below a window.
     options.optimizer.enable_topk_aggregation = false;
     options.optimizer.enable_window_limits = false;
@@ -56,18 +68,15 @@ pub fn session(mut config: SessionConfig) -> SessionStateBuilder {
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
 
-    let rules = Optimizer::new().rules.into_iter().filter_map(|rule| match rule.name() {
-        "simplify_expressions" => Some(Arc::new(constants::FoldConstants) as Arc<dyn OptimizerRule + Send + Sync>),
-        "push_down_filter" => Some(Arc::new(PushFilters)),
-        name => SOUND_RULES.contains(&name).then_some(rule),
-    });
     let mut physical = PhysicalOptimizer::new().rules;
+    // It answers from statistics, and at times takes those of another operator.
+    physical.retain(|rule| rule.name() != "aggregate_statistics");
     let before_sorts = physical.iter().position(|rule| rule.name() == "EnsureRequirements").unwrap_or(0);
     physical.insert(before_sorts, Arc::new(fence::InsertFences));
     SessionStateBuilder::new_with_default_features()
         .with_config(config)
         .with_analyzer_rules(Vec::new())
-        .with_optimizer_rules(rules.collect())
+        .with_optimizer_rules(sound_rules())
         .with_physical_optimizer_rules(physical)
         .with_query_planner(Arc::new(Guarding))
 }

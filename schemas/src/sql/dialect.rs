@@ -129,25 +129,15 @@ fn trim_from(parser: &mut Parser) -> Result<Expr, ParserError> {
     Ok(Expr::Trim { trim_where, trim_what, expr, trim_characters: None })
 }
 
-/// Finds the JSON operators that the tokenizer takes apart, or takes for the end of a name.
-pub fn mend_operators(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+/// Mends what the parser would not take, such as the JSON operators that the tokenizer splits or takes for a name's end.
+pub fn mend_tokens(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut mended: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     for mut next in tokens {
         // Parameters are `$1` and so on, which leaves `?` free to ask whether JSON has a key.
         if matches!(&next.token, Token::Placeholder(text) if text == "?") {
             next.token = Token::Question;
         }
-        // How a `WITH` query is computed changes no answer, and the parser knows the words in another dialect only.
-        if next.token == Token::LParen {
-            let mut words =
-                mended.iter().enumerate().rev().filter(|(_, one)| !matches!(one.token, Token::Whitespace(_)));
-            if words.next().is_some_and(|(_, last)| is_word(&last.token, "materialized"))
-                && let Some((at, _)) =
-                    words.find(|(_, one)| !is_word(&one.token, "not")).filter(|(_, one)| is_word(&one.token, "as"))
-            {
-                mended.truncate(at + 1);
-            }
-        }
+        mend_clause(&mut mended, &next);
         if let Some(last) = mended.last_mut().filter(|last| last.span.end == next.span.start) {
             let ending = |sign: char| match &last.token {
                 Token::Word(word) if word.quote_style.is_none() => {
@@ -178,4 +168,24 @@ pub fn mend_operators(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         mended.push(next);
     }
     mended
+}
+
+/// Rewrites the tokens before `next` where the parser knows a clause of PostgreSQL's in no form or in another.
+fn mend_clause(before: &mut Vec<TokenWithSpan>, next: &TokenWithSpan) {
+    let is = |back: usize, word: &str| before.iter().rev().nth(back).is_some_and(|one| is_word(&one.token, word));
+    // How a `WITH` query is computed changes no answer.
+    if next.token == Token::LParen && is(0, "materialized") {
+        let words = 1 + usize::from(is(1, "not"));
+        if is(words, "as") {
+            before.truncate(before.len() - words);
+        }
+    } else if is_word(&next.token, "values")
+        && ["any", "some", "all"].iter().any(|quantifier| is(1, quantifier))
+        && let [.., operator, _, bracket] = &before[..]
+        && bracket.token == Token::LParen
+        && !matches!(operator.token, Token::Word(_))
+    {
+        let opening = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
+        before.extend(opening.map(|token| TokenWithSpan::new(token, next.span)));
+    }
 }

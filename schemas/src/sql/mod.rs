@@ -54,7 +54,7 @@ pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
     let tokens = Tokenizer::new(&Dialect, text).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| (point(error.location), error.message))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let tokens = dialect::mend_operators(tokens);
+    let tokens = dialect::mend_tokens(tokens);
     let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
     let check = |tokens: &[TokenWithSpan]| {
         // A sign after a comma or a bracket belongs to a number, as in a long `IN` list.

@@ -48,7 +48,7 @@ SELECT id, unnest(a) FROM (VALUES (1, ARRAY['p', NULL]), (2, '{}'), (3, NULL)) t
 SELECT x FROM unnest(ARRAY[9, 7, 9]) x
 SELECT * FROM unnest(ARRAY['r', 'p', 'q']) WITH ORDINALITY AS t(x, n) ORDER BY n
 SELECT * FROM unnest(ARRAY[7, 8, 9], ARRAY['p']) AS t(n, s)
-SELECT unnest(ARRAY[[6, 7], [8, 9]]) -- rare
+SELECT unnest(ARRAY[[6, 7], [8, 9]]) -- differs
 SELECT tag, count(*) FROM (VALUES (ARRAY['p', 'q']), ('{q}'), ('{}')) t(tags) CROSS JOIN unnest(tags) AS tag GROUP BY tag
 SELECT id, x, n FROM (VALUES (1, ARRAY[9, 7]), (2, '{}'), (3, NULL)) t(id, a) LEFT JOIN LATERAL unnest(a) WITH ORDINALITY u(x, n) ON true
 SELECT id, (SELECT sum(x) FROM unnest(a) x) FROM (VALUES (1, ARRAY[9, 7]), (2, '{}')) t(id, a)

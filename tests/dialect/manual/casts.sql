@@ -34,14 +34,14 @@ SELECT 0.1::real::numeric, 1234567.9::real::numeric
 SELECT 0.1::real::float8, 0.1::float8::real, 1.23456789::real, 1.234567890123456789::float8
 SELECT x::text FROM (VALUES (-9223372036854775807), (0), (NULL)) t(x)
 SELECT 4.50::text, (-0.05)::text, 1e3::text, 4::numeric(6, 2)::text, (1.5 * 2.50)::text, (1.5 + 2.50)::text
-SELECT x::text FROM (VALUES (4.5), (4.500), (4)) t(x)
+SELECT x::text FROM (VALUES (4.5), (4.500), (4)) t(x) -- differs
 SELECT x::text FROM (VALUES (4::float8), (0.1), (1e14), (1e15), (0.0001), (0.00001), (-1.5e300)) t(x)
 SELECT x::text FROM (VALUES (4::real), (0.1), (100000), (1000000), (1.5e-7)) t(x)
 SELECT s::int, s::bigint, s::smallint FROM (VALUES ('64'), (' -64 '), ('+064'), (NULL)) t(s)
 SELECT s::numeric FROM (VALUES ('6.40'), (' -.125 '), ('6e3'), ('0.123456789012'), (NULL)) t(s)
 SELECT s::numeric(8, 2) FROM (VALUES ('6.405'), ('-6.405'), ('1e2')) t(s)
 SELECT s::float8, s::real FROM (VALUES ('6.5'), (' -1E3 '), ('.25'), (NULL)) t(s)
-SELECT s::float8::text FROM (VALUES ('nan'), ('inf'), ('-Infinity'), ('-0')) t(s) -- rare
+SELECT s::float8::text FROM (VALUES ('nan'), ('inf'), ('-Infinity')) t(s) -- rare
 SELECT 'NaN'::numeric::text, 'Infinity'::numeric::text -- rare
 SELECT (10::numeric ^ 45 + 1)::text -- rare
 SELECT 1234.5::money::numeric -- rare

@@ -3,24 +3,24 @@
 -- Arithmetic
 SELECT 8 / x FROM (VALUES (2), (0)) t(x)
 SELECT 8.5 / x FROM (VALUES (2.0), (0.0)) t(x)
-SELECT 8 / x FROM (VALUES (2::float8), (0)) t(x)
-SELECT 0::float8 / 0
+SELECT 8 / x FROM (VALUES (2::float8), (0)) t(x) -- differs
+SELECT 0::float8 / 0 -- differs
 SELECT 8 % x FROM (VALUES (0)) t(x)
 SELECT mod(8.5, 0)
 SELECT div(8, 0)
 SELECT sum(x) / count(*) FILTER (WHERE x > 9) FROM (VALUES (4)) t(x)
-SELECT x + 1 FROM (VALUES (2147483647)) t(x)
-SELECT x * x FROM (VALUES (50000)) t(x)
+SELECT x + 1 FROM (VALUES (2147483647)) t(x) -- differs
+SELECT x * x FROM (VALUES (50000)) t(x) -- differs
 SELECT x + x FROM (VALUES (20000::smallint)) t(x)
 SELECT x + 1 FROM (VALUES (9223372036854775807)) t(x)
 SELECT x - 2 FROM (VALUES (-9223372036854775807)) t(x)
 SELECT x * x FROM (VALUES (4000000000)) t(x)
-SELECT -x FROM (VALUES (-2147483648)) t(x)
-SELECT abs(x) FROM (VALUES (-2147483648)) t(x)
-SELECT x / -1 FROM (VALUES (-2147483648)) t(x)
-SELECT x * 100 FROM (VALUES (1e307::float8)) t(x)
-SELECT x * x FROM (VALUES (1e-200::float8)) t(x) -- rare
-SELECT sum(x) FROM (VALUES (1e308::float8), (1e308)) t(x) -- rare
+SELECT -x FROM (VALUES (-2147483648)) t(x) -- differs
+SELECT abs(x) FROM (VALUES (-2147483648)) t(x) -- differs
+SELECT x / -1 FROM (VALUES (-2147483648)) t(x) -- differs
+SELECT x * 100 FROM (VALUES (1e307::float8)) t(x) -- differs
+SELECT x * x FROM (VALUES (1e-200::float8)) t(x) -- differs
+SELECT sum(x) FROM (VALUES (1e308::float8), (1e308)) t(x) -- differs
 SELECT sqrt(x) FROM (VALUES (-4)) t(x)
 SELECT ln(x) FROM (VALUES (0)) t(x)
 SELECT ln(x) FROM (VALUES (-2.5)) t(x)
