@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, cast};
 
 use crate::functions::{Body, canonical_floats};
 use crate::typed::{Typed, evaluate};
-use crate::types::Type;
+use crate::types::{Beside, Type};
 use crate::values::convert::convert;
 use crate::values::{Value, decimal};
 
@@ -24,7 +24,7 @@ fn is_allowed(from: &Type, to: &Type) -> bool {
         (Type::Json | Type::Jsonb, _) => to.is_json() || is_scalar(to),
         (Type::Boolean, _) => is_scalar(to),
         (_, Type::Boolean) => from.is_integer(),
-        (Type::Timestamp | Type::Instant | Type::Zoned(_), Type::Time) => true,
+        (Type::Timestamp | Type::Instant | Type::Zoned(..), Type::Time) => true,
         (Type::List(from), Type::List(to)) => is_allowed(from, to),
         (Type::Record(from), Type::Record(to)) => {
             from.len() == to.len() && from.iter().zip(to).all(|((_, from), (_, to))| is_allowed(from, to))
@@ -40,7 +40,7 @@ fn is_native(from: &Type, to: &Type) -> bool {
         (_, _, Some(from), Some(to)) => from.0 <= to.0 && from.1 <= to.1,
         (Type::Decimal(digits, _), Type::Double | Type::Approximate, ..) => *digits <= FLOAT_DIGITS,
         (_, Type::Double | Type::Approximate, Some(_), _) | (Type::Real | Type::Approximate, Type::Double, ..) => true,
-        (Type::Instant | Type::Zoned(_), Type::Instant | Type::Zoned(_), ..) => true,
+        (Type::Instant | Type::Zoned(..), Type::Instant | Type::Zoned(..), ..) => true,
         (Type::Date | Type::Timestamp | Type::Instant, Type::Date | Type::Timestamp | Type::Instant, ..) => true,
         (Type::Unknown | Type::Json | Type::Jsonb, Type::Text, ..) | (Type::Jsonb, Type::Json, ..) => true,
         _ => false,
@@ -77,10 +77,16 @@ impl Typed {
             _ if let (Type::Unknown, Some(text)) = (from, self.as_text()) => {
                 Self::literal(text, to.clone()).map_err(|error| plan_datafusion_err!("{}", error.message()))
             }
+            _ if matches!((from, to), (Type::Zoned(_, Beside::Clock), Type::Instant)) => self.by_clock()?.cast(to),
             _ if is_native(from, to) && from.arrow() == to.arrow() => Ok(self.relabelled(to.clone())),
             _ if is_native(from, to) && !self.is_constant() => Ok(Self::new(cast(self.expr, to.arrow()), to.clone())),
             _ => Ok(Self::apply("cast", vec![self], to.clone(), Body::Strict(|a| Ok(a[0].clone())))),
         }
+    }
+
+    /// The clock's reading, where that is all that the value stands for.
+    pub fn by_clock(self) -> Result<Self> {
+        if matches!(self.kind, Type::Zoned(_, Beside::Clock)) { self.cast(&Type::Timestamp) } else { Ok(self) }
     }
 
     /// Gives null for a value that cannot be cast.

@@ -191,7 +191,8 @@ impl<'a> Decorrelation<'a> {
     /// A subquery that reads no table, as a function in `FROM` does, runs on the outer rows themselves.
     fn graft(&self, plan: &LogicalPlan, is_inner: bool) -> Result<Option<LogicalPlan>> {
         let has_unnest = |plan: &LogicalPlan| plan.exists(|node| Ok(matches!(node, LogicalPlan::Unnest(_))));
-        // In a left join, a row with no items has nulls in their place, and must have nulls in all that follows from them.
+        // In a left join, a row with no items has nulls in their place, and must have nulls in all that follows from
+        // them.
         let keeps_nulls = |expr: &Expr| match expr.clone().unalias() {
             Expr::ScalarFunction(call) => call.name() == "member",
             other => matches!(other, Expr::Column(_)),
@@ -365,7 +366,10 @@ fn origin(plan: &LogicalPlan, wanted: &[String]) -> Result<LogicalPlan> {
 
 /// A count over no rows is 0, where the join that found no group has left a null.
 fn with_zero_counts(plan: LogicalPlan, calls: &[Expr]) -> Result<LogicalPlan> {
-    let is_count = |call: &&Expr| matches!((*call).clone().unalias(), Expr::AggregateFunction(call) if ["count", "approx_distinct"].contains(&call.func.name()));
+    let is_count = |call: &&Expr| match (*call).clone().unalias() {
+        Expr::AggregateFunction(call) => ["count", "approx_distinct"].contains(&call.func.name()),
+        _ => false,
+    };
     let counts: Vec<String> = calls.iter().filter(is_count).map(|call| call.qualified_name().1).collect();
     let column = |name: &str| match counts.iter().any(|count| count == name) {
         true => Ok(coalesce(vec![Typed::new(column_named(name), Type::BigInt), Typed::integer(0)])?.expr.alias(name)),

@@ -41,8 +41,8 @@ pub enum Type {
     Timestamp,
     /// `timestamp with time zone`, which is what a stream's `TIMESTAMP` is.
     Instant,
-    /// An instant `AT TIME ZONE`. It is the local clock's reading, except beside another instant or in a result.
-    Zoned(Arc<str>),
+    /// An instant `AT TIME ZONE`. It is held as the instant, which a result shows, and acts as the local clock's reading.
+    Zoned(Arc<str>, Beside),
     Interval,
     List(Box<Type>),
     Record(Vec<(String, Type)>),
@@ -50,7 +50,24 @@ pub enum Type {
     Other(DataType),
 }
 
+/// What a [`Type::Zoned`] is beside an instant, and for its `epoch`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Beside {
+    /// As in PostgreSQL.
+    Clock,
+    /// As a view's column, which must equal what a query of the view has shown.
+    Instant,
+}
+
 impl Type {
+    /// As a column of a result.
+    pub fn shown(&self) -> Self {
+        match self {
+            Self::Zoned(zone, _) => Self::Zoned(Arc::clone(zone), Beside::Instant),
+            other => other.or_text(),
+        }
+    }
+
     pub fn list(self) -> Self {
         Self::List(Box::new(self))
     }
@@ -75,7 +92,7 @@ impl Type {
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::Instant => timestamp_type(),
-            Self::Zoned(zone) => DataType::Timestamp(TimeUnit::Microsecond, Some(Arc::clone(zone))),
+            Self::Zoned(zone, _) => DataType::Timestamp(TimeUnit::Microsecond, Some(Arc::clone(zone))),
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
             Self::List(item) => DataType::new_list(item.arrow(), true),
             Self::Record(fields) => {
@@ -106,7 +123,7 @@ impl Type {
             Time32(_) | Time64(_) => Self::Time,
             Timestamp(_, None) => Self::Timestamp,
             Timestamp(_, Some(zone)) if [UTC, "+00:00"].contains(&zone.as_ref()) => Self::Instant,
-            Timestamp(_, Some(zone)) => Self::Zoned(Arc::clone(zone)),
+            Timestamp(_, Some(zone)) => Self::Zoned(Arc::clone(zone), Beside::Instant),
             Interval(_) | Duration(_) => Self::Interval,
             List(item) | LargeList(item) | FixedSizeList(item, _) => Self::of(item.data_type()).list(),
             Struct(fields) => {
@@ -157,7 +174,7 @@ impl Type {
 
     /// Whether it is a point on the calendar.
     pub fn is_moment(&self) -> bool {
-        matches!(self, Self::Date | Self::Timestamp | Self::Instant | Self::Zoned(_))
+        matches!(self, Self::Date | Self::Timestamp | Self::Instant | Self::Zoned(..))
     }
 
     /// Whether equal values can differ in their bytes, as `1 day` and `24 hours` do.
@@ -253,7 +270,7 @@ impl fmt::Display for Type {
             Self::Bytes => "BYTEA",
             Self::Date => "DATE",
             Self::Time => "TIME",
-            Self::Timestamp | Self::Instant | Self::Zoned(_) => "TIMESTAMP",
+            Self::Timestamp | Self::Instant | Self::Zoned(..) => "TIMESTAMP",
             Self::Interval => "INTERVAL",
             Self::List(item) => return write!(f, "{item}[]"),
             Self::Record(_) => "RECORD",

@@ -35,7 +35,9 @@ def is_same(left, right, oid):
         if left.is_nan() or right.is_nan():
             return left.is_nan() and right.is_nan()
         tolerance = TOLERANCE.get(oid)
-        return left == right or bool(tolerance) and math.isclose(left, right, rel_tol=tolerance, abs_tol=tolerance / 1e3)
+        return left == right or (
+            bool(tolerance) and math.isclose(left, right, rel_tol=tolerance, abs_tol=tolerance / 1e3)
+        )
     return left == right
 
 

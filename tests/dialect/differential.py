@@ -1,6 +1,7 @@
 """Sends generated queries to PostgreSQL and to Brackish, ad hoc and as materialized views across a cut."""
 
 import re
+import shutil
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
@@ -47,6 +48,7 @@ def run(seeds, postgres, brackish, folder):
             answered[seed] = sql, expected
         if len(answered) == VIEWS_AT_ONCE or seed == seeds[-1]:
             as_views(answered, folder / str(seed), tally)
+            shutil.rmtree(folder / str(seed))
             answered = {}
     return tally
 

@@ -8,11 +8,14 @@ import re
 
 CHOICES = {
     "zone": ["'America/New_York'", "'Europe/Berlin'", "'Asia/Kolkata'", "'Australia/Lord_Howe'", "'UTC'"],
-    "unit": [f"'{unit}'" for unit in "second minute hour day week month quarter year decade century".split()],
+    "unit": [
+        f"'{unit}'"
+        for unit in ["second", "minute", "hour", "day", "week", "month", "quarter", "year", "decade", "century"]
+    ],
     "long_unit": ["'day'", "'week'", "'month'", "'year'"],
-    "date_field": "year month day dow isodow doy week quarter isoyear century".split(),
-    "time_field": "hour minute second milliseconds epoch".split(),
-    "interval_field": "year month day hour minute second epoch".split(),
+    "date_field": ["year", "month", "day", "dow", "isodow", "doy", "week", "quarter", "isoyear", "century"],
+    "time_field": ["hour", "minute", "second", "milliseconds", "epoch"],
+    "interval_field": ["year", "month", "day", "hour", "minute", "second", "epoch"],
     "compare": ["=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM"],
     "order": ["=", "<>", "<", "<=", ">", ">="],
     "small": ["-2", "-1", "0", "1", "2", "3", "5"],
@@ -83,7 +86,8 @@ TEMPLATES = {
         extract({date_field} FROM {date}) ; extract({date_field} FROM {instant}) ; extract({time_field} FROM {local})
         extract({time_field} FROM {instant}) ; extract({interval_field} FROM {interval}) ; div({decimal}, 0.7)
         extract(hour FROM {instant} AT TIME ZONE {zone}) ; extract({date_field} FROM {instant} AT TIME ZONE {zone})
-        least(greatest({float}, -1e9), 1e9)::numeric(20,4) ; coalesce({decimal}, {int}) ; (({json}) #>> '{in,k}')::numeric
+        least(greatest({float}, -1e9), 1e9)::numeric(20,4) ; coalesce({decimal}, {int})
+        (({json}) #>> '{in,k}')::numeric
     """,
     "float": """
         ({float} + {float}) ; ({float} - {decimal}) ; ({float} * {int}) ; ({float} / nullif({float}, 0)) ; (- {float})
@@ -105,7 +109,8 @@ TEMPLATES = {
         to_char({instant} AT TIME ZONE {zone}, {time_template}) ; to_char({decimal}, {number_template})
         to_char({int}, {number_template}) ; to_char({interval}, 'DD HH24:MI:SS') ; substring({text} FROM {regex})
         regexp_replace({text}, {regex}, '<\\&>') ; regexp_replace({text}, {regex}, '', 'gi') ; ({list})[{small}]
-        array_to_string({list}, '-') ; array_to_string({list}, {text}, '?') ; (({json}) ->> {key}) ; (({json}) ->> {small})
+        array_to_string({list}, '-') ; array_to_string({list}, {text}, '?') ; (({json}) ->> {key})
+        (({json}) ->> {small})
         (({json}) #>> {path}) ; (({jsonb}) ->> {key}) ; json_typeof({json}) ; nullif({text}, {text})
         greatest({text}, {text}) ; overlay({text} PLACING 'xy' FROM 2) ; ({instant})::time::text
     """,
@@ -119,7 +124,9 @@ TEMPLATES = {
         ({date} {compare} {instant}) ; ({local} {compare} {date}) ; ({instant} {order} '2025-03-09 07:00')
         ({date} {order} '2025-03-09') ; ({decimal} {order} '8.2') ; ({instant} - {instant} {order} {interval})
         ({instant} AT TIME ZONE {zone} {order} {date}) ; ({instant} AT TIME ZONE {zone} {order} '2025-11-02 01:30')
-        (date_trunc({long_unit}, {instant} AT TIME ZONE {zone}) {order} {local}) ; (({int}, {text}) {order} ({int}, {text}))
+        (date_trunc({long_unit}, {instant} AT TIME ZONE {zone}) {order} {local})
+        ({instant} AT TIME ZONE {zone} {order} {instant})
+        (({int}, {text}) {order} ({int}, {text}))
         ({text} LIKE {like}) ; ({text} NOT ILIKE {like}) ; ({text} SIMILAR TO {similar}) ; ({text} ~ {regex})
         ({text} !~* {regex}) ; starts_with({text}, {text}) ; ({text} = ANY ({list})) ; ({text} {order} ALL ({list}))
         ({list} @> {list}) ; ({list} && {list}) ; ({jsonb} @> {jsonb}) ; (({jsonb}) ? {key})
@@ -151,7 +158,8 @@ TEMPLATES = {
     """,
     "list": """
         ({list} || {list}) ; array_append({list}, {text}) ; ({text} || {list}) ; ARRAY[{text}, {text}]
-        ({list})[{small}:2] ; array_remove({list}, {text}) ; string_to_array({text}, {text}) ; regexp_match({text}, {regex})
+        ({list})[{small}:2] ; array_remove({list}, {text}) ; string_to_array({text}, {text})
+        regexp_match({text}, {regex})
         regexp_split_to_array({text}, {regex}) ; array_replace({list}, {text}, {text})
     """,
     "json": """
@@ -163,7 +171,9 @@ TEMPLATES = {
         jsonb_build_object('s', {text}, 'k', {bigint}) ; jsonb_strip_nulls({jsonb})
     """,
 }
-TEMPLATES = {kind: [one.strip() for one in re.split(r" ; |\n", text) if one.strip()] for kind, text in TEMPLATES.items()}
+TEMPLATES = {
+    kind: [one.strip() for one in re.split(r" ; |\n", text) if one.strip()] for kind, text in TEMPLATES.items()
+}
 KINDS = list(TEMPLATES)
 PLACEHOLDER = re.compile(r"\{(" + "|".join([*KINDS, *CHOICES, "same", "one", "any"]) + r")\}")
 

@@ -85,7 +85,9 @@ class Generator:
 
     def expression(self):
         source = self.table("a")
-        value = Expressions(self.rng, source.columns).of(self.rng.choice(KINDS), self.rng.randint(1, 3))
+        scope, kind, value = Expressions(self.rng, source.columns), self.rng.choice(KINDS), ""
+        while len(value) < 20 or "t1." not in value:
+            value = scope.of(kind, self.rng.randint(1, 3))
         return f"SELECT id, {value} AS c1 FROM {source.sql}"
 
     def outermost(self):
@@ -93,7 +95,9 @@ class Generator:
         if self.chance(0.15):
             inner = self.derived(relation, "{alias}")
             first, second = inner.columns[0][0], inner.sql
-            return f"WITH {second} AS ({relation.sql}) SELECT *, (SELECT count({first}) FROM {second}) AS c0 FROM {second}"
+            return (
+                f"WITH {second} AS ({relation.sql}) SELECT *, (SELECT count({first}) FROM {second}) AS c0 FROM {second}"
+            )
         return self.sorted(relation, limited=False).sql if self.chance(0.3) else relation.sql
 
     def relation(self, outer, depth):
@@ -108,7 +112,9 @@ class Generator:
 
     def derived(self, relation, form="({sql}) {alias}"):
         alias = self.alias()
-        return Relation(form.format(sql=relation.sql, alias=alias), [(f"{alias}.{n}", kind) for n, kind in relation.columns])
+        return Relation(
+            form.format(sql=relation.sql, alias=alias), [(f"{alias}.{n}", kind) for n, kind in relation.columns]
+        )
 
     def item(self, outer, depth, names="aaabbr"):
         nests = depth > 0 and self.budget > 1 and self.chance(0.25)
@@ -127,7 +133,9 @@ class Generator:
             alias = self.alias()
             rows = on_left.fill(self.rng.choice(["unnest({list})", "regexp_split_to_table({text}, '')"]))
             join = f"{self.rng.choice(['', 'LEFT '])}JOIN {rows} WITH ORDINALITY {alias} (item, place) ON true"
-            return Relation(f"{left.sql} {join}", [*left.columns, (f"{alias}.item", "text"), (f"{alias}.place", "bigint")])
+            return Relation(
+                f"{left.sql} {join}", [*left.columns, (f"{alias}.item", "text"), (f"{alias}.place", "bigint")]
+            )
         if self.chance(0.15) and depth > 0:
             right = self.derived(self.relation(outer + left.columns, 0))
             join = f"{self.rng.choice(['', 'LEFT '])}JOIN LATERAL {right.sql} ON true"
@@ -142,7 +150,9 @@ class Generator:
         right = self.item(outer, depth, "bbr")
         condition = self.link(left.columns, right.columns, equal=kind == "FULL JOIN" or self.chance(0.8))
         if self.chance(0.4):
-            condition += " AND " + Expressions(self.rng, self.rng.choice([left.columns, right.columns]) + outer).of("bool", 1)
+            condition += " AND " + Expressions(self.rng, self.rng.choice([left.columns, right.columns]) + outer).of(
+                "bool", 1
+            )
         return Relation(f"{left.sql} {kind} {right.sql} ON {condition}", left.columns + right.columns)
 
     def link(self, left, right, equal):
@@ -152,7 +162,9 @@ class Generator:
         if not shared:
             return "true"
         kind = self.rng.choice(shared)
-        first, second = (self.rng.choice(side.named(kind)[:2] if self.chance(0.5) else side.named(kind)) for side in sides)
+        first, second = (
+            self.rng.choice(side.named(kind)[:2] if self.chance(0.5) else side.named(kind)) for side in sides
+        )
         return f"{first} {'=' if equal else self.rng.choice(['<', '>=', '<>', 'IS NOT DISTINCT FROM'])} {second}"
 
     def rows(self, outer, depth):
@@ -164,7 +176,7 @@ class Generator:
         return f"FROM {source.sql}" + (f" WHERE {' AND '.join(conditions)}" if conditions else ""), scope, source
 
     def predicate(self, scope):
-        return self.chance(0.2) and self.subquery(scope, "bool") or scope.of("bool")
+        return (self.chance(0.2) and self.subquery(scope, "bool")) or scope.of("bool")
 
     def selecting(self, items, rest, prefix=""):
         listed = ", ".join(f"{sql} AS c{at}" for at, (sql, _) in enumerate(items, 1))
@@ -175,10 +187,12 @@ class Generator:
 
     def plain(self, outer, depth):
         rest, scope, _ = self.rows(outer, depth)
-        return self.selecting([(scope.of("int", 0), "int"), *self.some(scope, KINDS, depth=self.rng.randint(1, 3))], rest)
+        return self.selecting(
+            [(scope.of("int", 0), "int"), *self.some(scope, KINDS, depth=self.rng.randint(1, 3))], rest
+        )
 
     def aggregate(self, scope, choices, over=""):
-        """The FILTER reads a column of its own query, since an aggregate of only outer ones belongs to the outer query."""
+        """It reads columns of its own query, since an aggregate of only outer ones belongs to the outer query."""
         template, kind = self.rng.choice(choices)
         own = Expressions(self.rng, scope.columns)
         condition = f" FILTER (WHERE {own.of('bool', 1)})" if self.chance(0.2) else ""
@@ -189,7 +203,9 @@ class Generator:
         scope = self.expressions(source.columns)
         keys = self.some(scope, KEYS, most=2, depth=self.rng.randint(0, 1)) if self.chance(0.8) else []
         # PostgreSQL takes a constant in GROUP BY for a position, or refuses it.
-        keys = [key for key in dict(keys).items() if "." in key[0] and any(name in key[0] for name, _ in source.columns)]
+        keys = [
+            key for key in dict(keys).items() if "." in key[0] and any(name in key[0] for name, _ in source.columns)
+        ]
         items = keys + [self.aggregate(scope, AGGREGATES + GROUP_ONLY) for _ in range(self.rng.randint(1, 3))]
         if keys:
             form = self.rng.choice(["{}"] * 5 + ["ROLLUP ({})", "CUBE ({})", "GROUPING SETS (({}), ())"])
@@ -211,20 +227,29 @@ class Generator:
         tied = f"{partition}ORDER BY {scope.of(rng.choice([*KEYS, 'interval']), 1)}{rng.choice(DIRECTIONS)}"
         total = f"{tied}, {identity}{rng.choice(['', ' DESC'])}"
         key, distance = rng.choice(RANGES)
-        ranged = f"{partition}ORDER BY {scope.fill(key, 0)}{rng.choice(DIRECTIONS)} RANGE BETWEEN {distance} PRECEDING AND "
+        ranged = (
+            f"{partition}ORDER BY {scope.fill(key, 0)}{rng.choice(DIRECTIONS)} RANGE BETWEEN {distance} PRECEDING AND "
+        )
         match rng.randrange(6):
             case 0:
-                name, kind = rng.choice([("rank", "bigint"), ("dense_rank", "bigint"), ("percent_rank", "float"), ("cume_dist", "float")])
+                name, kind = rng.choice(
+                    [("rank", "bigint"), ("dense_rank", "bigint"), ("percent_rank", "float"), ("cume_dist", "float")]
+                )
                 return f"{name}() OVER ({tied})", kind
             case 1:
                 return f"{rng.choice(['row_number()', 'ntile(3)'])} OVER ({total})::bigint", "bigint"
             case 2:
                 kind = rng.choice(KINDS)
                 frame = f" ROWS BETWEEN {rng.choice(FRAMES)}" if self.chance(0.5) else ""
-                return f"{scope.fill(rng.choice([*POSITIONAL, 'last_value({same})']), 1, kind)} OVER ({total}{frame})", kind
+                return (
+                    f"{scope.fill(rng.choice([*POSITIONAL, 'last_value({same})']), 1, kind)} OVER ({total}{frame})",
+                    kind,
+                )
             case 3:
                 collecting = [("array_agg({text})@", "list"), ("string_agg({text}, ',')@", "text")]
-                return self.aggregate(scope, AGGREGATES + collecting * 3, f" OVER ({total} ROWS BETWEEN {rng.choice(FRAMES)})")
+                return self.aggregate(
+                    scope, AGGREGATES + collecting * 3, f" OVER ({total} ROWS BETWEEN {rng.choice(FRAMES)})"
+                )
             case _:
                 ends = rng.choice(["CURRENT ROW", f"{distance} FOLLOWING"])
                 windows = [partition, tied, f"{tied} GROUPS BETWEEN {rng.choice(FRAMES)}", ranged + ends]
@@ -237,15 +262,28 @@ class Generator:
         source = self.table()
         scope = Expressions(self.rng, source.columns)
         key = self.rng.choice([name for name, kind in source.columns if kind in KEYS])
-        order = f"{key}, {self.rng.choice(source.columns[1:-1])[0]}{self.rng.choice(DIRECTIONS)}, {source.columns[0][0]}"
-        return self.selecting(self.some(scope, KINDS, depth=1), f"FROM {source.sql} ORDER BY {order}", f"DISTINCT ON ({key}) ")
+        order = (
+            f"{key}, {self.rng.choice(source.columns[1:-1])[0]}{self.rng.choice(DIRECTIONS)}, {source.columns[0][0]}"
+        )
+        return self.selecting(
+            self.some(scope, KINDS, depth=1), f"FROM {source.sql} ORDER BY {order}", f"DISTINCT ON ({key}) "
+        )
 
     def sorted(self, relation, limited):
         """By every column that can be sorted. The others are left out, so that rows which tie are the same."""
         inner = self.derived(relation)
         items = [(name, kind) for name, kind in inner.columns if kind in KEYS or kind == "local"] or [("1", "int")]
-        order = ", ".join(f"{at}{self.rng.choice(DIRECTIONS)}" for at in self.rng.sample(range(1, len(items) + 1), len(items)))
-        limits = ["LIMIT 1", "LIMIT 4", "LIMIT 3 OFFSET 2", "OFFSET 3", "FETCH FIRST 2 ROWS ONLY", "FETCH FIRST 2 ROWS WITH TIES"]
+        order = ", ".join(
+            f"{at}{self.rng.choice(DIRECTIONS)}" for at in self.rng.sample(range(1, len(items) + 1), len(items))
+        )
+        limits = [
+            "LIMIT 1",
+            "LIMIT 4",
+            "LIMIT 3 OFFSET 2",
+            "OFFSET 3",
+            "FETCH FIRST 2 ROWS ONLY",
+            "FETCH FIRST 2 ROWS WITH TIES",
+        ]
         return self.selecting(items, f"FROM {inner.sql} ORDER BY {order} {self.rng.choice(limits) if limited else ''}")
 
     def limited(self, outer, depth):
@@ -270,7 +308,9 @@ class Generator:
             return f"({self.rng.choice(['', 'NOT '])}EXISTS ({self.relation(outer, 0).sql}))"
         if kind == "bool":
             inner = self.derived(self.relation(outer, 0)) if self.chance(0.3) else None
-            rest, scope = (f"FROM {inner.sql}", Expressions(self.rng, inner.columns)) if inner else self.rows(outer, 0)[:2]
+            rest, scope = (
+                (f"FROM {inner.sql}", Expressions(self.rng, inner.columns)) if inner else self.rows(outer, 0)[:2]
+            )
             kinds = self.rng.choices(KEYS, k=self.rng.choice([1, 1, 1, 2]))
             left, right = (", ".join(side.of(own, self.rng.randint(0, 1)) for own in kinds) for side in (plain, scope))
             operator = self.rng.choice(["IN", "IN", "NOT IN", "NOT IN", "> ANY", "<= ALL", "<> ANY"])

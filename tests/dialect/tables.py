@@ -40,14 +40,31 @@ VALUES = {
     "big": [0, 1, -1, 2, 3, 10, 255, 3_000_000_000, -3_000_000_001, 1_741_946_400, 9_007_199_254_740_993],
     "x": [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -0.2, 0.1, 0.2, 3.0, 100.0, 1e-7, 123456.789, -1e10],
     "d": ["0", "0.01", "-0.01", "0.50", "1.15", "2.50", "-2.50", "3.00", "8.20", "19.99", "69.99", "1234567.89"],
-    "s": ["", "a", "A", "ab", "abc", "a b,c", " pad ", "50%", "a_b", "12", "-3.5", "é", "Straße", "日本", "it's", "x\\y"],
+    "s": [
+        "",
+        "a",
+        "A",
+        "ab",
+        "abc",
+        "a b,c",
+        " pad ",
+        "50%",
+        "a_b",
+        "12",
+        "-3.5",
+        "é",
+        "Straße",
+        "日本",
+        "it's",
+        "x\\y",
+    ],
     "flag": [True, False],
     "ts": TIMES,
     "day": sorted({time[:10] for time in TIMES}),
     "tags": [[], ["a"], ["a", "b"], ["b", "a", "a"], ["abc", None], ["a b", ""], ["é", "12", "A"]],
     "doc": [
         {"k": 1, "s": "a", "list": [1, 2, 3], "in": {"k": 2.5, "s": None}},
-        {"k": 2, "s": "é \"q\"", "list": [], "flag": True},
+        {"k": 2, "s": 'é "q"', "list": [], "flag": True},
         {"s": "abc", "k": None, "list": ["a", {"k": 3}]},
         {},
         [1, "a", None, [2]],
@@ -63,7 +80,9 @@ def rows(seed, count):
     def cell(choices):
         return None if rng.random() < 0.15 else rng.choice(choices)
 
-    return [{"id": number, **{name: cell(choices) for name, choices in VALUES.items()}} for number in range(1, count + 1)]
+    return [
+        {"id": number, **{name: cell(choices) for name, choices in VALUES.items()}} for number in range(1, count + 1)
+    ]
 
 
 # In Brackish `a` and `b` are streams, and `r` is a reference table.

@@ -10,7 +10,8 @@ DIFFERENCES = {
     "A timestamp in a result": [("SELECT TIMESTAMP '2025-03-09 12:00'", "2025-03-09 12:00:00+00")],
     "`AT TIME ZONE` of an instant": [
         (f"SELECT date_trunc('day', {NOON} AT TIME ZONE 'America/New_York')", "2025-03-09 05:00:00+00"),
-        (f"SELECT {NOON} AT TIME ZONE 'Asia/Tokyo' = {NOON}", "t"),
+        (f"SELECT noon = {NOON} AND noon::time = '21:00' AND extract(epoch FROM noon) = 1741521600 FROM tokyo", "t"),
+        (f"SELECT ({NOON} AT TIME ZONE 'America/New_York' - INTERVAL '330 minutes')::time", "03:30:00"),
         (f"SELECT date_bin('5 hours', {NOON} AT TIME ZONE 'Asia/Tokyo', '2025-03-09')", "2025-03-09 10:00:00+00"),
     ],
     "A pattern with `%`": [(f"SELECT to_char({NOON}, '%Y-%m')", "2025-03")],

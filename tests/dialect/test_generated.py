@@ -3,10 +3,12 @@
 import os
 
 import differential
+import pytest
 
 
-def test_generated_queries_and_views_give_postgresqls_answers_or_are_refused(postgres, brackish, tmp_path):
-    seeds = range(*map(int, os.environ.get("BRACKISH_SEEDS", "0..2000").split("..")))
+@pytest.mark.parametrize("half", [0, 1])
+def test_generated_queries_and_views_give_postgresqls_answers_or_are_refused(half, postgres, brackish, tmp_path):
+    seeds = range(*map(int, os.environ.get("BRACKISH_SEEDS", "0..2000").split("..")))[half::2]
     tally = differential.run(seeds, postgres, brackish, tmp_path)
     print(dict(tally.counts), *(f"{count} {message}" for message, count in tally.refusals.most_common()), sep="\n")
     assert not tally.faults, "\n".join(tally.faults)

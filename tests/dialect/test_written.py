@@ -1,7 +1,7 @@
 """Queries that were written one by one: for each part of PostgreSQL's manual, and for DataFusion's reported faults.
 
-A line that ends in `-- rare` is of little use to analysts. Those marks are model-labelled. One that ends in `-- differs`
-meets a difference that `test_differences.py` has, and is left out here.
+A line that ends in `-- rare` is of little use to analysts. Those marks are model-labelled. One that ends in
+`-- differs` meets a difference that `test_differences.py` has, and is left out here.
 """
 
 from pathlib import Path
@@ -60,6 +60,7 @@ def test_the_faults_in_datafusions_tracker_do_not_show(postgres, brackish):
 def test_columns_have_postgresqls_names(postgres, brackish):
     sql = """
         SELECT count(*), max(a.n)::text, 1 + 1, lower('A'), CASE WHEN true THEN 1 END, DATE '2025-01-01', ARRAY[1],
-               (SELECT min(k) FROM b), EXISTS (SELECT 1 FROM b), extract(year FROM min(ts)), coalesce(1, 2) FROM a
+               (SELECT min(k) FROM b), EXISTS (SELECT 1 FROM b), extract(year FROM min(ts)), coalesce(1, 2), min(n)
+        FROM a
     """
     assert brackish.ask(sql).names == postgres.ask(sql).names

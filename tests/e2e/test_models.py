@@ -10,7 +10,7 @@ from statistics import mean
 
 import pytest
 from deltalake import DeltaTable
-from harness import Project
+from harness import Project, wait_until
 from learning import (
     FULL,
     INTERCEPT,

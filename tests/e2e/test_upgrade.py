@@ -58,10 +58,12 @@ def test_definitions_that_are_refused_or_changed_are_named_and_the_rest_work(pro
         CREATE MATERIALIZED VIEW months AS SELECT to_char(at, 'YYYY-MM') AS month, count(*) AS c FROM s GROUP BY 1;
         CREATE VIEW on_months AS SELECT month FROM months;
         CREATE MATERIALIZED VIEW exact AS SELECT count(*) AS c FROM s WHERE price = 69.99;
+        CREATE VIEW rounded AS SELECT round(n / 2) AS r FROM s;
+        CREATE VIEW subscripted AS SELECT (ARRAY[n])[-1] AS last FROM s;
         CREATE MATERIALIZED VIEW years AS SELECT to_char(at, '%Y') AS year, sum(price) AS total FROM s GROUP BY 1;
     """
     stored_earlier(STREAM + sampled + others)
-    refused, changed = ["age", "on_sampled", "sampled"], ["exact", "months", "on_months"]
+    refused, changed = ["age", "on_sampled", "sampled"], ["exact", "months", "on_months", "rounded", "subscripted"]
 
     first = project.run("sql", "--format", "csv", "SELECT * FROM years")
     assert first.stdout == "year,total\n2025,70.99\n"

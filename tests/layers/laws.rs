@@ -138,8 +138,9 @@ async fn check(world: &World, written: &[Event], dedup: bool) {
 
     let oracle = oracle(written, dedup).await;
     for (number, view) in VIEWS.iter().enumerate() {
-        // The sketches are exact on so few and such small values.
+        // The sketches are exact on so few and such small values. DataFusion cuts a mean of decimals short.
         let exact = view
+            .replace("avg(d)", "avg(d::DOUBLE)")
             .replace("approx_distinct(", "count(DISTINCT ")
             .replace("approx_percentile_cont(n", "percentile_cont(n::DOUBLE");
         let expected = cells(&oracle.sql(&exact).await.unwrap().collect().await.unwrap());

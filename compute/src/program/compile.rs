@@ -4,33 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use brackish_dialect::{Bound, Parameters, Type, bind, bind_condition, can_fail, is_function, settle_limits};
+use brackish_dialect::{Bound, Type, can_fail, is_function};
 use brackish_schemas::{Column, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result, TableReference, internal_datafusion_err, plan_err};
+use datafusion::common::{Result, TableReference, internal_datafusion_err, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::FunctionRegistry;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, Volatility};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::binding::{analyse, bind, bind_named, exclusion};
 use super::errors::locate;
 use super::sink::reads_events;
 use super::split::{Split, split};
 use super::{BatchOnly, Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
-use crate::model::{Model, Predict, called_models};
-use crate::pipeline::{Expression, Pipeline};
+use crate::model::{Model, Predict};
+use crate::pipeline::Pipeline;
 use crate::reading::{Leaf, Pinned, Source};
 use crate::{Needs, Select, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
-/// How many operators a view may have with all that it builds on put in place.
-const MAX_PLAN_NODES: usize = 5_000;
 
 impl Program {
     /// Plans new definitions. Fails with [`Mistakes`], which include those that were found while parsing. A definition
@@ -42,20 +40,16 @@ impl Program {
         tables: &BTreeMap<String, ReferenceTable>,
     ) -> anyhow::Result<Self> {
         let (program, mut mistakes) = Self::compile(definitions, mistakes, tables, self.runtime()).await?;
-        let refused = self.definitions.origins().filter(|(name, ..)| self.refused.contains_key(*name));
-        let refused: BTreeSet<_> = refused.map(|(.., origin)| origin.canonical()).collect();
-        let unchanged: Vec<&Origin> = program
-            .definitions
-            .origins()
-            .map(|(.., origin)| origin)
-            .filter(|origin| refused.contains(&origin.canonical()))
-            .collect();
-        mistakes.0.retain(|mistake| !unchanged.iter().any(|origin| origin.has(mistake)));
-        // Such a definition has no mistake of its own if it reads one that is refused.
-        for (name, _, origin) in program.definitions.origins().filter(|_| mistakes.0.is_empty()).collect::<Vec<_>>() {
-            if let Some(why) = program.refused.get(name).filter(|_| !refused.contains(&origin.canonical())) {
-                mistakes.0.push(origin.mistake(origin.name, why));
-            }
+        let was_refused = |name: &str, origin: &Origin| {
+            let is_same = |(other, _, old): (&str, _, &Origin)| other == name && old.canonical() == origin.canonical();
+            self.refused.contains_key(name) && self.definitions.origins().any(is_same)
+        };
+        let refused = program.definitions.origins().filter(|(name, ..)| program.refused.contains_key(*name));
+        let (old, new): (Vec<_>, Vec<_>) = refused.partition(|(name, _, origin)| was_refused(name, origin));
+        mistakes.0.retain(|mistake| !old.iter().any(|(.., origin)| origin.has(mistake)));
+        // Those that only read a refused one have no mistake of their own.
+        if mistakes.0.is_empty() {
+            mistakes.0.extend(new.iter().map(|(name, _, origin)| origin.mistake(origin.name, &program.refused[*name])));
         }
         mistakes.into_result()?;
         Ok(program)
@@ -271,45 +265,13 @@ impl Compiler {
         }
     }
 
-    async fn bind(&self, query: &ast::Query) -> Result<Bound> {
-        let statement = ast::Statement::Query(Box::new(query.clone()));
-        let bound = bind(&self.program.session, statement, &Parameters::Forbidden).await?;
-        if let Some(name) = &bound.repeated_name {
-            return plan_err!("two columns are called `{name}`; give one another name with AS");
-        }
-        check_repeatable(&bound.plan)?;
-        Ok(Bound { plan: settle_limits(bound.plan)?, ..bound })
-    }
-
-    /// For a sink or a model, whose columns others know by their names.
-    async fn bind_named(&self, query: &ast::Query, noun: &str) -> Result<LogicalPlan> {
-        let Bound { plan, unnamed, .. } = self.bind(query).await?;
-        match unnamed {
-            Some(number) => {
-                let name = plan.schema().field(number - 1).name();
-                plan_err!("the {noun} `{name}`, in place {number}, needs a name; give it one with AS")
-            }
-            None => Ok(plan),
-        }
-    }
-
-    /// The plan as it runs. One whose rows are `kept` cannot call a model.
-    fn analyse(&self, plan: LogicalPlan, kept: bool) -> Result<LogicalPlan> {
-        if kept && let Some(model) = called_models(&plan)?.first() {
-            return plan_err!(
-                "the weights of `{}` change with every event, so only a query or a plain view can call it",
-                model.name
-            );
-        }
-        let session = &self.program.session;
-        session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})
-    }
-
     async fn plan_sink(&mut self, name: &str, query: &ast::Query, fingerprint: String) -> Result<()> {
-        let plan = self.bind_named(query, "column").await?;
+        let plan = bind_named(&self.program.session, query, "column").await?;
         // An event must give the same rows whenever it is delivered.
         let kept = reads_events(&plan)?;
-        let sink = SinkPlan::compile(name, fingerprint, self.analyse(plan, kept)?, &self.program.session).await?;
+        let sink =
+            SinkPlan::compile(name, fingerprint, analyse(&self.program.session, plan, kept)?, &self.program.session)
+                .await?;
         self.program.sinks.insert(name.to_owned(), Arc::new(sink));
         Ok(())
     }
@@ -320,9 +282,8 @@ impl Compiler {
         fingerprint: String,
         depth: usize,
     ) -> Result<()> {
-        let (name, analysed) =
-            (&definition.name, self.analyse(self.bind_named(&definition.query, "feature").await?, true)?);
-        let session = &mut self.program.session;
+        let (name, session) = (&definition.name, &mut self.program.session);
+        let analysed = analyse(session, bind_named(session, &definition.query, "feature").await?, true)?;
         if is_function(name, session) {
             return plan_err!("a model is also a function, and there is one called {name} already");
         }
@@ -336,8 +297,9 @@ impl Compiler {
     }
 
     async fn plan_view(&mut self, view: &View, fingerprint: String, depth: usize) -> Result<()> {
-        let Bound { plan: written, types, .. } = self.bind(&view.query).await?;
-        let (analysed, session) = (self.analyse(written.clone(), view.materialized)?, &self.program.session);
+        let session = &self.program.session;
+        let Bound { plan: written, types, .. } = bind(session, &view.query).await?;
+        let analysed = analyse(session, written.clone(), view.materialized)?;
         let (mut batch_only, mut direct) = (None, None);
         let plan = match view.materialized.then(|| split(&view.name, &fingerprint, &analysed, session)).transpose()? {
             None => written,
@@ -369,39 +331,4 @@ impl Compiler {
         self.program.views.insert(view.name.clone(), planned);
         Ok(())
     }
-}
-
-fn exclusion(condition: &ast::Expr, stream: &StreamPlan, session: &SessionState) -> Result<Expression> {
-    let columns = stream.definition.columns.iter().map(|column| (column.name.clone(), Type::declared(&column.kind)));
-    let condition = bind_condition(session, condition, &columns.collect::<Vec<_>>())?;
-    check_expression(&condition)?;
-    brackish_dialect::physical_expr(
-        &condition,
-        &DFSchema::try_from(Arc::clone(&stream.schema))?,
-        session.execution_props(),
-    )
-}
-
-/// A definition must give the same rows whenever it is computed, in a bounded time.
-fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
-    let mut nodes = 0;
-    let check = |plan: &LogicalPlan| {
-        nodes += 1;
-        if nodes > MAX_PLAN_NODES {
-            return plan_err!("with the views that it reads, this has more than the limit of {MAX_PLAN_NODES} steps");
-        }
-        plan.apply_expressions(check_expression)
-    };
-    plan.apply(check).map(drop)
-}
-
-fn check_expression(expr: &Expr) -> Result<TreeNodeRecursion> {
-    expr.apply(|expr| match expr {
-        Expr::ScalarFunction(call) if Predict::model_of(call).is_some() => Ok(TreeNodeRecursion::Continue),
-        Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => plan_err!(
-            "`{}` gives another value each time, so the layers could not agree; use it in the query instead",
-            call.name()
-        ),
-        _ => Ok(TreeNodeRecursion::Continue),
-    })
 }

@@ -1,5 +1,6 @@
 //! One revision of the definitions, planned.
 
+mod binding;
 mod compile;
 mod errors;
 mod query;

@@ -1,12 +1,13 @@
 //! Planning and running read-only queries and keyed lookups.
 
 use std::collections::HashMap;
+use std::future::ready;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::{DataType, SchemaRef};
-use brackish_dialect::{Parameters, Type, nullable};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use brackish_dialect::{Bound, Parameters, Type, nullable};
 use brackish_schemas::decode::{self, Decoder};
 use brackish_schemas::sql::{Dialect, tokenize};
 use brackish_schemas::{ColumnType, Encoding, Tz, bytes_in_memory, did_you_mean, type_name};
@@ -42,6 +43,8 @@ pub const MAX_WHOLE_BYTES: usize = 1 << 30;
 pub struct Query {
     pub needs: Needs,
     work: Work,
+    /// Its columns, if two of them have one name. A plan's cannot.
+    renamed: Option<SchemaRef>,
 }
 
 enum Work {
@@ -52,7 +55,7 @@ enum Work {
 
 impl Query {
     fn of(plan: LogicalPlan) -> Result<Self> {
-        Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(Box::new(plan)) })
+        Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(Box::new(plan)), renamed: None })
     }
 
     /// Whether the order of its rows means anything.
@@ -72,7 +75,7 @@ impl Query {
         }
         let (streams, models) = ([model.stream().to_owned()].into(), vec![Arc::clone(model)]);
         let needs = Needs { streams, models, ..Needs::default() };
-        Ok(Self { needs, work: Work::Predict(Arc::clone(model), decoded.columns) })
+        Ok(Self { needs, work: Work::Predict(Arc::clone(model), decoded.columns), renamed: None })
     }
 
     /// The rows that a sink which follows views should hold.
@@ -91,12 +94,14 @@ impl Query {
 
 impl Program {
     pub async fn query(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<Query> {
-        Query::of(self.plan(sql, Parameters::Given(parameters)).await?)
+        let bound = self.plan(sql, Parameters::Given(parameters)).await?;
+        let renamed = Some(columns_of(&bound)).filter(|columns| *columns != nullable(bound.plan.schema()));
+        Ok(Query { renamed, ..Query::of(bound.plan)? })
     }
 
     /// The columns that a query would have. Its parameters are as for [`Self::query`], and may be typed nulls.
     pub async fn columns(&self, sql: &str, parameters: Vec<ScalarValue>) -> Result<SchemaRef> {
-        Ok(nullable(self.plan(sql, Parameters::Given(parameters)).await?.schema()))
+        Ok(columns_of(&self.plan(sql, Parameters::Given(parameters)).await?))
     }
 
     /// The types that the places of a query's parameters suggest, by names such as `$1`.
@@ -108,11 +113,14 @@ impl Program {
             }
             Ok(TreeNodeRecursion::Continue)
         };
-        self.plan(sql, Parameters::Open).await?.apply(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
+        self.plan(sql, Parameters::Open)
+            .await?
+            .plan
+            .apply(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
         Ok(types)
     }
 
-    async fn plan(&self, sql: &str, parameters: Parameters) -> Result<LogicalPlan> {
+    async fn plan(&self, sql: &str, parameters: Parameters) -> Result<Bound> {
         let (statement, wanted) = statement(sql)?;
         if let Parameters::Given(values) = &parameters
             && values.len() != wanted
@@ -120,8 +128,8 @@ impl Program {
             return plan_err!("the query has {wanted} parameters, and {} values were given", values.len());
         }
         let bound = brackish_dialect::bind(&self.session, statement, &parameters).await;
-        let plan = bound.map_err(|error| self.with_hint(error))?.plan;
-        read_only().verify_plan(&plan).map_err(|_| not_a_query()).map(|()| plan)
+        let bound = bound.map_err(|error| self.with_hint(error))?;
+        read_only().verify_plan(&bound.plan).map_err(|_| not_a_query()).map(|()| bound)
     }
 
     /// Says more about a name that was not found.
@@ -189,7 +197,7 @@ impl Program {
             conditions: equalities.iter().map(|(column, value)| equals(*column, value)).collect(),
             schema: nullable(schema),
         };
-        Ok(Query { needs: planned.needs.clone(), work })
+        Ok(Query { needs: planned.needs.clone(), work, renamed: None })
     }
 
     /// All the rows of a query. The inner error is the query's own, and the outer one a store's.
@@ -231,7 +239,12 @@ impl Program {
                 session.config_mut().set_extension(Arc::new(Pinned(Some(reading))));
                 let plan = session.optimize(&plan)?;
                 check_constants(&plan)?;
-                execute_stream(session.query_planner().create_physical_plan(&plan, &session).await?, session.task_ctx())
+                let plan = session.query_planner().create_physical_plan(&plan, &session).await?;
+                let results = execute_stream(plan, session.task_ctx())?;
+                let Some(schema) = query.renamed else { return Ok(results) };
+                let named = Arc::clone(&schema);
+                let rename = move |rows: RecordBatch| ready(batch(&named, rows.columns().to_vec(), rows.num_rows()));
+                Ok(Box::pin(RecordBatchStreamAdapter::new(schema, results.and_then(rename))))
             }
             Work::Lookup { fold, keys, finish, conditions, schema } => {
                 let groups = match reading.groups(&fold, keys).await.map_err(StoreError::wrap)? {
@@ -251,6 +264,13 @@ impl Program {
             }
         }
     }
+}
+
+fn columns_of(bound: &Bound) -> SchemaRef {
+    let fields = bound.names.iter().zip(bound.plan.schema().fields());
+    Arc::new(Schema::new(
+        fields.map(|(name, field)| Field::new(name, field.data_type().clone(), true)).collect::<Vec<_>>(),
+    ))
 }
 
 fn not_a_query() -> DataFusionError {

@@ -3,10 +3,12 @@
 //! That release's answers cannot be computed any more, so this goes by the words of a statement, and errs on the side
 //! of naming one. `CHANGELOG.md` has each change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::DataType;
+use brackish_dialect::is_function;
 use brackish_schemas::Origin;
+use brackish_schemas::sql::tokenize;
 use datafusion::sql::sqlparser::ast::{Expr, SelectItem, SetExpr};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -15,6 +17,14 @@ use super::Program;
 /// Each revision records it. Raise it, and add to [`Words::changes`], when a statement comes to mean something else.
 pub const DIALECT: u32 = 1;
 
+/// The functions that mean what they did, apart from the cases in [`Words::changes`]. Any other may not.
+const SAME_FUNCTIONS: &str = "abs approx_distinct approx_median approx_percentile_cont avg bit_and bit_or bit_xor bool_and \
+    bool_or coalesce corr count date_bin date_trunc dense_rank first_value lag last_value lead left length lower max \
+    median min nullif pair_value rank row_number stddev stddev_pop sum to_char to_local_time unnest upper var var_pop";
+/// The same for signs.
+const SAME_SIGNS: &str = "( ) , . * + - / % = <> != < > <= >= :: -> ->>";
+/// Syntax that stands for a function.
+const CHANGED_WORDS: [&str; 8] = ["extract", "fetch", "position", "similar", "substring", "trim", "ceil", "floor"];
 const ARITHMETIC: [&str; 5] = ["+", "-", "*", "/", "%"];
 const ROUNDING_TYPES: [&str; 10] =
     ["int", "integer", "smallint", "bigint", "decimal", "numeric", "float", "real", "text", "varchar"];
@@ -31,7 +41,7 @@ impl Words {
         self.0.windows(2).any(|pair| first.contains(&pair[0].as_str()) && second.contains(&pair[1].as_str()))
     }
 
-    fn changes(&self) -> Vec<&'static str> {
+    fn changes(&self, is_function: impl Fn(&str) -> bool) -> Vec<String> {
         let opens_subquery = |words: &[String]| {
             words[1..] == ["(", "select"] && !["from", "join", "as", "union", "all"].contains(&words[0].as_str())
         };
@@ -39,7 +49,7 @@ impl Words {
             (
                 self.has_pair(&["0.0"], &ARITHMETIC)
                     || self.has_pair(&ARITHMETIC, &["0.0"])
-                    || self.has(&["<decimal>"]) && self.has(&["0.0", "/", "avg", "round"]),
+                    || self.has(&["<decimal>"]) && self.has(&["0.0", "/", "avg"]),
                 "arithmetic on decimals",
             ),
             (self.has(&["::", "cast", "try_cast"]) && self.has_pair(&["::", "as"], &ROUNDING_TYPES), "casts"),
@@ -47,23 +57,28 @@ impl Words {
                 self.has(&["interval"]) && !self.has(&["date_bin"]) || self.has_pair(&["-"], &["<time>", "min"]),
                 "intervals",
             ),
-            (self.has(&["zone"]) && self.has(&["::", "cast", "=", "<", ">", "<=", ">=", "between"]), "time zones"),
             (
-                self.has(&["to_char", "to_date", "to_timestamp"]) && !self.0.iter().any(|word| word.contains('%')),
-                "patterns for times and numbers",
+                self.has(&["zone"]) && self.has(&["::", "cast", "=", "<", ">", "<=", ">=", "between", "-", "+"]),
+                "time zones",
             ),
+            (self.has(&["to_char"]) && !self.0.iter().any(|word| word.contains('%')), "patterns for times and numbers"),
             (self.0.windows(3).any(opens_subquery) || self.has(&["lateral"]), "subqueries"),
             (self.has(&["full", "right"]) && self.has(&["using", "natural"]), "the keys of outer joins"),
             (self.has_pair(&["except", "intersect"], &["all"]), "EXCEPT ALL and INTERSECT ALL"),
             (self.has(&["distinct"]) && self.has(&["unnest"]), "DISTINCT over unnest"),
             (self.has(&["<float>"]) && self.has(&ARITHMETIC[3..4]), "NaN and -0"),
-            (self.has(&["percentile_cont"]), "percentile_cont"),
-            (
-                self.has(&["similar", "^", "#>", "#>>", "||", "~"]) || self.has_pair(&["distinct"], &["from"]),
-                "operators and their precedence",
-            ),
+            (self.has_pair(&["distinct"], &["from"]), "the precedence of IS DISTINCT FROM"),
         ];
-        changes.into_iter().filter_map(|(is_used, change)| is_used.then_some(change)).collect()
+        let is_listed = |list: &str, word: &str| list.split_whitespace().any(|known| known == word);
+        let is_changed = |(word, next): &(&String, &String)| match word.chars().next() {
+            Some('a'..='z') if *next == "(" && is_function(word) => !is_listed(SAME_FUNCTIONS, word),
+            Some('\'' | '<' | '_') if word.len() > 2 => false,
+            Some(sign) if sign.is_ascii_punctuation() && sign != '\'' => !is_listed(SAME_SIGNS, word) && *word != "]",
+            _ => CHANGED_WORDS.contains(&word.as_str()),
+        };
+        let words: BTreeSet<_> = self.0.iter().zip(&self.0[1..]).filter(is_changed).map(|(word, _)| word).collect();
+        let changes = changes.into_iter().filter(|(is_used, _)| *is_used).map(|(_, change)| change.to_owned());
+        changes.chain(words.into_iter().map(|word| format!("`{word}`"))).collect()
     }
 }
 
@@ -79,8 +94,9 @@ impl Program {
         let statements: Vec<_> = origins.map(|(name, _, origin)| (name, self.words(name, origin))).collect();
         let mut causes = BTreeMap::new();
         for (name, words) in &statements {
-            let mut changes = words.changes();
-            changes.extend(self.has_unnamed_column(name).then_some("the names of columns without AS"));
+            let is_model = |word: &str| self.definitions.models.contains_key(word);
+            let mut changes = words.changes(|word| is_function(word, &self.session) && !is_model(word));
+            changes.extend(self.has_unnamed_column(name).then(|| "the names of columns without AS".to_owned()));
             if !changes.is_empty() {
                 causes.insert(*name, format!("these now follow PostgreSQL: {}", changes.join(", ")));
             }
@@ -115,22 +131,19 @@ impl Program {
             })
         };
         let word = |token: &Token| match token {
-            Token::Whitespace(_) => None,
-            Token::Number(digits, _) if digits.contains('.') => Some("0.0".to_owned()),
+            Token::Number(digits, _) if digits.contains('.') => "0.0".to_owned(),
             Token::Word(word) => {
                 let word = word.value.to_ascii_lowercase();
                 let is_definition = self.definitions.origins().any(|(other, ..)| other == word);
-                Some(column(&word).filter(|_| !is_definition).map_or(word, str::to_owned))
+                column(&word).filter(|_| !is_definition).map_or(word, str::to_owned)
             }
-            other => Some(other.to_string()),
+            other => other.to_string(),
         };
-        match self.definitions.streams.get(name).and_then(|stream| stream.exclude.as_ref()) {
-            Some((condition, _)) => {
-                let tokens = brackish_schemas::sql::tokenize(&condition.to_string()).unwrap_or_default().concat();
-                Words(tokens.iter().filter_map(|token| word(&token.token)).collect())
-            }
-            None => Words(origin.tokens.iter().filter_map(|token| word(&token.token)).collect()),
-        }
+        let condition = self.definitions.streams.get(name).and_then(|stream| stream.exclude.as_ref());
+        let condition = condition.map(|(condition, _)| tokenize(&condition.to_string()).unwrap_or_default().concat());
+        // The last word has an empty one after it.
+        let words = condition.as_ref().unwrap_or(&origin.tokens).iter().map(|token| word(&token.token));
+        Words(words.chain([String::new()]).collect())
     }
 
     fn has_unnamed_column(&self, view: &str) -> bool {

@@ -36,7 +36,7 @@ const SPECIAL: [&str; 8] = [
 ];
 
 /// What to write in the place of a function that other systems have.
-const ADVICE: [(&[&str], &str); 9] = [
+const ADVICE: [(&[&str], &str); 10] = [
     (
         &[
             "jsonb_path_query",
@@ -64,6 +64,18 @@ const ADVICE: [(&[&str], &str); 9] = [
         "use json_array_elements, and ->> with a cast for each column",
     ),
     (&["date_add", "dateadd", "date_sub", "timestampadd"], "add an interval, as in at + INTERVAL '1 day'"),
+    (
+        &[
+            "json_get",
+            "json_get_str",
+            "json_get_int",
+            "json_get_float",
+            "json_get_bool",
+            "json_get_json",
+            "json_as_text",
+        ],
+        "write -> or ->>, with a cast",
+    ),
     (&["strftime"], "use to_char"),
     (&["year", "month", "day", "hour", "minute", "second"], "write extract(year FROM at) or the like"),
     (&["if", "iff", "iif"], "write CASE WHEN … THEN … ELSE … END"),
@@ -347,7 +359,8 @@ impl Binder<'_> {
             ("date", [value]) => value.clone().cast(&Type::Date),
             ("date_trunc" | "datetrunc", _) => time::date_trunc(arguments),
             ("date_part" | "datepart" | "date_diff" | "datediff", _) => {
-                time::constant_unit(&arguments).and_then(|_| self.overloaded(name, arguments))
+                time::constant_unit(&arguments)?;
+                self.overloaded(name, arguments.into_iter().map(Typed::by_clock).collect::<Result<_>>()?)
             }
             ("timezone", [zone, value]) => time::at_time_zone(value.clone(), zone.clone()),
             ("overlaps", _) => Err(unsupported("overlaps(…)", "write (start, end) OVERLAPS (start, end)")),

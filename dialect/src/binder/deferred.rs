@@ -1,8 +1,8 @@
 //! The parts of an expression that need an operator of their own: aggregates, window functions, subqueries and
 //! functions that give rows.
 //!
-//! Binding such a part gives a column that is not there yet. [`Binder::provide`] adds the operators for the columns that
-//! a clause reads, once the plan has come as far as that clause.
+//! Binding such a part gives a column that is not there yet. [`Binder::provide`] adds the operators for the columns
+//! that a clause reads, once the plan has come as far as that clause.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use crate::plans::{self, read_by};
 use crate::typed::{Typed, column_named};
 use crate::types::Type;
 
-/// An expression of more parts is worked out once where it would be written twice, or nesting would double it each time.
+/// An expression of more parts is worked out once where it would be written twice, or nesting would double it each
+/// time.
 const MAX_REPEATED_PARTS: usize = 200;
 
 #[derive(Clone, PartialEq)]

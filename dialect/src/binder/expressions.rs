@@ -280,7 +280,8 @@ impl Binder<'_> {
     }
 }
 
-/// The list of `LIKE ANY (list)` or `LIKE ALL (list)`, and whether it is the second. The parser takes `ALL` for a function.
+/// The list of `LIKE ANY (list)` or `LIKE ALL (list)`, and whether it is the second. The parser takes `ALL` for a
+/// function.
 fn quantified_patterns(pattern: &ast::Expr, is_any: bool) -> Option<(&ast::Expr, bool)> {
     match pattern {
         _ if is_any => Some((pattern, false)),

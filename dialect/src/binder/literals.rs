@@ -54,7 +54,7 @@ fn named_type(written: &DataType, value: &Typed) -> Result<Type> {
                 }
                 _ => {
                     return plan_err!(
-                        "a DECIMAL has 1 to {MAX_DIGITS} digits, of which 0 to all follow the point; or write NUMERIC alone"
+                        "a DECIMAL has 1 to {MAX_DIGITS} digits, with 0 to all after the point; or write NUMERIC"
                     );
                 }
             }

@@ -55,6 +55,8 @@ pub enum Parameters {
 pub struct Bound {
     pub plan: LogicalPlan,
     pub types: Vec<Type>,
+    /// As the query gives them, which may be the same for two columns.
+    pub names: Vec<String>,
     /// A name that the query gives to two columns. In the plan, the later one has its number after it.
     pub repeated_name: Option<String>,
     /// The number of the first column that is computed and has no `AS`.
@@ -106,7 +108,8 @@ pub async fn bind(session: &SessionState, statement: ast::Statement, parameters:
         }
     };
     let types = plan.schema().fields().iter().map(|field| Type::of(field.data_type())).collect();
-    Ok(Bound { plan, types, repeated_name: None, unnamed: None })
+    let names = plans::names_of(&plan).map(str::to_owned).collect();
+    Ok(Bound { plan, types, names, repeated_name: None, unnamed: None })
 }
 
 /// A condition on one row with these columns, and nothing else.
@@ -147,11 +150,12 @@ impl<'a> Binder<'a> {
             }
             names.push(name);
         }
-        let types = columns.iter().map(|column| column.value.kind.or_text()).collect();
+        let types = columns.iter().map(|column| column.value.kind.shown()).collect();
         let unnamed = columns.iter().position(|column| column.has_default_name).map(|index| index + 1);
+        let given = columns.iter().map(|column| column.name.clone()).collect();
         let plan =
             plans::project(plan, columns.into_iter().zip(names).map(|(column, name)| column.value.expr.alias(name)))?;
-        Ok(Bound { plan, types, repeated_name, unnamed })
+        Ok(Bound { plan, types, names: given, repeated_name, unnamed })
     }
 }
 

@@ -167,6 +167,9 @@ impl Binder<'_> {
                     ..Column::new(&default_name(expr), self.expression(expr)?)
                 }]);
             }
+            SelectItem::ExprWithAlias { alias, .. } if alias.quote_style.is_none() && alias.value.starts_with('#') => {
+                return plan_err!("`{alias}` is read as a name; write spaces round the operator #");
+            }
             SelectItem::ExprWithAlias { expr, alias } => {
                 return Ok(vec![Column::new(&name_of(alias), self.expression(expr)?)]);
             }

@@ -35,7 +35,8 @@ pub fn canonical_floats(column: ColumnarValue) -> Result<ColumnarValue> {
     })
 }
 
-/// What one of Arrow's kernels gave, as a value of the type. They report an overflow of the bits, and not of the digits.
+/// What one of Arrow's kernels gave, as a value of the type. They report an overflow of the bits, and not of the
+/// digits.
 fn settled(result: ColumnarValue, kind: &Type) -> Result<ColumnarValue> {
     match kind {
         Type::Real | Type::Double => canonical_floats(result),

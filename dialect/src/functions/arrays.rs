@@ -23,7 +23,9 @@ pub fn overloads() -> Vec<Overload> {
     vec![
         strict("[](T[], int) -> T", |a| Ok(a[0].items().get((a[1].int() as usize).wrapping_sub(1)).cloned().into())),
         strict("[:](T[], int, int) -> T[]", |a| Ok(slice(a[0].items(), a[1].int(), a[2].int()))),
-        lenient("array_cat ||(T[], T[]) -> T[]", |a| Ok(a.iter().find_map(Value::known).map(|_| Value::List([a[0].items(), a[1].items()].concat())).into())),
+        lenient("array_cat ||(T[], T[]) -> T[]", |a| {
+            Ok(a.iter().find_map(Value::known).map(|_| Value::List([a[0].items(), a[1].items()].concat())).into())
+        }),
         lenient("array_append ||(T[], T) -> T[]", |a| Ok(Value::List([a[0].items(), &a[1..]].concat()))),
         lenient("array_prepend ||(T, T[]) -> T[]", |a| Ok(Value::List([&a[..1], a[1].items()].concat()))),
         strict("@>(T[], T[]) -> bool", |a| Ok(found(&a[1], &a[0])?.into_iter().all(|is_found| is_found).into())),
@@ -33,11 +35,17 @@ pub fn overloads() -> Vec<Overload> {
         strict("array_length array_upper(T[], int) -> int", |a| Ok(length(a).into())),
         strict("array_lower(T[], int) -> int", |a| Ok(length(a).map(|_| 1).into())),
         strict("array_ndims(T[]) -> int", |a| Ok(Some(dimensions(&a[0]).count()).filter(|count| *count > 0).into())),
-        strict("array_dims(T[]) -> text", |a| Ok(dimensions(&a[0]).map(|length| format!("[1:{length}]")).reduce(|all, next| all + &next).into())),
+        strict("array_dims(T[]) -> text", |a| {
+            Ok(dimensions(&a[0]).map(|length| format!("[1:{length}]")).reduce(|all, next| all + &next).into())
+        }),
         strict("generate_subscripts(T[], int) -> setof int", |a| Ok((1..=length(a).unwrap_or(0)).collect())),
         strict("unnest(T[]) -> setof T", |a| Ok(a[0].clone())),
-        lenient("array_position(T[], T, int?) -> int", |a| Ok(positions(a)?.into_iter().find(|at| *at as i64 >= a.get(2).map_or(1, Value::int)).into())),
-        lenient("array_positions(T[], T) -> int[]", |a| Ok(a[0].known().map(|_| positions(a)).transpose()?.map(Value::from_iter).into())),
+        lenient("array_position(T[], T, int?) -> int", |a| {
+            Ok(positions(a)?.into_iter().find(|at| *at as i64 >= a.get(2).map_or(1, Value::int)).into())
+        }),
+        lenient("array_positions(T[], T) -> int[]", |a| {
+            Ok(a[0].known().map(|_| positions(a)).transpose()?.map(Value::from_iter).into())
+        }),
         lenient("array_remove(T[], T) -> T[]", |a| replaced(a, None)),
         lenient("array_replace(T[], T, T) -> T[]", |a| replaced(a, Some(&a[2]))),
         lenient("array_to_string(T[], text, text?) -> text", to_string),

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::Body;
 use crate::casts::common_type;
 use crate::typed::Typed;
-use crate::types::Type;
+use crate::types::{Beside, Type};
 use crate::values::Value;
 use crate::values::time_text::Written;
 
@@ -46,7 +46,8 @@ pub fn identity(values: Vec<Typed>) -> Expr {
 fn like(value: Typed, other: &Type) -> Result<Typed> {
     let has_zone = value.as_text().and_then(Written::parse).is_some_and(|written| written.zone.is_some());
     match (&value.kind, other) {
-        (Type::Unknown, Type::Zoned(_)) => value.cast(if has_zone { &Type::Instant } else { &Type::Timestamp }),
+        (Type::Unknown, Type::Zoned(_, Beside::Instant)) if has_zone => value.cast(&Type::Instant),
+        (Type::Unknown, Type::Zoned(..)) => value.cast(&Type::Timestamp),
         (Type::Unknown, Type::List(item)) if item.is_numeric() => value.cast(&Type::Numeric.list()),
         (Type::Unknown, _) => value.beside(&other.or_text()),
         // PostgreSQL wants a cast here, as for `doc ->> 'n' > 5`.

@@ -21,18 +21,34 @@ pub fn overloads() -> Vec<Overload> {
         strict("json_extract_path_text(json, text, text...) -> text", |a| text(at_path(&a[0], &a[1..]))),
         strict("jsonb_extract_path_text(jsonb, text, text...) -> text", |a| text(at_path(&a[0], &a[1..]))),
         strict("? jsonb_exists(json, text) -> bool", |a| Ok(has_key(&a[0], &a[1]).into())),
-        strict("?|(json, text[]) -> bool", |a| Ok(a[1].items().iter().filter_map(Value::known).any(|key| has_key(&a[0], key)).into())),
-        strict("?&(json, text[]) -> bool", |a| Ok(a[1].items().iter().filter_map(Value::known).all(|key| has_key(&a[0], key)).into())),
+        strict("?|(json, text[]) -> bool", |a| {
+            Ok(a[1].items().iter().filter_map(Value::known).any(|key| has_key(&a[0], key)).into())
+        }),
+        strict("?&(json, text[]) -> bool", |a| {
+            Ok(a[1].items().iter().filter_map(Value::known).all(|key| has_key(&a[0], key)).into())
+        }),
         strict("@>(jsonb, jsonb) -> bool", |a| Ok(contains(a[0].text(), a[1].text(), true)?.into())),
         strict("<@(jsonb, jsonb) -> bool", |a| Ok(contains(a[1].text(), a[0].text(), true)?.into())),
         strict("json_typeof jsonb_typeof(json) -> text", |a| Ok(json::parse(a[0].text())?.name().into())),
         strict("json_array_length jsonb_array_length(json) -> int", |a| Ok(elements(&a[0])?.len().into())),
-        strict("json_array_elements(json) -> setof json", |a| Ok(elements(&a[0])?.into_iter().map(Some).map(document).collect())),
-        strict("jsonb_array_elements(jsonb) -> setof jsonb", |a| Ok(elements(&a[0])?.into_iter().map(Some).map(document).collect())),
-        strict("json_array_elements_text(json) -> setof text", |a| elements(&a[0])?.into_iter().map(json::unquoted).collect()),
-        strict("jsonb_array_elements_text(jsonb) -> setof text", |a| elements(&a[0])?.into_iter().map(json::unquoted).collect()),
-        strict("json_object_keys(json) -> setof text", |a| Ok(members(&a[0])?.into_iter().map(|(key, _)| key).collect())),
-        strict("jsonb_object_keys(jsonb) -> setof text", |a| Ok(members(&a[0])?.into_iter().map(|(key, _)| key).collect())),
+        strict("json_array_elements(json) -> setof json", |a| {
+            Ok(elements(&a[0])?.into_iter().map(Some).map(document).collect())
+        }),
+        strict("jsonb_array_elements(jsonb) -> setof jsonb", |a| {
+            Ok(elements(&a[0])?.into_iter().map(Some).map(document).collect())
+        }),
+        strict("json_array_elements_text(json) -> setof text", |a| {
+            elements(&a[0])?.into_iter().map(json::unquoted).collect()
+        }),
+        strict("jsonb_array_elements_text(jsonb) -> setof text", |a| {
+            elements(&a[0])?.into_iter().map(json::unquoted).collect()
+        }),
+        strict("json_object_keys(json) -> setof text", |a| {
+            Ok(members(&a[0])?.into_iter().map(|(key, _)| key).collect())
+        }),
+        strict("jsonb_object_keys(jsonb) -> setof text", |a| {
+            Ok(members(&a[0])?.into_iter().map(|(key, _)| key).collect())
+        }),
         strict("json_each(json) -> setof json member", |a| each(&a[0], |value| Ok(document(Some(value))))),
         strict("jsonb_each(jsonb) -> setof jsonb member", |a| each(&a[0], |value| Ok(document(Some(value))))),
         strict("json_each_text(json) -> setof text member", |a| each(&a[0], json::unquoted)),

@@ -15,8 +15,12 @@ pub fn overloads() -> Vec<Overload> {
         strict("-(jsonb, text[]) -> jsonb", |a| without_keys(a[0].text(), a[1].items())),
         strict("-(jsonb, int) -> jsonb", without_index),
         strict("#-(jsonb, text[]) -> jsonb", |a| edit(a, Edit::Remove)),
-        strict("jsonb_set(jsonb, text[], jsonb, bool?) -> jsonb", |a| edit(a, Edit::Set { new: a[2].text(), may_add: a.get(3).is_none_or(Value::is_true) })),
-        strict("jsonb_insert(jsonb, text[], jsonb, bool?) -> jsonb", |a| edit(a, Edit::Insert { new: a[2].text(), is_after: a.get(3).is_some_and(Value::is_true) })),
+        strict("jsonb_set(jsonb, text[], jsonb, bool?) -> jsonb", |a| {
+            edit(a, Edit::Set { new: a[2].text(), may_add: a.get(3).is_none_or(Value::is_true) })
+        }),
+        strict("jsonb_insert(jsonb, text[], jsonb, bool?) -> jsonb", |a| {
+            edit(a, Edit::Insert { new: a[2].text(), is_after: a.get(3).is_some_and(Value::is_true) })
+        }),
         strict("json_strip_nulls(json) -> json", |a| without_nulls(a[0].text()).map(Value::json)),
         strict("jsonb_strip_nulls(jsonb) -> jsonb", |a| without_nulls(a[0].text()).map(Value::json)),
         strict("jsonb_pretty(jsonb) -> text", |a| Ok(pretty(a[0].text(), 0)?.into())),

@@ -22,12 +22,16 @@ pub fn overloads() -> Vec<Overload> {
         strict("abs @(numeric) -> same", |a| Ok(a[0].decimal().abs().into())),
         strict("abs @(double) -> same", |a| Ok(a[0].double().abs().into())),
         strict("sign signum(numeric) -> whole", |a| Ok(a[0].decimal().signum().into())),
-        strict("sign signum(double) -> double", |a| Ok(f64::from(i8::from(a[0].double() > 0.0) - i8::from(a[0].double() < 0.0)).into())),
+        strict("sign signum(double) -> double", |a| {
+            Ok(f64::from(i8::from(a[0].double() > 0.0) - i8::from(a[0].double() < 0.0)).into())
+        }),
         strict("round(double) -> double", |a| Ok(a[0].double().round_ties_even().into())),
         strict("trunc(double) -> double", |a| Ok(a[0].double().trunc().into())),
         strict("floor(double) -> double", |a| Ok(a[0].double().floor().into())),
         strict("ceil ceiling(double) -> double", |a| Ok(a[0].double().ceil().into())),
-        strict("div(numeric, numeric) -> numeric", |a| Ok(decimal::whole_quotient(&a[0].decimal(), &a[1].decimal())?.into())),
+        strict("div(numeric, numeric) -> numeric", |a| {
+            Ok(decimal::whole_quotient(&a[0].decimal(), &a[1].decimal())?.into())
+        }),
         strict("gcd(int, int) -> same", |a| Ok(gcd(a)?.into())),
         strict("gcd(numeric, numeric) -> numeric", |a| Ok(gcd(a)?.into())),
         strict("lcm(int, int) -> bigint", lcm),
@@ -68,7 +72,9 @@ pub fn overloads() -> Vec<Overload> {
         strict("asind(double) -> double", |a| defined(a, |x| snapped(x.asin().to_degrees(), 1.0))),
         strict("acosd(double) -> double", |a| defined(a, |x| snapped(x.acos().to_degrees(), 1.0))),
         strict("atand(double) -> double", |a| defined(a, |x| snapped(x.atan().to_degrees(), 1.0))),
-        strict("atan2d(double, double) -> double", |a| Ok(snapped(a[0].double().atan2(a[1].double()).to_degrees(), 1.0).into())),
+        strict("atan2d(double, double) -> double", |a| {
+            Ok(snapped(a[0].double().atan2(a[1].double()).to_degrees(), 1.0).into())
+        }),
         strict("sinh(double) -> double", |a| defined(a, f64::sinh)),
         strict("cosh(double) -> double", |a| defined(a, f64::cosh)),
         strict("tanh(double) -> double", |a| defined(a, f64::tanh)),

@@ -1,7 +1,7 @@
 //! A function's signatures, and choosing among them as PostgreSQL does.
 //!
-//! A signature reads `name other_name(text, int?) -> text`. A `?` marks an argument that may be left out, `...` one that
-//! may be repeated, and `days: int` one that has a name. Besides the plain types there are:
+//! A signature reads `name other_name(text, int?) -> text`. A `?` marks an argument that may be left out, `...` one
+//! that may be repeated, and `days: int` one that has a name. Besides the plain types there are:
 //!
 //! - `any`; `T` and `T[]`, for which the arguments are brought to one type; and `moment`, which is the same for dates
 //!   and times, with a date counting as an instant;
@@ -83,8 +83,8 @@ fn distance(from: &Type, to: &Type) -> Option<u32> {
         (Type::Unknown, Type::Double | Type::Instant) => 2,
         (Type::Unknown, _) => 3,
         (Type::Jsonb, Type::Json) => 4,
-        (Type::Json, Type::Jsonb) | (Type::Zoned(_), Type::Timestamp) => 5,
-        (Type::Date | Type::Timestamp | Type::Zoned(_), Type::Instant) => 10,
+        (Type::Json, Type::Jsonb) | (Type::Zoned(..), Type::Timestamp) => 5,
+        (Type::Date | Type::Timestamp | Type::Zoned(..), Type::Instant) => 10,
         (_, Type::Double) if from.is_number() => 10,
         (Type::Date, Type::Timestamp) | (Type::Time, Type::Interval) => 11,
         (_, Type::Numeric) if from.is_integer() => 12,

@@ -23,14 +23,20 @@ pub fn overloads() -> Vec<Overload> {
         strict("regexp_matches(text, text, text?) -> setof text[]", all_matches),
         strict("substring(text, text) -> text", substring),
         strict("regexp_count(text, text, int?, text?) -> int", count),
-        strict("regexp_substr(text, text, int?, int?, text?, int?) -> text", |a| Ok(nth_group(a, 4)?.map(|group| &a[0].text()[group]).into())),
+        strict("regexp_substr(text, text, int?, int?, text?, int?) -> text", |a| {
+            Ok(nth_group(a, 4)?.map(|group| &a[0].text()[group]).into())
+        }),
         strict("regexp_instr(text, text, int?, int?, int?, text?, int?) -> int", position),
         strict("regexp_replace(text, text, text, text?) -> text", |a| replace(a, 1, None, a.get(3))),
-        strict("regexp_replace(text, text, text, int, int?, text?) -> text", |a| replace(a, a[3].int(), a.get(4).map(Value::int), a.get(5))),
+        strict("regexp_replace(text, text, text, int, int?, text?) -> text", |a| {
+            replace(a, a[3].int(), a.get(4).map(Value::int), a.get(5))
+        }),
         strict("regexp_split_to_array(text, text, text?) -> text[]", split),
         strict("regexp_split_to_table(text, text, text?) -> setof text", split),
         strict("like_escape(text, text) -> text", |a| Ok(with_backslashes(a[0].text(), escape(&a[1])?)?.into())),
-        strict("similar_to_escape(text, text?) -> text", |a| Ok(similar(a[0].text(), a.get(1).map_or(Ok(Some('\\')), escape)?)?.into())),
+        strict("similar_to_escape(text, text?) -> text", |a| {
+            Ok(similar(a[0].text(), a.get(1).map_or(Ok(Some('\\')), escape)?)?.into())
+        }),
     ]
 }
 

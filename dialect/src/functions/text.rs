@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brackish_schemas::sql::identifier;
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{Operator, binary_expr};
 use itertools::Itertools;
 
@@ -31,15 +31,21 @@ pub fn overloads() -> Vec<Overload> {
         strict("reverse(text) -> text", |a| Ok(a[0].text().chars().rev().collect::<String>().into())),
         strict("left(text, int) -> text", |a| Ok(split(a[0].text(), a[1].int(), a[1].int() < 0).0.into())),
         strict("right(text, int) -> text", |a| Ok(split(a[0].text(), a[1].int(), a[1].int() >= 0).1.into())),
-        strict("substr substring(text, int, int?) -> text", |a| Ok(substring(a[0].text(), a[1].int(), a.get(2).map(Value::int))?.into())),
+        strict("substr substring(text, int, int?) -> text", |a| {
+            Ok(substring(a[0].text(), a[1].int(), a.get(2).map(Value::int))?.into())
+        }),
         strict("overlay(text, text, int, int?) -> text", overlay),
-        strict("strpos(text, text) -> int", |a| Ok(a[0].text().find(a[1].text()).map_or(0, |at| a[0].text()[..at].chars().count() + 1).into())),
+        strict("strpos(text, text) -> int", |a| {
+            Ok(a[0].text().find(a[1].text()).map_or(0, |at| a[0].text()[..at].chars().count() + 1).into())
+        }),
         strict("starts_with ^@(text, text) -> bool", |a| Ok(a[0].text().starts_with(a[1].text()).into())),
         strict("btrim trim(text, text?) -> text", |a| Ok(a[0].text().trim_matches(trimmed(a)).into())),
         strict("ltrim(text, text?) -> text", |a| Ok(a[0].text().trim_start_matches(trimmed(a)).into())),
         strict("rtrim(text, text?) -> text", |a| Ok(a[0].text().trim_end_matches(trimmed(a)).into())),
         strict("lpad(text, int, text?) -> text", |a| padding("lpad", a).map(|(text, padding)| (padding + text).into())),
-        strict("rpad(text, int, text?) -> text", |a| padding("rpad", a).map(|(text, padding)| format!("{text}{padding}").into())),
+        strict("rpad(text, int, text?) -> text", |a| {
+            padding("rpad", a).map(|(text, padding)| format!("{text}{padding}").into())
+        }),
         strict("repeat(text, int) -> text", repeat),
         strict("replace(text, text, text) -> text", replace),
         strict("translate(text, text, text) -> text", translate),
@@ -47,14 +53,20 @@ pub fn overloads() -> Vec<Overload> {
         lenient("string_to_array(text, text, text?) -> text[]", split_all),
         lenient("string_to_table(text, text, text?) -> setof text", split_all),
         lenient("concat(any, any...) -> text", |a| joined("concat", a, "")),
-        lenient("concat_ws(text, any, any...) -> text", |a| a[0].known().map_or(Ok(Value::Null), |between| joined("concat_ws", &a[1..], between.text()))),
-        lenient("format(text, any...) -> text", |a| a[0].known().map_or(Ok(Value::Null), |template| Ok(format(template.text(), &a[1..])?.into()))),
+        lenient("concat_ws(text, any, any...) -> text", |a| {
+            a[0].known().map_or(Ok(Value::Null), |between| joined("concat_ws", &a[1..], between.text()))
+        }),
+        lenient("format(text, any...) -> text", |a| {
+            a[0].known().map_or(Ok(Value::Null), |template| Ok(format(template.text(), &a[1..])?.into()))
+        }),
         strict("ascii(text) -> int", |a| Ok(a[0].text().chars().next().map_or(0, u32::from).into())),
         strict("chr(int) -> text", |a| character(a[0].int())),
         strict("to_hex(int) -> text", |a| Ok(format!("{:x}", a[0].int()).into())),
         strict("quote_ident(text) -> text", |a| Ok(identifier(a[0].text()).into())),
         strict("quote_literal(any) -> text", |a| Ok(quoted(convert(a[0].clone(), &Type::Text)?.text()).into())),
-        lenient("quote_nullable(any) -> text", |a| Ok(convert(a[0].clone(), &Type::Text)?.known().map_or("NULL".into(), |text| quoted(text.text())).into())),
+        lenient("quote_nullable(any) -> text", |a| {
+            Ok(convert(a[0].clone(), &Type::Text)?.known().map_or("NULL".into(), |text| quoted(text.text())).into())
+        }),
         lenient("num_nulls(any, any...) -> int", |a| Ok(a.iter().filter(|value| value.is_null()).count().into())),
         lenient("num_nonnulls(any, any...) -> int", |a| Ok(a.iter().filter_map(Value::known).count().into())),
         strict("encode(bytea, text) -> text", encode),
@@ -77,7 +89,9 @@ pub fn concatenated(left: Typed, right: Typed) -> Result<Typed> {
         (Type::Jsonb, Type::Unknown) | (Type::Unknown, Type::Jsonb) => true,
         _ => either(Type::is_json) && is_document(&left) && is_document(&right),
     };
-    if either(|kind| kind.item().is_some()) || are_documents {
+    if are_documents && either(|kind| *kind == Type::Json) && either(|kind| *kind == Type::Unknown) {
+        return plan_err!("|| of JSON and a literal is unclear; cast to jsonb to merge, or to text to join");
+    } else if either(|kind| kind.item().is_some()) || are_documents {
         return call("||", vec![left, right]);
     }
     if either(|kind| *kind == Type::Bytes) && !either(|kind| *kind == Type::Text) {

@@ -13,7 +13,7 @@ use super::arithmetic::map_column;
 use super::overloads::{Overload, strict};
 use super::{Body, call, no_match};
 use crate::typed::Typed;
-use crate::types::Type;
+use crate::types::{Beside, Type};
 use crate::values::calendar::{self, DAY, HOUR, JULIAN_EPOCH, MINUTE, SECOND, add, out_of_range};
 use crate::values::interval::Interval;
 use crate::values::time_text::Unit;
@@ -58,15 +58,21 @@ pub fn overloads() -> Vec<Overload> {
         strict("date_part datepart(text, interval) -> double", |a| part(a[0].text(), &a[1])),
         strict("date_trunc datetrunc(text, moment) -> moment", |a| truncated(Unit::named(a[0].text())?, &a[1])),
         strict("date_trunc(text, timestamptz, text) -> timestamptz", truncated_in_zone),
-        strict("date_trunc datetrunc(text, interval) -> interval", |a| truncated_interval(Unit::named(a[0].text())?, a[1].interval())),
+        strict("date_trunc datetrunc(text, interval) -> interval", |a| {
+            truncated_interval(Unit::named(a[0].text())?, a[1].interval())
+        }),
         strict("date_bin(interval, moment, timestamptz?) -> moment", |a| binned(a, 0).map(Value::Instant)),
         strict("time_bucket(interval, date) -> date", |a| bucket(a).map(Value::Timestamp)),
         strict("time_bucket(interval, moment, moment?) -> moment", |a| bucket(a).map(Value::Timestamp)),
         strict("time_bucket(interval, timestamptz, text) -> timestamptz", bucket_in_zone),
         strict("time_bucket(int, int) -> bigint", bucket_of_integer),
         strict("date_diff datediff(text, moment, moment) -> bigint", boundaries_between),
-        strict("timezone(text, timestamp) -> timestamptz", |a| Ok(Value::Instant(Zone::named(a[0].text())?.instant(a[1].int())))),
-        strict("timezone(text, timestamptz) -> timestamp", |a| Ok(Value::Timestamp(Zone::named(a[0].text())?.local(a[1].int())))),
+        strict("timezone(text, timestamp) -> timestamptz", |a| {
+            Ok(Value::Instant(Zone::named(a[0].text())?.instant(a[1].int())))
+        }),
+        strict("timezone(text, timestamptz) -> timestamp", |a| {
+            Ok(Value::Timestamp(Zone::named(a[0].text())?.local(a[1].int())))
+        }),
         strict("timezone(interval, timestamp) -> timestamptz", |a| Ok(Value::Instant(a[1].int() - offset(&a[0])?))),
         strict("timezone(interval, timestamptz) -> timestamp", |a| Ok(Value::Timestamp(a[1].int() + offset(&a[0])?))),
         strict("to_local_time(moment) -> timestamp", |a| Ok(Value::Timestamp(a[0].local()))),
@@ -76,9 +82,15 @@ pub fn overloads() -> Vec<Overload> {
         strict("to_date(text) -> date", |a| Ok(a[0].clone())),
         strict("make_date(year: int, month: int, day: int) -> date", |a| made_date(a).map(Value::Timestamp)),
         strict("make_time(hour: int, min: int, sec: double) -> time", |a| made_time(a).map(Value::Time)),
-        strict("make_timestamp(int, int, int, int, int, double) -> timestamp", |a| Ok(Value::Timestamp(made_date(a)? + made_time(&a[3..])?))),
+        strict("make_timestamp(int, int, int, int, int, double) -> timestamp", |a| {
+            Ok(Value::Timestamp(made_date(a)? + made_time(&a[3..])?))
+        }),
         strict("make_timestamptz(int, int, int, int, int, double, text?) -> timestamptz", made_instant),
-        strict("make_interval(years: int?, months: int?, weeks: int?, days: int?, hours: int?, mins: int?, secs: double?) -> interval", made_interval),
+        strict(
+            "make_interval(years: int?, months: int?, weeks: int?, days: int?, hours: int?, mins: int?, \
+             secs: double?) -> interval",
+            made_interval,
+        ),
     ]
 }
 
@@ -88,7 +100,7 @@ pub fn at_time_zone(value: Typed, zone: Typed) -> Result<Typed> {
         zone.as_text().map(Zone::named).transpose().map_err(|error| plan_datafusion_err!("{}", error.message()))?;
     match (&value.kind, named) {
         (Type::Instant | Type::Date | Type::Unknown | Type::Text, Some(zone)) => {
-            let kind = if zone == Zone::UTC { Type::Timestamp } else { Type::Zoned(zone.type_name()) };
+            let kind = if zone == Zone::UTC { Type::Timestamp } else { Type::Zoned(zone.type_name(), Beside::Clock) };
             value.cast(&Type::Instant)?.cast(&kind)
         }
         _ => call("timezone", vec![zone, value]),
@@ -103,7 +115,7 @@ pub fn constant_unit(arguments: &[Typed]) -> Result<Option<Unit>> {
 
 /// `extract(unit FROM value)`, which is exact where `date_part` is a float.
 pub fn extract(name: &str, value: Typed) -> Result<Typed> {
-    let arguments = vec![Typed::text(name), value];
+    let arguments = vec![Typed::text(name), value.by_clock()?];
     let unit = constant_unit(&arguments)?.unwrap_or(Unit::Epoch);
     let kind = match (unit, &arguments[1].kind) {
         (_, kind) if !kind.is_moment() && !matches!(kind, Type::Time | Type::Interval) => {

@@ -81,7 +81,8 @@ pub fn session(mut config: SessionConfig) -> SessionStateBuilder {
         .with_query_planner(Arc::new(Guarding))
 }
 
-/// DataFusion's rule, kept from moving a condition below an aggregate with no keys, which gives a row whatever it reads.
+/// DataFusion's rule, kept from moving a condition below an aggregate with no keys, which gives a row whatever it
+/// reads.
 #[derive(Debug)]
 struct PushFilters;
 

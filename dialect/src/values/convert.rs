@@ -43,11 +43,13 @@ pub fn convert<'a>(value: Value<'a>, to: &Type) -> Result<Value<'a>> {
         (Value::Interval(interval), Type::Time) => Value::Time(interval.micros.rem_euclid(DAY)),
         (value, Type::Time) => Value::Time(value.local().rem_euclid(DAY)),
         (value, Type::Timestamp) => Value::Timestamp(calendar::checked(value.local())?),
-        (Value::Zoned(micros, _) | Value::Instant(micros), Type::Instant | Type::Zoned(_)) => {
+        (Value::Zoned(micros, _) | Value::Instant(micros), Type::Instant | Type::Zoned(..)) => {
             Value::Instant(calendar::checked(micros)?)
         }
         (value, Type::Instant) => Value::Instant(calendar::checked(value.local())?),
-        (value, Type::Zoned(zone)) => Value::Instant(Zone::of_type(zone)?.instant(calendar::checked(value.local())?)),
+        (value, Type::Zoned(zone, _)) => {
+            Value::Instant(Zone::of_type(zone)?.instant(calendar::checked(value.local())?))
+        }
         (value, Type::Interval) => Interval::default().plus(value.interval())?.into(),
         (Value::List(items), Type::List(kind)) => {
             Value::List(items.into_iter().map(|item| convert(item, kind)).collect::<Result<_>>()?)
@@ -102,7 +104,7 @@ fn parse(text: &str, to: &Type) -> Option<Value<'static>> {
         Type::Date => Value::Date(Written::parse(bare)?.midnight? / DAY),
         Type::Time => Value::Time(Written::parse(bare)?.time?),
         Type::Timestamp => Value::Timestamp(Written::parse(bare)?.local()?),
-        Type::Instant | Type::Zoned(_) => {
+        Type::Instant | Type::Zoned(..) => {
             let written = Written::parse(bare)?;
             let local = written.local()?;
             written.zone.map_or(Value::Timestamp(local), |zone| Value::Instant(zone.instant(local)))

@@ -159,7 +159,7 @@ impl<'a> Value<'a> {
             Type::Time => Self::Time(at::<Time64MicrosecondType>(column, row)),
             Type::Timestamp => Self::Timestamp(at::<TimestampMicrosecondType>(column, row)),
             Type::Instant => Self::Instant(at::<TimestampMicrosecondType>(column, row)),
-            Type::Zoned(zone) => Self::Zoned(at::<TimestampMicrosecondType>(column, row), Zone::of_type(zone)?),
+            Type::Zoned(zone, _) => Self::Zoned(at::<TimestampMicrosecondType>(column, row), Zone::of_type(zone)?),
             Type::Interval => Self::Interval(at::<IntervalMonthDayNanoType>(column, row).into()),
             Type::List(item) => {
                 let lists = column.as_list::<i32>();
@@ -204,7 +204,7 @@ pub fn column(values: Vec<Value>, kind: &Type) -> Result<ArrayRef> {
         Type::Approximate | Type::Double => primitives::<Float64Type>(&values, kind, |value| canonical(value.double())),
         Type::Date => primitives::<Date32Type>(&values, kind, |value| value.int() as i32),
         Type::Time => primitives::<Time64MicrosecondType>(&values, kind, |value| value.int()),
-        Type::Timestamp | Type::Instant | Type::Zoned(_) => {
+        Type::Timestamp | Type::Instant | Type::Zoned(..) => {
             primitives::<TimestampMicrosecondType>(&values, kind, |value| value.int())
         }
         Type::Interval => primitives::<IntervalMonthDayNanoType>(&values, kind, |value| value.interval().into()),

@@ -189,3 +189,14 @@ fn mend_clause(before: &mut Vec<TokenWithSpan>, next: &TokenWithSpan) {
         before.extend(opening.map(|token| TokenWithSpan::new(token, next.span)));
     }
 }
+
+/// Where a window's frame has `EXCLUDE`, of which the parser would only say that it expected a bracket.
+pub fn frame_exclusion(tokens: &[TokenWithSpan]) -> Option<Span> {
+    let is_one_of = |token: &TokenWithSpan, words: &[&str]| words.iter().any(|word| is_word(&token.token, word));
+    let is_clause = |three: &&[TokenWithSpan]| {
+        is_one_of(&three[0], &["row", "preceding", "following"])
+            && is_one_of(&three[1], &["exclude"])
+            && is_one_of(&three[2], &["current", "group", "ties", "no"])
+    };
+    tokens.windows(3).find(is_clause).map(|three| three[1].span)
+}

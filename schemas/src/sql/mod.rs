@@ -57,6 +57,9 @@ pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
     let tokens = dialect::mend_tokens(tokens);
     let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
     let check = |tokens: &[TokenWithSpan]| {
+        if let Some(span) = dialect::frame_exclusion(tokens) {
+            return Err((span, "EXCLUDE in a window's frame is not supported; combine two frames instead".to_owned()));
+        }
         // A sign after a comma or a bracket belongs to a number, as in a long `IN` list.
         let operators = tokens
             .windows(2)

@@ -125,3 +125,8 @@ SELECT (ts AT TIME ZONE 'America/Chicago')::text FROM (VALUES (timestamptz '1850
 SELECT (date '2024-02-29' AT TIME ZONE 'America/Chicago')::text
 SELECT (timetz '07:08+02' AT TIME ZONE 'UTC')::text -- rare
 SELECT timezone('Asia/Tokyo', timestamptz '2024-02-29 20:00Z')::text, timezone('Asia/Tokyo', timestamp '2024-02-29 20:00')
+
+-- A local clock's reading beside an instant
+SELECT id, extract(epoch FROM ts AT TIME ZONE 'Asia/Tokyo'), date_part('epoch', ts AT TIME ZONE 'America/New_York'), ts AT TIME ZONE 'Asia/Tokyo' - ts FROM a
+SELECT id, ts AT TIME ZONE 'Asia/Tokyo' > ts, (ts AT TIME ZONE 'Asia/Tokyo')::timestamptz, coalesce(ts AT TIME ZONE 'Asia/Tokyo', ts), ts AT TIME ZONE 'Asia/Tokyo' < '2025-03-09T12:00:00Z' FROM a
+SELECT g, count(id) FROM generate_series(date '2025-03-08', date '2025-03-10', '1 day') g LEFT JOIN a ON date_trunc('day', ts AT TIME ZONE 'America/New_York') = g GROUP BY g

@@ -94,3 +94,4 @@ SELECT tanh(0.75), tanh(-40) -- rare
 SELECT asinh(0.75), asinh(-2) -- rare
 SELECT acosh(1.25), acosh(3) -- rare
 SELECT atanh(0.75), atanh(0) -- rare
+SELECT 5#3, id #1 FROM a -- rare
