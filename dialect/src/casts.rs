@@ -36,7 +36,7 @@ fn is_allowed(from: &Type, to: &Type) -> bool {
 /// Whether Arrow's own cast, which is faster, gives the same and never fails.
 fn is_native(from: &Type, to: &Type) -> bool {
     match (from, to, from.digits(), to.digits()) {
-        (Type::Decimal(..), _, ..) if to.is_integer() || *to == Type::Whole => false,
+        (Type::Decimal(..), ..) if to.is_integer() || *to == Type::Whole => false,
         (_, _, Some(from), Some(to)) => from.0 <= to.0 && from.1 <= to.1,
         (Type::Decimal(digits, _), Type::Double | Type::Approximate, ..) => *digits <= FLOAT_DIGITS,
         (_, Type::Double | Type::Approximate, Some(_), _) | (Type::Real | Type::Approximate, Type::Double, ..) => true,

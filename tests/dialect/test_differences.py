@@ -33,6 +33,8 @@ DIFFERENCES = {
     "What PostgreSQL has no meaning for": [
         ("SELECT '{\"n\": 7}'::json ->> 'n' > 5", "t"),
         ("SELECT '{\"n\": 7}'::json ? 'n'", "t"),
+        ("SELECT date_bin('1 month', DATE '2024-02-29')::date", "2024-02-01"),
+        (r"SELECT 'é' ~ '\p{L}'", "t"),
         ("SELECT round(2.567::float8, 2)", "2.57"),
         ("SELECT count_if(k > 100) FROM a", "0"),
     ],

@@ -222,6 +222,8 @@ impl Compiler {
         let before = self.mistakes.0.len();
         above.push(name.to_owned());
         for input in &inputs {
+            let is_called =
+                |name: &str| is_function(name, &self.program.session) && origin.calls().any(|call| call == name);
             let is_query = definitions.views.contains_key(*input) || called.iter().any(|model| model == input);
             if above.iter().any(|waiting| waiting == input) {
                 self.mistakes.0.push(mistake(
@@ -234,10 +236,7 @@ impl Compiler {
                 Box::pin(self.query(definitions, input, above)).await;
             } else if definitions.models.contains_key(*input) {
                 self.mistakes.0.push(mistake(input, format!("`{input}` is a model, so it is called and not read")));
-            } else if !self.known.contains_key(*input)
-                && !self.broken.contains(*input)
-                && !(origin.calls().any(|called| called == *input) && is_function(input, &self.program.session))
-            {
+            } else if !self.known.contains_key(*input) && !self.broken.contains(*input) && !is_called(input) {
                 let hint =
                     did_you_mean(input, definitions.origins().map(|(name, ..)| name).filter(|name| name != input));
                 self.mistakes.0.push(mistake(input, format!("there is no stream, table or view `{input}`{hint}")));

@@ -17,10 +17,11 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableProviderFilterPushDown, TableType,
 };
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::StreamExt;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::{BatchSource, Found, Periods, Reading, Source, StoreError};
 use crate::pipeline::{Expression, batch};
@@ -168,9 +169,31 @@ async fn run(
     session: &dyn Session,
     columns: Option<&Vec<usize>>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let Some(columns) = columns else { return session.create_physical_plan(plan).await };
-    let columns = columns.iter().map(|index| Expr::from(plan.schema().qualified_field(*index))).collect();
-    session.create_physical_plan(&LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan.clone()))?)).await
+    let all = Vec::from_iter(0..plan.schema().fields().len());
+    let columns = columns.unwrap_or(&all).iter().map(|index| Expr::from(plan.schema().qualified_field(*index)));
+    let plan = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::new(plan.clone()))?);
+    let plan = session.create_physical_plan(&plan).await?;
+    let (schema, whole) = (plan.schema(), Arc::new(Optimised { schema: plan.schema(), plan }));
+    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![whole], None, [], false, None)?))
+}
+
+/// Keeps a plan from being optimised again as a part of another. The second time it would lose a sort below an `OFFSET`.
+#[derive(Debug)]
+struct Optimised {
+    schema: SchemaRef,
+    plan: Arc<dyn ExecutionPlan>,
+}
+
+impl PartitionStream for Optimised {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        // Each step of a recursive query reads it anew.
+        let rows = reset_plan_states(Arc::clone(&self.plan)).and_then(|plan| execute_stream(plan, context));
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), futures::stream::iter([rows]).try_flatten()))
+    }
 }
 
 fn partitions(schema: &SchemaRef, mut parts: Vec<BatchSource>) -> Vec<Arc<dyn PartitionStream>> {

@@ -14,10 +14,10 @@ fn own_name(expr: &Expr) -> Option<String> {
         Expr::Identifier(name) => name_of(name),
         Expr::CompoundIdentifier(names) => name_of(names.last()?),
         Expr::CompoundFieldAccess { root, access_chain } => {
-            let members = access_chain
+            let mut members = access_chain
                 .iter()
                 .filter_map(|step| if let AccessExpr::Dot(member) = step { Some(member) } else { None });
-            own_name(members.last().unwrap_or(root))?
+            own_name(members.next_back().unwrap_or(root))?
         }
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } => own_name(inner)?,
         Expr::Case { else_result, .. } => own_name(else_result.as_ref()?)?,

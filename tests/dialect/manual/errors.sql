@@ -90,7 +90,7 @@ SELECT to_char(interval '3 days', 'Day') -- rare
 SELECT date_trunc('fortnight', timestamp '2024-02-29')
 SELECT extract(hour FROM date '2024-02-29')
 SELECT extract(dow FROM interval '3 days')
-SELECT date_bin('1 month', timestamp '2024-02-29', timestamp '2024-01-01')
+SELECT date_bin('1 month', timestamp '2024-02-29', timestamp '2024-01-01') -- differs
 SELECT date_bin('0 minutes', timestamp '2024-02-29', timestamp '2024-01-01')
 SELECT (timestamptz '2024-02-29 07:00Z' AT TIME ZONE 'Europe/Atlantis')::text
 
@@ -104,7 +104,7 @@ SELECT format('%s and %s', 'p')
 SELECT format('%d', 4)
 SELECT 'kelp' LIKE 'ke\'
 SELECT 'kelp' ~ '(ke'
-SELECT 'kelp' ~ '\p{L}'
+SELECT 'kelp' ~ '\p{L}' -- differs
 SELECT regexp_replace('kelp', 'e', 'a', 'z')
 SELECT regexp_match('kelp', 'e', 'g')
 SELECT regexp_count('kelp', 'e', 0)
@@ -122,7 +122,7 @@ SELECT jsonb_object_keys('[4]')
 SELECT jsonb_build_object(k, 4) FROM (VALUES (NULL::text)) t(k)
 SELECT jsonb_object_agg(k, 4) FROM (VALUES ('p'), (NULL)) t(k)
 SELECT '4'::jsonb - 'k'
-SELECT ARRAY[ARRAY[4], ARRAY[5, 6]] -- rare
+SELECT ARRAY[ARRAY[4], ARRAY[5, 6]] -- differs
 SELECT trim_array(ARRAY[4], 2) -- rare
 
 -- Queries
