@@ -10,7 +10,9 @@ ITEMS = {1000: 16, 1005: 21, 1007: 23, 1016: 20, 1021: 700, 1022: 701, 1231: NUM
 # A sum of floats depends on its order, and a mean of integers is held as a float.
 TOLERANCE = {700: 1e-5, 701: 1e-9, NUMERIC: 1e-12}
 # What a message shows when it was written for the engine's developers.
-DEBUG_DUMP = re.compile(r"Internal error|panic|Span\(|Ident \{|Some\(|Utf8|Int64|Float64|Decimal128|\w#\d|data_type|bug")
+DEBUG_DUMP = re.compile(
+    r"Internal error|panic|Span\(|Ident \{|Some\(|Utf8|Int64|Float64|Decimal128|\w#\d|data_type|bug"
+)
 
 
 def value(text, oid):
