@@ -185,7 +185,8 @@ def wait_for_rest(server):
     def is_resting():
         before = processor_seconds(server)
         time.sleep(1)
-        return processor_seconds(server) < before + 0.1
+        # A query takes a whole core or more, and the polling of an idle debug build up to a fifth of one.
+        return processor_seconds(server) < before + 0.4
 
     wait_until(is_resting, "the server to stop computing")
 
