@@ -265,3 +265,11 @@ SELECT sum(v) AS total FROM (VALUES (9000000000000000000), (9000000000000000000)
 SELECT i, v > 1 AS big FROM (SELECT i, w - w AS v FROM (VALUES (1, 'Infinity'::float8), (2, 3::float8)) AS t(i, w)) AS u
 -- No report found: parts of a CASE in a join condition are computed below the join, unguarded
 SELECT a.id, b.id AS r FROM a JOIN b ON a.id > b.id AND CASE WHEN b.id = 1 AND a.k <> 0 THEN 12 / a.k ELSE 0 END > b.k
+-- No report found: a sort is dropped where its keys are projected away below an OFFSET
+SELECT o.id, b.id AS r FROM b RIGHT JOIN (SELECT id, place FROM (SELECT id, 7 * id % 31 AS place FROM a) AS t ORDER BY place, id OFFSET 27) AS o ON b.id > o.id
+SELECT id FROM (SELECT id, place FROM (SELECT id, 7 * id % 31 AS place FROM a) AS t ORDER BY place, id OFFSET 25) AS o, unnest(ARRAY[1])
+-- No report found: an item of IN that gives one value on no rows is taken for a constant
+SELECT id, 5 IN (CASE WHEN false THEN 1 WHEN flag THEN id END, 7) AS is_in FROM a
+-- No report found: a join's condition is run on a column that has no type
+SELECT id FROM a WHERE x NOT IN (SELECT a.x FROM b WHERE b.ts = a.ts AND date_trunc('minute', a.ts) >= '2025-11-02 01:30')
+SELECT a.id, b.id AS r FROM a LEFT JOIN b ON b.ts = a.ts WHERE date_trunc('minute', a.ts) >= '2025-11-02 01:30'

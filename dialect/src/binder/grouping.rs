@@ -72,6 +72,14 @@ impl Binder<'_> {
             grouping.sets =
                 grouping.sets.iter().cartesian_product(&choices).map(|(set, more)| [&set[..], more].concat()).collect();
         }
+        // PostgreSQL would make it null in some of the places where it is written, and here constants are all alike.
+        let is_optional = |index: &usize| grouping.sets.iter().any(|set| !set.contains(index));
+        if grouping.keys.iter().positions(Typed::is_constant).any(|index| is_optional(&index)) {
+            return Err(super::unsupported(
+                "a constant in ROLLUP, CUBE or GROUPING SETS",
+                "leave it out of GROUP BY, or compute it in a subquery",
+            ));
+        }
         Ok(Some(grouping))
     }
 

@@ -188,6 +188,9 @@ impl Binder<'_> {
         for item in list {
             values.push(self.expression(item)?);
         }
+        if values.len() > 2 && !values[1..].iter().all(Typed::is_constant) {
+            values[0] = self.repeatable(values[0].clone())?;
+        }
         in_list(values)
     }
 

@@ -98,11 +98,15 @@ pub fn compare(operator: Operator, left: Typed, right: Typed) -> Result<Expr> {
     })
 }
 
-/// `value IN (…)`. The value is the first.
+/// `value IN (…)`. The value is the first, and is repeated unless all others are constants.
 pub fn in_list(values: Vec<Typed>) -> Result<Expr> {
     let mut keys: Vec<Expr> = comparable(values)?.into_iter().map(|value| value.sort_key().expr).collect();
     let value = keys.remove(0);
-    Ok(if keys.len() == 1 { value.eq(keys.remove(0)) } else { value.in_list(keys, false) })
+    // DataFusion runs a list's items on no rows, and takes each for a constant that gives one value, as a `CASE` can.
+    if keys.len() > 1 && keys.iter().all(|key| matches!(key, Expr::Literal(..))) {
+        return Ok(value.in_list(keys, false));
+    }
+    Ok(super::conditional::any_of(keys.into_iter().map(|key| value.clone().eq(key)).collect()))
 }
 
 /// `value = ANY (list)`, or another comparison. It is null if no item meets it and one might.

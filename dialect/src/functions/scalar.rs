@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::{
@@ -141,7 +141,14 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.run(&call.args, call.number_rows)
+        // To learn whether a condition rejects nulls, the optimiser runs it on a column that has no type.
+        let typed = |(argument, kind): (ColumnarValue, &Type)| match &argument {
+            ColumnarValue::Array(values) if values.data_type().is_null() => {
+                ColumnarValue::Array(new_null_array(&kind.arrow(), values.len()))
+            }
+            _ => argument,
+        };
+        self.run(&call.args.into_iter().zip(&self.arguments).map(typed).collect::<Vec<_>>(), call.number_rows)
     }
 }
 

@@ -11,7 +11,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::{Filter, Join, LogicalPlan};
+use datafusion::logical_expr::{Filter, Join, Limit, LogicalPlan, Projection};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{
     ApplyOrder, OptimizerConfig, OptimizerRule, common_subexpr_eliminate, eliminate_cross_join, eliminate_filter,
@@ -125,6 +125,20 @@ impl QueryPlanner for Guarding {
                 other => Transformed::no(other),
             })
         };
-        DefaultPhysicalPlanner::default().create_physical_plan(&plan.clone().transform_up(guard).data()?, session).await
+        let plan = plan.clone().transform_up(guard).data()?.transform_down(limit_before_projecting).data()?;
+        DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await
     }
+}
+
+/// DataFusion drops a sort whose keys are projected away before they reach an `OFFSET`.
+fn limit_before_projecting(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if let LogicalPlan::Limit(limit) = &plan
+        && let LogicalPlan::Projection(projection) = limit.input.as_ref()
+    {
+        let limited = Arc::new(LogicalPlan::Limit(Limit { input: Arc::clone(&projection.input), ..limit.clone() }));
+        let projected =
+            Projection::try_new_with_schema(projection.expr.clone(), limited, Arc::clone(&projection.schema))?;
+        return Ok(Transformed::yes(LogicalPlan::Projection(projected)));
+    }
+    Ok(Transformed::no(plan))
 }

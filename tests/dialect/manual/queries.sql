@@ -154,3 +154,5 @@ SELECT min(d), max(d), count(*) FROM (SELECT d, d - (row_number() OVER (ORDER BY
 SELECT u, count(*) FILTER (WHERE v > 10)::float / count(*), extract(epoch FROM max(ts) - min(ts)) / 60 FROM (VALUES (1, timestamp '2024-01-31 23:50', 12.50), (1, '2024-02-01 00:10', 7.25), (2, '2024-02-29 09:00', 30.00), (1, '2024-03-01 18:00', 4.75)) e(u, ts, v) GROUP BY u
 SELECT floor(v / 10) * 10 AS bucket, repeat('#', count(*)::int) FROM (VALUES (1, timestamp '2024-01-31 23:50', 12.50), (1, '2024-02-01 00:10', 7.25), (2, '2024-02-29 09:00', 30.00), (1, '2024-03-01 18:00', 4.75)) e(u, ts, v) GROUP BY 1 ORDER BY 1
 SELECT count(*) FROM (VALUES (1, timestamp '2024-01-31 23:50', 12.50), (1, '2024-02-01 00:10', 7.25), (2, '2024-02-29 09:00', 30.00), (1, '2024-03-01 18:00', 4.75)) e(u, ts, v) WHERE ts >= date '2024-03-01' - interval '1 day' AND ts < '2024-03-01' AND extract(isodow FROM ts) NOT IN (6, 7)
+SELECT 'all' AS scope, k, count(*) FROM a GROUP BY 1, ROLLUP (2)
+SELECT 'all' AS scope, k, count(*) FROM a GROUP BY ROLLUP (1, 2) -- rare
