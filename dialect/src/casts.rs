@@ -43,6 +43,7 @@ fn is_native(from: &Type, to: &Type) -> bool {
         (Type::Instant | Type::Zoned(..), Type::Instant | Type::Zoned(..), ..) => true,
         (Type::Date | Type::Timestamp | Type::Instant, Type::Date | Type::Timestamp | Type::Instant, ..) => true,
         (Type::Unknown | Type::Json | Type::Jsonb, Type::Text, ..) | (Type::Jsonb, Type::Json, ..) => true,
+        (_, Type::Text, ..) => from.is_integer(),
         _ => false,
     }
 }

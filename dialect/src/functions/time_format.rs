@@ -1,7 +1,5 @@
 //! `to_char` of times and intervals, with PostgreSQL's templates or `strftime`'s.
 
-use std::fmt::Write;
-
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
@@ -10,6 +8,7 @@ use super::time::counted_from_one;
 use crate::values::Value;
 use crate::values::calendar::{self, DAY, HOUR, JULIAN_EPOCH, MINUTE, MONTHS, SECOND, WEEKDAYS};
 use crate::values::time_text::Scanner;
+use crate::values::zone::Zone;
 
 /// A longer one comes before any that it starts with.
 const FIELDS: [&str; 51] = [
@@ -123,27 +122,21 @@ fn to_char<'a>(a: &[Value]) -> Result<Value<'a>> {
 }
 
 fn strftime(value: &Value, template: &str) -> Result<String> {
-    let mut out = String::new();
+    let mut out = String::with_capacity(2 * template.len() + 8);
     let utc = |micros| DateTime::from_timestamp_micros(micros).ok_or_else(calendar::out_of_range);
     let written = match value {
-        Value::Zoned(instant, crate::values::zone::Zone::Named(zone)) if zone_is_listed(value, *zone)? => {
-            write!(out, "{}", utc(*instant)?.with_timezone(zone).format(template))
+        Value::Zoned(instant, zone @ Zone::Named(name)) if zone.is_listed_at(*instant) => {
+            utc(*instant)?.with_timezone(name).format(template).write_to(&mut out)
         }
         Value::Zoned(instant, zone) => {
             let offset =
                 FixedOffset::east_opt((zone.offset(*instant) / SECOND) as i32).ok_or_else(calendar::out_of_range)?;
-            write!(out, "{}", utc(*instant)?.with_timezone(&offset).format(template))
+            utc(*instant)?.with_timezone(&offset).format(template).write_to(&mut out)
         }
-        Value::Interval(interval) => write!(out, "{}", utc(interval.micros)?.time().format(template)),
-        moment => write!(out, "{}", utc(moment.local())?.format(template)),
+        Value::Interval(interval) => utc(interval.micros)?.time().format(template).write_to(&mut out),
+        moment => utc(moment.local())?.format(template).write_to(&mut out),
     };
     written.map(|()| out).map_err(|_| exec_datafusion_err!("'{template}' is not a strftime pattern for this value"))
-}
-
-/// Only then can the database be asked for the zone's abbreviation.
-fn zone_is_listed(value: &Value, zone: chrono_tz::Tz) -> Result<bool> {
-    let listed = calendar::moment(value.int())?.and_utc().with_timezone(&zone).naive_local();
-    Ok(listed.and_utc().timestamp_micros() == value.local())
 }
 
 /// What a template can show. An interval has counts, and no date.

@@ -97,6 +97,13 @@ impl Zone {
         }
     }
 
+    /// Whether the time zone database has the clock right at an instant, and so its abbreviation too.
+    pub fn is_listed_at(self, instant: i64) -> bool {
+        let (Self::Named(zone), Ok(moment)) = (self, calendar::moment(instant)) else { return false };
+        let listed = || i64::from(zone.offset_from_utc_datetime(&moment).fix().local_minus_utc()) * SECOND;
+        moment.year() <= LAST_LISTED_YEAR || listed() == self.offset(instant)
+    }
+
     pub fn local(self, instant: i64) -> i64 {
         instant + self.offset(instant)
     }
