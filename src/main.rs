@@ -84,6 +84,8 @@ enum Command {
     Verify,
     /// Rebuild everything from the archive's raw records, under the current definitions
     Replay(replay::Arguments),
+    /// List an archive's intact files again, after its Delta log was damaged
+    Repair,
     /// Free what nothing refers to any more
     Vacuum {
         /// Only say what would be freed
@@ -139,6 +141,7 @@ async fn run(Arguments { project: folder, url, ca, command, .. }: Arguments) -> 
         Command::Sql(arguments) => sql::run(&target(false).await?, arguments).await,
         Command::Status { json } => status::run(&target(false).await?, json).await,
         Command::Verify => maintain::run(&target(false).await?, Upkeep::Verify).await,
+        Command::Repair => maintain::run(&target(false).await?, Upkeep::Repair).await,
         Command::Recompute { full } => maintain::run(&target(false).await?, Upkeep::Recompute { full }).await,
         Command::Vacuum { dry_run } => maintain::run(&target(false).await?, Upkeep::Vacuum { dry_run }).await,
         Command::Pause { name } => pause::pause(&target(false).await?, &name).await,

@@ -1,60 +1,86 @@
 //! From the log to the archive. Nothing is decoded here, so no definition and no bad record can harm the archive.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, bail};
 use brackish_infra::archive::{ArchiveFile, Contents, RANGE_BYTES, Staged};
-use brackish_infra::{Commit, Feed, Portion, Stopped, cores};
-use brackish_schemas::{Offset, Offsets, Partition, Time};
+use brackish_infra::{Commit, Feed, PartitionReader, Portion, Stopped, cores};
+use brackish_schemas::{Offset, Offsets, Time};
 use futures::StreamExt;
+use tokio::sync::Semaphore;
 
 use crate::MAX_TRIES;
 
 /// While an hour is still being written to, its small files are merged once there are this many.
 const COMPACT_AT: usize = 8;
+/// Of each partition.
+const RANGES_IN_A_COMMIT: usize = 8;
 
-/// Files for everything that the log had at one moment, not yet committed.
+/// However many streams are archived at once, only this many partitions hold a range in memory.
+static STAGING: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * cores()));
+
+/// Files for what the log had at one moment, not yet committed.
 pub struct Flush {
     feed: Arc<Feed>,
     base: Arc<Contents>,
     pub files: Vec<Staged>,
-    /// A partition that has lost records waits for the user, and the others must not wait with it and lose theirs too.
-    stopped: Option<anyhow::Error>,
+    /// Why some partition's files stop short. The others must not wait with it while the log drops their records.
+    failure: Option<anyhow::Error>,
 }
 
 impl Flush {
+    /// On the embedded log, one commit takes all of `ends`, which keeps each write whole in every cut. Kafka may drop
+    /// records meanwhile, so there a commit takes a limited amount, and whatever came before a failure.
     pub async fn stage(feed: &Arc<Feed>, ends: &Offsets) -> Result<Self> {
-        let base = feed.archive.contents().await?;
-        let partitions = futures::stream::iter(ends.iter().collect::<Vec<_>>())
-            .map(|(partition, end)| stage_partition(feed, partition, base.position.get(partition), end));
-        let (mut files, mut stopped) = (Vec::new(), None);
-        for staged in partitions.buffer_unordered(cores()).collect::<Vec<_>>().await {
-            match staged {
-                Err(error) if error.is::<Stopped>() => stopped = Some(error),
-                staged => files.extend(staged?),
+        let (base, is_whole) = (feed.archive.contents().await?, feed.is_embedded());
+        let max_ranges = if is_whole { usize::MAX } else { RANGES_IN_A_COMMIT };
+        let partitions = futures::stream::iter(ends.iter().collect::<Vec<_>>()).map(|(partition, end)| {
+            let reader = feed.reader(partition, base.position.get(partition));
+            async move {
+                let mut staged = Vec::new();
+                let outcome = stage_partition(feed, reader, end, max_ranges, &mut staged).await;
+                (staged, outcome.err())
             }
+        });
+        let (files, failures): (Vec<_>, Vec<_>) = partitions.buffer_unordered(cores()).unzip().await;
+        let files: Vec<Staged> = files.into_iter().flatten().collect();
+        // A stream that waits for its user says so only if nothing else is wrong.
+        let mut failure = failures.into_iter().flatten().min_by_key(|error| error.is::<Stopped>());
+        let checked = match failure.take_if(|error| is_whole && !error.is::<Stopped>()) {
+            Some(error) => Err(error),
+            // Had the topic been made again meanwhile, these would be another log's records under the old one's offsets.
+            None => feed.check_log(&base).await,
+        };
+        if let Err(error) = checked {
+            feed.archive.discard(files).await;
+            return Err(error);
         }
-        // Had the topic been made again meanwhile, these would be another log's records under the old one's offsets.
-        feed.check_log(&base).await?;
-        Ok(Self { feed: Arc::clone(feed), base, files, stopped })
+        Ok(Self { feed: Arc::clone(feed), base, files, failure })
     }
 
-    /// One commit for all partitions keeps each write whole in every cut.
     pub async fn commit(self) -> Result<Commit> {
         let commit = if self.files.is_empty() {
             Commit::Done
         } else {
             self.feed.archive.commit(&self.base, &self.files, &[]).await?
         };
-        self.stopped.map_or(Ok(commit), Err)
+        self.failure.map_or(Ok(commit), Err)
     }
 }
 
-async fn stage_partition(feed: &Arc<Feed>, partition: Partition, start: Offset, end: Offset) -> Result<Vec<Staged>> {
-    let mut reader = feed.reader(partition, start);
-    let (mut staged, mut runs, mut bytes) = (Vec::new(), Vec::new(), 0);
+async fn stage_partition(
+    feed: &Feed,
+    mut reader: PartitionReader,
+    end: Offset,
+    max_ranges: usize,
+    staged: &mut Vec<Staged>,
+) -> Result<()> {
+    let _turn = STAGING.acquire().await?;
+    let (mut runs, mut bytes, mut ranges) = (Vec::new(), 0, 0);
     let mut has_registry = true;
-    while let Some(records) = reader.next(end).await? {
+    while ranges < max_ranges
+        && let Some(records) = reader.next(end).await?
+    {
         // Archiving does not wait for a registry that is down. Whoever decodes the records asks it again.
         has_registry = has_registry && feed.keep_schemas(&records).await.is_ok();
         bytes += records.bytes();
@@ -62,9 +88,10 @@ async fn stage_partition(feed: &Arc<Feed>, partition: Partition, start: Offset, 
         if bytes >= RANGE_BYTES || reader.position() == end {
             staged.extend(feed.archive.stage(std::mem::take(&mut runs)).await?);
             bytes = 0;
+            ranges += 1;
         }
     }
-    Ok(staged)
+    Ok(())
 }
 
 /// Archives every record that the log has now, and then trims the log. Also returns the time that this vouches for.
@@ -75,14 +102,15 @@ pub async fn archive(feed: &Arc<Feed>) -> Result<(Arc<Contents>, Time)> {
 pub async fn archive_portion(feed: &Arc<Feed>, portion: &Portion) -> Result<(Arc<Contents>, Time)> {
     let ends = feed.ends().await?;
     let wanted: Offsets = ends.offsets.iter().filter(|(partition, _)| portion.has(*partition)).collect();
-    for _ in 0..MAX_TRIES {
+    let mut lost = 0;
+    while lost < MAX_TRIES {
         let contents = feed.archive.contents().await?;
         if contents.position.covers(&wanted) {
             feed.trim(&contents).await?;
             return Ok((contents, ends.at));
         }
         // Whoever won, the position decides whether there is more to do.
-        let _: Commit = Flush::stage(feed, &wanted).await?.commit().await?;
+        lost += usize::from(Flush::stage(feed, &wanted).await?.commit().await? == Commit::Lost);
     }
     bail!("other processes kept changing the archive of `{}`; try again", feed.stream)
 }
@@ -98,7 +126,14 @@ pub async fn compact(feed: &Feed, portion: &Portion) -> Result<()> {
         .flat_map(|(_, files)| mergeable(files))
         .collect::<Vec<_>>()
     {
-        staged.extend(feed.archive.stage_merged(run).await?);
+        let _turn = STAGING.acquire().await?;
+        match feed.archive.stage_merged(run).await {
+            Ok(merged) => staged.extend(merged),
+            Err(error) => {
+                feed.archive.discard(staged).await;
+                return Err(error);
+            }
+        }
         replaced.extend_from_slice(run);
     }
     if !staged.is_empty() {

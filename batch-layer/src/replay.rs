@@ -7,18 +7,19 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use brackish_infra::generations::Generation;
 use brackish_infra::storage::Storage;
-use brackish_infra::{Stopped, Stores, cores};
+use brackish_infra::{Stopped, Stores, cores, document};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::archiver;
-use crate::recompute::{Mode, check_archive, recompute};
+use crate::recompute::{Mode, check_reach, recompute};
 
 /// Also says what became of each log that was not the one that its stream knew.
 pub async fn replay(stores: &Arc<Stores>) -> Result<(Arc<Generation>, Vec<String>)> {
     let mut notes = Vec::new();
     for (name, plan) in &stores.current_program().await?.streams {
         let feed = stores.feed(&plan.definition)?;
-        check_archive(stores.latest_generation().await?.as_deref(), name, &*feed.archive.contents().await?)?;
+        let latest = stores.latest_generation().await?;
+        check_reach(name, &*feed.archive.contents().await?, latest.as_ref().and_then(|latest| latest.cut(name).ok()))?;
         feed.prepare(&plan.definition).await?;
         match feed.accept_new_log(&plan.definition).await {
             Err(error) if error.is::<Stopped>() => notes.push(error.to_string()),
@@ -54,7 +55,8 @@ pub async fn copy_in(stores: &Stores, from: &Storage) -> Result<usize> {
     let (commits, data): (Vec<_>, Vec<_>) = archive.into_iter().partition(|file| file.path.contains("/_delta_log/"));
     // Whatever a file refers to is there before it, and another project's catalog is noticed before anything is copied.
     for file in &catalog {
-        let (ours, theirs) = (stores.storage.get(&file.path).await?, from.get(&file.path).await?);
+        let (ours, theirs) =
+            (read_upgraded(&stores.storage, &file.path).await?, read_upgraded(from, &file.path).await?);
         ensure!(ours.is_none() || ours == theirs, "the project already has another {}", file.path);
     }
     let phases = [data, commits, catalog];
@@ -62,12 +64,12 @@ pub async fn copy_in(stores: &Stores, from: &Storage) -> Result<usize> {
     let mut copied = 0;
     for files in phases {
         let copy = |(path, bytes): (String, u64)| async move {
-            let Some(content) = from.get(&path).await? else { anyhow::bail!("{path} vanished; stop `up` first") };
-            let is_new = stores.storage.create(&path, content.to_vec()).await?;
-            ensure!(
-                is_new || stores.storage.get(&path).await? == Some(content),
-                "the project already has another {path}"
-            );
+            let Some(content) = read_upgraded(from, &path).await? else {
+                anyhow::bail!("{path} vanished; stop `up` first")
+            };
+            let ours = read_upgraded(&stores.storage, &path).await?;
+            let is_new = ours.is_none() && stores.storage.create(&path, content.clone()).await?;
+            ensure!(is_new || ours == Some(content), "the project already has another {path}");
             stores.meter.advance(bytes);
             Ok(usize::from(is_new))
         };
@@ -76,4 +78,9 @@ pub async fn copy_in(stores: &Stores, from: &Storage) -> Result<usize> {
         copied += copies.try_collect::<Vec<_>>().await?.into_iter().sum::<usize>();
     }
     Ok(copied)
+}
+
+/// A file as this release keeps it, so that a copy is known again after its format was upgraded.
+async fn read_upgraded(storage: &Storage, path: &str) -> Result<Option<Vec<u8>>> {
+    Ok(storage.get(path).await?.map(|content| document::upgraded(&content).unwrap_or_else(|| content.into())))
 }

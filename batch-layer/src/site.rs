@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use brackish_compute::{Hashed, Program, stamp};
 use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::generations::{GenerationNumber, SHARD_BYTES, Shard};
+use brackish_infra::generations::{Attempt, GenerationNumber, SHARD_BYTES, Shard};
 use brackish_infra::storage::{Storage, nonce};
 use brackish_infra::{SCRATCH, Stores, cores};
 use futures::{StreamExt, TryStreamExt};
@@ -39,8 +39,8 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
     pub revision: RevisionNumber,
-    /// Of the generation that files are written for.
-    pub number: GenerationNumber,
+    /// What files are written for.
+    pub attempt: Attempt,
     pub view_memory: u64,
     /// Whether the log's timestamps tell which copy of an event came first. Kafka's are the producers' to choose.
     pub is_log_timed: bool,
@@ -70,7 +70,7 @@ impl Site {
         number: GenerationNumber,
     ) -> Result<Self> {
         let mut site = Self::here(stores, program)?;
-        site.terms = Terms { revision, number, ..site.terms };
+        site.terms = Terms { revision, attempt: Attempt::new(number), ..site.terms };
         if let Some(address) = &stores.capacity.cluster {
             (site.cluster, site.scratch) = (Some(Address::parse(address)?), stores.storage.clone());
         }
@@ -85,7 +85,7 @@ impl Site {
         let folder = folder.with_context(|| format!("cannot make a folder in {}", stores.scratch.display()))?;
         let terms = Terms {
             revision: RevisionNumber(0),
-            number: GenerationNumber(0),
+            attempt: Attempt::new(GenerationNumber(0)),
             view_memory: stores.capacity.view_memory,
             is_log_timed: stores.log.is_embedded(),
             folder: format!("{SCRATCH}/{name}"),

@@ -1,5 +1,5 @@
 //! Freeing what nothing refers to. Files are always listed first, so one that a writer makes meanwhile is never a
-//! candidate.
+//! candidate. Each deletion is logged: those of derived files, which are many, at the level `debug`.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -8,8 +8,12 @@ use std::time::Duration;
 use anyhow::Result;
 use brackish_infra::archive::ArchiveFile;
 use brackish_infra::generations::{FILES, GenerationNumber, Manifest};
-use brackish_infra::storage::Listed;
+use brackish_infra::storage::{Damaged, Listed};
+use brackish_infra::supervisor::REPORTS;
 use brackish_infra::{Commit, Feed, SCRATCH, Stores, blocking, mirror_events, now};
+use brackish_schemas::Offsets;
+
+use crate::recompute::check_reach;
 
 /// By this age a temporary file's writer is surely dead.
 const ABANDONED: Duration = Duration::from_secs(24 * 3_600);
@@ -40,19 +44,24 @@ struct Vacuum<'a> {
 
 pub async fn vacuum(stores: &Arc<Stores>, retention: Retention, dry_run: bool) -> Result<Freed> {
     let mut vacuum = Vacuum { stores, retention, dry_run, freed: Freed::default() };
-    vacuum.generations().await?;
-    for stream in stores.current_program().await?.streams.values() {
-        vacuum.archive(&*stores.feed(&stream.definition)?).await?;
+    // What fails in one part holds up no other.
+    let mut outcome = vacuum.generations().await;
+    let latest = stores.generations.latest().await?;
+    for (name, stream) in &stores.current_program().await?.streams {
+        let cut = latest.as_ref().and_then(|latest| Some(&latest.streams.get(name)?.cut));
+        outcome = outcome.and(vacuum.archive(&*stores.feed(&stream.definition)?, cut).await);
     }
+    let mut temporary = stores.storage.list(REPORTS).await?;
     if !stores.storage.is_local() {
-        let temporary = stores.storage.list(SCRATCH).await?;
-        vacuum.delete(temporary.into_iter().filter(|file| now().since(file.modified) > ABANDONED)).await?;
+        temporary.extend(stores.storage.list(SCRATCH).await?);
     }
+    temporary.retain(|file| now().since(file.modified) > ABANDONED);
+    vacuum.delete(temporary, "its writer has gone").await?;
     if !dry_run {
         let scratch = stores.scratch.clone();
         blocking(move || clear_scratch(&scratch)).await?;
     }
-    Ok(vacuum.freed)
+    outcome.map(|()| vacuum.freed)
 }
 
 fn is_abandoned(file: &Listed) -> bool {
@@ -60,11 +69,21 @@ fn is_abandoned(file: &Listed) -> bool {
 }
 
 impl Vacuum<'_> {
-    async fn delete(&mut self, files: impl IntoIterator<Item = Listed>) -> Result<()> {
+    async fn delete(&mut self, files: Vec<Listed>, reason: &str) -> Result<()> {
         let (paths, sizes): (Vec<_>, Vec<_>) = files.into_iter().map(|file| (file.path, file.bytes)).unzip();
         self.freed.files += paths.len();
         self.freed.bytes += sizes.iter().sum::<u64>();
-        if self.dry_run { Ok(()) } else { self.stores.storage.delete(&paths).await }
+        if self.dry_run {
+            return Ok(());
+        }
+        for path in &paths {
+            if path.starts_with("archive/") {
+                tracing::info!("deleting {path}: {reason}");
+            } else {
+                tracing::debug!("deleting {path}: {reason}");
+            }
+        }
+        self.stores.storage.delete(&paths).await
     }
 
     async fn generations(&mut self) -> Result<()> {
@@ -124,8 +143,8 @@ impl Vacuum<'_> {
         };
         let (manifests, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| dropped.contains(&file.path));
         self.freed.generations = manifests.len();
-        self.delete(manifests).await?;
-        self.delete(files.into_iter().filter(is_stray)).await?;
+        self.delete(manifests, "its generation is no longer kept").await?;
+        self.delete(files.into_iter().filter(is_stray).collect(), "no generation has it").await?;
         for key in chains?.iter().filter(|key| retained.iter().all(|manifest| manifest.id != key.generation)) {
             self.freed.bytes += stores.links.chain_bytes(key).await?;
             if !self.dry_run {
@@ -135,32 +154,60 @@ impl Vacuum<'_> {
         Ok(())
     }
 
-    async fn archive(&mut self, feed: &Feed) -> Result<()> {
+    /// An intact data file goes only if each of its records is in another that is intact, or in the embedded log. `cut` is
+    /// the latest generation's, which was read before the archive.
+    async fn archive(&mut self, feed: &Feed, cut: Option<&Offsets>) -> Result<()> {
         let files = feed.archive.list().await?;
         let contents = feed.archive.contents().await?;
-        // If the archive has lost commits, its stray files may be the only copy of some records.
+        // If the archive has lost its last commits, its stray files may be the only copy of some records.
         feed.check_loss().await?;
+        check_reach(&feed.stream, &contents, cut)?;
         let present: HashSet<&str> = contents.files.values().flatten().map(|file| file.file.path.as_str()).collect();
-        let removals = feed.archive.removals().await?;
-        let is_data = |file: &Listed| file.path.ends_with(".parquet") && !file.path.contains("/_delta_log/");
-        let (abandoned, files): (Vec<_>, Vec<_>) = files.into_iter().partition(is_abandoned);
-        let unused = files.into_iter().filter(|file| is_data(file) && !present.contains(file.path.as_str()));
-        let (replaced, mut strays): (Vec<_>, Vec<_>) = unused.partition(|file| removals.contains_key(&file.path));
-        // Past the archive's end in a log that is gone, a file may be the only copy of its records.
-        let epoch = feed.state().await?.epoch;
-        let is_only_copy = |file: ArchiveFile| {
-            (1..epoch).contains(&file.partition.epoch) && file.range.end > contents.position.get(file.partition)
-        };
-        strays.retain(|file| !ArchiveFile::parse(file.path.clone(), file.bytes).is_some_and(is_only_copy));
-        strays.retain(|file| now().since(file.modified) >= self.retention.stray_age);
+        let (removals, retention) = (feed.archive.removals().await?, self.retention);
+        let (abandoned, mut unlisted): (Vec<_>, Vec<_>) = files.into_iter().partition(is_abandoned);
+        unlisted.retain(|file| {
+            let is_old = match removals.get(&file.path) {
+                Some(replaced) => now().since(*replaced) >= retention.grace,
+                None => now().since(file.modified) >= retention.stray_age,
+            };
+            is_old && !present.contains(file.path.as_str())
+        });
 
+        let parsed = unlisted.iter().filter_map(|file| ArchiveFile::parse(file.path.clone(), file.bytes));
+        let (covered, mut beyond): (Vec<_>, Vec<_>) =
+            parsed.partition(|file| file.range.end <= contents.position.get(file.partition));
+        let covered = match feed.archive.redundant(&contents, covered).await {
+            // Compaction and another clean-up may have taken a file of `contents` meanwhile.
+            Err(error)
+                if let Some(damaged) = error.downcast_ref::<Damaged>()
+                    && !feed
+                        .archive
+                        .contents()
+                        .await?
+                        .files
+                        .values()
+                        .flatten()
+                        .any(|file| file.file.path == damaged.path) =>
+            {
+                Vec::new()
+            }
+            covered => covered?,
+        };
+        let (epoch, ends) = (feed.state().await?.epoch, feed.ends().await?.offsets);
+        beyond.retain(|ArchiveFile { partition, range, .. }| {
+            feed.is_embedded() && partition.epoch == epoch && range.end <= ends.get(*partition)
+        });
+        let needless: HashSet<String> = covered.into_iter().chain(beyond).map(|file| file.file.path).collect();
+        unlisted.retain(|file| needless.contains(&file.path));
+
+        let (replaced, strays): (Vec<_>, Vec<_>) =
+            unlisted.into_iter().partition(|file| removals.contains_key(&file.path));
         // A stray may belong to a writer in flight. Once a commit has fenced that writer, it never can be committed.
         if !strays.is_empty() && (self.dry_run || feed.archive.fence(&contents).await? == Commit::Done) {
-            self.delete(strays).await?;
+            self.delete(strays, "it was never committed, and nothing needs its records").await?;
         }
-        let grace = self.retention.grace;
-        self.delete(replaced.into_iter().filter(|file| now().since(removals[&file.path]) >= grace).chain(abandoned))
-            .await?;
+        self.delete(replaced, "the file that replaced it is intact").await?;
+        self.delete(abandoned, "it was never finished").await?;
         if self.dry_run { Ok(()) } else { feed.archive.clean_log().await }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use brackish_compute::Program;
 use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::connectors::{Control, HEARTBEAT, Health, Report};
-use brackish_infra::{Backoff, Stores, now};
+use brackish_infra::{Stores, now};
 use brackish_schemas::Mistakes;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
@@ -101,9 +101,9 @@ struct Supervisor {
 pub async fn run(stores: Arc<Stores>, connections: Connections, stop: CancellationToken) {
     let (running, health, lock, reported) = Default::default();
     let mut supervisor = Supervisor { stores, connections, running, health, lock, reported };
-    let mut backoff = Backoff::new("starting the sources and sinks");
+    let mut tending = supervisor.stores.supervisor.task("starting the sources and sinks");
     while !stop.is_cancelled() {
-        backoff.settle(supervisor.tend().await).await;
+        tending.record(supervisor.tend().await).await;
         tokio::time::timeout(supervisor.stores.generation_poll(), stop.cancelled()).await.ok();
     }
     supervisor.running.values().for_each(|running| running.stop.cancel());

@@ -82,7 +82,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
     ] {
         registry.register(name, help, prometheus_client::metrics::gauge::ConstGauge::new(value));
     }
-    let [records, lag, unarchived, freshness, set_aside, carried, up, sink_lag, bytes] = [
+    let [records, lag, unarchived, freshness, set_aside, carried, up, sink_lag, bytes, failed_tries] = [
         ("stream_records", "Records in the stream"),
         ("stream_lag_records", "Records that neither the generation nor a link covers"),
         ("stream_unarchived_records", "Records that are only in the log"),
@@ -92,6 +92,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         ("connector_up", "Whether a source or sink is running"),
         ("sink_lag_records", "Records that a sink has not come to"),
         ("store_bytes", "The size of each store"),
+        ("task_failed_tries", "How many tries in a row a background task has failed"),
     ]
     .map(|(name, help)| {
         let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
@@ -117,6 +118,10 @@ fn of_status(registry: &mut Registry, status: &Status) {
             up(&labels, (connector.state == "running").into());
             connector.lag.into_iter().for_each(|lag| sink_lag(&labels[..1], lag as f64));
         }
+    }
+    for failing in &status.failing_tasks {
+        let labels = [("task", failing.task.as_str()), ("stream", failing.stream.as_deref().unwrap_or_default())];
+        failed_tries(&labels, failing.tries as f64);
     }
     status.bytes.each().into_iter().for_each(|(store, size)| bytes(&[("store", store)], size as f64));
 }

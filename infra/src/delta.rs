@@ -2,6 +2,10 @@
 //!
 //! A commit succeeds only on top of the version that its writer read. A writer that has fallen behind reloads, and
 //! decides for itself whether its change still holds.
+//!
+//! Delta's own log has no checksums: a commit that is emptied, or has a changed path, reads as a valid table with other
+//! files. So a commit can carry a checksum of the table's version and files, as an application transaction, which
+//! checkpoints keep and other engines pass over.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,9 +21,12 @@ use deltalake_core::protocol::{DeltaOperation, SaveMode};
 use deltalake_core::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
 use object_store::prefix::PrefixStore;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::now;
 use crate::storage::Storage;
+
+const CHECKSUM: &str = "brackish.checksum";
 
 #[derive(Debug, PartialEq, Eq)]
 #[must_use]
@@ -65,11 +72,28 @@ pub struct Change {
     pub reshape: Option<Shape>,
     /// An application transaction, for which the table remembers this commit's version.
     pub marker: Option<String>,
+    pub has_checksum: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Checksum {
+    Matches,
+    Differs,
+    /// No commit has had one yet.
+    Absent,
+}
+
+/// It does not depend on the files' order. A transaction's version cannot be negative.
+fn checksum(version: u64, files: impl IntoIterator<Item = (String, u64)>) -> i64 {
+    let hashes = files.into_iter().map(|(path, bytes)| xxh3_64_with_seed(path.as_bytes(), bytes));
+    (hashes.fold(xxh3_64_with_seed(b"", version), u64::wrapping_add) >> 1) as i64
 }
 
 pub struct Table {
     table: DeltaTable,
     pub folder: String,
+    /// The version whose checksum is known to match.
+    checked: Option<u64>,
 }
 
 impl Table {
@@ -79,27 +103,54 @@ impl Table {
         let url = url::Url::parse(&format!("brackish://store/{folder}/"))?;
         let prefixed = Arc::new(PrefixStore::new(Arc::clone(&storage.store), folder.as_str()));
         let log = default_logstore(prefixed, Arc::clone(&storage.store), &url, &StorageConfig::default());
-        Ok(Self { table: DeltaTable::new(log), folder })
+        Ok(Self { table: DeltaTable::new(log), folder, checked: None })
+    }
+
+    /// Makes the next refresh read the whole log again.
+    pub fn forget(&mut self) {
+        self.table = DeltaTable::new(self.table.log_store());
+        self.checked = None;
+    }
+
+    pub fn unreadable(&self, cause: impl std::fmt::Display) -> Unreadable {
+        // The library's errors may end in a backtrace.
+        let cause = cause.to_string().lines().next().unwrap_or_default().to_owned();
+        Unreadable { folder: self.folder.clone(), cause }
     }
 
     /// Moves to the latest version. Returns false if the table does not exist.
     pub async fn refresh(&mut self, storage: &Storage) -> Result<bool> {
-        let is_version = |name: &String| name.starts_with(|first: char| first.is_ascii_digit());
-        if !storage.names(&format!("{}/_delta_log", self.folder)).await?.iter().any(is_version) {
+        let log = format!("{}/_delta_log", self.folder);
+        let version_of = |name: &String| name.split('.').next()?.parse::<u64>().ok();
+        let highest = storage.names(&log).await?.iter().filter_map(version_of).max();
+        // The log has lost commits, or has been written anew.
+        if highest < self.version() {
+            self.forget();
+        }
+        if highest.is_none() {
             return Ok(false);
         }
         // Versions that this process had not yet seen may have been cleaned away since.
         if self.table.update_state().await.is_err() {
-            self.table = DeltaTable::new(self.table.log_store());
+            self.forget();
             if let Err(error) = self.table.load().await {
                 // If the store itself is down, that is the error.
-                storage.names(&format!("{}/_delta_log", self.folder)).await?;
-                // The library's errors may end in a backtrace.
-                let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
-                anyhow::bail!(Unreadable { folder: self.folder.clone(), cause });
+                storage.names(&log).await?;
+                return Err(self.unreadable(error).into());
             }
         }
         Ok(true)
+    }
+
+    pub async fn check(&mut self) -> Result<Checksum> {
+        if self.checked != self.version() {
+            let Some(stated) = self.marked(CHECKSUM).await? else { return Ok(Checksum::Absent) };
+            if stated as i64 != checksum(self.version().unwrap_or_default(), self.files()?) {
+                return Ok(Checksum::Differs);
+            }
+            self.checked = self.version();
+        }
+        Ok(Checksum::Matches)
     }
 
     /// Creates the table, unless another process just did.
@@ -162,7 +213,14 @@ impl Table {
     pub async fn commit(&mut self, change: Change) -> Result<Commit> {
         let (millis, data_change) = (now().0 / 1_000, !change.rearranges);
         let snapshot = self.table.snapshot()?;
-        let mut actions = Vec::new();
+        let (version, mut actions) = (self.version().unwrap_or_default() + 1, Vec::new());
+        let mut transactions = Vec::from_iter(change.marker.map(|marker| Transaction::new(marker, version as i64)));
+        if change.has_checksum {
+            let mut files: HashMap<String, u64> = self.files()?.into_iter().collect();
+            change.remove.iter().for_each(|path| _ = files.remove(path));
+            files.extend(change.add.iter().map(|file| (file.path.clone(), file.bytes)));
+            transactions.push(Transaction::new(CHECKSUM, checksum(version, files)));
+        }
         if let Some(shape) = &change.reshape {
             let old = snapshot.metadata();
             let new = new_metadata(&shape.columns()?, shape.partition_column(), old.configuration().clone())?;
@@ -190,12 +248,12 @@ impl Table {
             false => DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
         };
         let properties = CommitProperties::default().with_max_retries(0).with_cleanup_expired_logs(Some(false));
-        let marker = change.marker.map(|marker| Transaction::new(marker, snapshot.version() as i64 + 1));
-        let properties = properties.with_application_transactions(marker.into_iter().collect());
+        let properties = properties.with_application_transactions(transactions);
         let commit = CommitBuilder::from(properties).with_actions(actions);
         match commit.build(Some(snapshot), self.table.log_store(), operation).await {
             Ok(done) => {
                 self.table.state = Some(done.snapshot);
+                self.checked = change.has_checksum.then_some(version);
                 Ok(Commit::Done)
             }
             Err(DeltaTableError::Transaction { source: TransactionError::MaxCommitAttempts(_) }) => Ok(Commit::Lost),

@@ -4,11 +4,11 @@
 //! ending cleanly: a write either is durable and whole, or is as if it had not been tried.
 
 pub mod archive;
-mod backoff;
 pub mod catalog;
 pub mod connectors;
 mod database;
 mod delta;
+pub mod document;
 mod events_table;
 mod feed;
 pub mod generations;
@@ -28,6 +28,7 @@ mod sealed;
 mod snapshot;
 pub mod storage;
 mod stores;
+pub mod supervisor;
 mod tail;
 pub mod tls;
 pub mod tracker;
@@ -35,7 +36,6 @@ pub mod tracker;
 use anyhow::Result;
 use brackish_schemas::Time;
 
-pub use backoff::Backoff;
 pub use delta::Commit;
 pub use events_table::mirror_events;
 pub use feed::{Ends, Feed, PartitionReader, Portion, Stopped};
@@ -49,6 +49,8 @@ pub use tail::Tail;
 
 /// The most rows in one batch of records or events.
 pub const BATCH_ROWS: usize = 8_192;
+/// About the most that such a batch takes in memory, unless it is a single record.
+pub const BATCH_BYTES: usize = 8 << 20;
 
 /// How often a follower asks a store for what other processes wrote.
 pub const POLL: std::time::Duration = std::time::Duration::from_millis(20);

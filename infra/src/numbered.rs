@@ -1,23 +1,15 @@
 //! A folder of JSON documents numbered from 1. Creating the next number is how a writer wins a race.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use crate::document;
 use crate::storage::Storage;
 
-/// The version of the documents' layout.
-const FORMAT: u32 = 1;
 /// Of a document that is replaced again and again.
 const KEPT_VERSIONS: u64 = 8;
 pub const MAX_TRIES: usize = 20;
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    #[serde(flatten)]
-    document: T,
-}
 
 #[derive(Clone)]
 pub struct Numbered {
@@ -45,15 +37,7 @@ impl Numbered {
     pub async fn get<T: DeserializeOwned>(&self, number: u64) -> Result<Option<T>> {
         let path = self.path(number);
         let bytes = self.storage.get(&path).await?;
-        bytes.map(|bytes| Self::parse(&bytes).with_context(|| format!("cannot read {path}"))).transpose()
-    }
-
-    pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-        #[derive(Deserialize)]
-        struct Nothing {}
-        let Versioned::<Nothing> { format, .. } = serde_json::from_slice(bytes)?;
-        ensure!(format == FORMAT, "it has format {format} and this Brackish knows format {FORMAT}; upgrade Brackish");
-        Ok(serde_json::from_slice(bytes)?)
+        bytes.map(|bytes| document::decode(&path, &bytes)).transpose()
     }
 
     pub async fn latest<T: DeserializeOwned>(&self) -> Result<Option<(u64, T)>> {
@@ -77,8 +61,6 @@ impl Numbered {
 
     /// Returns false if another writer took the number.
     pub async fn create<T: Serialize>(&self, number: u64, document: &T) -> Result<bool> {
-        self.storage
-            .create(&self.path(number), serde_json::to_vec_pretty(&Versioned { format: FORMAT, document })?)
-            .await
+        self.storage.create(&self.path(number), document::encode(document)?).await
     }
 }

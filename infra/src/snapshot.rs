@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::generations::{Generation, PeriodFile, shards};
 use crate::storage::Storage;
-use crate::{BATCH_ROWS, Stores, Tail, blocking, cores, parquet_file};
+use crate::{BATCH_BYTES, BATCH_ROWS, Stores, Tail, blocking, cores, parquet_file};
 
 /// Small files are read this many at a time, and make one batch.
 const FILES_AT_ONCE: usize = 64;
@@ -101,6 +101,7 @@ fn read_files(
         let has_room = |group: &Vec<PeriodFile>| {
             group.len() < FILES_AT_ONCE
                 && group.iter().chain([file]).map(|file| file.rows).sum::<u64>() <= BATCH_ROWS as u64
+                && group.iter().chain([file]).map(|file| file.decoded_bytes).sum::<u64>() <= BATCH_BYTES as u64
         };
         match groups.last_mut() {
             Some(group) if has_room(group) => group.push(file.clone()),

@@ -22,6 +22,7 @@ use crate::log::{EmbeddedLog, Log};
 use crate::recent::{MAX_AGE, Recent};
 use crate::registry::{Registry, RegistrySettings};
 use crate::storage::{Storage, StorageSettings};
+use crate::supervisor::Supervisor;
 use crate::{Feed, Meter};
 
 /// The folder of temporary files, in `data` and in the storage.
@@ -76,6 +77,7 @@ pub struct Stores {
     pub runtime: Arc<RuntimeEnv>,
     pub capacity: Capacity,
     pub meter: Meter,
+    pub supervisor: Supervisor,
     shared: Arc<Shared>,
     revision: Recent<RevisionNumber>,
     feeds: Mutex<HashMap<String, Arc<Feed>>>,
@@ -127,6 +129,7 @@ impl Stores {
             links: Links { store: links },
             capacity: config.capacity.clone(),
             meter: Meter::default(),
+            supervisor: Supervisor::new(&storage),
             generations: Generations::new(&storage),
             runtime: RuntimeEnvBuilder::new()
                 .with_memory_pool(Arc::new(FairSpillPool::new(config.query_memory)))

@@ -38,7 +38,7 @@ impl Tail {
         let cut = generation.cut(stream)?.get(partition);
         let stream = Arc::clone(generation.program.stream(stream)?);
         let feed = stores.feed(&stream.definition)?;
-        let reader = feed.reader(partition, cut);
+        let reader = feed.reader(partition, cut).for_decoding(&stream.definition);
         Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), feed, learners: None })
     }
 

@@ -122,7 +122,7 @@ impl Tracker {
             chains: BTreeMap::new(),
             position: cut.clone(),
             linked: cut,
-            as_of: generation.manifest.as_of,
+            as_of: generation.stream(stream)?.as_of,
             awaited: None,
         };
         Ok(Arc::new(Self {

@@ -82,6 +82,7 @@ pub async fn carry_out(
         ensure!(accept_loss || losses.is_empty(), WouldLose(losses));
         let generation = proposal.apply(stores, author).await?;
         warnings.extend(losses.iter().cloned().chain(failures_at_cut(&generation)));
+        warnings.extend(generation.manifest.stalls().map(|(_, stall)| stall));
         let (revision, number) = (generation.manifest.revision, generation.manifest.number);
         let unchanged = if is_unchanged { "No changes. " } else { "" };
         lines.push(format!("{unchanged}Revision {revision} is live, in generation {number}."));

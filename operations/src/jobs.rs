@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brackish_batch::vacuum::Retention;
-use brackish_infra::{Backoff, Register, Stores, now};
+use brackish_infra::{Register, Stores, now};
 use brackish_schemas::Time;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -28,6 +28,7 @@ pub enum Kind {
     Recompute,
     Verify,
     Replay,
+    Repair,
     Vacuum,
 }
 
@@ -122,20 +123,21 @@ impl Jobs {
 
     /// Runs until it is dropped. The work goes to `threads`, so that it cannot delay the beat.
     pub async fn run(self, stores: Arc<Stores>, retention: Retention, threads: Handle) {
-        let mut backoff = Backoff::new("running jobs");
+        let mut task = stores.supervisor.task("running jobs");
         loop {
-            if let Some(Some(job)) = backoff.settle(self.0.change(take_next).await).await {
+            if let Some(Some(job)) = task.record(self.0.change(take_next).await).await {
                 let upkeep = match job.kind {
                     Kind::Recompute => Upkeep::Recompute { full: job.full },
                     Kind::Verify => Upkeep::Verify,
                     Kind::Replay => Upkeep::Replay,
+                    Kind::Repair => Upkeep::Repair,
                     Kind::Vacuum => Upkeep::Vacuum { dry_run: false },
                 };
                 let own = Arc::clone(&stores);
                 let work = AbortOnDropHandle::new(threads.spawn(async move { upkeep.run(&own, retention).await }));
                 if let Some(outcome) = self.watch(&stores, job.id, work).await {
                     let finish = |queue: &mut Queue| finish(queue, job.id, &outcome);
-                    while backoff.settle(self.0.change(finish).await).await.is_none() {}
+                    while task.record(self.0.change(finish).await).await.is_none() {}
                 }
             }
             tokio::time::sleep(2 * stores.generation_poll()).await;

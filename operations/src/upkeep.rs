@@ -1,13 +1,14 @@
-//! Recomputing, verifying, replaying and cleaning up.
+//! Recomputing, verifying, replaying, repairing and cleaning up.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use brackish_batch::audit::verify;
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::vacuum::{Retention, vacuum};
 use brackish_batch::{archiver, replay};
+use brackish_infra::archive::Repaired;
 use brackish_infra::generations::Generation;
 use brackish_infra::{Portion, Stores};
 use brackish_serving::status::failures_at_cut;
@@ -21,6 +22,7 @@ pub enum Upkeep {
     Recompute { full: bool },
     Verify,
     Replay,
+    Repair,
     Vacuum { dry_run: bool },
 }
 
@@ -38,8 +40,10 @@ impl Upkeep {
         match self {
             Self::Recompute { full } => {
                 let generation = recompute(stores, if full { Mode::Full } else { Mode::Incremental }).await?;
-                for stream in generation.program.streams.values() {
-                    archiver::compact(&*stores.feed(&stream.definition)?, &Portion::default()).await?;
+                for (name, stream) in &generation.program.streams {
+                    if generation.stream(name)?.stall.is_none() {
+                        archiver::compact(&*stores.feed(&stream.definition)?, &Portion::default()).await?;
+                    }
                 }
                 published(stores, &generation, started, Vec::new()).await
             }
@@ -52,6 +56,7 @@ impl Upkeep {
                 let (generation, notes) = replay::replay(stores).await?;
                 published(stores, &generation, started, notes).await
             }
+            Self::Repair => repair(stores).await,
             Self::Vacuum { dry_run } => {
                 let freed = vacuum(stores, retention, dry_run).await?;
                 let (files, generations) =
@@ -66,7 +71,36 @@ impl Upkeep {
     }
 }
 
-/// It has failed if a stream waits for its user, since the generation then lacks its latest records.
+async fn repair(stores: &Stores) -> Result<Outcome> {
+    let (mut lines, mut failures) = (Vec::new(), Vec::new());
+    for (name, stream) in &stores.current_program().await?.streams {
+        stores.meter.begin(format!("Reading the archive of `{name}`"), 0);
+        let entry = stores.generations.latest().await?.and_then(|mut latest| latest.streams.remove(name));
+        let cut = entry.map(|entry| (entry.cut, entry.counts.records()));
+        match stores.feed(&stream.definition)?.repair_archive(cut).await {
+            Ok(None) => lines.push(format!("The archive of `{name}` is whole.")),
+            Ok(Some(repaired)) => lines.extend(describe_repair(name, repaired)),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    let failure = (!failures.is_empty()).then(|| failures.join("\n"));
+    Ok(Outcome { text: lines.join("\n"), warnings: Vec::new(), failure })
+}
+
+fn describe_repair(stream: &str, repaired: Repaired) -> Vec<String> {
+    let (added, removed) = (counted(repaired.added as u64, "intact file"), counted(repaired.removed as u64, "file"));
+    let mut lines =
+        vec![format!("Repaired the archive of `{stream}`: listed {added}, and took {removed} off the list.")];
+    lines.extend(repaired.old_log.map(|folder| format!("Its old Delta log is in {folder}.")));
+    if repaired.may_forget_backfills {
+        lines.push("It may have forgotten which files were backfilled, and would then load them a second time.".into());
+    }
+    let left_out = |path| format!("{path} is of a backfill that is not known to have gone in, and stays unlisted.");
+    lines.extend(repaired.left_out.into_iter().map(left_out));
+    lines
+}
+
+/// It has failed if a stream did, or waits for its user, since the generation then lacks its latest records.
 async fn published(
     stores: &Stores,
     generation: &Generation,
@@ -74,13 +108,20 @@ async fn published(
     mut lines: Vec<String>,
 ) -> Result<Outcome> {
     let number = generation.manifest.number;
+    let failed = |lines: Vec<String>, cause: String| {
+        let failure = Some(format!("generation {number} was published without the rest of a stream: {cause}"));
+        Ok(Outcome { text: lines.join("\n"), warnings: Vec::new(), failure })
+    };
+    let stalls: Vec<String> = generation.manifest.stalls().map(|(_, stall)| stall).collect();
+    if !stalls.is_empty() {
+        return failed(lines, stalls.join("\n"));
+    }
     for stream in generation.program.streams.values() {
         let feed = stores.feed(&stream.definition)?;
-        let lacking = || format!("generation {number} was published without the rest of a stream");
         if feed.state().await?.paused.is_none()
-            && let Err(error) = feed.check_loss().await.with_context(lacking)
+            && let Err(error) = feed.check_loss().await
         {
-            return Ok(Outcome { text: lines.join("\n"), warnings: Vec::new(), failure: Some(format!("{error:#}")) });
+            return failed(lines, format!("{error:#}"));
         }
     }
     let (events, seconds) = (counted(generation.manifest.events(), "event"), started.elapsed().as_secs_f64());

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use brackish_compute::{Needs, Program, Reading, ViewPlan};
 use brackish_infra::generations::{Generation, GenerationId};
 use brackish_infra::tracker::{Demand, Followed, Progress};
-use brackish_infra::{Backoff, Ends, Snapshot, Stores, now};
+use brackish_infra::{Ends, Snapshot, Stores, now};
 use brackish_schemas::{Offsets, Position, Time};
 use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
@@ -60,19 +60,19 @@ impl Serving {
     /// Keeps the links merged in memory, until it is dropped.
     pub async fn follow(self: Arc<Self>) {
         let keep_warm = async {
-            let mut backoff = Backoff::new("following the links");
+            let mut task = self.stores.supervisor.task("following the links");
             loop {
                 let warm = self.warm.lock().clone();
                 if let Some(warm) = warm {
-                    backoff.settle(self.refresh(&warm, None).await).await;
+                    task.record(self.refresh(&warm, None).await).await;
                 }
                 tokio::time::sleep(self.stores.log_poll()).await;
             }
         };
         let hand_over = async {
-            let mut backoff = Backoff::new("taking up the latest generation");
+            let mut task = self.stores.supervisor.task("taking up the latest generation");
             loop {
-                backoff.settle(self.hand_over().await).await;
+                task.record(self.hand_over().await).await;
                 tokio::time::sleep(self.stores.generation_poll()).await;
             }
         };
@@ -178,20 +178,20 @@ impl Serving {
             program.streams.keys().filter(|name| needs.set_aside || needs.streams.contains(*name)).collect();
 
         let cut = generation.manifest.cut();
+        let as_of_cut = generation.manifest.as_of(streams.iter().copied());
         let cut_will_do = match level {
             Level::Batch | Level::Generation(_) => true,
             _ if !needs.batch_only => false,
             Level::Live => true,
             Level::Strong => false,
             Level::AtLeast(wanted) => streams.iter().all(|name| cut.of(name).covers(wanted.of(name))),
-            Level::Within(age) => arrived.since(generation.manifest.as_of) <= *age,
+            Level::Within(age) => arrived.since(as_of_cut) <= *age,
         };
         let (mut position, mut chains) = (Position::default(), BTreeMap::new());
         let (generation, as_of) = match newest.filter(|_| !cut_will_do) {
             None => {
                 streams.iter().for_each(|name| position.advance(name, cut.of(name)));
-                let as_of = generation.manifest.as_of;
-                (generation, as_of)
+                (generation, as_of_cut)
             }
             Some(newest) => {
                 let same_plans = |warm: &Arc<Followed>| Arc::ptr_eq(&warm.generation.program, &program);

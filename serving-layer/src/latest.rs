@@ -30,7 +30,8 @@ impl Latest {
         let (partitions, mut parts) = (ends.iter().count().max(1), Vec::new());
         let records = RECORDS.min(BATCH_ROWS / partitions) as i64;
         for (partition, end) in ends.iter() {
-            let (mut reader, mut kept) = (feed.reader(partition, Offset((end.0 - records).max(0))), VecDeque::new());
+            let mut reader = feed.reader(partition, Offset((end.0 - records).max(0))).for_decoding(&stream.definition);
+            let mut kept = VecDeque::new();
             while let Some(records) = reader.next(end).await? {
                 let (writers, stream) = (feed.writers(&stream.definition, &records).await?, Arc::clone(stream));
                 kept.push_back(blocking(move || stream.sift(records, &writers)?.finish()).await?.events);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use brackish_infra::Stores;
 use brackish_infra::generations::{Generation, GenerationId};
-use brackish_infra::{Backoff, Stores};
+use brackish_infra::supervisor::Task;
 use brackish_schemas::{Offset, Partition};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -18,7 +19,8 @@ const AUDIT_EVERY: Duration = Duration::from_secs(3);
 /// Dropping it stops its workers.
 pub struct Crew {
     pub generation: GenerationId,
-    /// Each stream's task holds a clone until its links reach the end that the log had at the start.
+    /// Each stream's task holds a clone until its links reach the end that the log had at the start, or it fails. So a
+    /// stream in trouble does not keep the last generation's workers running.
     behind: Arc<()>,
     _streams: JoinSet<()>,
 }
@@ -44,7 +46,7 @@ impl Crew {
 
 /// Tells each partition's worker where the log ends, and starts and stops workers as this process's share changes.
 async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: String, behind: Arc<()>) {
-    let mut backoff = Backoff::new(format!("reading the log of `{stream}`"));
+    let mut task = stores.supervisor.task("reading the log").of_stream(&stream);
     let (mut appended, mut behind) = (stores.appended(), Some(behind));
     let mut ends_by_partition: BTreeMap<Partition, watch::Sender<Offset>> = BTreeMap::new();
     let mut workers = JoinSet::new();
@@ -53,7 +55,10 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
             let feed = stores.feed(&generation.program.stream(&stream)?.definition)?;
             anyhow::Ok((feed.share("speed").await?, feed.ends().await?))
         };
-        let Some((portion, ends)) = backoff.settle(look.await).await else { continue };
+        let Some((portion, ends)) = task.record(look.await).await else {
+            behind = None;
+            continue;
+        };
         // A worker stops when its sender is dropped.
         ends_by_partition.retain(|partition, _| ends.partitions.contains(partition) && portion.has(*partition));
         while workers.try_join_next().is_some() {}
@@ -62,7 +67,8 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
             let sender = ends_by_partition.entry(partition).or_insert_with(|| {
                 let sender = watch::Sender::new(end);
                 let worker = Worker::new(&stores, &generation, &stream, partition).sharing();
-                workers.spawn(keep_up(worker, sender.subscribe(), behind.clone()));
+                let writing = stores.supervisor.task("writing links").of_stream(&stream);
+                workers.spawn(keep_up(worker, writing, sender.subscribe(), behind.clone()));
                 sender
             });
             sender.send_if_modified(|known| std::mem::replace(known, end) != end);
@@ -75,17 +81,18 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
     }
 }
 
-async fn keep_up(mut worker: Worker, mut ends: watch::Receiver<Offset>, mut behind: Option<Arc<()>>) {
-    let mut backoff = Backoff::new(format!("writing the links of {worker}"));
+async fn keep_up(mut worker: Worker, mut task: Task, mut ends: watch::Receiver<Offset>, mut behind: Option<Arc<()>>) {
     let mut last_audit = Instant::now();
     while ends.has_changed().is_ok() {
         let end = *ends.borrow_and_update();
-        if backoff.settle(worker.advance(end).await).await.is_some() {
-            behind.take();
-            tokio::time::timeout(AUDIT_EVERY, ends.changed()).await.ok();
+        let outcome = worker.advance(end).await;
+        behind.take();
+        if task.record(outcome).await.is_none() {
+            continue;
         }
+        tokio::time::timeout(AUDIT_EVERY, ends.changed()).await.ok();
         if last_audit.elapsed() >= AUDIT_EVERY {
-            backoff.settle(worker.audit().await).await;
+            task.record(worker.audit().await).await;
             last_audit = Instant::now();
         }
     }

@@ -8,7 +8,7 @@ mod worker;
 
 use std::sync::Arc;
 
-use brackish_infra::{Backoff, Stores};
+use brackish_infra::Stores;
 
 pub use worker::Worker;
 
@@ -16,10 +16,10 @@ use crew::Crew;
 
 /// Runs until it is dropped.
 pub async fn run(stores: Arc<Stores>) {
-    let mut backoff = Backoff::new("finding the latest generation");
+    let mut task = stores.supervisor.task("finding the latest generation");
     let (mut newest, mut previous): (Option<Crew>, Option<Crew>) = (None, None);
     loop {
-        if let Some(generation) = backoff.settle(stores.latest_generation().await).await.flatten()
+        if let Some(generation) = task.record(stores.latest_generation().await).await.flatten()
             && newest.as_ref().is_none_or(|crew| crew.generation != generation.manifest.id)
         {
             // The hand-over: readers stay on the old links until the new ones have caught up, so those must go on.

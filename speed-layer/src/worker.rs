@@ -1,6 +1,5 @@
 //! Writing the chain of one partition.
 
-use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -98,11 +97,5 @@ impl Worker {
         let cumulative = (chain.end(), self.stores.links.put(&self.key, whole).await?);
         self.share(&chain);
         Ok(Progress { chain, tail, links: 0, bytes: 0, cumulative })
-    }
-}
-
-impl fmt::Display for Worker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`, {}", self.key.stream, self.key.partition)
     }
 }

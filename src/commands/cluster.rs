@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use brackish_batch::cluster::{self, Address};
-use brackish_infra::{Backoff, cores};
+use brackish_infra::cores;
 use tokio::net::TcpListener;
 
 use super::stop_signal;
@@ -65,13 +65,13 @@ pub async fn executor(project: &Project, Executor { listen, advertise, slots }: 
     let listen = bind(listen).await?.local_addr()?;
     let slots = slots.map_or(cores(), |slots| slots.get().into());
     let executor = cluster::Executor { scheduler: Address::parse(scheduler)?, listen, advertise, slots };
-    let (mut stop, mut backoff) = (Box::pin(stop_signal()?), Backoff::new("working for the scheduler"));
+    let (mut stop, mut task) = (Box::pin(stop_signal()?), project.stores.supervisor.task("working for the scheduler"));
     writeln!(stdout(), "{listen}")?;
     tracing::info!("running {slots} at a time for the scheduler at {scheduler}; Ctrl-C stops it");
     loop {
         let mut work = Box::pin(async {
             let outcome = cluster::execute(&project.stores, &executor).await;
-            backoff.settle(outcome.with_context(|| format!("the scheduler at {scheduler}"))).await;
+            task.record(outcome.with_context(|| format!("the scheduler at {scheduler}"))).await;
         });
         tokio::select! {
             biased;

@@ -15,7 +15,7 @@ use brackish_batch::recompute::{Mode, recompute};
 use brackish_gateway::access::Caller;
 use brackish_gateway::saved::{SavedQueries, Saving};
 use brackish_infra::input::Input;
-use brackish_infra::{Backoff, Spool, Stores, blocking, now};
+use brackish_infra::{Spool, Stores, blocking, now};
 use brackish_serving::output::{in_utc, json_writer};
 use brackish_serving::{Ask, Level, Serving};
 use clap::ValueEnum;
@@ -153,11 +153,11 @@ impl Generator {
     }
 
     async fn go_on(self, mut from: i64, every: Duration) {
-        let mut backoff = Backoff::new("generating events");
+        let mut task = self.stores.supervisor.task("generating events");
         loop {
             tokio::time::sleep(every).await;
             let until = from.max(now().0 / 1_000);
-            backoff.settle(self.write(from, until).await).await;
+            task.record(self.write(from, until).await).await;
             from = until;
         }
     }

@@ -1,4 +1,4 @@
-//! `brackish recompute`, `verify`, `vacuum` and a plain `replay`
+//! `brackish recompute`, `verify`, `repair`, `vacuum` and a plain `replay`
 
 use std::io::{Write, stdout};
 use std::time::Duration;
@@ -36,6 +36,7 @@ async fn as_job(client: &Client, upkeep: Upkeep) -> Result<Outcome> {
         Upkeep::Recompute { full } => json!({"kind": Kind::Recompute, "full": full}),
         Upkeep::Verify => json!({"kind": Kind::Verify}),
         Upkeep::Replay => json!({"kind": Kind::Replay}),
+        Upkeep::Repair => json!({"kind": Kind::Repair}),
         Upkeep::Vacuum { .. } => json!({"kind": Kind::Vacuum}),
     };
     let id = client.post::<Job>(&["jobs"], &asked).await?.id.to_string();

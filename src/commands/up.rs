@@ -21,6 +21,8 @@ use crate::{embedded, threads};
 
 /// How long the requests and deliveries that are under way get to finish after a signal.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// And how long the storage gets to take back the report of failing tasks.
+const FAREWELL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Role {
@@ -81,6 +83,8 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
         stdout().write_all(lines.as_bytes())?;
         draining.spawn(brackish_gateway::serve(setup, ports));
     }
+    let reporter = Arc::clone(stores);
+    tasks.spawn(async move { reporter.supervisor.keep_reporting().await });
     if roles.contains(&Role::Speed) {
         tasks.spawn(brackish_speed::run(Arc::clone(stores)));
     }
@@ -103,6 +107,7 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
     stop.cancel();
     tokio::time::timeout(DRAIN_TIME, draining.join_all()).await.ok();
     tasks.shutdown().await;
+    tokio::time::timeout(FAREWELL, stores.supervisor.withdraw()).await.ok();
     Ok(())
 }
 

@@ -55,6 +55,11 @@ def wait_for_links(server):
     wait_until(lambda: all(stream["lag"] == 0 for stream in status(server)["streams"]), "the links to reach the end")
 
 
+def wait_for_no_failure(server):
+    """A background task's failure is shown until its next try."""
+    wait_until(lambda: status(server)["failures"] == [], "the failures to clear")
+
+
 def store_links(project):
     server = project.up("speed,serving")
     wait_for_links(server)

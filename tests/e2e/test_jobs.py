@@ -56,7 +56,7 @@ def test_a_job_that_fails_says_why(project):
 
 def test_editors_start_only_harmless_jobs_and_cancel_only_their_own(team):
     ann, ed, eve = team
-    for kind in ("replay", "vacuum"):
+    for kind in ("replay", "repair", "vacuum"):
         problem(ed.send("POST", "/v1/jobs", {"kind": kind}), 403)
     problem(ed.send("POST", "/v1/jobs", {"kind": "dance"}), 400)
     for canceller in (ed, ann):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from deltalake import DeltaTable
 from harness import wait_until
-from sales import DAILY, SQL, assert_holds, daily, files, sale, sales, status, store_links, wait_for_links
+from sales import DAILY, SQL, assert_holds, daily, files, sale, sales, store_links, wait_for_links, wait_for_no_failure
 
 ALL = sales(0, 200)
 
@@ -150,7 +150,7 @@ def test_a_deleted_log_stops_its_stream_until_a_new_one_is_accepted(halfway):
     assert_holds(halfway, expected, "live")
     halfway.run("recompute")
     assert_holds(halfway, expected, "batch")
-    assert status(server)["failures"] == []
+    wait_for_no_failure(server)
     archive = DeltaTable(halfway.data / "archive/sales").to_pyarrow_table(engine="datafusion")
     assert sorted(archive["epoch"].to_pylist()) == [1] * 100 + [2] * 310
 

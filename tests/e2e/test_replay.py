@@ -10,7 +10,7 @@ import pytest
 from deltalake import DeltaTable
 from harness import Project, wait_until
 from restoring import assert_answers, define
-from sales import DAILY, SQL, daily, files, sales, status, store_links, wait_for_links
+from sales import DAILY, SQL, daily, files, sales, status, store_links, wait_for_links, wait_for_no_failure
 
 ARCHIVED, LOGGED, LATER = sales(0, 150), sales(150, 200), sales(1000, 1030)
 STORES = {"links": "links.sqlite*", "generations": "generations", "events": "events", "log": "log.sqlite*"}
@@ -108,7 +108,7 @@ def test_a_running_server_goes_on_after_a_replay(copy, names):
     assert server.sql(DAILY, read="strong") == daily(events)
     wait_for_links(server)
     assert server.sql(DAILY) == copy.sql(DAILY, "live") == daily(events)
-    assert status(server)["failures"] == []
+    wait_for_no_failure(server)
     copy.run("verify")
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from datetime import timedelta
 
+from documents import forge
 from harness import wait_until
 from sales import (
     DAILY,
@@ -107,9 +108,9 @@ def test_when_recomputes_stop_for_days_the_links_are_kept_and_status_shows_the_a
     # The clock cannot be moved from outside, so the generation is moved into the past instead.
     path = max((project.data / "generations").glob("*.json"))
     manifest = json.loads(path.read_text())
-    for time in ["as_of", "started", "published", "last_full"]:
+    for time in ["started", "published", "last_full"]:
         manifest[time] -= 3 * DAY_SECONDS * 1_000_000
-    path.write_text(json.dumps(manifest))
+    forge(path, manifest)
 
     server = project.up("speed,serving")
     # Enough links in each partition for cumulative ones to be written.

@@ -5,6 +5,7 @@ import tarfile
 
 import duckdb
 import pytest
+from documents import forge
 from harness import wait_until
 
 STREAM = "CREATE STREAM s (at TIMESTAMP, n INT, price DECIMAL(8,2)) WITH (partitions = 1);"
@@ -24,6 +25,8 @@ def test_the_first_release_s_project_gives_the_same_answers(project, released):
     assert 0 < project.value("SELECT large('a')") < 1
     assert "No changes" in project.run("apply").stdout
     project.run("verify")
+    assert all("checksum" in json.loads(path.read_text()) for path in (project.data / "catalog").rglob("*.json"))
+    assert project.run("repair").stdout.count("is whole") == len(status["streams"])
 
     project.up("connectors")
     delivered = f"SELECT count(*), count(DISTINCT id) FROM '{project.folder}/out/**/*.parquet'"
@@ -43,9 +46,9 @@ def stored_earlier(project):
         revision = json.loads(path.read_text())
         del revision["dialect"]
         revision["files"][0]["text"] = definitions
-        path.write_text(json.dumps(revision))
+        forge(path, revision)
         for path in (project.data / "generations").glob("*.json"):
-            path.write_text(json.dumps({**json.loads(path.read_text()), "stamp": "state 3"}))
+            forge(path, {**json.loads(path.read_text()), "stamp": "state 3"})
 
     return store
 

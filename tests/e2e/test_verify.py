@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 from background import Writer, repeating
+from documents import forge
 from harness import Project, wait_until
 from restoring import define
 from sales import SQL, daily, files, sales, status, store_links
@@ -172,14 +173,14 @@ def test_a_wrong_link_with_a_right_checksum_is_caught_by_its_rows(copy, twin):
 
 def test_a_wrong_batch_view_with_a_right_checksum_is_caught_by_its_rows(copy, twin):
     shutil.copytree(twin.data / "generations/files", copy.data / "generations/files", dirs_exist_ok=True)
-    manifest_path(copy).write_text(json.dumps(manifest(copy) | {"folds": manifest(twin)["folds"]}))
+    forge(manifest_path(copy), manifest(copy) | {"folds": manifest(twin)["folds"]})
     assert_names_the_difference(copy, EVENTS[3])
 
 
 def test_a_wrong_ledger_is_caught(copy):
     wrong = manifest(copy)
     wrong["streams"]["sales"]["counts"]["bad"] = 0
-    manifest_path(copy).write_text(json.dumps(wrong))
+    forge(manifest_path(copy), wrong)
     [problem] = problems(findings(copy))
     assert re.search(r"served as 200 events \+ 0 bad .* records are 200 events \+ 1 bad", problem)
 

@@ -283,9 +283,9 @@ class Fleet:
         self.project.run("recompute")
         for query in (FROM_VIEW, FROM_EVENTS):
             self.check_rows(lambda query=query: self.project.sql(query, "batch"))
-        status = self.project.status()
+        status = self.wait(lambda: not (now := self.project.status())["failures"] and now, "a status with no failure")
         [stream] = status["streams"]
-        assert (stream["events"], stream["set_aside"]["bad"], status["failures"]) == (SIZE * self.begun, 0, [])
+        assert (stream["events"], stream["set_aside"]["bad"]) == (SIZE * self.begun, 0)
         # The key would hide a record that was archived twice, but there would be more copies than were sent.
         assert stream["set_aside"]["duplicate"] <= SIZE * (self.tries - self.begun)
         self.check_health()

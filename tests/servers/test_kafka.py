@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from deltalake import DeltaTable
 from harness import wait_until
-from sales import DAILY, SQL, START, assert_holds, daily, sale, sales, status, wait_for_links
+from sales import DAILY, SQL, START, assert_holds, daily, sale, sales, status, wait_for_links, wait_for_no_failure
 from services import Services
 from topics import Topic, failures, wait_for_answer
 
@@ -88,7 +88,7 @@ def test_a_range_lost_to_retention_is_named_and_must_be_accepted(project, topic)
     topic.send(sales(30, 35))
     wait_for_answer(server, DAILY, daily(sales(0, 10) + sales(25, 35)))
     wait_for_links(server)
-    assert status(server)["failures"] == []
+    wait_for_no_failure(server)
     project.run("recompute", "--full")
     assert_holds(project, sales(0, 10) + sales(25, 35), "batch")
 

@@ -16,7 +16,7 @@ use brackish_compute::{
 use brackish_infra::generations::PeriodFile;
 use brackish_infra::storage::Storage;
 use brackish_infra::{Snapshot, blocking, parquet_file};
-use brackish_schemas::{Offset, Offsets, Partition, Time};
+use brackish_schemas::{Offset, Offsets, Partition, Time, bytes_in_memory};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -102,10 +102,11 @@ impl Task for Unpack {
         let (plan, mut unpacked) = (site.program.stream(&self.stream)?, Unpacked::default());
         let feed = site.stores.feed(&plan.definition)?;
         for (partition, range) in self.ranges {
-            let mut reader = match site.is_executor() {
+            let reader = match site.is_executor() {
                 true => feed.archive_reader(partition, range.start),
                 false => feed.reader(partition, range.start),
             };
+            let mut reader = reader.for_decoding(&plan.definition);
             while let Some(records) = reader.next(range.end).await? {
                 site.stores.meter.advance((records.end.0 - records.start.0) as u64);
                 let (stream, writers) = (Arc::clone(plan), feed.writers(&plan.definition, &records).await?);
@@ -124,9 +125,9 @@ impl Task for Unpack {
 }
 
 async fn keep(site: &Site, rows: RecordBatch) -> Result<PeriodFile> {
-    let count = rows.num_rows() as u64;
+    let (count, decoded_bytes) = (rows.num_rows() as u64, bytes_in_memory(&rows) as u64);
     let file = site.scratch.stage(site.temporary(), blocking(move || parquet_file::encode(&rows)).await?).await?;
-    Ok(PeriodFile { period: Time(0), rows: count, decoded_bytes: 0, file })
+    Ok(PeriodFile { period: Time(0), rows: count, decoded_bytes, file })
 }
 
 #[derive(Serialize, Deserialize)]

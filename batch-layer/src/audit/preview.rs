@@ -114,7 +114,8 @@ pub async fn rejections(stores: &Stores, old: &Program, new: &Program) -> Result
         stores.meter.begin(format!("Checking the records of `{name}`"), end.ahead_of(&Offsets::default()));
         let (mut count, mut first) = (0, None);
         for (partition, end) in end.iter() {
-            let mut reader = feed.reader(partition, Offset(0));
+            let mut reader =
+                feed.reader(partition, Offset(0)).for_decoding(&old.definition).for_decoding(&new.definition);
             while let Some(records) = reader.next(end).await? {
                 stores.meter.advance((records.end.0 - records.start.0) as u64);
                 let writers =

@@ -93,6 +93,7 @@ async fn check(site: &Site, mut report: Report, mut served: Served) -> Result<Re
     for number in (1..=stores.catalog.applied().await?.0).map(RevisionNumber) {
         match stores.catalog.revision(number).await {
             Ok(revision) => tables.extend(revision.tables.into_values().map(|file| (file.path.clone(), file))),
+            Err(error) if error.is::<Damaged>() => report.problems.push(error.to_string()),
             Err(error) => report.problems.push(format!("{error:#}; restore it from a backup")),
         }
     }

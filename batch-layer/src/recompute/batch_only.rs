@@ -35,7 +35,7 @@ impl Task for Compute {
             () = replaced(stores, fingerprint) => Err("it was changed or dropped meanwhile".into()),
         };
         Ok(match rows {
-            Ok(rows) => Ok(stores.generations.stage_rows(site.terms.number, rows).await?),
+            Ok(rows) => Ok(stores.generations.stage_rows(&site.terms.attempt, rows).await?),
             Err(cause) => Err(cause),
         })
     }

@@ -3,36 +3,24 @@
 //! Sorting is what bounds a recompute's memory and open files however the events are shuffled: each hour's are
 //! together, so one file is written at a time. The sort spills to disk.
 
-use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use brackish_compute::{Counts, StoreError, StreamPlan};
+use brackish_compute::{Counts, StreamPlan};
 use brackish_infra::generations::PeriodFile;
 use brackish_infra::storage::FileRef;
 use brackish_infra::{blocking, parquet_file};
 use brackish_schemas::{Offset, Partition, bytes_in_memory};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::TryStreamExt;
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
-use tokio::sync::mpsc::Sender;
 
 use super::files::FileWriter;
-use super::sort_memory::SortMemory;
+use super::sort::{Run, Sort, Sorted, Sorter};
 use crate::site::{Site, Task};
 
 const MAX_SORTERS: usize = 4;
@@ -54,40 +42,28 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    pub fn new(site: &Site) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { writer: FileWriter::for_set_aside(site), counts: Counts::default() }))
+    pub fn new(site: &Site) -> Mutex<Self> {
+        Mutex::new(Self { writer: FileWriter::for_set_aside(site), counts: Counts::default() })
     }
 }
 
 /// Events of one time come in the order in which the log took them, so the first copy of a duplicate comes first.
-pub fn sorted_events(
+pub async fn sorted_events(
     site: &Site,
     plan: &Arc<StreamPlan>,
     inputs: &[Input],
-    rejects: &Arc<Mutex<Rejects>>,
-) -> Result<SendableRecordBatchStream> {
-    let sorters = site.cores.min(MAX_SORTERS);
-    let part = |first: usize| -> Arc<dyn PartitionStream> {
-        let inputs = inputs.iter().skip(first).step_by(sorters).cloned().collect();
-        Arc::new(Part { site: site.clone(), plan: Arc::clone(plan), inputs, rejects: Arc::clone(rejects) })
-    };
-    let schema = Arc::clone(&plan.schema);
-    let decoded =
-        StreamingTableExec::try_new(Arc::clone(&schema), (0..sorters).map(part).collect(), None, [], false, None)?;
-
-    // The log's timestamp and then the place.
-    let order = plan.definition.columns.len() + usize::from(!site.terms.is_log_timed)..schema.fields().len();
-    let keys = [plan.time_column()].into_iter().chain(order);
-    let keys =
-        keys.map(|index| PhysicalSortExpr::new_default(Arc::new(Column::new(schema.field(index).name(), index))));
-    let order = LexOrdering::new(keys).ok_or_else(|| anyhow::anyhow!("there is nothing to sort by"))?;
-    let sorted = SortExec::new(order.clone(), Arc::new(decoded)).with_preserve_partitioning(true);
-    let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(SortMemory::default()))
-        .with_temp_file_path(&site.stores.scratch)
-        .with_max_temp_directory_size(u64::MAX);
-    let context = TaskContext::default().with_runtime(runtime.build_arc()?);
-    Ok(SortPreservingMergeExec::new(order, Arc::new(sorted)).execute(0, Arc::new(context))?)
+    rejects: &Mutex<Rejects>,
+) -> Result<Sorted> {
+    let scratch = site.stores.scratch.clone();
+    let sort = Sort { plan: Arc::clone(plan), is_log_timed: site.terms.is_log_timed, scratch };
+    let (sorters, part) = (site.cores.min(MAX_SORTERS), Part { site, plan, rejects });
+    let mut parts = Vec::new();
+    for first in 0..sorters {
+        let own = inputs.iter().skip(first).step_by(sorters).cloned().collect();
+        parts.push(part.runs(Sorter::new(&sort), own).boxed());
+    }
+    let runs = futures::future::try_join_all(parts).await?;
+    sort.merge(runs.into_iter().flatten().collect()).await
 }
 
 /// A cluster's first round. It lets the second divide the events by their time, which their copies share.
@@ -119,8 +95,8 @@ impl Task for Presort {
     async fn run(self, site: &Site) -> Result<Presorted> {
         let (plan, rejects) = (site.program.stream(&self.stream)?, Rejects::new(site));
         let (mut batches, mut open, mut files) =
-            (sorted_events(site, plan, &self.inputs, &rejects)?, Vec::new(), Vec::new());
-        while let Some(events) = batches.try_next().await? {
+            (sorted_events(site, plan, &self.inputs, &rejects).await?, Vec::new(), Vec::new());
+        while let Some(events) = batches.next().await? {
             open.push(events);
             if open.iter().map(bytes_in_memory).sum::<usize>() >= PRESORTED_BYTES {
                 files.extend(presorted(site, plan, std::mem::take(&mut open)).await?);
@@ -140,70 +116,52 @@ async fn presorted(site: &Site, plan: &StreamPlan, batches: Vec<RecordBatch>) ->
     Ok(Some(PresortedFile { times: *first..=*last, decoded_bytes, file }))
 }
 
-type Events = Sender<datafusion::error::Result<RecordBatch>>;
-
-#[derive(Clone)]
-struct Part {
-    site: Site,
-    plan: Arc<StreamPlan>,
-    inputs: Vec<Input>,
-    rejects: Arc<Mutex<Rejects>>,
+/// What the sorters of one task share.
+struct Part<'a> {
+    site: &'a Site,
+    plan: &'a Arc<StreamPlan>,
+    rejects: &'a Mutex<Rejects>,
 }
 
-impl Part {
-    async fn send(self, sender: Events) -> Result<()> {
-        for input in self.inputs.clone() {
-            match input {
-                Input::Records(partition, range) => self.decode(partition, range, &sender).await?,
-                Input::Presorted(file, times) => sender.send(Ok(self.read(&file, times).await?)).await?,
-            }
+impl Part<'_> {
+    async fn runs(&self, mut sorter: Sorter, inputs: Vec<Input>) -> Result<Vec<Run>> {
+        for input in inputs {
+            sorter = match input {
+                Input::Records(partition, range) => self.decode(partition, range, sorter).await?,
+                Input::Presorted(file, times) => {
+                    let events = self.read(&file, times).await?;
+                    blocking(move || sorter.take(events)).await?
+                }
+            };
         }
-        Ok(())
+        blocking(move || sorter.finish()).await
     }
 
-    async fn decode(&self, partition: Partition, range: Range<Offset>, sender: &Events) -> Result<()> {
-        let feed = self.site.stores.feed(&self.plan.definition)?;
-        let mut reader = feed.archive_reader(partition, range.start);
+    async fn decode(&self, partition: Partition, range: Range<Offset>, mut sorter: Sorter) -> Result<Sorter> {
+        let definition = &self.plan.definition;
+        let feed = self.site.stores.feed(definition)?;
+        let mut reader = feed.archive_reader(partition, range.start).for_decoding(definition);
         while let Some(records) = reader.next(range.end).await? {
             self.site.stores.meter.advance((records.end.0 - records.start.0) as u64);
-            let (plan, writers) = (Arc::clone(&self.plan), feed.writers(&self.plan.definition, &records).await?);
+            let (plan, writers) = (Arc::clone(self.plan), feed.writers(definition, &records).await?);
             let sifted = blocking(move || plan.sift(records, &writers)?.finish()).await?;
             {
                 let Rejects { writer, counts } = &mut *self.rejects.lock().await;
                 *counts = *counts + sifted.counts;
                 writer.add(&sifted.set_aside, &[]).await?;
             }
-            sender.send(Ok(sifted.events)).await?;
+            sorter = blocking(move || sorter.take(sifted.events)).await?;
         }
-        Ok(())
+        Ok(sorter)
     }
 
     async fn read(&self, file: &FileRef, times: RangeInclusive<i64>) -> Result<RecordBatch> {
-        let (content, plan) = (self.site.scratch.read(file).await?, Arc::clone(&self.plan));
+        let (content, plan) = (self.site.scratch.read(file).await?, Arc::clone(self.plan));
         blocking(move || {
             let events = parquet_file::decode(content, None)?;
             let wanted: BooleanArray = plan.times(&events)?.iter().map(|time| Some(times.contains(time))).collect();
             Ok(RecordBatch::try_new(Arc::clone(&plan.schema), filter_record_batch(&events, &wanted)?.into_parts().1)?)
         })
         .await
-    }
-}
-
-impl PartitionStream for Part {
-    fn schema(&self) -> &SchemaRef {
-        &self.plan.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let mut batches = RecordBatchReceiverStreamBuilder::new(Arc::clone(self.schema()), 2);
-        let sending = self.clone().send(batches.tx());
-        batches.spawn(async { sending.await.map_err(StoreError::wrap) });
-        batches.build()
-    }
-}
-
-impl fmt::Debug for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(&self.inputs).finish()
     }
 }

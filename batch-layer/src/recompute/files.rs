@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use async_trait::async_trait;
 use brackish_compute::StreamPlan;
-use brackish_infra::generations::{FILES, GenerationNumber, PeriodFile};
+use brackish_infra::generations::{Attempt, FILES, PeriodFile};
 use brackish_infra::{Stores, blocking, cores, parquet_file};
 use brackish_schemas::{Granularity, Time, bytes_in_memory};
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,7 @@ struct Rows {
 /// Takes rows in the order of their periods, and writes their files in the background.
 pub struct FileWriter {
     stores: Arc<Stores>,
-    number: GenerationNumber,
+    attempt: Attempt,
     folder: String,
     /// Without one, all rows are of one period.
     granularity: Option<Granularity>,
@@ -42,8 +42,8 @@ pub struct FileWriter {
 
 impl FileWriter {
     pub fn for_set_aside(site: &Site) -> Self {
-        let (stores, number, folder) = (Arc::clone(&site.stores), site.terms.number, FILES.to_owned());
-        Self { stores, number, folder, granularity: None, open: None, writing: JoinSet::new(), written: Vec::new() }
+        let (stores, attempt, folder) = (Arc::clone(&site.stores), site.terms.attempt.clone(), FILES.to_owned());
+        Self { stores, attempt, folder, granularity: None, open: None, writing: JoinSet::new(), written: Vec::new() }
     }
 
     pub fn for_events(site: &Site, stream: &StreamPlan) -> Self {
@@ -78,9 +78,9 @@ impl FileWriter {
         self.wait_for(cores()).await?;
         let path = |rows: &Rows| match self.granularity {
             Some(unit) => {
-                self.number.file(&format!("{}/{}={}", self.folder, unit.column(), unit.label(rows.period)), "parquet")
+                self.attempt.file(&format!("{}/{}={}", self.folder, unit.column(), unit.label(rows.period)), "parquet")
             }
-            None => self.number.file(&self.folder, "parquet"),
+            None => self.attempt.file(&self.folder, "parquet"),
         };
         let (paths, storage): (Vec<_>, _) = (files.iter().map(path).collect(), self.stores.storage.clone());
         self.writing.spawn(async move {

@@ -85,7 +85,7 @@ pub async fn merge(
         let tasks = hash_ranges((bytes.div_ceil(each) as usize).min(MAX_TASKS)).map(task).collect();
         let shards: Vec<Shard> = site.run(tasks).await?.concat();
         if shards.iter().map(|shard| shard.decoded_bytes).sum::<u64>() > memory {
-            let stored = site.stores.generations.stage_shards(site.terms.number, &shards).await?;
+            let stored = site.stores.generations.stage_shards(&site.terms.attempt, &shards).await?;
             return Ok((Ok(stored), shards.into_iter().map(|shard| shard.file.path).collect()));
         }
         states = vec![State::Sharded(shards)];
@@ -151,8 +151,9 @@ impl Task for MergeRange {
     async fn run(self, site: &Site) -> Result<Vec<Shard>> {
         let fold = Arc::clone(self.fold.fold(site));
         let state = merged(site, &fold, vec![State::Sharded(self.shards)], &self.hashes).await?;
-        let (state, number) = (blocking(move || fold.hashed(&state)).await?, site.terms.number);
-        Shard::write(&site.stores.storage, &state, site.shard_bytes(), || number.file(FILES, "parquet")).await
+        let state = blocking(move || fold.hashed(&state)).await?;
+        Shard::write(&site.stores.storage, &state, site.shard_bytes(), || site.terms.attempt.file(FILES, "parquet"))
+            .await
     }
 }
 
@@ -169,6 +170,6 @@ impl Task for MergeWhole {
 
     async fn run(self, site: &Site) -> Result<StoredRows> {
         let state = merged(site, self.fold.fold(site), self.states, &ALL).await?;
-        site.stores.generations.stage_rows(site.terms.number, state).await
+        site.stores.generations.stage_rows(&site.terms.attempt, state).await
     }
 }

@@ -11,7 +11,6 @@ use brackish_compute::{Counts, Seen, StreamPlan, duplicates};
 use brackish_infra::Known;
 use brackish_infra::generations::{PeriodFile, StreamFiles};
 use brackish_schemas::{Offset, Offsets, Partition};
-use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Input, Rejects, sorted_events};
@@ -49,16 +48,15 @@ impl Task for Settle {
         let (stores, plan) = (&site.stores, site.program.stream(&self.stream)?);
         let (mut writer, rejects) = (FileWriter::for_events(site, plan), Rejects::new(site));
         let mut foldings = Foldings::new(site, &self.stream, &self.folds)?;
-        let mut batches = sorted_events(site, plan, &self.inputs, &rejects)?;
+        let mut batches = sorted_events(site, plan, &self.inputs, &rejects).await?;
         let known = Arc::new(StreamFiles { events: self.known, set_aside: Vec::new() });
         let mut dedup = Dedup::new(plan, Known::new(&stores.storage, plan, known));
-        while let Some(events) = batches.try_next().await? {
+        while let Some(events) = batches.next().await? {
             stores.meter.advance(events.num_rows() as u64);
             let events = dedup.keep_first(events).await?;
             writer.add(&events, &plan.times(&events)?).await?;
             foldings.add(events).await?;
         }
-        drop(batches);
 
         // The sort does not carry the records' bytes, so those of the duplicates are read again.
         let Rejects { writer: set_aside, counts } = &mut *rejects.lock().await;

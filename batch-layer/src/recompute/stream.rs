@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use brackish_compute::{Counts, Failure, Fold, StreamPlan};
 use brackish_infra::archive::Contents;
-use brackish_infra::generations::{Generation, GenerationNumber, PeriodFile, StoredRows, StreamEntry, StreamFiles};
-use brackish_schemas::Offsets;
+use brackish_infra::generations::{Generation, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+use brackish_schemas::{Offsets, Time};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Mode;
@@ -26,6 +26,8 @@ pub struct Job<'a> {
     pub site: &'a Site,
     pub plan: &'a Arc<StreamPlan>,
     pub archived: &'a Contents,
+    /// Every record that was in the log at this time is archived.
+    pub as_of: Time,
 }
 
 pub struct Done {
@@ -64,17 +66,21 @@ impl Job<'_> {
         parts.extend(self.refold(from_nothing, &old_files).await?);
 
         let (entry, mut staged) = match inherited {
-            Some((_, entry)) if from == *cut => (entry.clone(), Vec::new()),
+            Some((_, entry)) if from == *cut => {
+                (StreamEntry { as_of: self.as_of, stall: None, ..entry.clone() }, Vec::new())
+            }
             _ => {
                 let (added, files) = self.add_events(&from, &old_files, &changed, &mut parts).await?;
                 let new = files.events.iter().chain(&files.set_aside).map(|file| &file.file.path);
-                let is_new = |path: &&String| GenerationNumber::of_path(path) == Some(site.terms.number);
+                let is_new = |path: &&String| site.terms.attempt.owns(path);
                 let staged = new.filter(is_new).cloned().collect();
                 let entry = StreamEntry {
                     fingerprint: self.plan.fingerprint.clone(),
                     cut: cut.clone(),
+                    as_of: self.as_of,
+                    stall: None,
                     counts: counts + added,
-                    files: site.stores.generations.stage_list(site.terms.number, &files).await?,
+                    files: site.stores.generations.stage_list(&site.terms.attempt, &files).await?,
                     event_bytes: files.events.iter().map(|file| file.file.bytes).sum(),
                 };
                 (entry, staged)

@@ -14,18 +14,20 @@ use super::Mode;
 use super::fit::Fit;
 use crate::site::Site;
 
+/// By fingerprint. An error is the model's own, and fails it alone.
+pub type Models = Vec<(String, Result<FileRef, String>)>;
+
 pub struct Retraining<'a> {
     pub site: &'a Site,
-    /// Has its events, and no models yet.
+    /// Has the stream's events, and none of its models yet.
     pub generation: &'a Arc<Generation>,
     pub parent: Option<&'a Arc<Generation>>,
     pub mode: Mode,
 }
 
 impl Retraining<'_> {
-    /// By fingerprint. An inner error is the model's own, and fails it alone.
-    pub async fn run(&self, stream: &str) -> Result<Vec<(String, Result<FileRef, String>)>> {
-        let Generation { manifest, program, .. } = &**self.generation;
+    pub async fn run(&self, stream: &str) -> Result<Models> {
+        let program = &self.generation.program;
         let (mut stored, mut histories) = (Vec::new(), None);
         let is_unchanged = |parent: &&Arc<Generation>| {
             self.mode == Mode::Incremental && parent.cut(stream).ok() == self.generation.cut(stream).ok()
@@ -42,7 +44,7 @@ impl Retraining<'_> {
                         }
                         trained
                             .remember(histories.iter_mut().filter_map(|all| all.remove(&model.fingerprint)).flatten());
-                        Ok(self.site.stores.generations.stage_model(manifest.number, trained).await?)
+                        Ok(self.site.stores.generations.stage_model(&self.site.terms.attempt, trained).await?)
                     }
                     Err(cause) => Err(cause),
                 },

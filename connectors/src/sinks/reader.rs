@@ -70,7 +70,8 @@ impl EventReader {
     }
 
     async fn decode(&mut self, partition: Partition, from: Offset, until: Offset) -> Result<(RecordBatch, Offset)> {
-        let reader = self.readers.entry(partition).or_insert_with(|| self.feed.reader(partition, from));
+        let open = || self.feed.reader(partition, from).for_decoding(&self.stream.definition);
+        let reader = self.readers.entry(partition).or_insert_with(open);
         reader.seek(from);
         let records = reader.next(until).await?.context("a range of offsets is empty")?;
         let (stream, end) = (Arc::clone(&self.stream), records.end);

@@ -66,7 +66,7 @@ pub async fn jobs(State(gateway): Shared) -> Result<Json<Jobs>, Problem> {
 
 pub async fn add_job(State(gateway): Shared, caller: Caller, body: Body) -> Result<impl IntoResponse, Problem> {
     let NewJob { kind, full } = gateway.json(body, SMALL, r#"{"kind": "recompute"}"#).await?;
-    if matches!(kind, Kind::Replay | Kind::Vacuum) {
+    if matches!(kind, Kind::Replay | Kind::Repair | Kind::Vacuum) {
         caller.check_role(Role::Admin)?;
     }
     let job = gateway.jobs.add(kind, full, &caller.name).await?;

@@ -78,7 +78,7 @@ fn changes() -> Vec<Route> {
             .params::<events::Reading>().takes_records().gives::<described::Inferred>(200),
         Route::new(GET, "/v1/jobs", VIEWER, control::jobs).about("The latest jobs").gives::<control::Jobs>(200),
         Route::new(POST, "/v1/jobs", EDITOR, control::add_job)
-            .about("Ask the batch role for upkeep. A replay or a vacuum needs an admin")
+            .about("Ask the batch role for upkeep. A replay, a repair or a vacuum needs an admin")
             .takes::<control::NewJob>().gives::<Job>(202),
         Route::new(GET, "/v1/jobs/{id}", VIEWER, control::job).about("One job").gives::<Job>(200),
         Route::new(DELETE, "/v1/jobs/{id}", EDITOR, control::cancel_job).about("Cancel a job").gives::<Job>(200),

@@ -87,6 +87,19 @@ pub fn to_rows(records: &Records) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::clone(&SCHEMA), columns)?)
 }
 
+/// A record's offset and timestamp. Two backfills can write other records at one offset, though not at one time.
+pub type Stamp = (i64, i64);
+
+/// In rising order.
+pub fn stamps(content: bytes::Bytes) -> Result<Vec<Stamp>> {
+    let rows = parquet_file::decode(content, Some(&[OFFSET, TIMESTAMP]))?;
+    let offsets = rows.column(0).as_primitive::<Int64Type>().values().iter().copied();
+    let timestamps = rows.column(1).as_primitive::<TimestampMicrosecondType>().values().iter().copied();
+    let mut stamps: Vec<Stamp> = offsets.zip(timestamps).collect();
+    stamps.sort_unstable();
+    Ok(stamps)
+}
+
 pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>) -> Result<Records> {
     let offsets = rows.column(OFFSET).as_primitive::<Int64Type>();
     if !offsets.values().is_sorted() {

@@ -1,12 +1,14 @@
 //! The archive: each stream's raw records as an append-only Delta Lake table, by the hour of the log timestamp.
 
 mod file;
+mod repair;
+mod unlisted;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema};
@@ -15,13 +17,17 @@ use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use file::ArchiveFile;
+pub use repair::{Repaired, Witnesses};
 
-use crate::delta::{Change, Commit, DataFile, Shape, Table};
+use crate::delta::{Change, Checksum, Commit, DataFile, Shape, Table, Unreadable};
 use crate::storage::{Listed, Storage};
 use crate::{blocking, parquet_file};
 
 /// How many bytes one range of offsets should hold. A reader has one such range in memory.
 pub const RANGE_BYTES: usize = 16 << 20;
+
+/// The epoch of the records that were loaded past the log.
+pub(crate) const BACKFILL_EPOCH: i32 = 0;
 
 /// Marks the commit after which no writer that was in flight may commit.
 const FENCE: &str = "brackish.fence";
@@ -29,13 +35,24 @@ const MAX_REBASES: usize = 50;
 const FORMAT_PROPERTY: &str = "brackish.format";
 const FORMAT: &str = "1";
 
-/// The archive at one version.
+const REMEDY: &str = "Restore it from a backup, or run `brackish repair`";
+
+/// The archive at one version. Each partition's ranges follow each other from offset zero, with no hole.
 #[derive(Default)]
 pub struct Contents {
     version: Option<u64>,
     /// In the order of their ranges.
     pub files: BTreeMap<Partition, Vec<ArchiveFile>>,
     pub position: Offsets,
+}
+
+impl Contents {
+    /// The files whose ranges overlap this one.
+    fn overlapping(&self, partition: Partition, range: Range<Offset>) -> &[ArchiveFile] {
+        let files = self.files.get(&partition).map_or(&[][..], Vec::as_slice);
+        let files = &files[files.partition_point(|file| file.range.end <= range.start)..];
+        &files[..files.partition_point(|file| file.range.start < range.end)]
+    }
 }
 
 /// A file that is written but not yet a part of the archive.
@@ -70,42 +87,78 @@ impl Archive {
         Arc::clone(&self.last_seen.lock())
     }
 
+    /// While the list of files is in doubt, nothing is read by it, added to it or deleted for it.
     async fn refresh(&self, table: &mut Table) -> Result<Arc<Contents>> {
+        match self.load(table).await {
+            Err(error) if error.is::<Unreadable>() => {
+                // So that a commit which is put back is seen.
+                table.forget();
+                Err(anyhow!("{error}. {REMEDY}"))
+            }
+            loaded => loaded,
+        }
+    }
+
+    async fn load(&self, table: &mut Table) -> Result<Arc<Contents>> {
         let contents = self.last_seen();
         if !table.refresh(&self.storage).await? {
             let has_data = self.storage.names(&self.folder).await?.iter().any(|name| name.starts_with("hour="));
             let is_lost = (has_data || contents.version.is_some()) && !table.refresh(&self.storage).await?;
-            ensure!(!is_lost, "{}/_delta_log is missing; restore it from a backup", self.folder);
-            let hour = Arc::new(Field::new("hour", DataType::Utf8, true));
-            let shape = Shape(Schema::new([&file::SCHEMA.fields()[..], &[hour]].concat()));
-            table.create(&self.storage, &shape, &[("delta.appendOnly", "true"), (FORMAT_PROPERTY, FORMAT)]).await?;
+            ensure!(!is_lost, "{}/_delta_log is missing. {REMEDY}", self.folder);
+            self.create(table).await?;
+        }
+        self.check_format(table)?;
+        if table.check().await? == Checksum::Differs {
+            return Err(table.unreadable("its list of files does not match its checksum").into());
         }
         if contents.version != table.version() {
-            let format = table.property(FORMAT_PROPERTY)?.map_or("none", String::as_str);
-            ensure!(
-                format == FORMAT,
-                "{} has format {format} and this Brackish knows format {FORMAT}; upgrade Brackish",
-                self.folder
-            );
-            let mut new = Contents { version: table.version(), ..Contents::default() };
-            for (path, bytes) in table.files()? {
-                let file = ArchiveFile::parse(format!("{}/{path}", self.folder), bytes);
-                let file = file
-                    .with_context(|| format!("another program added {path} to {}; restore the table", self.folder))?;
-                new.position.advance(file.partition, file.range.end);
-                new.files.entry(file.partition).or_default().push(file);
-            }
-            new.files.values_mut().for_each(|files| files.sort_by_key(|file| file.range.start));
-            *self.last_seen.lock() = Arc::new(new);
+            *self.last_seen.lock() = Arc::new(self.listed_by(table)?);
         }
         Ok(self.last_seen())
     }
 
+    async fn create(&self, table: &mut Table) -> Result<()> {
+        let hour = Arc::new(Field::new("hour", DataType::Utf8, true));
+        let shape = Shape(Schema::new([&file::SCHEMA.fields()[..], &[hour]].concat()));
+        table.create(&self.storage, &shape, &[("delta.appendOnly", "true"), (FORMAT_PROPERTY, FORMAT)]).await
+    }
+
+    fn check_format(&self, table: &mut Table) -> Result<()> {
+        match table.property(FORMAT_PROPERTY)?.cloned().unwrap_or_default() {
+            format if format == FORMAT => Ok(()),
+            later if later.parse().is_ok_and(|number: u32| number > 1) => {
+                table.forget();
+                bail!("{} has format {later} and this Brackish knows format {FORMAT}; upgrade Brackish", self.folder)
+            }
+            _ => Err(table.unreadable("it does not have the format of an archive").into()),
+        }
+    }
+
+    fn listed_by(&self, table: &Table) -> Result<Contents> {
+        let mut contents = Contents { version: table.version(), ..Contents::default() };
+        for (path, bytes) in table.files()? {
+            let file = ArchiveFile::parse(format!("{}/{path}", self.folder), bytes);
+            let file =
+                file.ok_or_else(|| table.unreadable(format!("it lists {path}, which Brackish did not write")))?;
+            contents.files.entry(file.partition).or_default().push(file);
+        }
+        for (partition, files) in &mut contents.files {
+            files.sort_by_key(|file| file.range.start);
+            for range in files.chunk_by(|a, b| a.range == b.range).map(|files| &files[0].range) {
+                let end = contents.position.get(*partition);
+                if range.start != end {
+                    let cause = format!("in {partition}, offset {} follows offset {}", range.start, end.0 - 1);
+                    return Err(table.unreadable(cause).into());
+                }
+                contents.position.advance(*partition, range.end);
+            }
+        }
+        Ok(contents)
+    }
+
     /// The whole range that holds `offset`, or `None` if `contents` does not have it.
     pub async fn read(&self, contents: &Contents, partition: Partition, offset: Offset) -> Result<Option<Records>> {
-        let files = contents.files.get(&partition).map_or(&[][..], Vec::as_slice);
-        let files = &files[files.partition_point(|file| file.range.end <= offset)..];
-        let files = &files[..files.partition_point(|file| file.range.start <= offset)];
+        let files = contents.overlapping(partition, offset..Offset(offset.0 + 1));
         let Some(range) = files.first().map(|file| file.range.clone()) else { return Ok(None) };
         let mut parts = self.rows(files).await?;
         blocking(move || {
@@ -187,7 +240,17 @@ impl Archive {
         if table.version() != base.version {
             return Ok(Commit::Lost);
         }
-        table.commit(Change { rearranges: true, marker: Some(FENCE.into()), ..Change::default() }).await
+        table.commit(fencing()).await
+    }
+
+    /// Deletes files that were staged and never offered to a commit. Clean-up takes any that this misses.
+    pub async fn discard(&self, files: Vec<Staged>) {
+        self.storage.delete(&files.into_iter().map(|file| file.path).collect::<Vec<_>>()).await.ok();
+    }
+
+    /// A path below the table's folder.
+    fn relative(&self, path: &str) -> String {
+        path[self.folder.len() + 1..].to_owned()
     }
 
     async fn commit_files(
@@ -201,7 +264,6 @@ impl Archive {
         let mut unsynced =
             self.storage.sync(&files.iter().map(|file| file.path.clone()).collect::<Vec<_>>()).await.err();
         let mut table = self.table.lock().await;
-        let relative = |path: &str| path[self.folder.len() + 1..].to_owned();
         for _ in 0..MAX_REBASES {
             // Others' commits to other partitions are no reason to write the files again.
             let latest = self.refresh(&mut table).await?;
@@ -226,12 +288,13 @@ impl Archive {
             let change = Change {
                 add: files
                     .iter()
-                    .map(|file| DataFile { path: relative(&file.path), bytes: file.bytes, rows: file.rows })
+                    .map(|file| DataFile { path: self.relative(&file.path), bytes: file.bytes, rows: file.rows })
                     .collect(),
-                remove: replaced.iter().map(|file| relative(&file.file.path)).collect(),
+                remove: replaced.iter().map(|file| self.relative(&file.file.path)).collect(),
                 rearranges: !replaced.is_empty(),
                 marker: marker.map(str::to_owned),
                 reshape: None,
+                has_checksum: true,
             };
             if table.commit(change).await? == Commit::Done {
                 return Ok(Commit::Done);
@@ -254,4 +317,8 @@ impl Archive {
     pub async fn clean_log(&self) -> Result<()> {
         self.table.lock().await.clean_log().await
     }
+}
+
+fn fencing() -> Change {
+    Change { rearranges: true, marker: Some(FENCE.into()), has_checksum: true, ..Change::default() }
 }

@@ -1,9 +1,10 @@
 //! Tying a stream to its topic, and the decisions that only a user can take: to pause, and to accept a loss or a new log.
 
 use anyhow::{Context, Result, ensure};
-use brackish_schemas::{Offset, Partition, StartFrom, Stream};
+use brackish_schemas::{Offset, Offsets, Partition, StartFrom, Stream};
 
 use super::{Ends, Feed, Stopped};
+use crate::archive::{Repaired, Witnesses};
 use crate::catalog::{Skip, StreamState};
 use crate::storage::nonce;
 
@@ -115,6 +116,18 @@ impl Feed {
             .await?;
         }
         Ok(lost)
+    }
+
+    /// `cut` is the latest generation's, with the count of the records before it. `None` if nothing is amiss.
+    pub async fn repair_archive(&self, cut: Option<(Offsets, u64)>) -> Result<Option<Repaired>> {
+        let (log, state) = (&self.shared.log, self.load_state().await?.1);
+        let partitions = (0..).map(|index| Partition { epoch: state.epoch, index });
+        let topic = log.describe(&state.topic).await?.filter(|topic| Some(&topic.id) == state.topic_id.as_ref());
+        let log_starts = match topic {
+            Some(topic) => Some(partitions.zip(log.starts(&topic, StartFrom::Earliest).await?).collect()),
+            None => None,
+        };
+        self.archive.repair(&Witnesses { cut, epoch: state.epoch, log_starts }).await
     }
 
     /// Goes on with whatever log is there now, as a new epoch. Returns its number, or `None` if nothing is amiss.

@@ -248,7 +248,7 @@ impl Feed {
         let describe = |lost: &Skip| format!("{}, offsets {} to {}", lost.partition, lost.start, lost.end.0 - 1);
         let (stream, lost) = (&self.stream, self.lost().await?.iter().map(describe).collect::<Vec<_>>().join("; "));
         let remedy = if self.shared.log.is_embedded() {
-            format!("Restore archive/{stream} from a backup, or run")
+            format!("Restore archive/{stream} from a backup, or try `brackish repair`, or run")
         } else {
             "Run".into()
         };
@@ -265,6 +265,10 @@ impl Feed {
     pub async fn check_log(&self, archived: &Contents) -> Result<()> {
         let (binding, topic) = self.bound().await?;
         Ok(self.check_reach(&binding, &topic, &archived.position)?)
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.shared.log.is_embedded()
     }
 
     pub async fn is_compacted(&self) -> Result<bool> {

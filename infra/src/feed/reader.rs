@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use brackish_schemas::{Offset, Partition, Records};
+use brackish_schemas::{Offset, Partition, Records, Stream};
 
 use super::Feed;
-use crate::BATCH_ROWS;
 use crate::log::Cursor;
 use crate::storage::Damaged;
+use crate::{BATCH_BYTES, BATCH_ROWS};
+
+/// What a decoded value takes at most, apart from its text. A null takes it too.
+const CELL_BYTES: usize = 16;
 
 pub struct PartitionReader {
     feed: Arc<Feed>,
     partition: Partition,
     next: Offset,
     use_log: bool,
+    max_records: usize,
     cursor: Option<Box<dyn Cursor>>,
     /// What was fetched and reaches past `next`.
     loaded: Option<Records>,
@@ -22,7 +26,15 @@ pub struct PartitionReader {
 
 impl Feed {
     pub fn reader(self: &Arc<Self>, partition: Partition, from: Offset) -> PartitionReader {
-        PartitionReader { feed: Arc::clone(self), partition, next: from, use_log: true, cursor: None, loaded: None }
+        PartitionReader {
+            feed: Arc::clone(self),
+            partition,
+            next: from,
+            use_log: true,
+            max_records: 2 * BATCH_ROWS,
+            cursor: None,
+            loaded: None,
+        }
     }
 
     /// A reader that needs no log.
@@ -32,6 +44,11 @@ impl Feed {
 }
 
 impl PartitionReader {
+    /// Gives so few records at a time that their events fit in a batch, however many of the columns are null.
+    pub fn for_decoding(self, stream: &Stream) -> Self {
+        Self { max_records: self.max_records.min(BATCH_BYTES / (CELL_BYTES * stream.columns.len().max(1))), ..self }
+    }
+
     pub fn position(&self) -> Offset {
         self.next
     }
@@ -50,7 +67,10 @@ impl PartitionReader {
             None => self.fetch(until).await?,
         };
         let offsets = found.offsets.values();
-        let limit = offsets.get(offsets.partition_point(|offset| *offset < self.next.0) + 2 * BATCH_ROWS);
+        let first = offsets.partition_point(|offset| *offset < self.next.0);
+        let starts = &found.values.value_offsets()[first..];
+        let fitting = starts[1..].partition_point(|end| (end - starts[0]) as usize <= BATCH_BYTES);
+        let limit = offsets.get(first + fitting.clamp(1, self.max_records));
         let records = found.range(self.next, limit.map_or(until, |limit| until.min(Offset(*limit))));
         self.next = records.end;
         self.loaded = Some(found).filter(|found| found.end > self.next);

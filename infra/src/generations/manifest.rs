@@ -8,7 +8,7 @@ use brackish_schemas::{Offsets, Position, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::RevisionNumber;
-use crate::storage::FileRef;
+use crate::storage::{FileRef, nonce};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GenerationNumber(pub u64);
@@ -16,11 +16,6 @@ pub struct GenerationNumber(pub u64);
 impl GenerationNumber {
     pub fn next(self) -> Self {
         Self(self.0 + 1)
-    }
-
-    /// A new path for a file of this generation. The number in it tells clean-up whether its writer can still win.
-    pub fn file(self, folder: &str, extension: &str) -> String {
-        format!("{folder}/g{self}-{}.{extension}", crate::storage::nonce())
     }
 
     pub fn of_path(path: &str) -> Option<Self> {
@@ -34,6 +29,29 @@ impl fmt::Display for GenerationNumber {
     }
 }
 
+/// One try at making a generation. Its files' names say whose they are: the number tells clean-up whether their writer
+/// can still win, and the rest lets a writer that has failed find its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub number: GenerationNumber,
+    prefix: String,
+}
+
+impl Attempt {
+    pub fn new(number: GenerationNumber) -> Self {
+        Self { number, prefix: format!("g{number}-{}-", nonce()) }
+    }
+
+    /// A new path.
+    pub fn file(&self, folder: &str, extension: &str) -> String {
+        format!("{folder}/{}{}.{extension}", self.prefix, nonce())
+    }
+
+    pub fn owns(&self, path: &str) -> bool {
+        path.rsplit('/').next().is_some_and(|name| name.starts_with(&self.prefix))
+    }
+}
+
 /// Random, since numbers start again if the generations are lost while their links are not.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct GenerationId(pub String);
@@ -44,8 +62,6 @@ pub struct Manifest {
     pub number: GenerationNumber,
     pub id: GenerationId,
     pub revision: RevisionNumber,
-    /// Every record that was in the log at this time is before the cut.
-    pub as_of: Time,
     pub started: Time,
     pub published: Time,
     /// When the views were last folded from nothing.
@@ -80,10 +96,21 @@ const KEPT_RUNS: usize = 50;
 pub struct StreamEntry {
     pub fingerprint: String,
     pub cut: Offsets,
+    /// Every record that was in the log at this time is before the cut.
+    pub as_of: Time,
+    /// The stream's part of the recompute failed, so all of it is the parent's.
+    pub stall: Option<Stall>,
     pub counts: Counts,
     /// Holds the [`StreamFiles`].
     pub files: FileRef,
     pub event_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stall {
+    /// When the first of these recomputes in a row failed.
+    pub since: Time,
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -128,6 +155,23 @@ impl Manifest {
         let mut cut = Position::default();
         self.streams.iter().for_each(|(name, stream)| cut.advance(name, &stream.cut));
         cut
+    }
+
+    /// Every record that was in these streams' logs at this time is before the cut.
+    pub fn as_of<'a>(&self, streams: impl IntoIterator<Item = &'a String>) -> Time {
+        streams
+            .into_iter()
+            .filter_map(|name| self.streams.get(name))
+            .map(|stream| stream.as_of)
+            .fold(self.started, Time::min)
+    }
+
+    /// Each stream that could not be brought up to date, with a message that says so.
+    pub fn stalls(&self) -> impl Iterator<Item = (&String, String)> {
+        self.streams.iter().filter_map(|(name, stream)| {
+            let Stall { since, cause } = stream.stall.as_ref()?;
+            Some((name, format!("`{name}` has stayed at its cut since {since}, as its recompute fails: {cause}")))
+        })
     }
 
     /// The files that it names itself.

@@ -4,6 +4,8 @@ mod generation;
 mod manifest;
 pub(crate) mod shards;
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use arrow::array::RecordBatch;
 use brackish_compute::model::Trained;
@@ -11,12 +13,14 @@ use brackish_compute::{ipc, stamp};
 use brackish_schemas::bytes_in_memory;
 
 pub use generation::Generation;
-pub use manifest::{GenerationId, GenerationNumber, Manifest, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+pub use manifest::{
+    Attempt, GenerationId, GenerationNumber, Manifest, PeriodFile, Stall, StoredRows, StreamEntry, StreamFiles,
+};
 pub use shards::{SHARD_BYTES, Shard};
 
 use crate::numbered::Numbered;
 use crate::storage::{FileRef, Storage};
-use crate::{Commit, blocking, sealed};
+use crate::{Commit, blocking, document, sealed};
 
 /// Where a generation's files are, apart from its events.
 pub const FILES: &str = "generations/files";
@@ -46,10 +50,10 @@ impl Generations {
 
     /// `None` if it is gone, or is not one that this binary can use. Either way the remedy is a recompute.
     pub async fn manifest(&self, number: GenerationNumber) -> Result<Option<Manifest>> {
-        let bytes = self.storage.get(&self.path(number)).await?;
-        Ok(bytes
-            .and_then(|bytes| Numbered::parse::<Manifest>(&bytes).ok())
-            .filter(|manifest| manifest.stamp == stamp()))
+        let path = self.path(number);
+        let manifest =
+            self.storage.get(&path).await?.and_then(|bytes| document::decode::<Manifest>(&path, &bytes).ok());
+        Ok(manifest.filter(|manifest| manifest.stamp == stamp()))
     }
 
     pub async fn latest(&self) -> Result<Option<Manifest>> {
@@ -70,18 +74,29 @@ impl Generations {
         Ok(if won { Commit::Done } else { Commit::Lost })
     }
 
-    pub async fn stage_rows(&self, number: GenerationNumber, rows: RecordBatch) -> Result<StoredRows> {
+    /// Deletes the files that an attempt wrote, but for those that it goes on to publish.
+    pub async fn discard(&self, attempt: &Attempt, kept: &[String]) -> Result<()> {
+        let kept: HashSet<&String> = kept.iter().collect();
+        for folder in ["events", FILES] {
+            let paths = self.storage.list(folder).await?.into_iter().map(|file| file.path);
+            let unused: Vec<_> = paths.filter(|path| attempt.owns(path) && !kept.contains(path)).collect();
+            self.storage.delete(&unused).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn stage_rows(&self, attempt: &Attempt, rows: RecordBatch) -> Result<StoredRows> {
         let (count, decoded_bytes) = (rows.num_rows() as u64, bytes_in_memory(&rows) as u64);
         let content = blocking(move || Ok(sealed::seal(&ipc::encode(&rows)?))).await?;
-        let file = self.storage.stage(number.file(FILES, "rows"), content).await?;
+        let file = self.storage.stage(attempt.file(FILES, "rows"), content).await?;
         Ok(StoredRows { file, rows: count, decoded_bytes, is_sharded: false })
     }
 
     /// Takes at least one shard.
-    pub async fn stage_shards(&self, number: GenerationNumber, shards: &[Shard]) -> Result<StoredRows> {
+    pub async fn stage_shards(&self, attempt: &Attempt, shards: &[Shard]) -> Result<StoredRows> {
         let content = sealed::seal(&postcard::to_stdvec(shards)?);
         Ok(StoredRows {
-            file: self.storage.stage(number.file(FILES, "shards"), content).await?,
+            file: self.storage.stage(attempt.file(FILES, "shards"), content).await?,
             rows: shards.iter().map(|shard| shard.rows).sum(),
             decoded_bytes: shards.iter().map(|shard| shard.decoded_bytes).sum(),
             is_sharded: true,
@@ -101,9 +116,9 @@ impl Generations {
         blocking(move || ipc::decode(&sealed::open(&content)?)).await
     }
 
-    pub async fn stage_model(&self, number: GenerationNumber, trained: Trained) -> Result<FileRef> {
+    pub async fn stage_model(&self, attempt: &Attempt, trained: Trained) -> Result<FileRef> {
         let content = blocking(move || Ok(sealed::seal(&trained.encode()?))).await?;
-        self.storage.stage(number.file(FILES, "model"), content).await
+        self.storage.stage(attempt.file(FILES, "model"), content).await
     }
 
     pub async fn model(&self, file: &FileRef) -> Result<Trained> {
@@ -111,8 +126,8 @@ impl Generations {
         blocking(move || Trained::decode(&sealed::open(&content)?)).await
     }
 
-    pub async fn stage_list(&self, number: GenerationNumber, files: &StreamFiles) -> Result<FileRef> {
-        self.storage.stage(number.file(FILES, "list"), sealed::seal(&postcard::to_stdvec(files)?)).await
+    pub async fn stage_list(&self, attempt: &Attempt, files: &StreamFiles) -> Result<FileRef> {
+        self.storage.stage(attempt.file(FILES, "list"), sealed::seal(&postcard::to_stdvec(files)?)).await
     }
 
     pub async fn list(&self, stream: &StreamEntry) -> Result<StreamFiles> {

@@ -6,6 +6,7 @@
 pub mod cassandra;
 mod embedded;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -140,10 +141,12 @@ impl Links {
         Ok(self.store.list(key, Offset(0), LAST).await?.iter().map(|link| link.bytes).sum())
     }
 
-    pub async fn generation_bytes(&self, generation: &GenerationId) -> Result<u64> {
-        let mut bytes = 0;
+    /// By stream.
+    pub async fn generation_bytes(&self, generation: &GenerationId) -> Result<BTreeMap<String, u64>> {
+        let mut bytes = BTreeMap::new();
         for key in self.store.chains().await?.iter().filter(|key| key.generation == *generation) {
-            bytes += self.chain_bytes(key).await?;
+            let chain = self.chain_bytes(key).await?;
+            *bytes.entry(key.stream.clone()).or_default() += chain;
         }
         Ok(bytes)
     }

@@ -12,12 +12,11 @@ use brackish_schemas::Partition;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Receipt, Spool};
-use crate::archive::{Contents, RANGE_BYTES, Staged};
+use crate::archive::{BACKFILL_EPOCH, Contents, RANGE_BYTES, Staged};
 use crate::input::Input;
 use crate::log::batch::Gathered;
 use crate::{Commit, Feed, blocking, now};
 
-const EPOCH: i32 = 0;
 const MAX_TRIES: usize = 5;
 
 pub struct Backfill {
@@ -56,7 +55,7 @@ impl Backfill {
     async fn stage(&self, spool: &mut Spool, base: &Contents) -> Result<Vec<Staged>> {
         let (mut staged, timestamp) = (Vec::new(), now().0);
         for batches in spool.batches.chunk_by(|a, b| a.partition == b.partition) {
-            let partition = Partition { epoch: EPOCH, index: batches[0].partition };
+            let partition = Partition { epoch: BACKFILL_EPOCH, index: batches[0].partition };
             let mut gathered = Gathered::new(base.position.get(partition));
             for (done, batch) in (1..).zip(batches) {
                 gathered.add(batch.count, timestamp, &batch.load(&mut spool.file)?.values)?;

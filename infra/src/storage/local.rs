@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path as FilePath;
 use std::sync::Arc;
 
@@ -17,6 +18,9 @@ use object_store::{
 
 /// How the name of a file that is still being written starts.
 pub const UNFINISHED: &str = ".unfinished-";
+
+/// Its files have the verifiers of passwords, so only their owner may read them.
+const PRIVATE: &str = "catalog/accounts";
 
 #[derive(Clone, Debug)]
 pub struct SyncedFiles(pub Arc<LocalFileSystem>);
@@ -54,7 +58,8 @@ pub fn sync_folders(file: &FilePath) -> io::Result<()> {
 fn put(file: &FilePath, payload: &PutPayload, mode: &PutMode) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
     // Unlike a temporary file's usual mode, this leaves it to the umask who may read the table.
-    let create = |path: &FilePath| File::create_new(path);
+    let permissions = if folder.ends_with(PRIVATE) { 0o600 } else { 0o666 };
+    let create = |path: &FilePath| File::options().write(true).create_new(true).mode(permissions).open(path);
     let mut unfinished = in_folder(folder, || tempfile::Builder::new().prefix(UNFINISHED).make_in(folder, create))?;
     payload.iter().try_for_each(|bytes| unfinished.write_all(bytes))?;
     unfinished.as_file().sync_all()?;

@@ -1,4 +1,4 @@
-//! The files of the archive, the catalog and the generations. A file is written once and never changed.
+//! The files of the archive, the catalog and the generations. What a file says is written once and never changed.
 
 mod listings;
 mod local;
@@ -6,8 +6,9 @@ mod s3;
 
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use brackish_schemas::Time;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -30,6 +31,10 @@ const REQUESTS_AT_ONCE: usize = 16;
 /// Past this many files, one sync of their file system is much quicker than one of each.
 const SYNC_EACH_UP_TO: usize = 16;
 
+/// S3 refuses to create a file while another request for it is under way, and that one may yet fail.
+const CONFLICT_TRIES: usize = 10;
+const CONFLICT_WAIT: Duration = Duration::from_millis(50);
+
 /// A file that something refers to, with what it takes to tell that it is intact.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRef {
@@ -46,17 +51,27 @@ impl FileRef {
 
 /// A file that something refers to is gone or changed.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
-#[error("the file {path} is {}; {}", if self.is_missing { "missing" } else { "damaged" }, if self.is_derived() {
-    "run `brackish recompute --full` to rebuild it from the archive"
-} else {
-    "restore it from a backup"
-})]
+#[error("the file {path} is {}; {}", if self.is_missing { "missing" } else { "damaged" }, self.remedy())]
 pub struct Damaged {
     pub path: String,
     is_missing: bool,
 }
 
 impl Damaged {
+    pub(crate) fn changed(path: &str) -> Self {
+        Self { path: path.to_owned(), is_missing: false }
+    }
+
+    fn remedy(&self) -> &'static str {
+        if self.is_derived() {
+            "run `brackish recompute --full` to rebuild it from the archive"
+        } else if self.path.starts_with("jobs/") {
+            "delete the folder `jobs`, which has only the list of recent jobs"
+        } else {
+            "restore it from a backup"
+        }
+    }
+
     pub fn is_derived(&self) -> bool {
         self.path.split_once('/').is_some_and(|(top, _)| ["events", "generations", crate::SCRATCH].contains(&top))
     }
@@ -116,7 +131,10 @@ impl Storage {
         let storage = Self::bucket(location, &settings.options)?;
         let needs = "Brackish needs a store with conditional writes (If-None-Match on PUT)";
         for _ in 0..2 {
-            match storage.create(PROBE, b"Brackish tries to create this again at each start.\n".to_vec()).await {
+            match storage
+                .try_create(PROBE, Bytes::from_static(b"Brackish tries to create this again at each start.\n"))
+                .await
+            {
                 Ok(false) => return Ok(storage),
                 Ok(true) => {}
                 Err(error) => {
@@ -172,13 +190,37 @@ impl Storage {
         .await
     }
 
-    /// Writes durably. Returns false, and changes nothing, if the file exists.
+    /// Writes durably. Returns false, and changes nothing, if another writer came first. One that wrote the very same
+    /// bytes may not be told from this one.
     pub async fn create(&self, path: &str, content: Vec<u8>) -> Result<bool> {
+        let content = Bytes::from(content);
+        for _ in 0..CONFLICT_TRIES {
+            let outcome = self.try_create(path, content.clone()).await;
+            if self.folder.is_some() || matches!(outcome, Ok(true)) {
+                return outcome;
+            }
+            // If the reply to a write is lost, the client sends it again, and then meets its own file.
+            match (self.get(path).await, outcome) {
+                (Ok(Some(found)), _) => return Ok(found == content),
+                (_, Err(error)) | (Err(error), _) => return Err(error),
+                (Ok(None), Ok(_)) => tokio::time::sleep(CONFLICT_WAIT).await,
+            }
+        }
+        bail!("cannot write {path} in {}: other writes to it kept conflicting", self.name)
+    }
+
+    async fn try_create(&self, path: &str, content: Bytes) -> Result<bool> {
         match self.store.put_opts(&Path::parse(path)?, content.into(), PutMode::Create.into()).await {
             Ok(_) => Ok(true),
             Err(Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(self.failed("write", path, error)),
         }
+    }
+
+    /// Writes durably, in place of any file. A reader gets the one or the other whole.
+    pub(crate) async fn overwrite(&self, path: &str, content: Vec<u8>) -> Result<()> {
+        let written = self.store.put(&Path::parse(path)?, content.into()).await;
+        written.map(drop).map_err(|error| self.failed("write", path, error))
     }
 
     /// Writes a file under a name that was never used. It needs [`Self::sync`] before anything refers to it.

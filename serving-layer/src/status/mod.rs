@@ -14,12 +14,15 @@ use brackish_compute::Counts;
 use brackish_infra::generations::Generation;
 use brackish_infra::log::compaction_warning;
 use brackish_infra::now;
+use brackish_infra::supervisor::Failing;
 use brackish_infra::tracker::{Demand, Tracker};
 use brackish_schemas::{Offsets, Partition, Position};
 
 pub use connectors::ConnectorStatus;
 pub use models::ModelStatus;
-pub use report::{GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StreamStatus, Trouble, ViewStatus};
+pub use report::{
+    FailingTask, GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StreamStatus, Trouble, ViewStatus,
+};
 pub(crate) use views::Tried;
 pub use views::failures_at_cut;
 
@@ -57,7 +60,8 @@ impl Serving {
         let links = match stores.links.store.bytes() {
             Some(bytes) => bytes,
             None => {
-                stores.links.generation_bytes(&manifest.id).await.map_err(|error| note("links", error)).unwrap_or(0)
+                let by_stream = stores.links.generation_bytes(&manifest.id).await;
+                by_stream.map_err(|error| note("links", error)).unwrap_or_default().values().sum()
             }
         };
         let events = manifest.streams.values().map(|stream| stream.event_bytes).sum();
@@ -117,6 +121,17 @@ impl Serving {
                 failures.push(Trouble { name, message: why.clone() });
             }
         }
+        failures.extend(manifest.stalls().map(|(name, message)| Trouble { name: name.clone(), message }));
+        let mut failing_tasks = Vec::new();
+        for Failing { task, stream, cause, tries, since } in stores.supervisor.failing().await {
+            // Many tasks fail for one cause, which is told once.
+            if failures.iter().all(|known| !known.message.contains(&cause)) {
+                let name = stream.clone().unwrap_or_else(|| task.clone());
+                let message = format!("{task} has been failing since {since}, and is tried again: {cause}");
+                failures.push(Trouble { name, message });
+            }
+            failing_tasks.push(FailingTask { task, stream, cause, tries, since: since.to_string() });
+        }
         // An error of the storage has been noted.
         let notes = stores.upgrade_notes(manifest.revision).await.unwrap_or_default();
         warnings.extend(notes.into_iter().map(|(name, message)| Trouble { name, message }));
@@ -139,6 +154,7 @@ impl Serving {
             sources,
             sinks,
             bytes,
+            failing_tasks,
             failures,
             warnings,
         })

@@ -21,6 +21,8 @@ pub struct Status {
     pub sources: Vec<ConnectorStatus>,
     pub sinks: Vec<ConnectorStatus>,
     pub bytes: Sizes,
+    /// Of all processes.
+    pub failing_tasks: Vec<FailingTask>,
     pub failures: Vec<Trouble>,
     pub warnings: Vec<Trouble>,
 }
@@ -117,4 +119,15 @@ pub struct Trouble {
     pub name: String,
     /// The cause, and the next step.
     pub message: String,
+}
+
+/// Background work whose last try failed. It is tried again.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FailingTask {
+    pub task: String,
+    pub stream: Option<String>,
+    pub cause: String,
+    /// How many tries in a row have failed, and when the first did.
+    pub tries: u64,
+    pub since: String,
 }

@@ -1,0 +1,215 @@
+//! One try at a generation: each stream with its models, and then the views that are computed whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use brackish_compute::{StreamPlan, stamp};
+use brackish_infra::generations::{Generation, GenerationId, Manifest, Stall, StreamEntry};
+use brackish_infra::storage::nonce;
+use brackish_infra::{Commit, Stopped, Stores, document, now};
+use brackish_schemas::Time;
+use futures::FutureExt;
+
+use super::stream::{Done, Job};
+use super::train::{Models, Retraining};
+use super::{Mode, batch_only, check_reach, damaged, explained};
+use crate::archiver;
+use crate::site::Site;
+
+/// Which revision a generation is made for.
+#[derive(Clone, Copy)]
+pub enum Definitions {
+    Applied,
+    /// That of the latest generation, so that streams advance while a later revision cannot be built.
+    Served,
+}
+
+/// A generation whose files are written, but which nobody can see yet.
+pub struct Draft {
+    stores: Arc<Stores>,
+    manifest: Manifest,
+    /// The files that its parent does not have.
+    staged: Vec<String>,
+}
+
+struct Builder<'a> {
+    site: &'a Site,
+    manifest: Manifest,
+    staged: Vec<String>,
+    latest: Option<Arc<Generation>>,
+    mode: Mode,
+}
+
+impl Draft {
+    /// Whatever part of it fails leaves no files.
+    pub async fn build(stores: &Arc<Stores>, mode: Mode, definitions: Definitions) -> Result<Self> {
+        // The parent is read before the revision and the cut, so neither can be behind the parent's.
+        let highest = stores.generations.highest().await?;
+        let latest = stores.latest_generation().await?.filter(|latest| Some(latest.manifest.number) == highest);
+        let revision = match (definitions, &latest) {
+            (Definitions::Served, Some(latest)) => latest.manifest.revision,
+            _ => stores.catalog.applied().await?,
+        };
+        let (program, started) = (stores.program(revision).await?, now());
+        if latest.is_none() {
+            document::upgrade_all(&stores.storage).await?;
+        }
+        // Another release made the last generation.
+        if highest.is_some() && latest.is_none() {
+            let notes = stores.upgrade_notes(revision).await?;
+            program.refused.values().chain(notes.values()).for_each(|note| tracing::warn!("{note}"));
+        }
+        // Before the cut is taken, so that the cut is never behind it.
+        if !program.sinks.is_empty() {
+            stores.boundary(revision).await?;
+        }
+        let reused = latest.as_ref().filter(|_| mode == Mode::Incremental);
+        let manifest = Manifest {
+            stamp: stamp(),
+            number: highest.unwrap_or_default().next(),
+            id: GenerationId(nonce()),
+            revision,
+            started,
+            published: started,
+            last_full: reused.map_or(started, |parent| parent.manifest.last_full),
+            mode: format!("{mode:?}").to_lowercase(),
+            earlier: latest.as_ref().map(|latest| latest.manifest.runs()).unwrap_or_default(),
+            streams: BTreeMap::new(),
+            folds: BTreeMap::new(),
+            batch_only: BTreeMap::new(),
+            models: BTreeMap::new(),
+        };
+        let site = Site::new(stores, &program, revision, manifest.number)?;
+        let mut builder = Builder { site: &site, manifest, staged: Vec::new(), latest, mode };
+        let outcome = builder.fill().boxed().await;
+        let Builder { manifest, staged, .. } = builder;
+        site.clear().await;
+        if outcome.is_err() || manifest.stalls().next().is_some() {
+            let kept = if outcome.is_ok() { &staged[..] } else { &[] };
+            // Clean-up takes what this misses, once the number is taken.
+            stores.generations.discard(&site.terms.attempt, kept).await.ok();
+        }
+        outcome.map(|()| Self { stores: Arc::clone(stores), manifest, staged })
+    }
+
+    /// `None` if another generation was published since this one's parent.
+    pub async fn publish(mut self) -> Result<Option<Arc<Generation>>> {
+        self.stores.storage.sync(&self.staged).await?;
+        self.manifest.published = now();
+        match self.stores.generations.publish(&self.manifest).await? {
+            Commit::Done => self.stores.generation(self.manifest).await.map(Some),
+            Commit::Lost => Ok(None),
+        }
+    }
+}
+
+impl Builder<'_> {
+    /// The latest generation, unless nothing of it may be reused.
+    fn parent(&self) -> Option<&Arc<Generation>> {
+        self.latest.as_ref().filter(|_| self.mode != Mode::Replay)
+    }
+
+    async fn fill(&mut self) -> Result<()> {
+        let Site { stores, program, terms, .. } = self.site;
+        self.add_streams().await?;
+        let folded = Generation::new(&stores.generations, self.manifest.clone(), Arc::clone(program));
+        self.add_batch_only(&folded).await?;
+        let own = self.manifest.files().map(|file| &file.path).filter(|path| terms.attempt.owns(path));
+        self.staged.extend(own.cloned());
+        Ok(())
+    }
+
+    /// A stream that fails stays as the latest generation has it, and the others advance.
+    async fn add_streams(&mut self) -> Result<()> {
+        let mut first_failure = None;
+        let mut has_news = self.latest.as_ref().is_none_or(|latest| latest.manifest.revision != self.manifest.revision);
+        for (name, plan) in &self.site.program.streams {
+            let error = match self.advance(plan).boxed().await {
+                Ok((Done { entry, folds, staged }, models)) => {
+                    let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
+                    let is_as_before = before.is_some_and(|before| before.cut == entry.cut && before.stall.is_none());
+                    has_news |= self.mode != Mode::Incremental || !is_as_before;
+                    self.manifest.streams.insert(name.clone(), entry);
+                    self.manifest.folds.extend(folds);
+                    self.manifest.models.extend(models);
+                    self.staged.extend(staged);
+                    continue;
+                }
+                // The caller mends this by rebuilding from the archive.
+                Err(error) if self.mode != Mode::Replay && damaged(&error).is_some_and(|file| file.is_derived()) => {
+                    return Err(error);
+                }
+                Err(error) => explained(error),
+            };
+            if self.stall(plan, format!("{error:#}")).is_none() {
+                return Err(error);
+            }
+            first_failure.get_or_insert(error);
+        }
+        first_failure.filter(|_| !has_news).map_or(Ok(()), Err)
+    }
+
+    async fn advance(&self, plan: &Arc<StreamPlan>) -> Result<(Done, Models)> {
+        let (stores, name) = (&self.site.stores, &plan.definition.name);
+        let feed = stores.feed(&plan.definition)?;
+        let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
+        feed.prepare(&plan.definition).await?;
+        stores.meter.begin(format!("Archiving `{name}`"), 0);
+        let (archived, as_of) = match archiver::archive(&feed).await {
+            // It waits for its user, and goes as far as its archive meanwhile.
+            Err(error) if error.is::<Stopped>() => {
+                tracing::warn!("{error}");
+                (feed.archive.contents().await?, before.map_or(Time(0), |before| before.as_of))
+            }
+            archived => archived?,
+        };
+        check_reach(name, &archived, before.map(|before| &before.cut))?;
+        let job = Job { site: self.site, plan, archived: &archived, as_of };
+        let done = job.run(self.parent().map(Arc::as_ref), self.mode).await?;
+
+        let streams = BTreeMap::from([(name.clone(), done.entry.clone())]);
+        let manifest = Manifest { streams, ..self.manifest.clone() };
+        let generation = Generation::new(&stores.generations, manifest, Arc::clone(&self.site.program));
+        let retraining =
+            Retraining { site: self.site, generation: &generation, parent: self.parent(), mode: self.mode };
+        Ok((done, retraining.run(name).await?))
+    }
+
+    /// Takes a stream, with its views and models, from the latest generation. `None` if their definitions have changed.
+    fn stall(&mut self, plan: &StreamPlan, cause: String) -> Option<()> {
+        let (name, program, latest) = (&plan.definition.name, &self.site.program, &self.latest.as_ref()?.manifest);
+        let entry = latest.streams.get(name).filter(|entry| entry.fingerprint == plan.fingerprint)?;
+        for fold in program.folds(name) {
+            self.manifest.folds.insert(fold.id.clone(), latest.folds.get(&fold.id)?.clone());
+        }
+        for model in program.models_of(name) {
+            self.manifest.models.insert(model.fingerprint.clone(), latest.models.get(&model.fingerprint)?.clone());
+        }
+        let since = entry.stall.as_ref().map_or(self.manifest.started, |stall| stall.since);
+        self.manifest
+            .streams
+            .insert(name.clone(), StreamEntry { stall: Some(Stall { since, cause }), ..entry.clone() });
+        Some(())
+    }
+
+    async fn add_batch_only(&mut self, folded: &Generation) -> Result<()> {
+        let site = self.site;
+        for (name, view) in &site.program.views {
+            if view.batch_only.is_none() {
+                continue;
+            }
+            site.stores.meter.begin(format!("Computing `{name}`"), 0);
+            let reused = self.latest.as_ref().filter(|parent| {
+                let has_same_cut = |stream: &String| parent.cut(stream).ok() == folded.cut(stream).ok();
+                self.mode == Mode::Incremental && view.needs.streams.iter().all(has_same_cut)
+            });
+            let stored = match reused.and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
+                Some(Ok(stored)) => Ok(stored.clone()),
+                _ => site.run_one(batch_only::Compute { folded: folded.manifest.clone(), view: name.clone() }).await?,
+            };
+            self.manifest.batch_only.insert(view.fingerprint.clone(), stored);
+        }
+        Ok(())
+    }
+}
