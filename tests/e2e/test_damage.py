@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from deltalake import DeltaTable
 from harness import PATIENCE, Project, wait_until
-from sales import DAILY, KEEP_NOTHING, SQL, assert_holds, daily, files, sales, status
+from sales import DAILY, KEEP_NOTHING, SQL, assert_holds, daily, files, sales, status, wait_for_no_failure
 
 EVENTS = sales(0, 160)
 EVERY_SALE = "SELECT * FROM sales ORDER BY id"
@@ -193,7 +193,7 @@ def test_a_running_server_shows_the_damage_and_goes_on_once_the_commit_is_back(c
     assert server.sql(DAILY, read="batch") == daily(EVENTS)
 
     path.write_bytes(intact)
-    wait_until(lambda: status(server)["failures"] == [], "the failure to clear")
+    wait_for_no_failure(server)
     server.write("sales", sales(160, 170))
     assert server.sql(DAILY, read="strong") == daily(sales(0, 170))
 
