@@ -1,4 +1,4 @@
-"""These tests need the PostgreSQL of `infra/services up --dir DIR`, with BRACKISH_SERVICES naming that folder."""
+"""These tests need `infra/services up postgres --dir DIR`, with BRACKISH_SERVICES naming that folder."""
 
 import os
 

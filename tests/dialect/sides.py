@@ -40,7 +40,7 @@ class Side:
 
 @contextmanager
 def postgres(services):
-    """A new database with the tables, on the server that `infra/services up --dir SERVICES` started."""
+    """A new database with the tables, on the server that `infra/services up postgres --dir SERVICES` started."""
     server = json.loads((Path(services) / "services.json").read_text())["postgres"]
     address = "postgres://{user}:{password}@{host}:{port}/".format(**server)
     name = f"dialect_{secrets.token_hex(4)}"
