@@ -4,7 +4,8 @@
 #   docker run --rm --network host brackish demo
 #
 # With no accounts Brackish listens on loopback only, where a published port (-p) cannot reach it. Use host
-# networking, or add an account and run `up --listen 0.0.0.0:7070`.
+# networking, or add an account and [tls], and run `up --listen 0.0.0.0:7070`. If the port is published only on the
+# host's loopback, or behind a proxy that ends TLS, `--plain-text` can take the place of [tls].
 
 FROM rust:1.95-slim-bookworm AS build
 COPY --from=node:22-bookworm-slim /usr/local /opt/node

@@ -15,8 +15,8 @@ use brackish_infra::links::cassandra::CassandraSettings;
 use brackish_infra::log::kafka::KafkaSettings;
 use brackish_infra::registry::RegistrySettings;
 use brackish_infra::storage::StorageSettings;
-use brackish_infra::tls::Identity;
-use brackish_infra::{Capacity, StoresConfig};
+use brackish_infra::tls::{Identity, MutualTls};
+use brackish_infra::{Capacity, Cluster, StoresConfig, plain_text};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Value;
@@ -67,6 +67,7 @@ struct Batch {
     links_budget: ByteSize,
     view_memory: ByteSize,
     cluster: Option<String>,
+    cluster_tls: Option<MutualTls>,
 }
 
 impl Default for Batch {
@@ -81,6 +82,7 @@ impl Default for Batch {
             links_budget: ByteSize::mib(256),
             view_memory: ByteSize(Capacity::default().view_memory),
             cluster: None,
+            cluster_tls: None,
         }
     }
 }
@@ -120,11 +122,14 @@ impl Settings {
             VIEW_MEMORY.end()
         );
         settings.scheduler().map(Address::parse).transpose().context("batch.cluster")?;
+        settings.log.kafka.iter().try_for_each(plain_text::check_kafka).context("log.kafka")?;
+        settings.links.cassandra.iter().try_for_each(plain_text::check_cassandra).context("links.cassandra")?;
+        settings.schema_registry.iter().try_for_each(plain_text::check_registry)?;
         settings.limits.check().map(|()| settings)
     }
 
     /// An empty one, as from a variable that is not set, is none.
-    pub fn scheduler(&self) -> Option<&str> {
+    fn scheduler(&self) -> Option<&str> {
         self.batch.cluster.as_deref().filter(|address| !address.is_empty())
     }
 
@@ -154,6 +159,10 @@ impl Settings {
     pub fn stores(&self, folder: &Path) -> StoresConfig {
         let within = |own: CassandraSettings| CassandraSettings { tls: own.tls.map(|tls| tls.within(folder)), ..own };
         let cassandra = self.links.cassandra.clone().map(within);
+        let cluster = self.scheduler().map(|scheduler| Cluster {
+            scheduler: scheduler.to_owned(),
+            tls: self.batch.cluster_tls.as_ref().map(|tls| tls.within(folder)),
+        });
         StoresConfig {
             data: folder.join(crate::project::DATA_FOLDER),
             query_memory: self.limits.query_memory.0 as usize,
@@ -161,7 +170,7 @@ impl Settings {
             cassandra,
             storage: self.storage.clone(),
             registry: self.schema_registry.clone(),
-            capacity: Capacity { cluster: self.scheduler().map(str::to_owned), view_memory: self.batch.view_memory.0 },
+            capacity: Capacity { cluster, view_memory: self.batch.view_memory.0 },
         }
     }
 }

@@ -112,8 +112,6 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
 }
 
 fn setup(project: &Project, batch_threads: &Handle, stop: &CancellationToken) -> Result<Setup> {
-    // The usual limit of 1,024 open files is below the one on connections.
-    rlimit::increase_nofile_limit(u64::MAX).ok();
     let (settings, folder) = (&project.settings, &project.folder);
     let console = std::env::var_os("BRACKISH_CONSOLE").map(|folder| Site::Folder(folder.into()));
     let pages = Pages {

@@ -1,6 +1,6 @@
 //! S3, and the stores that speak its protocol.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,9 +16,12 @@ use url::Url;
 pub struct StorageSettings {
     /// Without it, the project's `data` folder.
     pub url: Option<String>,
-    /// Override the usual AWS variables.
+    /// Override the usual AWS variables. With keys among them, none of those is read.
     #[serde(default)]
     pub options: BTreeMap<String, String>,
+    /// Accepts a `data` folder on NFS or its like.
+    #[serde(default)]
+    pub allow_network_file_system: bool,
 }
 
 pub struct Bucket {
@@ -38,15 +41,29 @@ impl Bucket {
         let backoff =
             BackoffConfig { init_backoff: Duration::from_millis(100), max_backoff: Duration::from_secs(1), base: 2.0 };
         let retry = RetryConfig { backoff, max_retries: 5, retry_timeout: Duration::from_secs(10) };
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
-        for (key, value) in options {
-            let key: AmazonS3ConfigKey = key.parse().map_err(|_| anyhow!("storage.options: unknown key `{key}`"))?;
-            builder = builder.with_config(key, value);
-        }
-        let endpoint = builder.get_config_value(&AmazonS3ConfigKey::Endpoint);
+        let builder = configured(options)?.with_bucket_name(bucket).with_retry(retry);
+        let endpoints = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
+        let endpoint = endpoints.iter().find_map(|key| builder.get_config_value(key));
         let host = endpoint.and_then(|endpoint| Some(Url::parse(&endpoint).ok()?.origin().ascii_serialization()));
         let prefix = Path::parse(prefix)?;
         let server = format!("S3 (bucket {bucket}{})", host.map(|host| format!(" at {host}")).unwrap_or_default());
         Ok(Self { store: builder.build().with_context(|| server.clone())?, prefix, name: bucket.to_owned(), server })
     }
+}
+
+fn configured(options: &BTreeMap<String, String>) -> Result<AmazonS3Builder> {
+    let mut own = HashMap::new();
+    for (key, value) in options {
+        let key: AmazonS3ConfigKey = key.parse().map_err(|_| anyhow!("storage.options: unknown key `{key}`"))?;
+        own.insert(key, value);
+    }
+    // The library would prefer AWS_ENDPOINT_URL_S3 to the option.
+    if let Some(&endpoint) = own.get(&AmazonS3ConfigKey::Endpoint) {
+        own.entry(AmazonS3ConfigKey::S3Endpoint).or_insert(endpoint);
+    }
+    // The environment describes another identity, whose session token and encryption key this server must not be sent.
+    let has_keys =
+        own.contains_key(&AmazonS3ConfigKey::AccessKeyId) || own.contains_key(&AmazonS3ConfigKey::SecretAccessKey);
+    let builder = if has_keys { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
+    Ok(own.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)))
 }

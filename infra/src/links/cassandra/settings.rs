@@ -24,6 +24,9 @@ pub struct CassandraSettings {
     pub username: Option<String>,
     pub password: Option<String>,
     pub tls: Option<Tls>,
+    /// Accepts nodes other than loopback without `tls`.
+    #[serde(default)]
+    pub plain_text: bool,
 }
 
 fn default_keyspace() -> String {
