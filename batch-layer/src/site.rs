@@ -71,8 +71,8 @@ impl Site {
     ) -> Result<Self> {
         let mut site = Self::here(stores, program)?;
         site.terms = Terms { revision, attempt: Attempt::new(number), ..site.terms };
-        if let Some(address) = &stores.capacity.cluster {
-            (site.cluster, site.scratch) = (Some(Address::parse(address)?), stores.storage.clone());
+        if let Some(cluster) = &stores.capacity.cluster {
+            (site.cluster, site.scratch) = (Some(Address::of(cluster)?), stores.storage.clone());
         }
         Ok(site)
     }

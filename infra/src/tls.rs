@@ -1,4 +1,4 @@
-//! TLS: the `tls` table of a store or connection, and the one of Brackish's own ports.
+//! TLS: the `tls` table of a store or connection, the one of Brackish's own ports, and a cluster's.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::Deserialize;
 
@@ -68,6 +69,58 @@ impl Identity {
             .with_no_client_auth()
             .with_single_cert(chain, key);
         config.context("`tls.certificate` must be a PEM certificate, and `tls.key` its key")
+    }
+}
+
+/// Each side shows a certificate, and accepts only one from the same authority. The files are PEM.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MutualTls {
+    pub ca_file: PathBuf,
+    pub certificate_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+impl MutualTls {
+    /// With its files found from `folder`.
+    pub fn within(&self, folder: &Path) -> Self {
+        Self {
+            ca_file: folder.join(&self.ca_file),
+            certificate_file: folder.join(&self.certificate_file),
+            key_file: folder.join(&self.key_file),
+        }
+    }
+
+    fn authorities(&self) -> Result<RootCertStore> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates(&self.ca_file)?);
+        ensure!(!roots.is_empty(), "{} has no PEM certificate of an authority", self.ca_file.display());
+        Ok(roots)
+    }
+
+    fn mismatch(&self) -> String {
+        format!(
+            "{} must be a PEM certificate, and {} its key",
+            self.certificate_file.display(),
+            self.key_file.display()
+        )
+    }
+
+    pub fn client(&self) -> Result<ClientConfig> {
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(self.authorities()?)
+            .with_client_auth_cert(certificates(&self.certificate_file)?, private(&self.key_file)?);
+        config.with_context(|| self.mismatch())
+    }
+
+    pub fn server(&self) -> Result<ServerConfig> {
+        let clients = WebPkiClientVerifier::builder_with_provider(Arc::new(self.authorities()?), provider()).build()?;
+        let config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients)
+            .with_single_cert(certificates(&self.certificate_file)?, private(&self.key_file)?);
+        config.with_context(|| self.mismatch())
     }
 }
 

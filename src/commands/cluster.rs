@@ -3,11 +3,13 @@
 use std::io::{Write, stdout};
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use brackish_batch::cluster::{self, Address};
+use anyhow::{Context, Result, bail, ensure};
+use brackish_batch::cluster::{self, Address, Credentials};
 use brackish_infra::cores;
+use brackish_infra::tls::MutualTls;
 use tokio::net::TcpListener;
 
 use super::stop_signal;
@@ -18,14 +20,23 @@ const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Scheduler {
-    /// Where it listens. Port 0 is any free one
+    /// Where it listens. Any address but loopback needs --tls-ca. Port 0 is any free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7071")]
     listen: SocketAddr,
+    /// The authority, in PEM, whose certificates alone are let in
+    #[arg(long, value_name = "FILE", requires_all = ["tls_certificate", "tls_key"])]
+    tls_ca: Option<PathBuf>,
+    /// Its own certificate from that authority, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_ca")]
+    tls_certificate: Option<PathBuf>,
+    /// That certificate's key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_ca")]
+    tls_key: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
 pub struct Executor {
-    /// Where it listens for the scheduler. Port 0 is any free one
+    /// Where it listens for the scheduler. Any address but loopback needs batch.cluster_tls. Port 0 is any free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     listen: SocketAddr,
     /// The host by which the scheduler reaches it [default: that of --listen]
@@ -36,25 +47,35 @@ pub struct Executor {
     slots: Option<NonZeroU16>,
 }
 
-async fn bind(address: SocketAddr) -> Result<TcpListener> {
-    if !address.ip().is_loopback() {
-        tracing::warn!("{address} has no authentication, so keep it on a private network");
-    }
+/// `remedy` says how to give it credentials.
+async fn bind(address: SocketAddr, credentials: Option<&Credentials>, remedy: &str) -> Result<TcpListener> {
+    ensure!(
+        credentials.is_some() || address.ip().is_loopback(),
+        "{address} is not a loopback address, so it needs mutual TLS to keep others out; {remedy}"
+    );
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
-pub async fn scheduler(Scheduler { listen }: Scheduler) -> Result<()> {
-    let (stop, listener) = (stop_signal()?, bind(listen).await?);
+pub async fn scheduler(Scheduler { listen, tls_ca, tls_certificate, tls_key }: Scheduler) -> Result<()> {
+    let credentials = match (tls_ca, tls_certificate, tls_key) {
+        (Some(ca_file), Some(certificate_file), Some(key_file)) => {
+            Some(Credentials::read(&MutualTls { ca_file, certificate_file, key_file })?)
+        }
+        _ => None,
+    };
+    let stop = stop_signal()?;
+    let listener = bind(listen, credentials.as_ref(), "give --tls-ca, --tls-certificate and --tls-key").await?;
     writeln!(stdout(), "{}", listener.local_addr()?)?;
     tracing::info!("running; Ctrl-C stops it");
     tokio::select! {
         () = stop => Ok(()),
-        outcome = cluster::schedule(listener) => outcome,
+        outcome = cluster::schedule(listener, credentials) => outcome,
     }
 }
 
 pub async fn executor(project: &Project, Executor { listen, advertise, slots }: Executor) -> Result<()> {
-    let scheduler = project.settings.scheduler().context("an executor needs batch.cluster in brackish.toml")?;
+    let settings = project.stores.capacity.cluster.as_ref();
+    let scheduler = Address::of(settings.context("an executor needs batch.cluster in brackish.toml")?)?;
     let advertise = match advertise {
         Some(host) => host.to_string(),
         None if listen.ip().is_unspecified() => bail!("--listen {listen} needs --advertise, to say which host this is"),
@@ -62,9 +83,12 @@ pub async fn executor(project: &Project, Executor { listen, advertise, slots }: 
         None => listen.ip().to_string(),
     };
     // Ballista binds the port itself, and must know its number first.
-    let listen = bind(listen).await?.local_addr()?;
+    let listen = bind(listen, scheduler.credentials(), "set batch.cluster_tls in brackish.toml").await?.local_addr()?;
+    if let Some(credentials) = scheduler.credentials() {
+        credentials.check_serves(&advertise).await.context("batch.cluster_tls")?;
+    }
     let slots = slots.map_or(cores(), |slots| slots.get().into());
-    let executor = cluster::Executor { scheduler: Address::parse(scheduler)?, listen, advertise, slots };
+    let executor = cluster::Executor { scheduler: scheduler.clone(), listen, advertise, slots };
     let (mut stop, mut task) = (Box::pin(stop_signal()?), project.stores.supervisor.task("working for the scheduler"));
     writeln!(stdout(), "{listen}")?;
     tracing::info!("running {slots} at a time for the scheduler at {scheduler}; Ctrl-C stops it");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
@@ -16,6 +16,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::{StreamExt, TryStreamExt};
 
+use super::health::Health;
 use super::{Address, Fault, ORDER, Order, SILENCE, fault_of, output_of};
 use crate::site::{Site, Task};
 
@@ -57,8 +58,9 @@ async fn submit(scheduler: &Address, orders: &[String]) -> Result<()> {
         .with_ballista_adaptive_query_planner(false)
         .set_usize(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1);
     let (config, codec) = (session.ballista_config(), BallistaPhysicalExtensionCodec::default());
+    let route = scheduler.route()?;
     // The job has succeeded by the time that there is a stream, and its rows say nothing more.
-    let job = execute_physical_plan::<PhysicalPlanNode>(scheduler.url(), &config, plan, &codec, nonce(), session).await;
+    let job = execute_physical_plan::<PhysicalPlanNode>(route.url(), &config, plan, &codec, nonce(), session).await;
     job.map(drop).map_err(|error| anyhow!("the cluster at {scheduler} did not finish: {}", error.message()))
 }
 
@@ -92,29 +94,4 @@ async fn fault(site: &Site, folder: &str) -> Option<anyhow::Error> {
         Fault::Damaged(damaged) => damaged.into(),
         Fault::Other(message) => anyhow!("on an executor: {message}"),
     })
-}
-
-/// Ballista would queue a job for ever if it has no executor.
-struct Health<'a> {
-    scheduler: &'a Address,
-    client: reqwest::Client,
-}
-
-impl<'a> Health<'a> {
-    fn new(scheduler: &'a Address) -> Result<Self> {
-        // It speaks no TLS, so it need not load the system's certificates for each round.
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(SILENCE).build()?;
-        Ok(Self { scheduler, client })
-    }
-
-    async fn check(&self) -> Result<()> {
-        let scheduler = self.scheduler;
-        match self.client.get(format!("{}/readyz", scheduler.url())).send().await.map(|answer| answer.status()) {
-            Ok(reqwest::StatusCode::OK) => Ok(()),
-            Ok(reqwest::StatusCode::SERVICE_UNAVAILABLE) => {
-                bail!("the scheduler at {scheduler} has no executor; start one with `brackish executor`")
-            }
-            _ => bail!("no scheduler answers at {scheduler}; start `brackish scheduler`, or remove batch.cluster"),
-        }
-    }
 }

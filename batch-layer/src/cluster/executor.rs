@@ -30,9 +30,12 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 use serde_json::Value;
+use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
+use super::health::Health;
+use super::tunnel::{bind_inner, gate};
 use super::{Address, Fault, HEARTBEAT, ORDER, Order, fault_of, output_of};
 use crate::audit::{compare, plain, verify};
 use crate::recompute::{batch_only, decode, files, fit, folding, merge, settle};
@@ -49,8 +52,24 @@ pub struct Executor {
 
 /// Works for the scheduler until it loses it, or a signal comes.
 pub async fn execute(stores: &Arc<Stores>, executor: &Executor) -> Result<()> {
+    let Executor { scheduler, listen, advertise, .. } = executor;
+    Health::new(scheduler)?.has_executors().await?;
+    let Some(credentials) = scheduler.credentials() else { return serve(stores, executor, *listen, advertise).await };
+    let public = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    // Ballista binds the port itself, and must know its number first.
+    let inner = bind_inner().await?.local_addr()?;
+    // The scheduler makes a URL of this, a colon and the inner port. The slash turns those into a path, which it ignores.
+    let host = format!("{advertise}:{}/", listen.port());
+    tokio::select! {
+        outcome = serve(stores, executor, inner, &host) => outcome,
+        () = gate(&public, credentials, inner) => bail!("its port has closed"),
+    }
+}
+
+async fn serve(stores: &Arc<Stores>, executor: &Executor, listen: SocketAddr, host: &str) -> Result<()> {
+    let route = executor.scheduler.route()?;
     let folder = tempfile::tempdir_in(&stores.scratch).context("cannot make a temporary folder")?;
-    let (ip, url, stopping) = (executor.listen.ip(), executor.scheduler.url(), Arc::new(Notify::new()));
+    let (ip, url, stopping) = (listen.ip(), route.url(), Arc::new(Notify::new()));
     // Ballista would report to the address that the scheduler has for itself, which may mean nothing here.
     let scheduler: EndpointOverrideFn =
         Arc::new(move |_| Ok(create_grpc_client_endpoint(url.clone(), Some(&GrpcClientConfig::default()))?));
@@ -66,9 +85,9 @@ pub async fn execute(stores: &Arc<Stores>, executor: &Executor) -> Result<()> {
     });
     let config = ExecutorProcessConfig {
         bind_host: if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() },
-        external_host: Some(executor.advertise.clone()),
-        port: executor.listen.port(),
-        grpc_port: executor.listen.port(),
+        external_host: Some(host.to_owned()),
+        port: listen.port(),
+        grpc_port: listen.port(),
         scheduler_host: executor.scheduler.host.clone(),
         scheduler_port: executor.scheduler.port,
         vcores: executor.slots,

@@ -2,47 +2,67 @@
 //!
 //! A round of tasks is one Ballista job with a partition for each, so Ballista places them, notices a lost executor and
 //! runs its tasks again. A partition holds only the path of an **order**, a file in the shared storage that says what
-//! to do, and the executor answers with a file beside it. So the cluster's ports, which have no authentication, carry
-//! only paths and failures' messages, and only someone who can write to the storage can give an executor a task.
+//! to do, and the executor answers with a file beside it. So the cluster's ports carry only paths and failures'
+//! messages, and only someone who can write to the storage can give an executor a task. Off loopback, the ports are
+//! those of `tunnel`, which adds mutual TLS.
 
 mod client;
 mod executor;
+mod health;
 mod scheduler;
+mod tunnel;
 
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use brackish_infra::Cluster;
 use brackish_infra::storage::Damaged;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use client::run;
 pub use executor::{Executor, execute};
 pub use scheduler::schedule;
+pub use tunnel::Credentials;
 
 use crate::site::Terms;
+use tunnel::Route;
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// An executor that has been silent for this long is taken to be dead.
 const SILENCE: Duration = Duration::from_secs(15);
 
-/// Where a scheduler is reached.
+/// Where and how a scheduler is reached.
 #[derive(Clone)]
 pub struct Address {
     host: String,
     port: u16,
+    credentials: Option<Credentials>,
 }
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let parse = |(host, port): (&str, &str)| {
-            Some(Self { host: url::Host::parse(host).ok()?.to_string(), port: port.parse().ok()? })
+            Some(Self { host: url::Host::parse(host).ok()?.to_string(), port: port.parse().ok()?, credentials: None })
         };
         text.rsplit_once(':').and_then(parse).context("expected the scheduler's HOST:PORT, such as 127.0.0.1:7071")
     }
 
-    fn url(&self) -> String {
-        format!("http://{self}")
+    /// Reads the certificates.
+    pub fn of(cluster: &Cluster) -> Result<Self> {
+        let credentials = cluster.tls.as_ref().map(Credentials::read).transpose().context("batch.cluster_tls")?;
+        Ok(Self { credentials, ..Self::parse(&cluster.scheduler)? })
+    }
+
+    pub fn credentials(&self) -> Option<&Credentials> {
+        self.credentials.as_ref()
+    }
+
+    fn route(&self) -> Result<Route> {
+        match &self.credentials {
+            Some(credentials) => Route::tunnel(credentials, &self.host, self.port),
+            None => Ok(Route::direct(format!("http://{self}"))),
+        }
     }
 }
 
