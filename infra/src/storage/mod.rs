@@ -62,6 +62,10 @@ impl Damaged {
         Self { path: path.to_owned(), is_missing: false }
     }
 
+    pub(crate) fn missing(path: &str) -> Self {
+        Self { path: path.to_owned(), is_missing: true }
+    }
+
     fn remedy(&self) -> &'static str {
         if self.is_derived() {
             "run `brackish recompute --full` to rebuild it from the archive"

@@ -1,0 +1,55 @@
+//! Noticing that the newest of a folder's numbered documents is gone, which would put the one before it back in force.
+//!
+//! Once a document is written, an empty file of its number goes in a second folder. So that number is never ahead of
+//! the documents' unless one was lost.
+
+use anyhow::{Result, ensure};
+
+use crate::numbered::Numbered;
+use crate::storage::Damaged;
+
+pub struct Witness {
+    versions: Numbered,
+    folder: String,
+}
+
+impl Witness {
+    pub fn of(versions: &Numbered) -> Self {
+        Self { versions: versions.clone(), folder: format!("{}-written", versions.folder) }
+    }
+
+    fn path(&self, number: u64) -> String {
+        format!("{}/{number:010}", self.folder)
+    }
+
+    async fn numbers(&self) -> Result<Vec<u64>> {
+        let names = self.versions.storage.few_names(&self.folder).await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// Fails with [`Damaged`] if a document that is newer than number `listed` was written and is gone.
+    pub async fn check(&self, listed: u64) -> Result<()> {
+        let written = self.numbers().await?.into_iter().max().unwrap_or_default();
+        if written > listed {
+            // Another process may have written both files since the caller's listing.
+            let highest = self.versions.highest().await?.unwrap_or_default();
+            ensure!(highest >= written, Damaged::missing(&self.versions.path(written)));
+        } else if written < listed {
+            // Its writer was killed between the two files, or was of a release that kept no witness.
+            self.record(listed).await;
+        }
+        Ok(())
+    }
+
+    /// A failure is left to the next reader, who tries again. The document itself is in force either way.
+    pub async fn record(&self, number: u64) {
+        let recorded = async {
+            self.versions.storage.create(&self.path(number), Vec::new()).await?;
+            let older = self.numbers().await?.into_iter().filter(|old| *old < number);
+            self.versions.storage.delete(&older.map(|old| self.path(old)).collect::<Vec<_>>()).await
+        };
+        if let Err(error) = recorded.await {
+            tracing::debug!("{error:#}");
+        }
+    }
+}
