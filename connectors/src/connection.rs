@@ -7,11 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use brackish_infra::links::cassandra::{CassandraSettings, Level, Replication};
 use brackish_infra::log::kafka::KafkaSettings;
+use brackish_infra::plain_text;
 use brackish_infra::registry::RegistrySettings;
 use brackish_infra::tls::Tls;
 use serde::Deserialize;
 
 use crate::http::Site;
+use crate::rights::{Direction, Editors};
 use crate::sources::sql::Server;
 
 #[derive(Clone, Deserialize)]
@@ -19,8 +21,11 @@ use crate::sources::sql::Server;
 pub struct ConnectionSettings {
     url: Option<String>,
     command: Option<Vec<String>>,
-    /// Whether an editor's sources and sinks may use it.
-    editors: Option<bool>,
+    #[serde(default)]
+    editors: Editors,
+    /// Accepts a host other than loopback without TLS.
+    #[serde(default)]
+    pub(crate) plain_text: bool,
     pub(crate) username: Option<String>,
     pub(crate) password: Option<String>,
     pub(crate) tls: Option<Tls>,
@@ -58,7 +63,8 @@ pub struct Offer {
     /// `None` if no source can use it.
     pub source_options: Option<&'static [&'static str]>,
     pub sink_options: Option<&'static [&'static str]>,
-    pub is_for_editors: bool,
+    pub editors_read: bool,
+    pub editors_write: bool,
 }
 
 #[derive(Clone, Default)]
@@ -87,12 +93,23 @@ impl Connection {
         let (kind, source, sink): (_, &[&str], &[&str]) = match self {
             Self::Http(_) => (
                 "http",
-                &["path", "every", "timeout", "records", "stamp", "polls_into", "polls_keep"],
+                &[
+                    "path",
+                    "every",
+                    "timeout",
+                    "records",
+                    "next_page",
+                    "page_parameter",
+                    "pages",
+                    "stamp",
+                    "polls_into",
+                    "polls_keep",
+                ],
                 &["path", "timeout", "start_from"],
             ),
             Self::Sql(_) => (
                 if is_postgres { "postgres" } else { "mysql" },
-                &["table", "query", "incrementing", "timestamp", "every", "wait"],
+                &["table", "query", "incrementing", "timestamp", "every", "wait", "timeout", "on_change"],
                 &[],
             ),
             Self::Kafka(..) => {
@@ -103,8 +120,9 @@ impl Connection {
             Self::Command(..) => ("command", &["every"], &[]),
         };
         let [source_options, sink_options] = [source, sink].map(|options| (!options.is_empty()).then_some(options));
-        let is_for_editors = settings.editors.unwrap_or(true);
-        Offer { name: name.to_owned(), kind, source_options, sink_options, is_for_editors }
+        let editors_read = settings.editors.may(Direction::Read);
+        let editors_write = settings.editors.may(Direction::Write);
+        Offer { name: name.to_owned(), kind, source_options, sink_options, editors_read, editors_write }
     }
 }
 
@@ -115,6 +133,7 @@ impl ConnectionSettings {
             ("username", self.username.is_some()),
             ("password", self.password.is_some()),
             ("tls", self.tls.is_some()),
+            ("plain_text", self.plain_text),
             ("headers", self.headers.is_some()),
             ("query", self.query.is_some()),
             ("properties", self.properties.is_some()),
@@ -142,11 +161,12 @@ impl ConnectionSettings {
         let rest = rest.strip_prefix("//").unwrap_or(rest);
         Ok(match scheme {
             "http" | "https" => {
-                self.takes(&["username", "password", "tls", "headers", "query"])?;
+                self.takes(&["username", "password", "tls", "plain_text", "headers", "query"])?;
+                plain_text::check_url(&url, self.plain_text)?;
                 Connection::Http(Box::new(Site::new(&url, &self)?))
             }
             "mysql" | "mariadb" | "postgres" | "postgresql" => {
-                self.takes(&["username", "password", "tls"])?;
+                self.takes(&["username", "password", "tls", "plain_text"])?;
                 Connection::Sql(Server::new(scheme, rest, &self)?)
             }
             "kafka" => {
@@ -159,10 +179,20 @@ impl ConnectionSettings {
                     replication_factor: self.replication_factor,
                     properties: self.properties.unwrap_or_default(),
                 };
+                plain_text::check_kafka(&settings)?;
+                self.schema_registry.iter().try_for_each(plain_text::check_registry)?;
                 Connection::Kafka(settings, self.schema_registry)
             }
             "cassandra" => {
-                self.takes(&["username", "password", "tls", "local_datacenter", "replication", "consistency"])?;
+                self.takes(&[
+                    "username",
+                    "password",
+                    "tls",
+                    "plain_text",
+                    "local_datacenter",
+                    "replication",
+                    "consistency",
+                ])?;
                 let parts = rest.split_once('/').filter(|_| !rest.contains('@'));
                 let (nodes, keyspace) = parts.context("expected cassandra://host:port/keyspace")?;
                 let settings = CassandraSettings {
@@ -175,7 +205,9 @@ impl ConnectionSettings {
                     username: self.username,
                     password: self.password,
                     tls: self.tls,
+                    plain_text: self.plain_text,
                 };
+                plain_text::check_cassandra(&settings)?;
                 settings.check().map(|()| Connection::Cassandra(settings))?
             }
             "file" => self.takes(&[]).map(|()| Connection::Files(Folder::Local(folder.join(rest))))?,

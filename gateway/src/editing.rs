@@ -74,16 +74,19 @@ impl Edit {
         let new = self.sql.clone().map(|text| self.statement(SourceFile { path: path.clone(), text }, connections));
         match (old, new.transpose()?) {
             (Some(Stated { owner: None, origin, .. }), new) => {
-                let text = new.as_ref().map_or("", |new| &new.file.text[new.range()]);
+                let text = new.as_ref().map_or("", |(_, new)| &new.file.text[new.range()]);
                 let file = revision.files.iter_mut().find(|file| **file == *origin.file);
                 file.into_iter().for_each(|file| file.text.replace_range(origin.range(), text));
             }
             (_, new) => {
                 revision.files.retain(|file| file.path != path);
-                let owner = revision.owners.remove(&path).unwrap_or_else(|| self.caller.name.clone());
-                if let Some(new) = new {
+                let owner = revision.owners.remove(&path);
+                if let Some((kind, new)) = new {
+                    // A source or sink runs on its owner's rights, so whoever saves one beyond those takes it over.
+                    let may_keep =
+                        |owner: &String| connections.objection(self.caller.standing_of(owner), kind, &new).is_none();
                     revision.files.push(SourceFile::clone(&new.file));
-                    revision.owners.insert(path, owner);
+                    revision.owners.insert(path, owner.filter(may_keep).unwrap_or_else(|| self.caller.owner.clone()));
                 }
             }
         }
@@ -95,27 +98,26 @@ impl Edit {
         Ok(revision)
     }
 
-    /// Checks what can be told from the statement alone.
-    fn statement(&self, file: SourceFile, connections: &Connections) -> Result<Origin, Problem> {
+    /// Checks what can be told from the statement alone, and returns its kind and origin.
+    fn statement(&self, file: SourceFile, connections: &Connections) -> Result<(&'static str, Origin), Problem> {
         if tokenize(&file.text).is_ok_and(|statements| statements.len() != 1) {
             return Err(Problem::invalid("`sql` must be one CREATE statement"));
         }
         let (definitions, mistakes) = parse(&[file]);
         let (name, kind, origin) = definitions.origins().next().ok_or(mistakes)?;
         let has = |option| origin.options.get(option).map(|(value, _)| value);
-        let is_barred = |name| connections.offers().iter().any(|offer| offer.name == name && !offer.is_for_editors);
         if name != self.name {
             Err(Problem::invalid(format!("the statement defines `{name}`, and the address names `{}`", self.name)))
         } else if kind == "table" {
             Err(Problem::invalid("a table reads a file, so it is defined in the project's files"))
         } else if self.caller.role == Role::Admin {
-            Ok(origin.clone())
+            Ok((kind, origin.clone()))
         } else if kind == "stream" && has("topic").or(has("writable")).is_some() {
             Err(Problem::forbidden("only an admin may give a stream a `topic`, or make one `writable`"))
-        } else if let Some(connection) = has("connection").filter(|name| is_barred(*name)) {
-            Err(Problem::forbidden(format!("the connection `{connection}` is not for editors")))
+        } else if let Some(objection) = connections.objection(self.caller.role.into(), kind, origin) {
+            Err(Problem::forbidden(objection))
         } else {
-            Ok(origin.clone())
+            Ok((kind, origin.clone()))
         }
     }
 }

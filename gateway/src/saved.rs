@@ -39,6 +39,12 @@ pub struct Saved {
     pub(crate) etag: String,
 }
 
+impl Saved {
+    fn shown_to(self, caller: &Caller) -> Self {
+        Self { owner: caller.show(&self.owner), ..self }
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct All {
     queries: BTreeMap<String, Saved>,
@@ -60,8 +66,9 @@ impl SavedQueries {
         Self(Register::new(&stores.storage, "catalog/queries"))
     }
 
-    pub(crate) async fn all(&self) -> Result<BTreeMap<String, Saved>, Problem> {
-        Ok(self.0.get().await?.queries.clone())
+    pub(crate) async fn all(&self, caller: &Caller) -> Result<BTreeMap<String, Saved>, Problem> {
+        let all = self.0.get().await?;
+        Ok(all.queries.iter().map(|(name, saved)| (name.clone(), saved.clone().shown_to(caller))).collect())
     }
 
     /// Also says whether it is new.
@@ -83,9 +90,10 @@ impl SavedQueries {
                 return Err(Problem::conflict(format!("the limit of {MAX_SAVED} saved queries is reached")));
             }
             let (Saving { sql, read, pinned, chart }, updated) = (saving.clone(), now().to_string());
-            let (owner, etag) = (old.map_or(&caller.name, |old| &old.owner).clone(), etag(&format!("{updated} {sql}")));
+            let owner = old.map_or(&caller.owner, |old| &old.owner).clone();
+            let etag = etag(&format!("{updated} {sql}"));
             let saved = Saved { name: name.to_owned(), sql, read, pinned, chart, owner, updated, etag };
-            Ok((saved.clone(), all.queries.insert(name.to_owned(), saved).is_none()))
+            Ok((saved.clone().shown_to(caller), all.queries.insert(name.to_owned(), saved).is_none()))
         };
         self.0.change(put).await
     }

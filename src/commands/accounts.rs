@@ -43,7 +43,7 @@ pub enum User {
         #[arg(long, group = "change")]
         password: bool,
     },
-    /// Remove an account, with its tokens
+    /// Remove an account with its tokens, and pause its sources and sinks
     Remove { name: String },
 }
 

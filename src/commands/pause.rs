@@ -4,6 +4,7 @@ use std::io::{Write, stdout};
 
 use anyhow::{Error, Result, ensure};
 use brackish_batch::recompute::{Mode, recompute};
+use brackish_connectors::objection_to_running;
 use serde_json::Value;
 
 use super::replay::drain_embedded_log;
@@ -26,6 +27,9 @@ async fn set_paused(target: &Target, name: &str, paused: bool) -> Result<(String
     match target {
         Target::Stores(project) => {
             let kind = project.stores.pausable(name).await?.map_err(Error::msg)?;
+            if !paused && let Some(why) = objection_to_running(&project.stores, &project.connections, name).await? {
+                anyhow::bail!(why);
+            }
             Ok((kind.to_owned(), project.stores.set_paused(name, paused).await?))
         }
         Target::Server(client) => {

@@ -88,7 +88,9 @@ ROUTES = {
 def guarded(tmp_path_factory):
     with (
         Site() as site,
-        shared_project(tmp_path_factory, SQL + MORE, f'[connections.site]\nurl = "{site.url}"') as project,
+        shared_project(
+            tmp_path_factory, SQL + MORE, f'[connections.site]\nurl = "{site.url}"\neditors = true'
+        ) as project,
     ):
         for role in reversed(RANKS):
             add_user(project, role, role)

@@ -23,6 +23,7 @@ def team(tmp_path_factory, site):
         [connections.site]
         url = "{site.url}"
         headers = {{ Authorization = "{SECRET}" }}
+        editors = true
         [connections.private]
         url = "{site.url}/private"
         editors = false

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use brackish_infra::now;
+use brackish_infra::owners::{self, Standing};
 use brackish_schemas::Time;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,8 @@ pub struct Accounts {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct User {
+    /// Tells it from an earlier account of the same name. Those of release 0.1.0 have none.
+    pub id: Option<String>,
     pub role: Role,
     pub read: Option<String>,
     pub created: Time,
@@ -48,6 +51,11 @@ pub struct Session {
 impl Accounts {
     pub fn user(&mut self, name: &str) -> Result<&mut User, Problem> {
         self.users.get_mut(name).ok_or_else(|| Problem::missing(format!("there is no account `{name}`")))
+    }
+
+    pub fn standing(&self, owner: &str) -> Standing {
+        let account = self.users.get(owners::name_of(owner));
+        owners::standing(owner, account.map(|user| (user.id.as_deref(), user.role.into())))
     }
 
     /// Drops what has expired, or belongs to no account.

@@ -10,6 +10,7 @@ mod users;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use brackish_infra::owners::{self, ACCOUNTS, LOCAL, Standing};
 use brackish_infra::{Register, Stores, now};
 use brackish_serving::Level;
 use serde::{Deserialize, Serialize};
@@ -25,8 +26,6 @@ use crate::Problem;
 use accounts::Accounts;
 use throttle::Throttle;
 
-/// Whoever calls while there are no accounts, or opens the stores with a command.
-const LOCAL: &str = "local";
 /// The Postgres user whose password is a token.
 pub(crate) const TOKEN_USER: &str = "token";
 
@@ -36,6 +35,16 @@ pub enum Role {
     Viewer,
     Editor,
     Admin,
+}
+
+impl From<Role> for Standing {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Viewer => Self::Viewer,
+            Role::Editor => Self::Editor,
+            Role::Admin => Self::Admin,
+        }
+    }
 }
 
 impl std::fmt::Display for Role {
@@ -88,6 +97,12 @@ pub struct Caller {
     pub(crate) open: bool,
     #[serde(skip)]
     pub(crate) credential: Credential,
+    /// How the catalog names the account in what it owns.
+    #[serde(skip)]
+    pub(crate) owner: String,
+    /// As they were when the credential was checked.
+    #[serde(skip)]
+    accounts: Arc<Accounts>,
 }
 
 impl Caller {
@@ -99,7 +114,19 @@ impl Caller {
             streams: None,
             open: true,
             credential: Credential::None,
+            owner: LOCAL.into(),
+            accounts: Arc::default(),
         }
+    }
+
+    pub(crate) fn standing_of(&self, owner: &str) -> Standing {
+        self.accounts.standing(owner)
+    }
+
+    /// An owner as the API shows it. That of a removed account is no account's name, so no client takes it for a namesake.
+    pub(crate) fn show(&self, owner: &str) -> String {
+        let name = owners::name_of(owner);
+        if self.standing_of(owner) == Standing::Removed { format!("{name} (removed)") } else { name.to_owned() }
     }
 
     pub(crate) fn level(&self, asked: Option<&str>) -> Result<Level, Problem> {
@@ -125,8 +152,9 @@ impl Caller {
     pub(crate) fn check_owns(&self, what: &str, owner: Option<&String>) -> Result<(), Problem> {
         match owner {
             _ if self.role == Role::Admin => Ok(()),
-            Some(owner) if *owner == self.name => Ok(()),
+            Some(owner) if *owner == self.owner => Ok(()),
             Some(owner) => {
+                let owner = self.show(owner);
                 Err(Problem::forbidden(format!("`{what}` belongs to {owner}; only they or an admin may change it")))
             }
             None => {
@@ -161,7 +189,8 @@ fn unknown(detail: &str) -> Problem {
 
 impl Access {
     pub(crate) fn new(stores: &Arc<Stores>, is_loopback: bool, login_failures: u32) -> Self {
-        let (accounts, throttle) = (Register::new(&stores.storage, "catalog/accounts"), Throttle::new(login_failures));
+        let accounts = Register::witnessed(&stores.storage, ACCOUNTS);
+        let throttle = Throttle::new(login_failures);
         Self { stores: Arc::clone(stores), accounts, is_loopback, throttle, hashing: Semaphore::new(1) }
     }
 
@@ -216,6 +245,8 @@ impl Access {
             streams: token.and_then(|token| token.streams.clone()),
             open: false,
             credential: credential.clone(),
+            owner: owners::owner(name, user.id.as_deref()),
+            accounts: Arc::clone(&accounts),
         })
     }
 
@@ -226,6 +257,19 @@ impl Access {
             self.stores.let_others_notice().await;
         }
         Ok(outcome)
+    }
+
+    /// A request's body may arrive long after its caller was checked, when the name may be another account's.
+    async fn change_as<R>(
+        &self,
+        caller: &Caller,
+        change: impl Fn(&mut Accounts) -> Result<R, Problem>,
+    ) -> Result<R, Problem> {
+        let checked = |accounts: &mut Accounts| match accounts.standing(&caller.owner) {
+            Standing::Removed => Err(unknown("the account has been removed")),
+            _ => change(accounts),
+        };
+        self.change(checked).await
     }
 
     async fn slowly<R: Send + 'static>(&self, hash: impl FnOnce() -> R + Send + 'static) -> Result<R, Problem> {

@@ -106,7 +106,7 @@ impl Access {
             accounts.tokens.insert(hash(&token), made.clone());
             Ok(made)
         };
-        let made = self.change(add).await?;
+        let made = self.change_as(caller, add).await?;
         tracing::info!(by = caller.name, account = user, id, "made a token");
         Ok(TokenInfo { token: Some(token), ..made.into() })
     }
@@ -117,6 +117,6 @@ impl Access {
                 accounts.tokens.extract_if(.., |hash, token| token.id == id && is_seen_by(hash, token, caller)).count();
             (revoked > 0).then_some(()).ok_or_else(|| Problem::missing(format!("there is no token `{id}`")))
         };
-        self.change(revoke).await.inspect(|()| tracing::info!(by = caller.name, id, "revoked a token"))
+        self.change_as(caller, revoke).await.inspect(|()| tracing::info!(by = caller.name, id, "revoked a token"))
     }
 }

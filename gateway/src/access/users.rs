@@ -2,7 +2,10 @@
 
 use std::net::IpAddr;
 
+use brackish_batch::apply::Base;
 use brackish_infra::now;
+use brackish_infra::owners::owner;
+use brackish_infra::storage::nonce;
 use brackish_serving::Level;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,6 +14,7 @@ use super::accounts::{Accounts, User, secret};
 use super::password::Verifier;
 use super::{Access, Caller, LOCAL, Role, TOKEN_USER};
 use crate::Problem;
+use crate::editing::Stated;
 
 const MAX_USERS: usize = 1_000;
 
@@ -88,7 +92,8 @@ impl Access {
         } else if [LOCAL, TOKEN_USER].contains(&name.as_str()) {
             return Err(Problem::invalid(format!("the name `{name}` is reserved")));
         }
-        let user = User { role, read: level(read)?, created: now(), password: self.hashed(password).await? };
+        let read = level(read)?;
+        let user = User { id: Some(nonce()), role, read, created: now(), password: self.hashed(password).await? };
         let add = |accounts: &mut Accounts| {
             if accounts.users.insert(name.clone(), user.clone()).is_some() {
                 return Err(Problem::conflict(format!("there is an account `{name}` already")));
@@ -97,7 +102,7 @@ impl Access {
             }
             check_admin(accounts)
         };
-        self.change(add).await?;
+        self.change_as(caller, add).await?;
         tracing::info!(by = caller.name, account = name, %role, "added an account");
         Ok(UserInfo::of(&name, &user))
     }
@@ -137,15 +142,42 @@ impl Access {
             accounts.sessions.retain(|_, session| password.is_none() || session.user != name);
             check_admin(accounts).map(|()| changed)
         };
-        self.change(apply).await.inspect(|_| tracing::info!(by = caller.name, account = name, "changed an account"))
+        self.change_as(caller, apply)
+            .await
+            .inspect(|_| tracing::info!(by = caller.name, account = name, "changed an account"))
     }
 
+    /// Returns once the account's sources and sinks have stopped.
     pub async fn remove_user(&self, caller: &Caller, name: &str) -> Result<(), Problem> {
         let remove = |accounts: &mut Accounts| {
-            accounts.user(name)?;
+            let removed = owner(name, accounts.user(name)?.id.as_deref());
             accounts.users.remove(name);
-            check_admin(accounts)
+            check_admin(accounts).map(|()| removed)
         };
-        self.change(remove).await.inspect(|()| tracing::info!(by = caller.name, account = name, "removed an account"))
+        let removed = self.change_as(caller, remove).await?;
+        tracing::info!(by = caller.name, account = name, "removed an account");
+        // Should this fail, the process that runs them pauses them itself.
+        if let Err(error) = self.pause_connectors(&removed).await {
+            tracing::warn!("the sources and sinks of {name} may not have stopped yet: {error:#}");
+        }
+        Ok(())
+    }
+
+    async fn pause_connectors(&self, owner: &String) -> anyhow::Result<()> {
+        let base = Base::load(&self.stores).await?;
+        let is_wanted = |stated: &Stated| stated.owner == Some(owner) && matches!(stated.kind, "source" | "sink");
+        let names: Vec<_> = Stated::all(&base).filter(is_wanted).map(|stated| stated.name).collect();
+        // All are told to stop before any is waited for.
+        for name in &names {
+            self.stores.catalog.pause_connector(name).await?;
+            tracing::info!("paused `{name}`, whose owner was removed");
+        }
+        if !names.is_empty() {
+            self.stores.let_others_notice().await;
+        }
+        for name in &names {
+            self.stores.set_paused(name, true).await?;
+        }
+        Ok(())
     }
 }

@@ -7,16 +7,18 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use brackish_batch::apply::Base;
+use brackish_connectors::objection_to_running;
 use brackish_infra::Stopped;
 use brackish_operations::jobs::{Job, Kind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Shared;
+use super::definitions::take_over;
 use super::request::{Named, SMALL};
-use crate::Problem;
 use crate::access::{Caller, Role};
 use crate::editing::Stated;
+use crate::{Gateway, Problem};
 
 #[derive(Serialize, ToSchema)]
 pub struct Controlled {
@@ -38,7 +40,15 @@ pub async fn set_paused(
     if found != kind {
         return Err(Problem::missing(format!("`{name}` is a {found}, and not a {kind}")));
     }
-    caller.check_owns(&name, Stated::find(&Base::load(stores).await?, &name)?.owner)?;
+    let base = Base::load(stores).await?;
+    let stated = Stated::find(&base, &name)?;
+    caller.check_owns(&name, stated.owner)?;
+    if !paused && let Some(objection) = objection_to_running(stores, &gateway.connections, &name).await? {
+        if caller.role != Role::Admin {
+            return Err(Problem::forbidden(objection));
+        }
+        take_over(&gateway, caller, &stated).await?;
+    }
     match stores.set_paused(&name, paused).await {
         Err(error) if error.is::<Stopped>() => Err(Problem::conflict(error.to_string())),
         changed => Ok(Json(Controlled { name, paused, changed: changed? })),
@@ -60,8 +70,17 @@ pub struct Jobs {
     jobs: Vec<Job>,
 }
 
-pub async fn jobs(State(gateway): Shared) -> Result<Json<Jobs>, Problem> {
-    Ok(Json(Jobs { jobs: gateway.jobs.all().await? }))
+fn shown(job: Job, caller: &Caller) -> Job {
+    Job { user: caller.show(&job.user), ..job }
+}
+
+async fn find_job(gateway: &Gateway, id: &str) -> Result<Job, Problem> {
+    let found = gateway.jobs.all().await?.into_iter().find(|job| job.id.to_string() == id);
+    found.ok_or_else(|| Problem::missing(format!("there is no job {id}, or it is no longer kept")))
+}
+
+pub async fn jobs(State(gateway): Shared, caller: Caller) -> Result<Json<Jobs>, Problem> {
+    Ok(Json(Jobs { jobs: gateway.jobs.all().await?.into_iter().map(|job| shown(job, &caller)).collect() }))
 }
 
 pub async fn add_job(State(gateway): Shared, caller: Caller, body: Body) -> Result<impl IntoResponse, Problem> {
@@ -69,17 +88,17 @@ pub async fn add_job(State(gateway): Shared, caller: Caller, body: Body) -> Resu
     if matches!(kind, Kind::Replay | Kind::Repair | Kind::Vacuum) {
         caller.check_role(Role::Admin)?;
     }
-    let job = gateway.jobs.add(kind, full, &caller.name).await?;
+    let job = shown(gateway.jobs.add(kind, full, &caller.owner).await?, &caller);
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/jobs/{}", job.id))], Json(job)))
 }
 
-pub async fn job(State(gateway): Shared, Named(id): Named) -> Result<Json<Job>, Problem> {
-    let found = gateway.jobs.all().await?.into_iter().find(|job| job.id.to_string() == id);
-    found.map(Json).ok_or_else(|| Problem::missing(format!("there is no job {id}, or it is no longer kept")))
+pub async fn job(State(gateway): Shared, caller: Caller, Named(id): Named) -> Result<Json<Job>, Problem> {
+    Ok(Json(shown(find_job(&gateway, &id).await?, &caller)))
 }
 
-pub async fn cancel_job(gateway: Shared, caller: Caller, id: Named) -> Result<Json<Job>, Problem> {
-    let Json(Job { id, user, .. }) = job(gateway.clone(), id).await?;
+pub async fn cancel_job(State(gateway): Shared, caller: Caller, Named(id): Named) -> Result<Json<Job>, Problem> {
+    let Job { id, user, .. } = find_job(&gateway, &id).await?;
     caller.check_owns(&format!("job {id}"), Some(&user))?;
-    gateway.jobs.cancel(id).await?.map(Json).ok_or_else(|| Problem::conflict(format!("job {id} has ended already")))
+    let cancelled = gateway.jobs.cancel(id).await?;
+    Ok(Json(shown(cancelled.ok_or_else(|| Problem::conflict(format!("job {id} has ended already")))?, &caller)))
 }

@@ -9,7 +9,7 @@ use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::ETAG;
+use axum::http::header::{ETAG, IF_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -35,7 +35,7 @@ const MAX_TRIES: usize = 20;
 /// Turns only save work. A change that takes longer lets the next one in, which may be the one that takes it back.
 const TURN_TIME: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Deserialize, IntoParams)]
+#[derive(Clone, Copy, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
     /// Only say what would change.
@@ -148,6 +148,14 @@ async fn edit(gateway: &Arc<Gateway>, edit: Edit, options: Options) -> Result<Re
     let (changed, is_new) = gateway.change(options.dry_run, work).await?;
     let etag = AppendHeaders(changed.definition.as_ref().map(|definition| (ETAG, definition.etag.clone())));
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, etag, Json(changed)).into_response())
+}
+
+/// Saves a source or sink as it is, which makes it the caller's if its owner may not run it.
+pub async fn take_over(gateway: &Arc<Gateway>, caller: Caller, stated: &Stated<'_>) -> Result<(), Problem> {
+    let unchanged = stated.etag().parse().context("a tag is no header")?;
+    let conditions = Conditions::of(&HeaderMap::from_iter([(IF_MATCH, unchanged)]));
+    let saving = Edit { caller, name: stated.name.to_owned(), sql: Some(stated.sql().to_owned()), conditions };
+    edit(gateway, saving, Options::default()).await.map(drop)
 }
 
 pub async fn put(

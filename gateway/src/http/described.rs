@@ -31,7 +31,7 @@ pub struct Definition {
     name: String,
     kind: &'static str,
     sql: String,
-    /// The account that made it through the API.
+    /// The account that made it through the API, followed by ` (removed)` once it is.
     owner: Option<String>,
     /// Or else the project's file that has it.
     file: Option<String>,
@@ -89,7 +89,7 @@ fn reads(program: &Program, stated: &Stated) -> BTreeSet<String> {
         .or(all.sinks.get(name).map(|sink| &sink.query));
     let Some(query) = query else { return BTreeSet::new() };
     let mut named: BTreeSet<_> = stated.origin.calls().filter(|called| all.models.contains_key(called)).collect();
-    let _ = visit_relations(query, |relation| {
+    let _ = visit_relations(&**query, |relation| {
         named.extend(relation.0.last().and_then(|part| part.as_ident()).map(|last| last.value.to_ascii_lowercase()));
         ControlFlow::<()>::Continue(())
     });
@@ -105,7 +105,7 @@ impl Definition {
             name: name.to_owned(),
             kind,
             sql: stated.sql().to_owned(),
-            owner: owner.cloned(),
+            owner: owner.map(|owner| caller.show(owner)),
             file: owner.is_none().then(|| origin.file.path.clone()),
             etag: stated.etag(),
             editable: kind != "table" && caller.role >= Role::Editor && caller.check_owns(name, owner).is_ok(),
@@ -150,18 +150,20 @@ pub struct Connections {
 struct Connection {
     name: String,
     kind: &'static str,
-    /// Null if no source can use it.
+    /// Null if no source of the caller's can use it.
     source_options: Option<Vec<&'static str>>,
     sink_options: Option<Vec<&'static str>>,
 }
 
 pub async fn connections(State(gateway): Shared, caller: Caller) -> Json<Connections> {
-    let offers = gateway.connections.offers().iter().filter(|offer| offer.is_for_editors || caller.role == Role::Admin);
+    let is_admin = caller.role == Role::Admin;
+    let offers = gateway.connections.offers().iter();
+    let offers = offers.filter(|offer| is_admin || offer.editors_read || offer.editors_write);
     let connections = offers.map(|offer| Connection {
         name: offer.name.clone(),
         kind: offer.kind,
-        source_options: offer.source_options.map(<[_]>::to_vec),
-        sink_options: offer.sink_options.map(<[_]>::to_vec),
+        source_options: offer.source_options.filter(|_| is_admin || offer.editors_read).map(<[_]>::to_vec),
+        sink_options: offer.sink_options.filter(|_| is_admin || offer.editors_write).map(<[_]>::to_vec),
     });
     Json(Connections { connections: connections.collect() })
 }

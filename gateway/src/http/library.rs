@@ -21,12 +21,17 @@ pub struct Queries {
     queries: Vec<Saved>,
 }
 
-pub async fn list(State(gateway): Shared) -> Result<Json<Queries>, Problem> {
-    Ok(Json(Queries { queries: gateway.saved.all().await?.into_values().collect() }))
+pub async fn list(State(gateway): Shared, caller: Caller) -> Result<Json<Queries>, Problem> {
+    Ok(Json(Queries { queries: gateway.saved.all(&caller).await?.into_values().collect() }))
 }
 
-pub async fn get(State(gateway): Shared, Named(name): Named, headers: HeaderMap) -> Result<Response, Problem> {
-    let saved = gateway.saved.all().await?.remove(&name).ok_or_else(|| missing(&name))?;
+pub async fn get(
+    State(gateway): Shared,
+    caller: Caller,
+    Named(name): Named,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let saved = gateway.saved.all(&caller).await?.remove(&name).ok_or_else(|| missing(&name))?;
     Ok(Conditions::of(&headers).answer(saved.etag.clone(), Json(saved)))
 }
 
