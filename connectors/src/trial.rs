@@ -27,7 +27,7 @@ pub async fn try_out(stores: &Arc<Stores>, connections: &Connections, program: P
             anyhow::bail!("{why}");
         }
         let Some(source) = task.program.definitions.sources.get(name) else {
-            let message = sinks::configure(&task.program, name, connections)?.probe(stores).await?;
+            let message = sinks::configure(&task.program, name, connections)?.probe(stores, &task.program).await?;
             return Ok(Trial { message, sample: Vec::new() });
         };
         let records = sources::configure(source, connections)?.poll(&task, None).await?.records;

@@ -2,8 +2,10 @@
 
 import json
 import random
+import re
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from background import Writer, repeating
@@ -148,6 +150,85 @@ def test_a_webhook_honours_retry_after_and_follows_no_redirect_out(project, site
         assert again.body == refused.body
         wait_for_failure(project, "moved", "redirect")
         assert not other.requests
+
+
+def taking_up_to(limit):
+    return lambda request: Reply(status=413 if len(request.body) > limit else 200)
+
+
+def test_a_webhook_that_answers_413_gets_smaller_requests(project, site):
+    site.replies["/alerts"] = taking_up_to(2000)
+    project.apply(SQL + hook())
+    project.ingest("sales", sales(0, 600))
+    project.up(ROLES)
+    site.wait_for_requests("/alerts", 3)
+    first, second = site.requests["/alerts"][:2]
+    assert len(second.body) <= len(first.body) / 2
+    wait_for_delivery(project, "alerts")
+    assert without_repeats(site.received("/alerts")) == sales(0, 600)
+    assert len(site.received("/alerts")) == 600
+    # It keeps to the size that it has found.
+    statuses = [request.reply.status for request in site.requests["/alerts"]]
+    assert statuses.count(413) <= 7
+
+
+def test_an_event_that_is_too_large_for_a_webhook_stops_its_sink_until_it_is_resumed(project, site):
+    site.replies["/alerts"] = taking_up_to(2000)
+    events = sales(0, 10)
+    events[5]["shop"] = "x" * 3000
+    project.apply(SQL.replace("'id'", "'id', partitions = 1") + hook() + hook(name="other"))
+    project.ingest("sales", events)
+    server = project.up(ROLES)
+    failure = wait_for_failure(project, "alerts", "413")
+    assert "offset 5: its row alone makes a request of 3" in failure
+    wait_until(lambda: described(project, "alerts")["lag"] == 5, "the events before it")
+    server.write("sales", sales(10, 20))
+    wait_for_delivery(project, "other")
+    assert without_repeats(site.received("/alerts")) == events[:5]
+    assert sum([row["id"] for row in json.loads(request.body)] == [5] for request in site.requests["/alerts"]) == 1
+
+    # With Retry-After, a 413 is for the moment only.
+    site.replies["/alerts"] = in_turn(*[Reply(status=413, headers={"Retry-After": "0"})] * 2, Reply())
+    project.run("pause", "alerts")
+    project.run("resume", "alerts")
+    wait_for_delivery(project, "alerts")
+    assert without_repeats(site.received("/alerts")) == events + sales(10, 20)
+
+
+def memory(server):
+    """What the process has allocated, in MiB."""
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+
+
+def test_new_sinks_take_little_memory_for_a_streams_duplicates(project, site):
+    released, names, copies = threading.Event(), [f"hook{number}" for number in range(24)], 150_000
+    site.replies |= {f"/{name}": lambda _: released.wait(PATIENCE) and Reply() for name in names}
+    stream = (
+        "CREATE STREAM sales (id INT NOT NULL, sold TIMESTAMP NOT NULL) WITH (event_time = 'sold', dedup_key = 'id');"
+    )
+    project.apply(stream + "".join(hook(name=name) for name in names))
+
+    def write(numbers):
+        rows = "".join(f"{number},2025-03-08T22:00:00Z\n" for number in numbers)
+        project.run("ingest", "sales", project.write("sales.csv", f"id,sold\n{rows}"))
+        project.run("recompute")
+
+    def memory_at_first_delivery():
+        site.requests.clear()
+        worker = project.up("connectors")
+        wait_until(lambda: all(site.requests[f"/{name}"] for name in names), "each sink's first request")
+        used = memory(worker)
+        worker.kill()
+        return used
+
+    try:
+        write(range(4000))
+        before = memory_at_first_delivery()
+        write(number % 4000 for number in range(copies))
+        # A list of the duplicates' places for each sink would take 55 MiB.
+        assert memory_at_first_delivery() - before < 40
+    finally:
+        released.set()
 
 
 def test_after_kills_the_files_have_each_event_once_and_the_webhook_at_least_once(project, site):

@@ -46,11 +46,12 @@ struct Runner<'a> {
 pub async fn run(task: &Task, mut sink: Sink) -> Result<()> {
     let (journal, mut progress) = Progress::load(&task.stores, &sink, task.revision).await?;
     let saved = (progress.clone(), Instant::now());
-    if let Some(note) = sink.destination.open(&task.stores, &progress.writer(&task.name)).await? {
-        progress.catch_up(&note);
-    }
+    sink.destination.open(&task.stores, &progress.writer(&task.name)).await?;
+    sink.destination.resume(&mut progress).await?;
     let mut runner =
         Runner { task, sink, journal, progress, saved, last_delivery: None, blocked: BTreeMap::new(), turn: 0 };
+    // A checkpoint must be in the catalog before any delivery that it would lead to.
+    runner.save().await?;
     let outcome = runner.run().await;
     outcome.and(runner.save().await)
 }
@@ -186,7 +187,7 @@ impl Runner<'_> {
             while reached.get(partition) < end && (is_repeat || (room > 0 && bytes < MAX_DELIVERY_BYTES)) {
                 let from = reached.get(partition);
                 let until = if is_repeat { end } else { end.min(Offset(from.0.saturating_add(step))) };
-                let Some((events, until)) = reader.next(generation, partition, from, until).await? else {
+                let Some((events, until)) = reader.next(generation, &reached, partition, until).await? else {
                     anyhow::ensure!(!is_repeat, "it waits for a generation of its stream's definition");
                     break;
                 };
@@ -216,7 +217,7 @@ impl Runner<'_> {
         };
         let (rows, places) = (delivery.rows.num_rows() as u64, delivery.places.clone());
         let Progress { deliveries, rows: before, .. } = self.progress;
-        let reached = Progress {
+        let mut reached = Progress {
             offsets,
             pending: None,
             deliveries: deliveries + 1,
@@ -229,7 +230,7 @@ impl Runner<'_> {
                 self.progress.pending = Some(reached.offsets.clone());
                 self.save().await?;
             }
-            if let Err(error) = self.sink.destination.deliver(delivery, &reached).await {
+            if let Err(error) = self.sink.destination.deliver(delivery, &mut reached).await {
                 let Unfit { row, cause } = error.downcast()?;
                 self.progress.pending = None;
                 return Ok(self.block(Failure { place: places[row], cause }));

@@ -17,6 +17,7 @@ use brackish_infra::{Stores, blocking, parquet_file};
 use brackish_schemas::{Granularity, Time};
 use futures::{StreamExt, TryStreamExt};
 
+use super::owner::Owner;
 use super::progress::Progress;
 use super::{Appetite, Delivery, Destination};
 use crate::connection::Folder;
@@ -86,7 +87,7 @@ impl Destination for Files {
         Appetite { records: 1 << 20, every: self.every, repeats_exactly: true }
     }
 
-    async fn open(&mut self, _: &Stores, _: &str) -> Result<Option<String>> {
+    async fn open(&mut self, _: &Stores, _: &str) -> Result<()> {
         self.storage = Some(match &self.folder {
             Folder::S3(url, options) => Storage::bucket(url, options)?,
             Folder::Local(folder) => {
@@ -94,15 +95,15 @@ impl Destination for Files {
                 Storage::local(folder)?
             }
         });
-        Ok(None)
+        Ok(())
     }
 
-    async fn probe(&mut self, stores: &Stores) -> Result<String> {
+    async fn probe(&mut self, stores: &Stores, _: Option<&Owner>) -> Result<String> {
         self.open(stores, "").await?;
         self.storage()?.names(&self.path).await.map(|_| "The folder can be read.".into())
     }
 
-    async fn deliver(&mut self, Delivery { rows, times, .. }: Delivery, reached: &Progress) -> Result<()> {
+    async fn deliver(&mut self, Delivery { rows, times, .. }: Delivery, reached: &mut Progress) -> Result<()> {
         let mut hours: BTreeMap<Time, Vec<u32>> = BTreeMap::new();
         (0..).zip(times).for_each(|(row, time)| hours.entry(Granularity::Hour.floor(time)).or_default().push(row));
         let suffix = if self.is_replacing { format!("-{}", nonce()) } else { String::new() };

@@ -1,10 +1,11 @@
 //! Sinks. One that reads a stream delivers its events in offset order, and one that reads views mirrors their rows.
 
 mod cassandra;
-mod cql;
+mod duplicates;
 mod events;
 mod files;
 mod kafka;
+mod owner;
 mod progress;
 mod reader;
 mod replay;
@@ -27,6 +28,7 @@ pub use replay::Replay;
 use crate::connection::{Connection, Connections};
 use crate::given::Given;
 use crate::supervisor::Task;
+use owner::Owner;
 use progress::Progress;
 
 /// Rows of a sink's query, each with its event.
@@ -49,7 +51,8 @@ impl Delivery {
     }
 }
 
-/// The destination can never take this row, so only another query can help. Nothing of the delivery was written.
+/// The destination can never take this row, so only another query can help. Nothing of the delivery was written,
+/// unless the destination delivers at least once.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct Unfit {
@@ -73,19 +76,28 @@ pub trait Destination: Send + Sync {
         Appetite { records: 32 << 10, every: Duration::ZERO, repeats_exactly: false }
     }
 
-    /// `writer` names the sink for good. Returns the note of the last delivery, if the destination keeps it.
-    async fn open(&mut self, stores: &Stores, writer: &str) -> Result<Option<String>>;
+    /// `writer` names the sink for good, or one replay.
+    async fn open(&mut self, stores: &Stores, writer: &str) -> Result<()>;
 
-    /// Finds out whether it can be reached, and says what it found. It delivers nothing, and fences no writer.
-    async fn probe(&mut self, stores: &Stores) -> Result<String>;
+    /// Takes over from the sink's last run. A destination that knows of deliveries past `progress` moves it on.
+    async fn resume(&mut self, _: &mut Progress) -> Result<()> {
+        Ok(())
+    }
+
+    /// Finds out whether it can be reached, and says what it found. It delivers nothing, and fences no writer. A sink
+    /// that follows a view comes with an `owner`.
+    async fn probe(&mut self, stores: &Stores, owner: Option<&Owner>) -> Result<String>;
 
     /// `reached` is where the sink is after it.
-    async fn deliver(&mut self, delivery: Delivery, reached: &Progress) -> Result<()>;
+    async fn deliver(&mut self, delivery: Delivery, reached: &mut Progress) -> Result<()>;
 
-    /// Makes it hold these rows and no others. Returns how many it wrote or deleted.
-    async fn mirror(&mut self, _: RecordBatch) -> Result<u64> {
+    /// Makes it hold these rows and no others of `owner`'s. Returns how many it wrote or deleted.
+    async fn mirror(&mut self, _: RecordBatch, _: &Owner) -> Result<u64> {
         bail!("only a Kafka topic or a Cassandra table can follow a view")
     }
+
+    /// Returns once all that the sink itself delivers from then on counts as later than the replay.
+    async fn end_replay(&mut self) {}
 
     /// Called before and after a replay, by a destination in which a row that comes twice would count twice.
     fn as_files(&mut self) -> Option<&mut files::Files> {
@@ -102,8 +114,15 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub async fn probe(mut self, stores: &Stores) -> Result<String> {
-        self.destination.probe(stores).await
+    pub async fn probe(mut self, stores: &Stores, program: &Program) -> Result<String> {
+        if self.plan.select().is_some() {
+            return self.destination.probe(stores, None).await;
+        }
+        let owner = match Progress::journal(stores, &self.plan.name).load().await? {
+            Some(progress) => Owner::of(stores, program, &self.plan.name, &progress).await?,
+            None => Owner::default(),
+        };
+        self.destination.probe(stores, Some(&owner)).await
     }
 }
 

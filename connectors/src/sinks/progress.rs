@@ -22,13 +22,29 @@ pub struct Progress {
     pub pending: Option<Offsets>,
     pub deliveries: u64,
     pub rows: u64,
+    #[serde(default)]
+    pub checkpoint: Option<Checkpoint>,
+    /// False for a sink of release 0.1.0, until its destination can tell the rows of its view from others.
+    #[serde(default)]
+    pub marks_its_rows: bool,
+}
+
+/// Where in a Kafka sink's topic the deliveries that are not counted yet would be.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub topic_id: String,
+    pub from: Offsets,
 }
 
 impl Progress {
+    pub fn journal(stores: &Stores, name: &str) -> Journal {
+        stores.catalog.journal("sinks", name)
+    }
+
     /// A sink that has never run starts under the first revision that had it.
     pub async fn load(stores: &Stores, sink: &Sink, mut revision: RevisionNumber) -> Result<(Journal, Self)> {
         let name = &sink.plan.name;
-        let mut journal = stores.catalog.journal("sinks", name);
+        let mut journal = Self::journal(stores, name);
         if let Some(progress) = journal.load().await? {
             return Ok((journal, progress));
         }
@@ -44,7 +60,17 @@ impl Progress {
             None => Offsets::default(),
         };
         let id = brackish_infra::storage::nonce();
-        let progress = Self { id, revision, stream, offsets, pending: None, deliveries: 0, rows: 0 };
+        let progress = Self {
+            id,
+            revision,
+            stream,
+            offsets,
+            pending: None,
+            deliveries: 0,
+            rows: 0,
+            checkpoint: None,
+            marks_its_rows: true,
+        };
         journal.save(&progress).await?;
         Ok((journal, progress))
     }
@@ -60,13 +86,14 @@ impl Progress {
         format!("{} {position}", self.rows)
     }
 
-    pub fn catch_up(&mut self, note: &str) {
-        let Some((rows, position)) = note.split_once(' ') else { return };
-        if let (Ok(rows), Ok(position), Some(stream)) =
-            (rows.parse::<u64>(), position.parse::<Position>(), &self.stream)
-        {
+    /// Moves on to a note's position, and never back. Returns false if it is no note.
+    pub fn catch_up(&mut self, note: &str) -> bool {
+        let Some((rows, position)) = note.split_once(' ') else { return false };
+        let (Ok(rows), Ok(position)) = (rows.parse::<u64>(), position.parse::<Position>()) else { return false };
+        if let Some(stream) = &self.stream {
             self.offsets.advance_all(position.of(stream));
             self.rows = self.rows.max(rows);
         }
+        true
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Int32Type, Int64Type};
-use brackish_compute::{StreamPlan, set_aside_schema};
+use brackish_compute::StreamPlan;
 use brackish_infra::generations::{Generation, GenerationId};
-use brackish_infra::{Feed, PartitionReader, Snapshot, Stores, Tail, blocking};
-use brackish_schemas::{Offset, Partition, Place};
-use futures::TryStreamExt;
+use brackish_infra::{Feed, PartitionReader, Stores, Tail, blocking};
+use brackish_schemas::{Offset, Offsets, Partition};
+
+use super::duplicates::Duplicates;
 
 pub struct EventReader {
     stores: Arc<Stores>,
@@ -20,8 +20,8 @@ pub struct EventReader {
     readers: BTreeMap<Partition, PartitionReader>,
     /// Past a cut, a tail finds the duplicates.
     tails: BTreeMap<Partition, (GenerationId, Tail)>,
-    /// Before it, the generation has listed them. These are sorted.
-    listed: Option<(GenerationId, Vec<Place>)>,
+    /// Before it, the generation has listed them.
+    listed: Option<(GenerationId, Duplicates)>,
 }
 
 impl EventReader {
@@ -30,33 +30,31 @@ impl EventReader {
         Ok(Self { stores: Arc::clone(stores), stream: Arc::clone(stream), feed, readers, tails, listed })
     }
 
-    /// The events of some first part of a range, and where that part ends. `None` while the generation that could tell
-    /// their duplicates is still being made.
+    /// The events of some first part of a partition between `reached` and `until`, and where that part ends. `None` while
+    /// the generation that could tell their duplicates is still being made.
     pub async fn next(
         &mut self,
         generation: &Arc<Generation>,
+        reached: &Offsets,
         partition: Partition,
-        from: Offset,
         until: Offset,
     ) -> Result<Option<(RecordBatch, Offset)>> {
         let name = self.stream.definition.name.clone();
+        let from = reached.get(partition);
         if self.stream.definition.dedup_key.is_empty() {
             return self.decode(partition, from, until).await.map(Some);
         }
         let Some(judged) = generation.manifest.streams.get(&name) else { return Ok(None) };
         let cut = judged.cut.get(partition);
+        if reached.covers(&judged.cut) {
+            self.listed = None;
+        }
         // The last generation's tail goes on until it reaches the new cut, which saves reading the list.
         let is_usable =
             |(id, tail): &(_, Tail)| tail.position() == from && (*id == generation.manifest.id || from < cut);
         let (id, tail) = match self.tails.remove(&partition).filter(is_usable) {
             Some(tail) => tail,
-            None if from < cut => {
-                let (events, end) = self.decode(partition, from, until.min(cut)).await?;
-                let places: Vec<Place> = self.stream.places(&events).collect();
-                let listed = self.duplicates(generation).await?;
-                let is_first: BooleanArray = places.iter().map(|at| Some(listed.binary_search(at).is_err())).collect();
-                return Ok(Some((filter_record_batch(&events, &is_first)?, end)));
-            }
+            None if from < cut => return self.before_cut(generation, reached, partition, until).await.map(Some),
             None if judged.fingerprint != self.stream.fingerprint => return Ok(None),
             None => {
                 let tail = Tail::new(&self.stores, generation, &name, partition)?.skip_to(from).await?;
@@ -79,25 +77,25 @@ impl EventReader {
         blocking(move || Ok((stream.sift(records, &writers)?.finish()?.events, end))).await
     }
 
-    async fn duplicates(&mut self, generation: &Generation) -> Result<&[Place]> {
-        let id = &generation.manifest.id;
-        if self.listed.as_ref().is_none_or(|(listed, _)| listed != id) {
-            let files = generation.files(&self.stream.definition.name).await?;
-            let columns = ["epoch", "partition", "offset", "kind"].map(|name| set_aside_schema().index_of(name));
-            let columns = columns.into_iter().collect::<Result<Vec<_>, _>>()?;
-            let mut batches = Snapshot::scan_in_order(&self.stores.storage, &files.set_aside, &columns);
-            let mut places = Vec::new();
-            while let Some(rows) = batches.try_next().await? {
-                let [epochs, indices] = [0, 1].map(|column| rows.column(column).as_primitive::<Int32Type>());
-                let (offsets, kinds) = (rows.column(2).as_primitive::<Int64Type>(), rows.column(3).as_string::<i32>());
-                places.extend((0..rows.num_rows()).filter(|row| kinds.value(*row) == "duplicate").map(|row| Place {
-                    partition: Partition { epoch: epochs.value(row), index: indices.value(row) },
-                    offset: Offset(offsets.value(row)),
-                }));
-            }
-            places.sort_unstable();
-            self.listed = Some((id.clone(), places));
-        }
-        Ok(self.listed.as_ref().map_or(&[], |(_, places)| places))
+    async fn before_cut(
+        &mut self,
+        generation: &Generation,
+        reached: &Offsets,
+        partition: Partition,
+        until: Offset,
+    ) -> Result<(RecordBatch, Offset)> {
+        let from = reached.get(partition);
+        let is_usable = |(id, duplicates): &(GenerationId, Duplicates)| {
+            *id == generation.manifest.id && duplicates.known_until(partition, from).is_some()
+        };
+        let duplicates = match self.listed.take().filter(is_usable) {
+            Some((_, duplicates)) => duplicates,
+            None => Duplicates::read(&self.stores.storage, generation, &self.stream.definition.name, reached).await?,
+        };
+        let known_until = duplicates.known_until(partition, from).context("an offset is past the cut")?;
+        let (events, end) = self.decode(partition, from, until.min(known_until)).await?;
+        let is_first: BooleanArray = self.stream.places(&events).map(|at| Some(!duplicates.contains(at))).collect();
+        self.listed = Some((generation.manifest.id.clone(), duplicates));
+        Ok((filter_record_batch(&events, &is_first)?, end))
     }
 }

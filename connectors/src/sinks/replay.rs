@@ -39,7 +39,7 @@ impl Replay {
 
     /// Delivers the generation's events whose time is in `range`. Returns how many rows that made.
     pub async fn run(self, stores: &Arc<Stores>, generation: &Generation, range: Range<Time>) -> Result<u64> {
-        let (Self { mut sink, own }, program) = (self, &generation.program);
+        let (Self { mut sink, mut own }, program) = (self, &generation.program);
         let plan = Arc::clone(&sink.plan);
         let is_current = program.sinks.get(&plan.name).is_some_and(|now| now.fingerprint == plan.fingerprint);
         let (name, select) =
@@ -91,13 +91,14 @@ impl Replay {
                 let selected = select.run(&events)?.map_err(|failure| anyhow!(failure.message(&select.fold)))?;
                 if !selected.events.is_empty() {
                     rows += selected.events.len() as u64;
-                    sink.destination.deliver(Delivery::new(stream, &events, selected)?, &own).await?;
+                    sink.destination.deliver(Delivery::new(stream, &events, selected)?, &mut own).await?;
                 }
             }
         }
         if let Some(files) = sink.destination.as_files() {
             files.delete(&replaced).await?;
         }
+        sink.destination.end_replay().await;
         Ok(rows)
     }
 }

@@ -9,6 +9,7 @@ use brackish_infra::tracker::Followed;
 use brackish_infra::{Snapshot, now};
 
 use super::Sink;
+use super::owner::Owner;
 use super::progress::Progress;
 use crate::supervisor::Task;
 
@@ -18,8 +19,10 @@ const LONGEST_REST: Duration = Duration::from_secs(10);
 
 pub async fn run(task: &Task, mut sink: Sink) -> Result<()> {
     let stores = &task.stores;
-    let (_, progress) = Progress::load(stores, &sink, task.revision).await?;
+    let (mut journal, mut progress) = Progress::load(stores, &sink, task.revision).await?;
     sink.destination.open(stores, &progress.writer(&task.name)).await?;
+    sink.destination.resume(&mut progress).await?;
+    let mut owner = Owner::of(stores, &task.program, &task.name, &progress).await?;
     let (mut followed, mut mirrored) = (None::<Followed>, None);
     while !task.stop.is_cancelled() {
         let (started, generation) =
@@ -36,7 +39,12 @@ pub async fn run(task: &Task, mut sink: Sink) -> Result<()> {
             if mirrored != at {
                 let rows =
                     generation.program.whole(Ok(query), Arc::new(snapshot)).await?.map_err(|cause| anyhow!(cause))?;
-                (written, mirrored) = (sink.destination.mirror(rows).await?, at);
+                (written, mirrored) = (sink.destination.mirror(rows, &owner).await?, at);
+                if !progress.marks_its_rows {
+                    progress.marks_its_rows = true;
+                    journal.save(&progress).await?;
+                    owner.inherits = false;
+                }
             }
             task.report(None, |health| {
                 (health.records, health.revision) = (health.records + written, Some(generation.manifest.revision));

@@ -8,26 +8,59 @@ use async_trait::async_trait;
 use brackish_compute::SinkPlan;
 use brackish_infra::Stores;
 use brackish_schemas::{Partition, Place};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 
+use super::owner::Owner;
 use super::progress::Progress;
-use super::{Appetite, Delivery, Destination, json_rows};
+use super::{Appetite, Delivery, Destination, Unfit, json_rows};
 use crate::given::Given;
-use crate::http::{Endpoint, Site, TIMEOUT};
+use crate::http::{Endpoint, Refused, Site, TIMEOUT};
 
 const REQUEST_EVENTS: i64 = 500;
-/// A request ends with the row that takes it past this.
+/// Only a single row makes a larger request.
 const REQUEST_BYTES: usize = 512 << 10;
 const ADDED: [&str; 4] = ["_epoch", "_partition", "_offset", "_row"];
 
-struct Webhook(Endpoint);
+struct Webhook {
+    endpoint: Endpoint,
+    /// Half of the smallest request of several rows that the receiver found too large, if there was one.
+    request_bytes: usize,
+}
 
 pub fn configure(site: &Site, plan: &SinkPlan, given: &mut Given) -> Option<Box<dyn Destination>> {
     if let Some(column) = plan.columns.iter().find(|column| ADDED.contains(&column.name.as_str())) {
         given.refuse(&format!("a webhook adds the field `{}` itself; give the column another name", column.name));
     }
     let url = given.optional("path", |path| site.locate(path)).or_else(|| site.locate("").ok())?;
-    Some(Box::new(Webhook(site.endpoint(url, given.period("timeout", TIMEOUT)))))
+    let endpoint = site.endpoint(url, given.period("timeout", TIMEOUT));
+    Some(Box::new(Webhook { endpoint, request_bytes: REQUEST_BYTES }))
+}
+
+/// Each row as a JSON object with its place.
+fn objects(delivery: &Delivery) -> Result<Vec<Vec<u8>>> {
+    let mut objects = json_rows(&delivery.rows)?;
+    for ((object, place), ordinal) in objects.iter_mut().zip(&delivery.places).zip(delivery.ordinals()) {
+        let Place { partition: Partition { epoch, index }, offset } = place;
+        object.pop();
+        write!(object, r#","_epoch":{epoch},"_partition":{index},"_offset":{offset},"_row":{ordinal}}}"#)?;
+    }
+    Ok(objects)
+}
+
+/// How many of the first objects make an array of at most `limit` bytes, and at least one.
+fn fitting(objects: &[Vec<u8>], limit: usize) -> usize {
+    let mut bytes = 1;
+    let fits = |object: &&Vec<u8>| {
+        bytes += object.len() + 1;
+        bytes <= limit
+    };
+    objects.iter().take_while(fits).count().max(1)
+}
+
+/// With `Retry-After`, a server says that it will take the same request later.
+fn is_too_large(error: &anyhow::Error) -> bool {
+    let refused = error.downcast_ref::<Refused>();
+    refused.is_some_and(|refused| refused.status == StatusCode::PAYLOAD_TOO_LARGE && refused.retry_after.is_none())
 }
 
 #[async_trait]
@@ -36,31 +69,37 @@ impl Destination for Webhook {
         Appetite { records: REQUEST_EVENTS, every: Duration::ZERO, repeats_exactly: false }
     }
 
-    async fn open(&mut self, _: &Stores, _: &str) -> Result<Option<String>> {
-        Ok(None)
+    async fn open(&mut self, _: &Stores, _: &str) -> Result<()> {
+        Ok(())
     }
 
-    async fn probe(&mut self, _: &Stores) -> Result<String> {
-        let status = self.0.request(Method::HEAD)?.send().await.map_err(|error| self.0.explain(error))?.status();
+    async fn probe(&mut self, _: &Stores, _: Option<&Owner>) -> Result<String> {
+        let request = self.endpoint.request(Method::HEAD)?;
+        let status = request.send().await.map_err(|error| self.endpoint.explain(error))?.status();
         anyhow::ensure!(!matches!(status.as_u16(), 401 | 403), "the server answered {status}");
         Ok(format!("It can be reached: it answered a HEAD request with {status}."))
     }
 
-    async fn deliver(&mut self, delivery: Delivery, _: &Progress) -> Result<()> {
-        let mut bodies: Vec<Vec<u8>> = Vec::new();
-        for ((row, place), ordinal) in json_rows(&delivery.rows)?.iter().zip(&delivery.places).zip(delivery.ordinals())
-        {
-            let mut body = bodies.pop_if(|body| body.len() < REQUEST_BYTES).unwrap_or_default();
-            let Place { partition: Partition { epoch, index }, offset } = place;
-            body.push(if body.is_empty() { b'[' } else { b',' });
-            body.extend(&row[..row.len() - 1]);
-            write!(body, r#","_epoch":{epoch},"_partition":{index},"_offset":{offset},"_row":{ordinal}}}"#)?;
-            bodies.push(body);
-        }
-        for mut body in bodies {
-            body.push(b']');
-            let request = self.0.request(Method::POST)?.header("content-type", "application/json").body(body);
-            self.0.send(request).await?;
+    async fn deliver(&mut self, delivery: Delivery, _: &mut Progress) -> Result<()> {
+        let objects = objects(&delivery)?;
+        let mut row = 0;
+        while row < objects.len() {
+            let count = fitting(&objects[row..], self.request_bytes);
+            let body = [&b"["[..], &objects[row..row + count].join(&b','), b"]"].concat();
+            let bytes = body.len();
+            let request = self.endpoint.request(Method::POST)?.header("content-type", "application/json").body(body);
+            match self.endpoint.send(request).await {
+                Ok(_) => row += count,
+                Err(error) if !is_too_large(&error) => return Err(error),
+                Err(_) if count > 1 => self.request_bytes = bytes / 2,
+                Err(error) => {
+                    let cause = format!(
+                        "its row alone makes a request of {bytes} bytes, and {error} (if you raise its limit, pause \
+                         and resume the sink)"
+                    );
+                    return Err(Unfit { row, cause }.into());
+                }
+            }
         }
         Ok(())
     }

@@ -1,7 +1,11 @@
 //! A Kafka topic. Each delivery is one transaction, which also holds the sink's position, so a `read_committed`
 //! consumer sees each row once.
+//!
+//! The position is there twice, since the brokers expire each by a rule of its own: as a group's offset, which takes one
+//! request to find, and in a header of the last record.
 
-use std::collections::HashMap;
+mod read_back;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -14,12 +18,16 @@ use brackish_infra::log::Log;
 use brackish_infra::log::kafka::{KafkaLog, KafkaSettings, Outgoing, Transactions};
 use brackish_infra::registry::{Registry, RegistrySettings};
 use brackish_infra::{AvroEncoder, Stores};
-use brackish_schemas::{Format, Partition, Place, StartFrom};
+use brackish_schemas::{Format, Place};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::progress::Progress;
+use super::owner::Owner;
+use super::progress::{Checkpoint, Progress};
 use super::{Delivery, Destination, Unfit, columns, indices, json_rows};
 use crate::given::{self, Given};
+use read_back::{Held, OWNER_HEADER, POSITION_HEADER};
+
+const PLACE_HEADER: &str = "brackish.place";
 
 struct Topic {
     settings: KafkaSettings,
@@ -29,11 +37,12 @@ struct Topic {
     format: Format,
     key: Vec<String>,
     follows_view: bool,
+    writer: String,
     open: Option<(KafkaLog, Arc<Transactions>)>,
     /// For the columns of the query's latest version.
     avro: Option<(SchemaRef, AvroEncoder)>,
-    /// For a view: the hash of the last value under each key.
-    held: Option<HashMap<Vec<u8>, u64>>,
+    /// For a view.
+    held: Option<Held>,
 }
 
 pub fn configure(
@@ -63,6 +72,7 @@ pub fn configure(
         key: key.unwrap_or_default(),
         format,
         follows_view,
+        writer: String::new(),
         open: None,
         avro: None,
         held: None,
@@ -101,84 +111,95 @@ impl Topic {
         };
         self.avro.insert((rows.schema(), encoder)).1.rows(rows.columns())
     }
-
-    /// What the topic holds now, which a run before this one wrote.
-    async fn read_back(&self) -> Result<HashMap<Vec<u8>, u64>> {
-        let (log, mut held) = (&self.opened()?.0, HashMap::new());
-        let topic = log.describe(&self.name).await?.with_context(|| format!("the topic `{}` is gone", self.name))?;
-        ensure!(topic.ends == topic.written, "a transaction on `{}` is still open", self.name);
-        for ((index, mut next), end) in
-            (0..).zip(log.starts(&topic, StartFrom::Earliest).await?).zip(topic.ends.clone())
-        {
-            let mut cursor = log.cursor(&topic, Partition { epoch: 0, index });
-            while next < end {
-                let records = cursor.read(next..end).await?.context("the topic dropped records while it was read")?;
-                for (key, value) in records.envelopes.iter().flat_map(|all| &all.keys).zip(&records.values) {
-                    match key.zip(value) {
-                        Some((key, value)) => held.insert(key.to_vec(), xxh3_64(value)),
-                        None => held.remove(key.unwrap_or_default()),
-                    };
-                }
-                next = records.end;
-            }
-        }
-        Ok(held)
-    }
 }
 
 #[async_trait]
 impl Destination for Topic {
-    async fn open(&mut self, stores: &Stores, writer: &str) -> Result<Option<String>> {
+    async fn open(&mut self, stores: &Stores, writer: &str) -> Result<()> {
         self.registry = self.registry.take().or_else(|| stores.registry().map(|own| own.settings.clone()));
         let log = KafkaLog::new(&self.settings)?;
         log.create(&self.name, self.partitions, self.follows_view).await?;
         let transactions = log.transactions(writer).await?;
-        let note = transactions.note(&self.name).await?;
+        self.writer = writer.to_owned();
         self.open = Some((log, transactions));
-        Ok(note)
+        Ok(())
     }
 
-    async fn probe(&mut self, _: &Stores) -> Result<String> {
-        let found = KafkaLog::new(&self.settings)?.describe(&self.name).await?;
-        Ok(format!("It answers, and the topic `{}` {}.", self.name, found.map_or("will be created", |_| "is there")))
+    async fn resume(&mut self, progress: &mut Progress) -> Result<()> {
+        if self.follows_view {
+            return Ok(());
+        }
+        let (log, transactions) = self.opened()?;
+        let is_noted = transactions.note(&self.name).await?.is_some_and(|note| progress.catch_up(&note));
+        let mut topic = read_back::describe(log, &self.name).await?;
+        let checkpoint = progress.checkpoint.take().filter(|checkpoint| checkpoint.topic_id == topic.id);
+        if let Some(Checkpoint { from, .. }) = checkpoint.filter(|_| !is_noted) {
+            topic = read_back::settled(log, topic).await?;
+            read_back::notes(log, &topic, &from, &self.writer, |note| _ = progress.catch_up(note)).await?;
+        }
+        progress.checkpoint = Some(Checkpoint { topic_id: topic.id, from: read_back::offsets((0..).zip(topic.ends)) });
+        Ok(())
     }
 
-    async fn deliver(&mut self, delivery: Delivery, reached: &Progress) -> Result<()> {
+    async fn probe(&mut self, _: &Stores, owner: Option<&Owner>) -> Result<String> {
+        let log = KafkaLog::new(&self.settings)?;
+        let Some(topic) = log.describe(&self.name).await? else {
+            return Ok(format!("It answers, and the topic `{}` will be created.", self.name));
+        };
+        if let Some(owner) = owner {
+            read_back::rows(&log, topic, owner).await?;
+        }
+        Ok(format!("It answers, and the topic `{}` is there.", self.name))
+    }
+
+    async fn deliver(&mut self, delivery: Delivery, reached: &mut Progress) -> Result<()> {
         let records = self.keys(&delivery.rows)?.into_iter().zip(self.values(&delivery.rows).await?);
         let places = delivery.places.iter().zip(delivery.ordinals());
-        let records: Vec<_> = records
+        let mut records: Vec<_> = records
             .zip(places)
             .map(|((key, value), (Place { partition, offset }, ordinal))| Outgoing {
                 key,
                 value: Some(value),
-                place: Some(format!("{}-{}-{offset}-{ordinal}", partition.epoch, partition.index)),
+                headers: vec![(PLACE_HEADER, format!("{}-{}-{offset}-{ordinal}", partition.epoch, partition.index))],
             })
             .collect();
+        let note = reached.note();
+        if let Some(last) = records.last_mut() {
+            last.headers.push((POSITION_HEADER, format!("{} {note}", self.writer)));
+        }
         let transactions = &self.opened()?.1;
         if let Some(row) = records.iter().position(|record| !transactions.takes(record)) {
             return Err(
                 Unfit { row, cause: "its row is larger than the connection's `message.max.bytes`".into() }.into()
             );
         }
-        transactions.send(&self.name, records, Some(reached.note())).await
+        let ends = transactions.send(&self.name, records, Some(note)).await?;
+        if let Some(checkpoint) = &mut reached.checkpoint {
+            checkpoint.from.advance_all(&read_back::offsets(ends));
+        }
+        Ok(())
     }
 
-    async fn mirror(&mut self, rows: RecordBatch) -> Result<u64> {
+    async fn mirror(&mut self, rows: RecordBatch, owner: &Owner) -> Result<u64> {
         let mut held = match self.held.take() {
             Some(held) => held,
-            None => self.read_back().await?,
+            None => {
+                let log = &self.opened()?.0;
+                read_back::rows(log, read_back::describe(log, &self.name).await?, owner).await?
+            }
         };
-        let (mut current, mut records) = (HashMap::new(), Vec::new());
+        let marked = |key, value| Outgoing { key: Some(key), value, headers: vec![(OWNER_HEADER, owner.id.clone())] };
+        let (mut current, mut records) = (Held::new(), Vec::new());
         for (key, value) in self.keys(&rows)?.into_iter().zip(self.values(&rows).await?) {
             // A compacted topic takes no record without a key.
-            let (key, hash) = (key.unwrap_or_else(|| "null".into()), xxh3_64(&value));
+            let (key, hash) = (key.unwrap_or_else(|| "null".into()), Some(xxh3_64(&value)));
             let is_unique = current.insert(key.clone(), hash).is_none();
             ensure!(is_unique, "two rows have the key {:?}; add to the option `key`", String::from_utf8_lossy(&key));
             if held.remove(&key) != Some(hash) {
-                records.push(Outgoing { key: Some(key), value: Some(value), place: None });
+                records.push(marked(key, Some(value)));
             }
         }
-        records.extend(held.into_keys().map(|key| Outgoing { key: Some(key), value: None, place: None }));
+        records.extend(held.into_keys().map(|key| marked(key, None)));
         let count = records.len() as u64;
         while !records.is_empty() {
             let part = records.split_off(records.len().saturating_sub(self.appetite().records as usize));

@@ -1,5 +1,10 @@
 //! A Cassandra table. Every write is an upsert or a delete by primary key, so repeating one does no harm.
 
+mod cql;
+mod key_list;
+mod mirror;
+mod write_times;
+
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
@@ -9,18 +14,21 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use brackish_compute::SinkPlan;
 use brackish_infra::links::cassandra::{Cassandra, CassandraSettings};
-use brackish_infra::{Stores, blocking, now};
+use brackish_infra::{Stores, blocking};
 use brackish_schemas::bytes_in_memory;
 use futures::{StreamExt, TryStreamExt};
+use scylla::statement::Statement;
 use scylla::statement::batch::{Batch, BatchType};
 use scylla::statement::prepared::PreparedStatement;
-use scylla::value::{CqlValue, Row};
-use xxhash_rust::xxh3::xxh3_64;
+use scylla::value::CqlValue;
 
-use super::cql::{self, quote};
+use super::owner::Owner;
 use super::progress::Progress;
-use super::{Delivery, Destination, Unfit, columns, indices, json_rows};
+use super::{Delivery, Destination, Unfit, columns, indices};
 use crate::given::Given;
+use cql::quote;
+use mirror::Mirrored;
+use write_times::{LEASE_TIME, WriteTimes};
 
 const WRITE_TIME: Duration = Duration::from_secs(15);
 const WRITES_AT_ONCE: usize = 32;
@@ -30,8 +38,6 @@ const BATCH_BYTES: usize = 128 << 10;
 const MAX_KEY_BYTES: usize = 65_535;
 
 type Values = Vec<Option<CqlValue>>;
-/// Each row's key and, if it is known, the hash of its values, by the key's identity.
-type Held = HashMap<Vec<u8>, (Values, Option<u64>)>;
 
 struct Table {
     settings: CassandraSettings,
@@ -40,10 +46,11 @@ struct Table {
     /// How many of the key's columns choose the partition.
     partition_key: usize,
     cassandra: Option<Cassandra>,
+    times: Option<WriteTimes>,
     /// For the columns of the query's latest version.
     insert: Option<(SchemaRef, PreparedStatement)>,
     /// For a view.
-    held: Option<Held>,
+    mirrored: Option<Mirrored>,
 }
 
 pub fn configure(settings: &CassandraSettings, plan: &SinkPlan, given: &mut Given) -> Option<Box<dyn Destination>> {
@@ -63,8 +70,9 @@ pub fn configure(settings: &CassandraSettings, plan: &SinkPlan, given: &mut Give
         key,
         partition_key,
         cassandra: None,
+        times: None,
         insert: None,
-        held: None,
+        mirrored: None,
     }))
 }
 
@@ -73,12 +81,34 @@ impl Table {
         self.cassandra.as_ref().context("the table is not open")
     }
 
+    fn times(&mut self) -> Result<&mut WriteTimes> {
+        self.times.as_mut().context("the table is not open")
+    }
+
     fn full_name(&self) -> String {
         format!("{}.{}", quote(&self.settings.keyspace), quote(&self.name))
     }
 
-    fn explain(&self, error: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!("Cassandra at {}: {error}", self.settings.contact_points.join(", "))
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        if error.is::<Unfit>() {
+            return error;
+        }
+        anyhow!("Cassandra at {}: {error:#}", self.settings.contact_points.join(", "))
+    }
+
+    fn reading(&self, text: String) -> Statement {
+        let mut statement = Statement::new(text);
+        statement.set_consistency(self.settings.read_consistency.into());
+        statement.set_request_timeout(Some(WRITE_TIME));
+        statement
+    }
+
+    /// Of a table in the keyspace, if it is there.
+    async fn id_of(&self, table: &str) -> Result<Option<String>> {
+        let query = "SELECT id FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?";
+        let rows = self.cassandra()?.session.query_unpaged(query, (&self.settings.keyspace, table)).await?;
+        let found = rows.into_rows_result()?.maybe_first_row::<(CqlValue,)>()?;
+        Ok(found.and_then(|(id,)| id.as_uuid()).map(|id| id.to_string()))
     }
 
     /// Each column's kind, place in the key and type. None if there is no such table.
@@ -139,8 +169,7 @@ impl Table {
     async fn convert(&mut self, rows: &RecordBatch) -> Result<(Vec<(Values, Vec<u8>)>, Vec<usize>)> {
         let key = indices(rows, &self.key)?;
         if self.insert.as_ref().is_none_or(|(schema, _)| schema != rows.schema_ref()) {
-            let prepared = self.prepare_insert(rows.schema_ref()).await;
-            let prepared = prepared.map_err(|error| if error.is::<Unfit>() { error } else { self.explain(error) })?;
+            let prepared = self.prepare_insert(rows.schema_ref()).await?;
             self.insert = Some((rows.schema(), prepared));
         }
         let (rows, is_simple) = (rows.clone(), self.partition_key == 1);
@@ -170,16 +199,17 @@ impl Table {
         .await
     }
 
-    /// `partition` says where the partition key is in the values. With the time taken here, a write that a frozen process
-    /// sends late cannot undo a newer one.
+    /// `partition` says where the partition key is in the values.
     async fn write(
         &self,
         statement: &PreparedStatement,
         rows: Vec<Values>,
         partition: &[usize],
         row_bytes: usize,
+        time: i64,
     ) -> Result<()> {
-        let (session, time, mut partitions) = (&self.cassandra()?.session, now().0, HashMap::<_, Vec<Values>>::new());
+        let session = &self.cassandra()?.session;
+        let mut partitions = HashMap::<_, Vec<Values>>::new();
         for values in rows {
             let mut identity = Vec::new();
             cql::identity(partition.iter().map(|column| &values[*column]), &mut identity);
@@ -194,79 +224,53 @@ impl Table {
                 batch.set_consistency(self.settings.write_consistency.into());
                 batch.set_timestamp(Some(time));
                 batch.set_request_timeout(Some(WRITE_TIME));
-                session.batch(&batch, rows).await.map(drop).map_err(|error| self.explain(error))
+                session.batch(&batch, rows).await.map(drop).map_err(anyhow::Error::from)
             });
         }
         futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).try_collect().await
     }
 
-    async fn upsert(&self, like: &RecordBatch, rows: Vec<Values>, key: &[usize]) -> Result<()> {
+    async fn upsert(&mut self, like: &RecordBatch, rows: Vec<Values>, key: &[usize]) -> Result<()> {
+        let time = self.times()?.next().await?;
         let (_, insert) = self.insert.as_ref().context("the table is not prepared")?;
-        self.write(insert, rows, &key[..self.partition_key], bytes_in_memory(like) / like.num_rows().max(1)).await
-    }
-
-    /// The keys that the table has now, which a run before this one wrote.
-    async fn read_back(&self) -> Result<Held> {
-        let names = self.key.iter().map(|name| quote(name)).collect::<Vec<_>>().join(", ");
-        let mut select = scylla::statement::Statement::new(format!("SELECT {names} FROM {}", self.full_name()));
-        select.set_consistency(self.settings.read_consistency.into());
-        select.set_request_timeout(Some(WRITE_TIME));
-        let keys = self.cassandra()?.session.query_iter(select, ()).await?.rows_stream::<Row>()?;
-        let held = keys.map_ok(|Row { columns }| {
-            let mut identity = Vec::new();
-            cql::identity(&columns, &mut identity);
-            (identity, (columns, None))
-        });
-        Ok(held.try_collect().await?)
+        self.write(insert, rows, &key[..self.partition_key], bytes_in_memory(like) / like.num_rows().max(1), time).await
     }
 }
 
 #[async_trait]
 impl Destination for Table {
-    async fn open(&mut self, _: &Stores, _: &str) -> Result<Option<String>> {
+    async fn open(&mut self, stores: &Stores, _: &str) -> Result<()> {
         self.cassandra = Some(Cassandra::connect(&self.settings).await.map_err(|error| self.explain(error))?);
-        Ok(None)
+        self.times = Some(WriteTimes::new(&stores.storage, &self.settings.keyspace, &self.name));
+        Ok(())
     }
 
-    async fn probe(&mut self, stores: &Stores) -> Result<String> {
+    async fn resume(&mut self, progress: &mut Progress) -> Result<()> {
+        self.times()?.take_over(&progress.id).await
+    }
+
+    async fn probe(&mut self, stores: &Stores, owner: Option<&Owner>) -> Result<String> {
         self.open(stores, "").await?;
+        if let Some(owner) = owner {
+            self.check_title(owner).await?;
+        }
         let state = if self.describe().await?.is_empty() { "will be created" } else { "is there" };
         Ok(format!("It answers, and the table {} {state}.", self.full_name()))
     }
 
-    async fn deliver(&mut self, Delivery { rows, .. }: Delivery, _: &Progress) -> Result<()> {
-        let (converted, key) = self.convert(&rows).await?;
+    async fn deliver(&mut self, Delivery { rows, .. }: Delivery, _: &mut Progress) -> Result<()> {
+        let (converted, key) = self.convert(&rows).await.map_err(|error| self.explain(error))?;
         // Writes of one time have no order, so only the last row under each key is sent.
         let last: HashMap<_, _> = converted.into_iter().map(|(values, identity)| (identity, values)).collect();
-        self.upsert(&rows, last.into_values().collect(), &key).await
+        self.upsert(&rows, last.into_values().collect(), &key).await.map_err(|error| self.explain(error))
     }
 
-    async fn mirror(&mut self, rows: RecordBatch) -> Result<u64> {
-        let (converted, key) = self.convert(&rows).await?;
-        let mut held = match self.held.take() {
-            Some(held) => held,
-            None => self.read_back().await.map_err(|error| self.explain(error))?,
-        };
-        let (mut current, mut changed) = (HashMap::new(), Vec::new());
-        for ((values, identity), json) in converted.into_iter().zip(json_rows(&rows)?) {
-            let (hash, was) = (Some(xxh3_64(&json)), held.remove(&identity).and_then(|(_, hash)| hash));
-            let is_unique =
-                current.insert(identity, (key.iter().map(|column| values[*column].clone()).collect(), hash)).is_none();
-            ensure!(is_unique, "two rows have the same `primary_key`, such as {}", String::from_utf8_lossy(&json));
-            changed.extend((was != hash).then_some(values));
-        }
-        let count = changed.len() + held.len();
-        self.upsert(&rows, changed, &key).await?;
-        if !held.is_empty() {
-            let condition =
-                self.key.iter().map(|name| format!("{} = ?", quote(name))).collect::<Vec<_>>().join(" AND ");
-            let delete =
-                self.cassandra()?.session.prepare(format!("DELETE FROM {} WHERE {condition}", self.full_name()));
-            let (delete, partition) =
-                (delete.await.map_err(|error| self.explain(error))?, Vec::from_iter(0..self.partition_key));
-            self.write(&delete, held.into_values().map(|(key, _)| key).collect(), &partition, 0).await?;
-        }
-        self.held = Some(current);
-        Ok(count as u64)
+    async fn mirror(&mut self, rows: RecordBatch, owner: &Owner) -> Result<u64> {
+        self.hold_only(rows, owner).await.map_err(|error| self.explain(error))
+    }
+
+    /// The sink learns of the replay's times when its own lease ends.
+    async fn end_replay(&mut self) {
+        tokio::time::sleep(LEASE_TIME).await;
     }
 }

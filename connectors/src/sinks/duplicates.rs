@@ -1,0 +1,133 @@
+//! Which records before a generation's cut are duplicates.
+//!
+//! The generation lists them in no order, and they may be any number. So a sink holds a bit for each offset of a window
+//! in each partition, and reads the list again when it leaves one.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::Result;
+use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::datatypes::{Int32Type, Int64Type};
+use brackish_compute::set_aside_schema;
+use brackish_infra::Snapshot;
+use brackish_infra::generations::Generation;
+use brackish_infra::storage::Storage;
+use brackish_schemas::{Offset, Offsets, Partition, Place};
+use futures::TryStreamExt;
+use tokio::sync::Mutex;
+
+/// In all the windows of one sink, which makes 4 MiB.
+const MAX_OFFSETS: i64 = 32 << 20;
+
+/// Reading the list holds one of its files in memory, so the sinks of a process take turns.
+static READING: Mutex<()> = Mutex::const_new(());
+
+struct Window {
+    offsets: Range<Offset>,
+    is_duplicate: BooleanBufferBuilder,
+}
+
+impl Window {
+    fn index(&self, offset: Offset) -> Option<usize> {
+        self.offsets.contains(&offset).then(|| (offset.0 - self.offsets.start.0) as usize)
+    }
+}
+
+pub struct Duplicates(BTreeMap<Partition, Window>);
+
+impl Duplicates {
+    /// With a window from `from` on in each partition that has not reached the cut.
+    pub async fn read(storage: &Storage, generation: &Generation, stream: &str, from: &Offsets) -> Result<Self> {
+        let _turn = READING.lock().await;
+        let mut duplicates = Self::none(from, generation.cut(stream)?, MAX_OFFSETS);
+        let columns = ["epoch", "partition", "offset", "kind"].map(|name| set_aside_schema().index_of(name));
+        let columns = columns.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let files = generation.files(stream).await?;
+        let mut batches = Snapshot::scan_one_by_one(storage, &files.set_aside, &columns);
+        while let Some(rows) = batches.try_next().await? {
+            places_of_duplicates(&rows).for_each(|place| duplicates.insert(place));
+        }
+        Ok(duplicates)
+    }
+
+    /// The partitions that are behind the cut share `max_offsets` equally.
+    fn none(from: &Offsets, cut: &Offsets, max_offsets: i64) -> Self {
+        let behind: Vec<_> = cut.iter().filter(|(partition, end)| from.get(*partition) < *end).collect();
+        let share = (max_offsets / behind.len().max(1) as i64).max(1);
+        let window = |(partition, end): (Partition, Offset)| {
+            let start = from.get(partition);
+            let length = share.min(end.0 - start.0);
+            let mut is_duplicate = BooleanBufferBuilder::new(length as usize);
+            is_duplicate.append_n(length as usize, false);
+            (partition, Window { offsets: start..Offset(start.0 + length), is_duplicate })
+        };
+        Self(behind.into_iter().map(window).collect())
+    }
+
+    fn insert(&mut self, place: Place) {
+        if let Some(window) = self.0.get_mut(&place.partition)
+            && let Some(index) = window.index(place.offset)
+        {
+            window.is_duplicate.set_bit(index, true);
+        }
+    }
+
+    /// Where the window that has this offset ends, if one has it.
+    pub fn known_until(&self, partition: Partition, offset: Offset) -> Option<Offset> {
+        self.0.get(&partition).filter(|window| window.offsets.contains(&offset)).map(|window| window.offsets.end)
+    }
+
+    /// False outside the windows.
+    pub fn contains(&self, place: Place) -> bool {
+        let Some(window) = self.0.get(&place.partition) else { return false };
+        window.index(place.offset).is_some_and(|index| window.is_duplicate.get_bit(index))
+    }
+}
+
+fn places_of_duplicates(rows: &RecordBatch) -> impl Iterator<Item = Place> + '_ {
+    let epochs = rows.column(0).as_primitive::<Int32Type>();
+    let indices = rows.column(1).as_primitive::<Int32Type>();
+    let offsets = rows.column(2).as_primitive::<Int64Type>();
+    let kinds = rows.column(3).as_string::<i32>();
+    (0..rows.num_rows()).filter(|row| kinds.value(*row) == "duplicate").map(|row| Place {
+        partition: Partition { epoch: epochs.value(row), index: indices.value(row) },
+        offset: Offset(offsets.value(row)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(index: i32, offset: i64) -> Place {
+        Place { partition: Partition { epoch: 0, index }, offset: Offset(offset) }
+    }
+
+    #[test]
+    fn windows_of_any_size_find_each_duplicate_within_their_bound() {
+        let cut = Offsets::from(vec![place(0, 50), place(1, 7), place(2, 31)]);
+        let listed: Vec<Place> = (0..50).step_by(3).map(|n| place(0, n)).chain([place(1, 6), place(2, 0)]).collect();
+        for max_offsets in 3..100 {
+            let mut reached = Offsets::default();
+            let mut found = Vec::new();
+            while !reached.covers(&cut) {
+                let mut duplicates = Duplicates::none(&reached, &cut, max_offsets);
+                listed.iter().for_each(|place| duplicates.insert(*place));
+                assert!(
+                    duplicates.0.values().map(|window| window.is_duplicate.len() as i64).sum::<i64>() <= max_offsets
+                );
+                for (partition, _) in cut.iter() {
+                    let from = reached.get(partition);
+                    let Some(until) = duplicates.known_until(partition, from) else { continue };
+                    let places = (from.0..until.0).map(|offset| place(partition.index, offset));
+                    found.extend(places.filter(|place| duplicates.contains(*place)));
+                    reached.advance(partition, until);
+                }
+            }
+            found.sort();
+            assert_eq!(found, listed);
+            assert_eq!(reached, cut);
+        }
+    }
+}
