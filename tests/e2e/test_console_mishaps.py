@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 from clients import password_of
 from playwright.sync_api import expect
+from sales import SQL, sales
 
 from console import (
     button,
@@ -165,6 +166,67 @@ def test_every_page_says_that_it_loads_or_failed_and_recovers(team, windows):
 
     page.route(data, lambda route: route.abort())
     expect(page.get_by_text("Not up to date").first).to_be_visible()
+    expect(page.get_by_role("region", name="Flow")).to_be_visible()
+
+
+def test_an_upload_whose_answer_is_lost_goes_in_once(team, windows, tmp_path):
+    team.define("uploads", "CREATE STREAM uploads (n INT)")
+    (file := tmp_path / "numbers.csv").write_text("n\n1\n2\n")
+    page, keys = team.visit(windows, "eve", "streams/uploads/upload"), []
+
+    def upload(handle):
+        def note(route):
+            keys.append(route.request.headers.get("idempotency-key"))
+            handle(route)
+
+        page.route(re.compile(r"/events\?name="), note, times=1)
+        field(page, "File").set_input_files(file)
+        button(page, "Upload").click()
+
+    def lose_the_answer(route):
+        # Playwright does not see the body of a request that sends a file.
+        assert route.fetch(post_data=file.read_bytes()).ok
+        route.abort()
+
+    def written():
+        return team.admin.sql("SELECT count(*) AS n FROM uploads", read="strong")[0]["n"]
+
+    upload(lose_the_answer)
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    assert keys[0]
+    expect(page.get_by_role("alert")).to_contain_text("The file may have gone in")
+    # Neither a reload nor the refusal of a later try settles the first.
+    page.reload()
+    upload(lambda route: route.fulfill(status=429, json={"detail": "not now"}))
+    expect(page.get_by_role("alert")).to_have_text("Not now")
+    upload(lambda route: route.continue_())
+    expect(page.get_by_text("Wrote 2 records")).to_be_visible()
+    assert keys == [keys[0]] * 3
+    assert written() == 2
+
+    # With the answer seen, the same file is a new submission.
+    page.reload()
+    upload(lambda route: route.continue_())
+    expect(page.get_by_text("Wrote 2 records")).to_be_visible()
+    assert keys[3] not in (None, keys[0])
+    assert written() == 4
+
+
+def test_the_overview_lists_failing_background_tasks_until_they_work_again(project, windows):
+    project.apply(SQL)
+    project.ingest("sales", sales(0, 10))
+    project.run("recompute")
+    commit = max((project.data / "archive/sales/_delta_log").glob("*.json"))
+    intact = commit.read_bytes()
+    commit.write_bytes(intact.replace(b'"hour=2', b'"hour=1'))
+    page = windows.open(project.up().url)
+    row = table(page, "Failing tasks").get_by_role("row").filter(has_text=re.compile(r"^Archiving"))
+    expect(link(row, "sales")).to_be_visible()
+    expect(row).to_contain_text(re.compile(r"Failed \d+ times since .*brackish repair"))
+    expect(page.get_by_text("has been failing since")).to_have_count(0)
+
+    commit.write_bytes(intact)
+    expect(table(page, "Failing tasks")).to_have_count(0)
     expect(page.get_by_role("region", name="Flow")).to_be_visible()
 
 

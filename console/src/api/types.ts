@@ -140,6 +140,13 @@ export interface Trouble {
   name: string;
   message: string;
 }
+export interface FailingTask {
+  task: string;
+  stream: string | null;
+  cause: string;
+  tries: number;
+  since: string;
+}
 export interface Status {
   revision: number;
   generation: { number: number; age_seconds: number; took_seconds: number };
@@ -149,6 +156,7 @@ export interface Status {
   sources: ConnectorStatus[];
   sinks: ConnectorStatus[];
   bytes: Record<string, number>;
+  failing_tasks: FailingTask[];
   failures: Trouble[];
   warnings: Trouble[];
 }

@@ -58,7 +58,8 @@ export function ConnectionFields({
               <p>
                 There is no connection for a {side === "sink" ? "destination" : side} yet. Connections hold addresses
                 and secrets, so whoever runs Brackish adds them to <code>brackish.toml</code>, as{" "}
-                <code>[connections.NAME]</code>.
+                <code>[connections.NAME]</code>. Editors can use only those whose <code>editors</code> setting allows
+                it.
               </p>
             </Notice>
           );

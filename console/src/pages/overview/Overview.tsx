@@ -7,6 +7,7 @@ import { Card, Page, Stats } from "../../ui/layout";
 import { Empty, Loaded, Message, Notice, type Tone } from "../../ui/states";
 import { Tile } from "../query/Dashboard";
 import { CoverageBar, CoverageKey, SCALE_NOTE } from "./Coverage";
+import { FailingTasks, isOfTask } from "./FailingTasks";
 import { Flow } from "./Flow";
 
 export function Overview() {
@@ -51,6 +52,7 @@ function Running({ status, definitions }: { status: LiveStatus; definitions: Def
 
   const sum = (of: (stream: (typeof streams)[number]) => number) => streams.reduce((total, one) => total + of(one), 0);
   const isMeasured = streams.some(({ name }) => status.rates.has(name));
+  const failures = status.failures.filter((failure) => !isOfTask(failure, status.failing_tasks));
   const troubles = (all: Trouble[], tone: Tone) =>
     all.map(({ name, message }, index) => {
       const definition = named(definitions, name);
@@ -64,7 +66,8 @@ function Running({ status, definitions }: { status: LiveStatus; definitions: Def
     });
   return (
     <>
-      {troubles(status.failures, "bad")}
+      {troubles(failures, "bad")}
+      <FailingTasks tasks={status.failing_tasks} />
       {troubles(status.warnings, "plain")}
       <div className="card stack">
         <Stats

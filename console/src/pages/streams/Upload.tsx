@@ -1,6 +1,7 @@
 import { useState } from "react";
 import { call, path } from "../../api/client";
 import { useAction } from "../../api/resources";
+import { isRefusal, writeOnce } from "../../api/submissions";
 import { count, counted } from "../../format";
 import { href } from "../../route";
 import { Button, Check, Form, Select } from "../../ui/controls";
@@ -32,8 +33,9 @@ export function Upload({ name }: { name: string }) {
     const address =
       path`/v1/streams/${name}/events?name=${file.name}&keep_bad=${keepBad}` +
       (encoding && path`&encoding=${encoding}`);
+    const submission = JSON.stringify([address, file.size, file.lastModified]);
     // Without the browser's guess at a type, which on Windows calls a CSV file an Excel one.
-    return call<Written>("POST", address, { body: file.slice() });
+    return writeOnce(submission, (headers) => call<Written>("POST", address, { body: file.slice(), headers }));
   });
   const written = upload.data;
   return (
@@ -58,7 +60,11 @@ export function Upload({ name }: { name: string }) {
         </Button>
       </div>
       {/* The server names its own parameter, which here is the box. */}
-      <Failure error={upload.error?.message.replace("With ?keep_bad=true,", "If you tick the box,")} />
+      <Failure error={upload.error?.message.replace("With ?keep_bad=true,", "If you tick the box,")}>
+        {file && !isRefusal(upload.error) && (
+          <p>The file may have gone in. Press Upload again with the same choices, and it is written only once.</p>
+        )}
+      </Failure>
       {written && (
         <Notice tone="good">
           <p>
