@@ -10,7 +10,7 @@ use sqlparser::ast::{Expr, Query};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use crate::sql::Options;
-use crate::{Column, Mistake, SourceFile};
+use crate::{Column, Mistake, Opaque, SourceFile};
 
 /// The statement that a definition came from.
 #[derive(Clone, Debug)]
@@ -150,13 +150,15 @@ pub struct Stream {
     pub event_time: Option<usize>,
     /// Indices into `columns`; empty when duplicates are kept.
     pub dedup_key: Vec<usize>,
-    pub exclude: Option<(Expr, Span)>,
+    pub exclude: Option<(Opaque<Expr>, Span)>,
     pub time_zone: Tz,
     pub format: Format,
     pub topic: String,
     pub start_from: Option<StartFrom>,
     /// Without it, Brackish writes only to a topic that it created.
     pub writable: Option<bool>,
+    /// The user accepts that a compacted topic may drop a record before it is read.
+    pub allow_compacted: bool,
     pub partitions: u32,
     pub partition_by: Granularity,
 }
@@ -177,14 +179,14 @@ pub struct View {
     pub name: String,
     pub origin: Origin,
     pub materialized: bool,
-    pub query: Box<Query>,
+    pub query: Opaque<Query>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Model {
     pub name: String,
     pub origin: Origin,
-    pub query: Box<Query>,
+    pub query: Opaque<Query>,
     pub label: String,
     pub l2: f64,
     pub learning_rate: f64,
@@ -203,7 +205,7 @@ pub struct Source {
 #[derive(Clone, Debug)]
 pub struct Sink {
     pub origin: Origin,
-    pub query: Box<Query>,
+    pub query: Opaque<Query>,
     pub options: Options,
 }
 
