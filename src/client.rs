@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use brackish_infra::plain_text;
 use brackish_infra::tls::{Tls, choose_cryptography};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
@@ -36,6 +37,23 @@ impl Target {
     }
 }
 
+/// The server, or a proxy before it, cannot do this now.
+#[derive(Debug)]
+struct Unavailable(String);
+
+impl std::fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Unavailable {}
+
+/// Whether the answer was lost, or was a passing failure.
+pub fn is_worth_retrying(error: &anyhow::Error) -> bool {
+    error.is::<Unavailable>() || error.is::<reqwest::Error>()
+}
+
 #[derive(Clone)]
 pub struct Client {
     base: Url,
@@ -44,12 +62,17 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(base: Url, ca_file: Option<PathBuf>) -> Result<Self> {
+    pub fn new(base: Url, ca_file: Option<PathBuf>, accepts_plain_text: bool) -> Result<Self> {
         ensure!(["http", "https"].contains(&base.scheme()), "--url starts with http:// or https://");
+        ensure!(
+            accepts_plain_text || !plain_text::crosses_a_network(&base),
+            "with http:// and a host other than loopback, the token and the data would cross the network unencrypted; \
+             use https:// in --url, or give --plain-text"
+        );
         choose_cryptography();
         // A redirect could take the token, or a write, to somewhere that the user did not name.
         let mut http =
-            reqwest::Client::builder().connect_timeout(CONNECT_TIME).redirect(reqwest::redirect::Policy::none());
+            plain_text::client_for(&base).connect_timeout(CONNECT_TIME).redirect(reqwest::redirect::Policy::none());
         if ca_file.is_some() {
             http = http.tls_backend_preconfigured(Tls { ca_file, ..Tls::default() }.client()?);
         }
@@ -86,10 +109,13 @@ impl Client {
             StatusCode::UNAUTHORIZED if self.token.is_none() => {
                 bail!("{server} has accounts; put a token in BRACKISH_TOKEN")
             }
-            status => match response.json().await {
-                Ok(Problem { detail }) => bail!(detail),
-                Err(_) => bail!("{server} answered {status}, and may not be a Brackish server"),
-            },
+            status => {
+                let message = match response.json().await {
+                    Ok(Problem { detail }) => detail,
+                    Err(_) => format!("{server} answered {status}, and may not be a Brackish server"),
+                };
+                Err(if status.is_server_error() { Unavailable(message).into() } else { anyhow::anyhow!(message) })
+            }
         }
     }
 

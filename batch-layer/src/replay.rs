@@ -21,6 +21,9 @@ pub async fn replay(stores: &Arc<Stores>) -> Result<(Arc<Generation>, Vec<String
         let latest = stores.latest_generation().await?;
         check_reach(name, &*feed.archive.contents().await?, latest.as_ref().and_then(|latest| latest.cut(name).ok()))?;
         feed.prepare(&plan.definition).await?;
+        if let Err(error) = feed.ask_registry_again().await {
+            notes.push(format!("Records of `{name}` with unknown schema ids stay set aside: {error:#}"));
+        }
         match feed.accept_new_log(&plan.definition).await {
             Err(error) if error.is::<Stopped>() => notes.push(error.to_string()),
             accepted => notes.extend(accepted?.map(|epoch| {

@@ -52,9 +52,10 @@ pub async fn check(
         _ => {}
     }
     if let Some(existing) = &existing
+        && !stream.allow_compacted
         && stores.log.is_compacted(existing).await?
     {
-        warnings.push(brackish_infra::log::compaction_warning(topic));
+        mistake("topic", brackish_infra::log::compaction_refusal(topic));
     }
 
     if stream.format == Format::AvroConfluent {

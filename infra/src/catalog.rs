@@ -58,6 +58,9 @@ pub struct StreamState {
     /// The ranges of this epoch that are not read: those before `start_from`, and accepted losses.
     pub skipped: Vec<Skip>,
     pub paused: Option<Ends>,
+    /// The log was found to have other records than the archive at the same offsets.
+    #[serde(default)]
+    pub has_diverged: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,18 +8,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use tokio::sync::Semaphore;
 
 use crate::blocking;
 
 /// How long a writer waits for one in another process. Committing a large file holds the lock for some seconds.
 const LOCK_WAIT: Duration = Duration::from_secs(120);
-const MAX_IDLE_READERS: usize = 8;
+/// Each takes a thread and a connection, with its cache.
+const MAX_READERS: usize = 8;
 
 pub struct Layout {
     /// A derived file may forget its latest commits in a power cut, and is replaced if it cannot be used.
     pub is_derived: bool,
-    pub version: i32,
-    pub tables: &'static str,
+    /// For each version from 1 on, the statements that make it from the one before.
+    pub versions: &'static [&'static str],
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +36,7 @@ pub struct Database {
     layout: &'static Layout,
     writer: Arc<tokio::sync::Mutex<Option<Open>>>,
     readers: Mutex<Vec<Open>>,
+    reading: Arc<Semaphore>,
 }
 
 /// A connection, and the inode of its file.
@@ -42,7 +45,8 @@ type Open = (Connection, Option<u64>);
 impl Database {
     /// Opens nothing until it is first used.
     pub fn new(path: PathBuf, layout: &'static Layout) -> Arc<Self> {
-        Arc::new(Self { path, layout, writer: Arc::default(), readers: Mutex::default() })
+        let reading = Arc::new(Semaphore::new(MAX_READERS));
+        Arc::new(Self { path, layout, writer: Arc::default(), readers: Mutex::default(), reading })
     }
 
     /// Runs `work` on one snapshot.
@@ -51,14 +55,13 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let this = Arc::clone(self);
+        let turn = Arc::clone(&self.reading).acquire_owned().await?;
         let read = blocking(move || {
+            let _turn = turn;
             let idle = this.readers.lock().pop();
             let (mut connection, inode) = this.reuse(idle)?;
             let result = work(&connection.transaction()?)?;
-            let mut readers = this.readers.lock();
-            if readers.len() < MAX_IDLE_READERS {
-                readers.push((connection, inode));
-            }
+            this.readers.lock().push((connection, inode));
             Ok(result)
         });
         read.await.map_err(|error| self.plain(error)).with_context(|| format!("cannot read {}", self.path.display()))
@@ -142,7 +145,8 @@ impl Database {
     }
 
     fn try_connect(&self) -> Result<Connection> {
-        let Layout { is_derived, version, tables } = self.layout;
+        let Layout { is_derived, versions } = self.layout;
+        let version = versions.len() as i32;
         let synchronous = if *is_derived { "NORMAL" } else { "FULL" };
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(LOCK_WAIT)?;
@@ -152,15 +156,18 @@ impl Database {
             connection.execute_batch(
                 "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
             )?;
+        }
+        if (0..version).contains(&stored(&connection)?) {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if stored(&transaction)? == 0 {
-                transaction.execute_batch(&format!("{tables}; PRAGMA user_version = {version}"))?;
+            // Another process may have come first.
+            for (reached, statements) in (1..).zip(*versions).skip(stored(&transaction)? as usize) {
+                transaction.execute_batch(&format!("{statements}; PRAGMA user_version = {reached}"))?;
             }
             transaction.commit()?;
         }
         let found = stored(&connection)?;
-        if found != *version {
-            return Err(OtherFormat { found, known: *version }.into());
+        if found != version {
+            return Err(OtherFormat { found, known: version }.into());
         }
         connection.execute_batch(&format!(
             "PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 33554432"

@@ -1,13 +1,17 @@
 //! A client of the Confluent schema registry's HTTP API.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
 use reqwest::{Client, Method, StatusCode, Url};
 use serde::{Deserialize, Serialize};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
+/// How long the id of a schema that we registered is used without asking again.
+const REGISTERED_FOR: Duration = Duration::from_secs(60);
 const MAX_REFERENCES: usize = 100;
 /// The registry's own codes for a subject, a version and a schema that it does not have.
 const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
@@ -19,6 +23,9 @@ pub struct RegistrySettings {
     pub url: String,
     pub username: Option<String>,
     pub password: Option<String>,
+    /// Accepts `http://` to a host other than loopback.
+    #[serde(default)]
+    pub plain_text: bool,
 }
 
 /// A schema, with those of the types that it names.
@@ -48,14 +55,17 @@ pub struct Registry {
     client: Client,
     url: Url,
     pub settings: RegistrySettings,
+    /// For each topic, the last schema that was registered, its id, and when.
+    registered: Mutex<HashMap<String, (String, u32, Instant)>>,
 }
 
 impl Registry {
     pub fn new(settings: &RegistrySettings) -> Result<Self> {
         let url = Url::parse(&settings.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("schema_registry.url must be an http or https address")?;
-        let client = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
-        Ok(Self { client, url, settings: settings.clone() })
+        let builder = crate::plain_text::client_for(&url);
+        let client = builder.timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
+        Ok(Self { client, url, settings: settings.clone(), registered: Mutex::default() })
     }
 
     /// `None` only if the registry itself says that it has no such thing. A proxy's 404 is an outage.
@@ -126,8 +136,16 @@ impl Registry {
 
     /// Returns the schema's id, which is the old one if it was registered before.
     pub async fn register(&self, topic: &str, schema: &str) -> Result<u32> {
+        if let Some((last, id, when)) = self.registered.lock().get(topic)
+            && last == schema
+            && when.elapsed() < REGISTERED_FOR
+        {
+            return Ok(*id);
+        }
         let body = serde_json::json!({"schema": schema});
         let answer = self.call(Method::POST, &["subjects", &format!("{topic}-value"), "versions"], Some(body)).await?;
-        answer.and_then(|answer| answer.id).context("the schema registry gave no id")
+        let id = answer.and_then(|answer| answer.id).context("the schema registry gave no id")?;
+        self.registered.lock().insert(topic.to_owned(), (schema.to_owned(), id, Instant::now()));
+        Ok(id)
     }
 }

@@ -88,7 +88,7 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result<()> {
         }
     };
     progress.finish_and_clear();
-    let Receipt { accepted, bad, position, warnings } = written?;
+    let Receipt { accepted, bad, position, warnings, .. } = written?;
 
     warn(&warnings);
     if bad > 0 {

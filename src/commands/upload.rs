@@ -1,19 +1,28 @@
 //! Sending a file to a server.
 
+use std::fs::File;
 use std::io::{Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use brackish_gateway::http::Written;
+use brackish_gateway::http::{IDEMPOTENCY_KEY, Written};
 use brackish_infra::blocking;
 use brackish_infra::input::{self, Format, Input};
+use brackish_infra::storage::nonce;
 use brackish_schemas::decode::Decoder;
 use brackish_schemas::sql::parse;
 use brackish_schemas::{SourceFile, Tz};
-use reqwest::Method;
 use reqwest::header::CONTENT_LENGTH;
+use reqwest::{Body, Method};
 use serde_json::Value;
 
-use crate::client::Client;
+use crate::client::{Client, is_worth_retrying};
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// All tries have one key, so the server writes the file once.
+const RETRY_DELAYS: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
 
 pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: bool) -> Result<Written> {
     let mut file = tempfile::tempfile_in(&input.scratch).context("cannot spool the input")?;
@@ -36,7 +45,7 @@ pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: b
                 lines.flush()?;
             }
         }
-        Ok((file.stream_position()?, file.rewind().map(|()| file)?))
+        Ok((file.stream_position()?, Arc::new(file)))
     };
     let (size, file) = blocking(spool).await?;
 
@@ -47,8 +56,32 @@ pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: b
             .into_iter()
             .chain(encoding.map(|found| ("encoding", found.name()))),
     );
-    let request = client.request(Method::POST, &["streams", stream, "events"], &query).header(CONTENT_LENGTH, size);
-    client.read(request.body(tokio::fs::File::from_std(file))).await
+    let key = nonce();
+    let mut delays = RETRY_DELAYS.into_iter();
+    loop {
+        let request = client.request(Method::POST, &["streams", stream, "events"], &query);
+        let request = request.header(CONTENT_LENGTH, size).header(IDEMPOTENCY_KEY, &key);
+        match (client.read(request.body(body_of(&file))).await, delays.next()) {
+            (Err(error), Some(delay)) if is_worth_retrying(&error) => {
+                tracing::warn!("{error:#}; trying again in {delay:?}");
+                tokio::time::sleep(delay).await;
+            }
+            (outcome, _) => return outcome,
+        }
+    }
+}
+
+/// It reads at a position of its own, since a try that failed may not have stopped reading yet.
+fn body_of(file: &Arc<File>) -> Body {
+    let next = |(file, position): (Arc<File>, u64)| {
+        blocking(move || {
+            let mut chunk = vec![0; CHUNK_BYTES];
+            let length = file.read_at(&mut chunk, position)?;
+            chunk.truncate(length);
+            Ok((length > 0).then_some((chunk, (file, position + length as u64))))
+        })
+    };
+    Body::wrap_stream(futures::stream::try_unfold((Arc::clone(file), 0), next))
 }
 
 /// The stream's columns decide how a stored time is written.

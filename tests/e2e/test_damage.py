@@ -2,15 +2,14 @@
 
 import json
 import os
-import re
 import shutil
-import subprocess
 import time
 from contextlib import closing
 
 import pytest
+from damaging import HARMS, attempt, change_a_digit
 from deltalake import DeltaTable
-from harness import PATIENCE, Project, wait_until
+from harness import Project, wait_until
 from sales import DAILY, KEEP_NOTHING, SQL, assert_holds, daily, files, sales, status, wait_for_no_failure
 
 EVENTS = sales(0, 160)
@@ -47,15 +46,6 @@ def commits(project):
     return sorted(project.data.glob("archive/sales/_delta_log/*.json"))
 
 
-def change_a_digit(path, after=b""):
-    """The first that follows `after`. In a file that has none, a bit in the middle."""
-    content = bytearray(path.read_bytes())
-    start = content.find(after) if after else -1
-    index = re.compile(rb"\d").search(content, start + len(after)).start() if start >= 0 else len(content) // 2
-    content[index] ^= 1
-    path.write_bytes(content)
-
-
 # Each with the text that comes before a digit that matters.
 KINDS = {
     "archive file": (lambda project: min(files(project.data / "archive")), b""),
@@ -71,12 +61,6 @@ KINDS = {
     "events file": (lambda project: max(files(project.data / "events")), b""),
     "events commit": (lambda project: max(project.data.glob("events/sales/_delta_log/*.json")), b'"path":"_hour='),
 }
-HARMS = {
-    "emptied": lambda path, _: path.write_bytes(b""),
-    "cut": lambda path, _: path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),
-    "changed": change_a_digit,
-    "deleted": lambda path, _: path.unlink(),
-}
 
 
 def harm(project, kind, how):
@@ -86,14 +70,6 @@ def harm(project, kind, how):
     intact = path.read_bytes()
     HARMS[how](path, before_a_digit)
     return path, intact
-
-
-def attempt(project, *arguments):
-    """Runs a command that may fail, though not by a crash."""
-    command = project.command(*arguments)
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
-    assert done.returncode in (0, 1) and "panicked" not in done.stderr, done.stderr
-    return done
 
 
 @pytest.mark.parametrize("how", HARMS)

@@ -140,6 +140,33 @@ async fn log(stores: Arc<Stores>) {
     assert_eq!((wider.id, wider.ends), (topic.id.clone(), vec![ends[0], ends[1], Offset(0)]));
 }
 
+/// A broker that lags ends a partition before a range that the leader had made readable, as an open transaction does.
+async fn early_end(stores: Arc<Stores>) {
+    let (log, name) = (Arc::clone(&stores.log), nonce());
+    log.ensure(&name, 1).await.unwrap();
+    let topic = settled(&*log, &name).await;
+    let (commit, committing) = std::sync::mpsc::channel::<()>();
+    let batches =
+        [batch_of(0, &["a", "b"])].into_iter().chain(std::iter::from_fn(move || committing.recv().ok().and(None)));
+    let append = log.append(&topic, Batches { bytes: 2 << 20, batches: Box::new(batches) });
+    let read = async {
+        while log.describe(&name).await.unwrap().unwrap().written != [Offset(2)] {}
+        let commit_later = async {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            drop(commit);
+        };
+        tokio::join!(values(&*log, &topic, 0, Offset(0)..Offset(2)), commit_later).0
+    };
+    let (appended, read) = tokio::join!(append, read);
+    assert_eq!((appended.unwrap(), read), (vec![(0, Offset(2))], vec!["a".to_owned(), "b".to_owned()]));
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn an_early_end_of_a_partition_is_no_gap() {
+    check(on_real_servers, early_end);
+}
+
 async fn claims(stores: Arc<Stores>) {
     let (log, name) = (&*stores.log, nonce());
     log.ensure(&name, 1).await.unwrap();

@@ -1,7 +1,11 @@
 """Streams of Avro in the Confluent wire format, with a schema registry."""
 
 import json
+import os
 import shutil
+import sqlite3
+import threading
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -41,7 +45,7 @@ def as_avro(encode, events):
     return [encode({**event, "sold": datetime.fromisoformat(event["sold"])}) for event in events]
 
 
-def test_records_that_cannot_be_read_are_set_aside_for_good(project, topic, registry, applied):
+def test_records_that_cannot_be_read_are_set_aside_until_a_replay(project, topic, registry, applied):
     later = record_schema(note=("string", ""), **FIELDS)
     good = as_avro(applied, sales(0, 3))
     [unknown] = as_avro(encoder(2, later), [sale(50)])
@@ -59,6 +63,54 @@ def test_records_that_cannot_be_read_are_set_aside_for_good(project, topic, regi
     project.run("recompute")
     assert_holds(project, sales(0, 4), "batch")
     assert project.sql(ASIDE, "batch") == aside
+
+    project.run("replay")
+    assert_holds(project, [*sales(0, 4), sale(50)], "batch")
+    project.run("verify")
+
+
+def test_a_registry_that_lags_is_asked_again(project, topic, registry, applied):
+    answer, lies = registry.answer, [(404, {"error_code": 40403, "message": "Schema 1 not found"})] * 3
+    registry.answer = lambda *request: lies.pop() if lies else answer(*request)
+    topic.send(as_avro(applied, sales(0, 3)))
+    assert (project.sql(DAILY), lies) == (daily(sales(0, 3)), [])
+
+
+def test_a_frozen_registry_holds_up_no_other_stream(project, services, topic, registry):
+    # As many partitions as there are turns at decoding and archiving.
+    topic.create(2 * os.cpu_count())
+    encode = registry.encoder(topic.name, SCHEMA)
+    with Topic(services) as other:
+        sql = topic.sql(format="avro-confluent") + f"CREATE STREAM other (n INT) WITH (topic = '{other.name}');"
+        project.apply(sql, topic.settings + registry.settings() + "[batch]\narchive_every = '200ms'\n")
+        server = project.up("speed,batch")
+        answer, thawed, under_way = registry.answer, threading.Event(), []
+
+        def freeze(*request):
+            under_way.append(request)
+            thawed.wait()
+            return answer(*request)
+
+        registry.answer = freeze
+        topic.send(as_avro(encode, sales(0, 8 * topic.partitions())))
+        wait_until(lambda: len(under_way) >= topic.partitions(), "each partition to wait for the registry")
+        other.send([{"n": 1}])
+        links = closing(sqlite3.connect(project.data / "links.sqlite"))
+        with links as database:
+            wait_until(lambda: database.execute("SELECT * FROM links WHERE stream = 'other'").fetchall(), "a link")
+        # A request that timed out would have given its turn back, and been logged.
+        assert "the schema registry" not in server.log.read_text()
+        thawed.set()
+
+
+def test_writes_register_their_schema_once(project, topic, registry):
+    project.apply(topic.sql(format="avro-confluent"), topic.settings + registry.settings())
+    answer, methods = registry.answer, []
+    registry.answer = lambda method, *rest: methods.append(method) or answer(method, *rest)
+    server = project.up("serving")
+    for number in range(5):
+        server.write("sales", [sale(number)])
+    assert (methods.count("POST"), server.sql(DAILY, read="strong")) == (1, daily(sales(0, 5)))
 
 
 def test_a_record_waits_while_the_registry_is_down(project, topic, registry, applied):

@@ -1,6 +1,7 @@
 """Kafka as the log: what others do to a topic, and what others see of our writes."""
 
 import json
+import random
 import socket
 from datetime import timedelta
 
@@ -204,9 +205,12 @@ def test_our_own_topic_is_widened_under_a_running_server(project, topic):
     assert (topic.partitions(), server.sql(DAILY, read="strong")) == (3, daily(sales(0, 40)))
 
 
-def test_a_compacted_topic_gets_a_warning_and_its_gaps_are_passed(project, topic):
+def test_a_compacted_topic_must_be_accepted_and_its_gaps_are_passed(project, topic):
     topic.create(1, {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"})
-    assert "is compacted" in project.apply(topic.sql(), topic.settings).stderr
+    project.write("brackish.toml", topic.settings)
+    project.write("project.sql", topic.sql())
+    assert "allow_compacted = true" in project.refusal("apply")
+    project.apply(topic.sql(allow_compacted=True))
     # The first record stays, so the gaps are in the middle. Only closed segments are cleaned, and a write closes one.
     topic.send(sales(0, 30), key=lambda event: event["shop"] if event["id"] else "first")
     producer, numbers = topic.producer(), iter(range(30, 10_000))
@@ -224,7 +228,6 @@ def test_a_compacted_topic_gets_a_warning_and_its_gaps_are_passed(project, topic
     project.run("recompute")
     found = wait_until_caught_up(server)
     assert (found["failures"], found["streams"][0]["records"]) == ([], len(kept))
-    assert "is compacted" in found["warnings"][0]["message"]
 
 
 def test_a_topic_of_others_is_written_to_only_if_it_is_writable_and_is_never_widened(project, topic):
@@ -303,9 +306,13 @@ def test_sasl_over_tls_works_and_a_wrong_password_is_named_but_not_shown(project
 
 
 def test_writes_are_whole_or_absent_for_a_reader_of_committed_records(project, topic):
-    project.apply(topic.sql(partitions=3), topic.settings)
+    topic.create(3)
+    project.apply(topic.sql(writable=True), topic.settings)
     server = project.up("serving")
-    for wrong, cause in [({"shop": "x" * 1_200_000}, "message.max.bytes"), ({"amount": "many"}, "amount")]:
+    for wrong, cause in [
+        ({"shop": random.Random(0).randbytes(1_200_000).hex()}, "max.message.bytes"),
+        ({"amount": "many"}, "amount"),
+    ]:
         events = [*sales(100, 400), sale(400) | wrong, *sales(401, 410)]
         assert cause in project.refusal("ingest", "sales", "-", stdin="\n".join(map(json.dumps, events)))
         response = server.post("/v1/streams/sales/events", json=events)

@@ -1,9 +1,18 @@
 """One test's Kafka topic, as another client than Brackish sees it."""
 
 import json
+from datetime import UTC, datetime
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    OffsetSpec,
+)
 from harness import wait_until
 from sales import STREAM, VIEW
 from services import unique
@@ -59,6 +68,25 @@ class Topic:
     def widen(self, partitions):
         results(self.admin.create_partitions([NewPartitions(self.name, partitions)]))
         self.wait_for_partitions(partitions)
+
+    def config_of(self, name):
+        [described] = results(self.admin.describe_configs([ConfigResource("topic", self.name)]))
+        return described[name].value
+
+    def configure(self, name, value):
+        """With `None` the brokers' default holds again."""
+        before, how = self.config_of(name), AlterConfigOpType.DELETE if value is None else AlterConfigOpType.SET
+        change = ConfigEntry(name, value, incremental_operation=how)
+        results(
+            self.admin.incremental_alter_configs([ConfigResource("topic", self.name, incremental_configs=[change])])
+        )
+        wait_until(lambda: self.config_of(name) != before, f"{name} to change")
+
+    def send_as_of(self, age, values, producer=None):
+        """As if the records had been written that long ago."""
+        self.configure("message.timestamp.type", "CreateTime")
+        self.send(values, producer, timestamp=int((datetime.now(UTC) - age).timestamp() * 1000))
+        self.configure("message.timestamp.type", "LogAppendTime")
 
     def delete(self):
         results(self.admin.delete_topics([self.name]))

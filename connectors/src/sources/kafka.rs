@@ -1,4 +1,5 @@
-//! The values of a topic on another cluster. The cursor is the topic's id and its offsets.
+//! The values of a topic on another cluster. The cursor is the topic's id, its offsets, and the last record that
+//! was read in each partition, by which a log that has lost records and reused their offsets is noticed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,13 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use brackish_infra::log::kafka::{KafkaLog, KafkaSettings};
-use brackish_infra::log::{Cursor, Log};
+use brackish_infra::log::{Cursor, Landmark, Log};
 use brackish_infra::registry::{Registry, RegistrySettings};
 use brackish_schemas::avro::{self, Writer, WriterSchema, Writers};
-use brackish_schemas::{Encoding, Offset, Partition, Records, StartFrom};
+use brackish_schemas::{Encoding, Offset, Partition, Records, StartFrom, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Input, POLL_BYTES, Polled, pack, unpack};
+use super::{Input, POLL_BYTES, Polled, pack};
 use crate::given::{self, Given};
 use crate::supervisor::Task;
 
@@ -25,6 +26,14 @@ struct State {
     offsets: Vec<Offset>,
     /// How many of the user's acceptances of a loss have been used up.
     losses: u64,
+}
+
+/// By partition. They follow the state in a cursor, and one that ends before them has none.
+type Landmarks = BTreeMap<usize, Landmark>;
+
+fn unpack(cursor: Option<&[u8]>) -> postcard::Result<(State, Landmarks)> {
+    let Some((state, rest)) = cursor.map(postcard::take_from_bytes).transpose()? else { return Ok(Default::default()) };
+    Ok((state, if rest.is_empty() { Landmarks::new() } else { postcard::from_bytes(rest)? }))
 }
 
 struct Mirror {
@@ -69,15 +78,18 @@ impl Input for Mirror {
                 .insert((KafkaLog::new(&self.settings.0)?, self.settings.1.as_ref().map(Registry::new).transpose()?)),
         };
         let topic = log.describe(&self.topic).await?.with_context(|| format!("it has no topic `{}`", self.topic))?;
-        let mut state: State = unpack(state)?;
+        let (mut state, mut landmarks) = unpack(state).context("its cursor cannot be read")?;
         if state.topic_id != topic.id {
             let from = if state.topic_id.is_empty() { self.start_from } else { StartFrom::Earliest };
             let offsets = log.starts(&topic, from).await?;
             state = State { topic_id: topic.id.clone(), offsets, losses: task.control.accepted_losses };
             self.cursors.clear();
+            landmarks.clear();
         }
         state.offsets.resize(state.offsets.len().max(topic.ends.len()), Offset(0));
-        if std::mem::replace(&mut state.losses, task.control.accepted_losses) != task.control.accepted_losses {
+        let accepts_loss = state.losses != task.control.accepted_losses;
+        state.losses = task.control.accepted_losses;
+        if accepts_loss {
             let starts = log.starts(&topic, StartFrom::Earliest).await?;
             state.offsets.iter_mut().zip(starts).for_each(|(offset, start)| *offset = start.max(*offset));
         }
@@ -85,12 +97,35 @@ impl Input for Mirror {
         let (mut records, mut bytes) = (Vec::new(), 0);
         self.turn += 1;
         for index in (0..topic.ends.len()).map(|index| (index + self.turn) % topic.ends.len()) {
+            let has_shrunk = topic.written[index] < state.offsets[index];
+            let has_news = state.offsets[index] < topic.ends[index] && bytes < POLL_BYTES;
+            // An acceptance is used up by this poll, so it must reach every partition.
+            if !(has_shrunk || has_news || accepts_loss && state.offsets[index] <= topic.ends[index]) {
+                continue;
+            }
+            // One that is open notices by itself, and one that has failed is not kept.
+            let open = self.cursors.remove(&index);
+            let is_checked = open.is_some();
+            let mut cursor = open.unwrap_or_else(|| log.cursor(&topic, Partition { epoch: 0, index: index as i32 }));
+            let has_diverged = match landmarks.get(&index).filter(|_| !has_shrunk && !is_checked) {
+                Some(last) => !last.is_in(&mut *cursor, state.offsets[index], log.is_compacted(&topic)).await?,
+                None => has_shrunk,
+            };
+            if has_diverged {
+                ensure!(
+                    accepts_loss,
+                    "partition {index} of `{}` has lost records that were read, and gives their offsets to others. Run \
+                     `brackish resume {} --accept-loss` to go on with those that are stamped later",
+                    self.topic,
+                    task.name
+                );
+                let from = landmarks.remove(&index).map(|last| StartFrom::Time(Time(last.time().0 + 1_000)));
+                state.offsets[index] = log.starts(&topic, from.unwrap_or(StartFrom::Latest)).await?[index];
+            }
             let range = state.offsets[index]..topic.ends[index];
             if range.is_empty() || bytes >= POLL_BYTES {
                 continue;
             }
-            let partition = Partition { epoch: 0, index: index as i32 };
-            let cursor = self.cursors.entry(index).or_insert_with(|| log.cursor(&topic, partition));
             let read = cursor.read(range.clone()).await?.with_context(|| {
                 format!(
                     "`{}` no longer has partition {index}, offset {}. Run `brackish resume {} --accept-loss` to go on \
@@ -98,6 +133,8 @@ impl Input for Mirror {
                     self.topic, range.start, task.name
                 )
             })?;
+            self.cursors.insert(index, cursor);
+            landmarks.extend(Landmark::last_of(&read).map(|last| (index, last)));
             (state.offsets[index], bytes) = (read.end, bytes + read.bytes());
             records.extend(match registry {
                 Some(registry) => as_json(&read, registry, &mut self.writers).await?,
@@ -109,7 +146,7 @@ impl Input for Mirror {
         } else {
             Duration::ZERO
         };
-        Ok(Polled { records, state: pack(&state)?, pause })
+        Ok(Polled { records, state: pack(&(state, landmarks))?, pause, warning: None })
     }
 }
 

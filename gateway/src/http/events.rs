@@ -8,9 +8,10 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
 use brackish_infra::input::{self, BadInput, Format, Input};
+use brackish_infra::log::{KeyReused, WriteKey};
 use brackish_infra::{Feed, ReadOnly, Spool, blocking};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ use super::request::{Named, Params, read};
 use crate::access::Caller;
 use crate::{Gateway, Problem};
 
+pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
+const MAX_KEY_BYTES: usize = 255;
 const SHORT_BYTES: usize = 256 << 10;
 /// Reading this much takes less time than handing it to another thread.
 const TINY_BYTES: usize = 2 << 10;
@@ -56,6 +59,9 @@ pub struct Written {
     pub set_aside: u64,
     pub position: String,
     pub warnings: Vec<String>,
+    /// An earlier request with this `Idempotency-Key` wrote the records, and this one wrote nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
 }
 
 impl Reading {
@@ -89,6 +95,14 @@ impl Reading {
     }
 }
 
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    let Some(key) = headers.get(IDEMPOTENCY_KEY) else { return Ok(None) };
+    let key = key.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+    let refusal =
+        || Problem::invalid(format!("an {IDEMPOTENCY_KEY} has 1 to {MAX_KEY_BYTES} printable ASCII characters"));
+    key.ok_or_else(refusal).map(Some)
+}
+
 pub async fn write(
     State(gateway): Shared,
     caller: Caller,
@@ -106,7 +120,10 @@ pub async fn write(
             format!("more than the limit `write_backlog` of {limit} records wait to be archived; nothing was written");
         return Err(Problem::too_many(detail, 5));
     }
+    let key = idempotency_key(&headers)?;
     let (body, _held) = read(&gateway.writes, body, gateway.most_data()).await?;
+    // No account's name has a space, so none can use up another's keys.
+    let key = key.map(|key| WriteKey::new(format!("{} {key}", caller.name), &body));
     let is_compressed = input::is_compressed(&body);
     let turn = match is_compressed {
         true => tokio::time::timeout(UNPACKING_WAIT, Arc::clone(&gateway.unpacking).acquire_owned())
@@ -123,7 +140,10 @@ pub async fn write(
         let spool = spool.await?;
         let read = move || (spool.read(input), drop(turn)).0;
         let spool = if is_tiny { read()? } else { blocking(read).await? };
-        spool.commit().await
+        match &key {
+            Some(key) => spool.commit_once(key).await,
+            None => spool.commit().await,
+        }
     };
     let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {
         Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(
@@ -131,10 +151,16 @@ pub async fn write(
         )),
         Ok(BadInput { message, .. }) => Problem::invalid(message),
         Err(error) if error.is::<ReadOnly>() => Problem::forbidden(error.to_string()),
+        Err(error) if error.is::<KeyReused>() => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
         Err(error) => error.into(),
     })?;
-    let position = receipt.position.to_string();
-    Ok(Json(Written { accepted: receipt.accepted, set_aside: receipt.bad, position, warnings: receipt.warnings }))
+    Ok(Json(Written {
+        accepted: receipt.accepted,
+        set_aside: receipt.bad,
+        position: receipt.position.to_string(),
+        warnings: receipt.warnings,
+        repeated: receipt.is_repeat,
+    }))
 }
 
 /// The streams whose archive is too far behind for them to take more.

@@ -30,7 +30,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
-pub use events::Written;
+pub use events::{IDEMPOTENCY_KEY, Written};
 pub use render::{ARROW, EXACT};
 
 pub(crate) use events::{Backlogs, watch_backlogs};

@@ -67,6 +67,11 @@ impl Route {
         self
     }
 
+    pub fn header(mut self, name: &str) -> Self {
+        self.parameters.push(text(name, "header"));
+        self
+    }
+
     /// It heeds entity tags.
     pub fn tagged(mut self) -> Self {
         self.parameters.push(text("If-None-Match", "header"));

@@ -30,7 +30,7 @@ fn data() -> Vec<Route> {
     vec![
         Route::new(POST, "/v1/streams/{name}/events", Needs::Credentials, events::write)
             .about("Append events, and answer once they are durable. Needs an editor, or a token for the stream")
-            .params::<events::Options>().takes_records().gives::<events::Written>(200),
+            .params::<events::Options>().header(events::IDEMPOTENCY_KEY).takes_records().gives::<events::Written>(200),
         Route::new(GET, "/v1/streams/{name}/events", VIEWER, queries::latest).about("A stream's latest events")
             .params::<queries::Looking>().gives_rows(),
         Route::new(POST, "/v1/sql", VIEWER, queries::post).about("Answer a query")

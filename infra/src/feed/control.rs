@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use brackish_schemas::{Offset, Offsets, Partition, StartFrom, Stream};
 
 use super::{Ends, Feed, Stopped};
-use crate::archive::{Repaired, Witnesses};
+use crate::archive::{Contents, Repaired, Witnesses};
 use crate::catalog::{Skip, StreamState};
 use crate::storage::nonce;
 
@@ -15,7 +15,7 @@ fn skips(epoch: i32, starts: Vec<Offset>) -> Vec<Skip> {
 }
 
 impl Feed {
-    async fn change(&self, number: u64, state: &StreamState) -> Result<()> {
+    pub(super) async fn change(&self, number: u64, state: &StreamState) -> Result<()> {
         let is_changed = self.shared.catalog.set_stream_state(&self.stream, number + 1, state).await?;
         self.load_state().await?;
         ensure!(is_changed, "another process changed `{}` at the same moment; try again", self.stream);
@@ -44,6 +44,7 @@ impl Feed {
                             is_ours,
                             skipped,
                             paused,
+                            has_diverged: false,
                         },
                     )
                 }
@@ -130,10 +131,19 @@ impl Feed {
         self.archive.repair(&Witnesses { cut, epoch: state.epoch, log_starts }).await
     }
 
+    async fn check_log_and_records(&self, archived: &Contents) -> Result<()> {
+        self.check_log(archived).await?;
+        let binding = self.binding().await?;
+        for (partition, _) in binding.offsets(&binding.topic.ends).into_iter().filter(|_| !self.is_embedded()) {
+            self.check_continuity(&mut *self.shared.log.cursor(&binding.topic, partition), partition).await?;
+        }
+        Ok(())
+    }
+
     /// Goes on with whatever log is there now, as a new epoch. Returns its number, or `None` if nothing is amiss.
     pub async fn accept_new_log(&self, stream: &Stream) -> Result<Option<i32>> {
         let ((number, state), archived) = (self.load_state().await?, self.archive.contents().await?);
-        match self.check_log(&archived).await {
+        match self.check_log_and_records(&archived).await {
             Err(error) if error.is::<Stopped>() => {}
             checked => return checked.map(|()| None),
         }
@@ -149,7 +159,9 @@ impl Feed {
         // An old copy of the same log, or a log that is returned to, begins with records that the archive has.
         if let Some(&epoch) = earlier.get(&topic.id) {
             for ((index, start), end) in (0..).zip(&mut starts).zip(&topic.ends) {
-                *start = archived.position.get(Partition { epoch, index }).clamp(*start, (*end).max(*start));
+                let partition = Partition { epoch, index };
+                let both_reach = archived.position.get(partition).clamp(*start, (*end).max(*start));
+                *start = self.parting(&archived, &topic, partition, *start..both_reach).await?;
             }
         }
         let epoch = archived.position.iter().map(|(partition, _)| partition.epoch).fold(state.epoch, i32::max) + 1;
@@ -159,6 +171,7 @@ impl Feed {
             topic_id: Some(topic.id),
             skipped: skips(epoch, starts),
             paused: None,
+            has_diverged: false,
             ..StreamState::clone(&state)
         };
         self.change(number, &new).await.map(|()| Some(epoch))

@@ -1,5 +1,6 @@
 //! A stream's records, wherever they are now. Reading stops if the log is not the one that the archive came from.
 
+mod continuity;
 mod control;
 mod reader;
 mod settling;
@@ -13,19 +14,22 @@ use anyhow::{Context, Result, bail};
 use brackish_schemas::{Offset, Offsets, Partition, StartFrom, Stream, Time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 pub use reader::PartitionReader;
 
 use crate::archive::{Archive, Contents};
 use crate::catalog::{Catalog, Skip, StreamState};
 use crate::joint::Joint;
-use crate::log::{Batches, Claim, Log, Share, Topic};
-use crate::now;
+use crate::log::{Appended, Claim, Log, Share, Topic};
 use crate::recent::Recent;
 use crate::registry::Registry;
 use crate::storage::Storage;
+use crate::{clock, cores, now};
 use settling::Settling;
+
+/// A transaction on a stream's own topic that is open for this long is taken to hang.
+const HANGING_AFTER: Duration = Duration::from_secs(60);
 
 /// How far a stream's log could be read at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,6 +80,11 @@ pub struct Feed {
     settling: Mutex<Settling>,
     shares: Mutex<HashMap<&'static str, Arc<dyn Share>>>,
     writers: writers::WriterCache,
+    landmarks: continuity::Landmarks,
+    has_topic: Recent<bool>,
+    hanging: Recent<Option<(i32, Offset)>>,
+    /// How many of its partitions may each hold a batch, or wait for one.
+    pub(crate) decoding: Semaphore,
 }
 
 impl Feed {
@@ -92,6 +101,10 @@ impl Feed {
             settling,
             shares,
             writers,
+            landmarks: Default::default(),
+            has_topic: Recent::default(),
+            hanging: Recent::default(),
+            decoding: Semaphore::new(2 * cores()),
         })
     }
 
@@ -111,19 +124,22 @@ impl Feed {
     /// Also returns the topic as it is now.
     async fn bound(&self) -> Result<(Arc<Binding>, Topic)> {
         let (state, known) = (self.state().await?, self.binding.lock().clone());
-        if let Some(binding) = known.filter(|binding| binding.epoch == state.epoch)
+        if let Some(binding) = known.filter(|binding| binding.epoch == state.epoch && !state.has_diverged)
             && let Some(topic) = self.described.ask(self.shared.log.describe(&state.topic)).await?
             && topic.id == binding.topic.id
             && self.check_reach(&binding, &topic, &binding.archived).is_ok()
         {
             return Ok((binding, topic));
         }
-        // In this order, since the archive only follows the log.
+        // Were the log asked first, the archive could pass that reading, and the log would look like an old copy.
         let (state, archived) = (self.load_state().await?.1, self.archive.contents().await?.position.clone());
         let topic = self.shared.log.describe(&state.topic).await?;
         let Some(topic) = topic.filter(|topic| Some(&topic.id) == state.topic_id.as_ref()) else {
             bail!(self.needs_new_epoch("is gone, or is another one than before"));
         };
+        if state.has_diverged {
+            bail!(self.diverged());
+        }
         let binding = Arc::new(Binding { epoch: state.epoch, topic: topic.clone(), archived });
         self.check_reach(&binding, &topic, &binding.archived)?;
         *self.binding.lock() = Some(Arc::clone(&binding));
@@ -149,9 +165,17 @@ impl Feed {
         ))
     }
 
+    fn diverged(&self) -> Stopped {
+        Stopped(format!(
+            "the log of `{0}` has lost records that were archived, and has others at their offsets. Run `brackish resume \
+             {0} --accept-new-log` to go on with both",
+            self.stream
+        ))
+    }
+
     async fn binding(&self) -> Result<Arc<Binding>> {
         let (state, known) = (self.state().await?, self.binding.lock().clone());
-        match known.filter(|binding| binding.epoch == state.epoch) {
+        match known.filter(|binding| binding.epoch == state.epoch && !state.has_diverged) {
             Some(binding) => Ok(binding),
             None => Ok(self.bound().await?.0),
         }
@@ -160,7 +184,7 @@ impl Feed {
     /// While the stream is paused, its ends stay where they were.
     pub async fn ends(&self) -> Result<Ends> {
         if let Some(ends) = &self.state().await?.paused {
-            return Ok(ends.clone());
+            return Ok(Ends { at: clock::if_past(ends.at), ..ends.clone() });
         }
         let asked = now();
         let (binding, topic) = self.bound().await?;
@@ -169,7 +193,7 @@ impl Feed {
         let (partitions, offsets) = (ends.iter().map(|(partition, _)| *partition).collect(), Offsets::from_iter(ends));
 
         let at = self.settling.lock().observe(&offsets, binding.offsets(&topic.written).into_iter().collect(), asked);
-        Ok(Ends { offsets, partitions, at })
+        Ok(Ends { offsets, partitions, at: clock::if_past(at) })
     }
 
     /// How far the records reach now. They end with the archive if the log is not the stream's.
@@ -186,6 +210,8 @@ impl Feed {
     pub async fn settled(&self, time: Time, patience: Duration) -> Result<Ends> {
         let (stream, started) = (&self.stream, Instant::now());
         loop {
+            // The clock may have been set back since the caller read it.
+            let time = time.min(now());
             let ends = self.ends().await?;
             if ends.at >= time {
                 return Ok(ends);
@@ -204,7 +230,32 @@ impl Feed {
     /// The topic, if Brackish may write to it.
     pub(crate) async fn writable(&self, stream: &Stream) -> Result<Option<Topic>> {
         let (topic, is_ours) = (self.bound().await?.1, self.state().await?.is_ours);
+        if is_ours {
+            self.check_transactions_of(&topic).await?;
+        }
         Ok(stream.writable.unwrap_or(is_ours).then_some(topic))
+    }
+
+    /// Fails if a transaction hangs on the stream's own topic. Others' producers may keep theirs open for longer.
+    pub async fn check_transactions(&self) -> Result<()> {
+        if self.state().await?.is_ours { self.check_transactions_of(&self.bound().await?.1).await } else { Ok(()) }
+    }
+
+    async fn check_transactions_of(&self, topic: &Topic) -> Result<()> {
+        if topic.ends == topic.written {
+            return Ok(());
+        }
+        let since = Time(now().0 - HANGING_AFTER.as_micros() as i64);
+        match self.hanging.get(self.shared.log.open_since(topic, since)).await? {
+            Some((partition, offset)) if topic.ends.get(partition as usize) == Some(&offset) => bail!(
+                "a transaction on `{0}` has been open for over {HANGING_AFTER:?} and hides the records behind it, so \
+                 writes are refused until it ends. If a broker crashed and no large write is under way, run \
+                 `kafka-transactions.sh abort --topic {0} --partition {partition} --start-offset {offset}`, which \
+                 drops no acknowledged record",
+                topic.name
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// Makes the caller the only one that writes for a source.
@@ -217,12 +268,10 @@ impl Feed {
         &self.shared
     }
 
-    pub(crate) async fn append(&self, topic: &Topic, claim: Option<&dyn Claim>, batches: Batches) -> Result<Offsets> {
+    /// Tells this process's readers of an append, and returns its position.
+    pub(crate) async fn announce(&self, append: impl Future<Output = Result<Appended>>) -> Result<Offsets> {
         let epoch = self.binding().await?.epoch;
-        let ends = match claim {
-            Some(claim) => claim.append(batches).await?,
-            None => self.shared.log.append(topic, batches).await?,
-        };
+        let ends = append.await?;
         self.shared.appended.send_replace(());
         Ok(ends.into_iter().map(|(index, end)| (Partition { epoch, index }, end)).collect())
     }
@@ -275,9 +324,10 @@ impl Feed {
         self.shared.log.is_compacted(&self.binding().await?.topic).await
     }
 
-    /// Lets the log drop what the archive has.
+    /// Lets the stream's own topic drop what the archive has.
     pub async fn trim(&self, archived: &Contents) -> Result<()> {
-        if !self.shared.log.is_embedded() || self.state().await?.paused.is_some() {
+        let state = self.state().await?;
+        if !state.is_ours || state.paused.is_some() {
             return Ok(());
         }
         let (binding, topic) = self.bound().await?;
@@ -294,7 +344,13 @@ impl Feed {
         if !shares.contains_key(role) {
             shares.insert(role, self.shared.log.share(&format!("{role}-{}-{}", self.stream, state.id), &state.topic)?);
         }
-        Ok(Portion { epoch: state.epoch, partitions: shares[role].partitions() })
+        Ok(Portion { epoch: state.epoch, partitions: shares[role].partitions()? })
+    }
+
+    /// While the log does not answer, what it last said.
+    pub(crate) async fn has_topic(&self) -> Result<bool> {
+        let describe = async { Ok(self.shared.log.describe(&self.state().await?.topic).await?.is_some()) };
+        self.has_topic.get(describe).await
     }
 }
 
@@ -311,7 +367,7 @@ impl Portion {
     }
 
     /// True in exactly one of the processes, so that one is chosen for work on the whole stream.
-    pub fn leads(&self) -> bool {
+    pub(crate) fn leads(&self) -> bool {
         self.has(Partition { epoch: self.epoch, index: 0 })
     }
 }

@@ -88,7 +88,16 @@ impl PartitionReader {
         if self.use_log && feed.state().await?.skip_at(partition, next).is_none() {
             let binding = feed.binding().await?;
             if binding.epoch == partition.epoch {
-                let cursor = self.cursor.get_or_insert_with(|| feed.shared.log.cursor(&binding.topic, partition));
+                let cursor = match &mut self.cursor {
+                    Some(cursor) => cursor,
+                    none => {
+                        let mut cursor = feed.shared.log.cursor(&binding.topic, partition);
+                        if !feed.is_embedded() && next <= feed.archive.last_seen().position.get(partition) {
+                            feed.check_continuity(&mut *cursor, partition).await?;
+                        }
+                        none.insert(cursor)
+                    }
+                };
                 if let Some(records) = cursor.read(next..until).await? {
                     return Ok(records);
                 }

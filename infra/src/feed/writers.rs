@@ -1,14 +1,15 @@
 //! The Avro schemas that a stream's records were written with, kept beside its archive.
 //!
 //! That an id is unknown is kept too, with the position at which it was. So every reader sets the same records aside,
-//! even after the id is registered or the registry is gone.
+//! even after the id is registered or the registry is gone, until a replay asks again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use brackish_schemas::avro::{Writer, WriterSchema, Writers, schema_ids};
-use brackish_schemas::{Format, Offset, Offsets, Partition, Records, Stream};
+use brackish_schemas::{Format, Offset, Offsets, Records, Stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,9 @@ use crate::numbered::Numbered;
 use crate::registry::Registered;
 
 const MAX_CACHED: usize = 10_000;
+/// A node of the registry may lag, so it is asked this long for the ids of a batch that are new to it.
+const LAG: Duration = Duration::from_secs(5);
+const ASK_EVERY: Duration = Duration::from_millis(250);
 
 /// One look at the registry.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -48,16 +52,45 @@ impl Feed {
 
     async fn writers_of(&self, records: &Records) -> Result<Writers> {
         let mut writers = Writers::new();
+        let deadline = Instant::now() + LAG;
         for (id, last) in schema_ids(records) {
-            let Known { unknown_before, schema } = self.known(id, records.partition, last).await?;
+            let Known { unknown_before, schema } = self.known(id, records, last, deadline).await?;
             writers.insert(id, Writer { known_from: unknown_before.get(records.partition), schema });
         }
         Ok(writers)
     }
 
-    async fn known(&self, id: u32, partition: Partition, last: Offset) -> Result<Known> {
+    /// Makes the records of each id that the registry has by now readable, in every recompute that decodes them again.
+    pub async fn ask_registry_again(&self) -> Result<()> {
+        let (storage, root) = (&self.shared.storage, format!("archive/{}/_schemas", self.stream));
+        let files = storage.list(&root).await?;
+        let folders: BTreeSet<&str> = files.iter().filter_map(|file| Some(file.path.rsplit_once('/')?.0)).collect();
+        for folder in folders {
+            let Some(id) = folder.rsplit('/').next().and_then(|id| id.parse().ok()) else { continue };
+            let lookups = Numbered { storage: storage.clone(), folder: folder.to_owned() };
+            while let Some((number, Lookup { unknown_before, found })) = lookups.latest().await?
+                && unknown_before.iter().next().is_some()
+            {
+                let found = match (found, &self.shared.registry) {
+                    (None, Some(registry)) => registry.by_id(id).await?,
+                    (found, _) => found,
+                };
+                if found.is_none() {
+                    break;
+                }
+                lookups.replace(number + 1, &Lookup { unknown_before: Offsets::default(), found }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `last` is the last of the records that names the id.
+    async fn known(&self, id: u32, records: &Records, last: Offset, deadline: Instant) -> Result<Known> {
+        let partition = records.partition;
         let cached = self.writers.0.lock().get(&(partition.epoch, id)).cloned();
-        if let Some(known) = cached.filter(|known| known.schema.is_some() || known.unknown_before.get(partition) > last)
+        // Another process's replay may have taken back that the id was unknown, so that is always read afresh.
+        if let Some(known) =
+            cached.filter(|known| known.schema.is_some() && known.unknown_before.get(partition) <= records.start)
         {
             return Ok(known);
         }
@@ -82,11 +115,14 @@ impl Feed {
             // Read first: a schema is registered before any record names it.
             let ends = self.ends().await.map(|ends| ends.offsets).unwrap_or_default();
             lookup.found = registry.by_id(id).await?;
-            if lookup.found.is_none() {
+            if lookup.found.is_none() && number == 0 && Instant::now() < deadline {
+                tokio::time::sleep(ASK_EVERY).await;
+                continue;
+            } else if lookup.found.is_none() {
                 lookup.unknown_before.advance_all(&ends);
                 lookup.unknown_before.advance(partition, Offset(last.0 + 1));
             }
-            lookups.create(number + 1, &lookup).await?;
+            lookups.replace(number + 1, &lookup).await?;
         }
     }
 }

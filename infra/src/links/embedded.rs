@@ -15,11 +15,10 @@ use crate::generations::GenerationId;
 
 static LAYOUT: Layout = Layout {
     is_derived: true,
-    version: 1,
-    tables: "CREATE TABLE links (generation TEXT NOT NULL, stream TEXT NOT NULL, epoch INTEGER NOT NULL,
+    versions: &["CREATE TABLE links (generation TEXT NOT NULL, stream TEXT NOT NULL, epoch INTEGER NOT NULL,
                                  number INTEGER NOT NULL, first INTEGER NOT NULL, next INTEGER NOT NULL,
                                  content BLOB NOT NULL) STRICT;
-             CREATE UNIQUE INDEX links_by_range ON links (generation, stream, epoch, number, next, first)",
+             CREATE UNIQUE INDEX links_by_range ON links (generation, stream, epoch, number, next, first)"],
 };
 
 const CHAIN: &str = "generation = ? AND stream = ? AND epoch = ? AND number = ?";

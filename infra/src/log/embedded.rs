@@ -1,35 +1,40 @@
 //! The embedded log: topics of partitions in one SQLite file.
 //!
 //! An append is in one transaction, so it is whole or absent, and durable when it returns. Small ones that wait for
-//! the disk together share a transaction. Each append to a topic has a
-//! later timestamp than the one before it, even if the clock goes back.
+//! the disk together share a transaction. Each append to a topic has a later timestamp than the one before it, unless
+//! that one is from a clock that was wrong.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use brackish_schemas::{Offset, Partition, Records, StartFrom};
+use brackish_schemas::{Offset, Partition, Records, StartFrom, Time};
 use parking_lot::Mutex;
 use rusqlite::{OptionalExtension, params};
 use tokio::sync::oneshot;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Batch, Batches, Claim, Cursor, Log, Share, Topic, batch};
+use super::idempotency::Note;
+use super::{Appended, Batch, Batches, Claim, Cursor, Log, Once, Share, Topic, WriteKey, batch};
 use crate::database::{Database, Layout, release_space};
-use crate::{BATCH_ROWS, now};
+use crate::{BATCH_ROWS, clock, now};
 
 /// A read stops gathering rows at this size.
 const READ_BYTES: usize = 4 << 20;
 /// An append of up to this many bytes, compressed, shares a transaction.
 const SHARED_BYTES: u64 = 1 << 20;
-const ENDS: &str = "SELECT next FROM partitions WHERE topic = ? ORDER BY number";
+/// The key of a write is remembered this long, unless this many others come sooner.
+const KEY_TIME: Duration = Duration::from_hours(7 * 24);
+const MAX_KEYS: i64 = 1_000_000;
 
 static LAYOUT: Layout = Layout {
     is_derived: false,
-    version: 1,
-    tables: "CREATE TABLE topics (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, newest INTEGER NOT NULL) STRICT;
+    versions: &[
+        "CREATE TABLE topics (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, newest INTEGER NOT NULL) STRICT;
              CREATE TABLE partitions (topic TEXT NOT NULL, number INTEGER NOT NULL, first INTEGER NOT NULL,
                                       next INTEGER NOT NULL, PRIMARY KEY (topic, number)) STRICT, WITHOUT ROWID;
              CREATE TABLE batches (topic TEXT NOT NULL, number INTEGER NOT NULL, next INTEGER NOT NULL,
@@ -37,6 +42,10 @@ static LAYOUT: Layout = Layout {
                                    records BLOB NOT NULL) STRICT;
              CREATE TABLE claims (name TEXT PRIMARY KEY, holder TEXT NOT NULL) STRICT;
              CREATE UNIQUE INDEX batches_by_offset ON batches (topic, number, next)",
+        // Rows of version 1 keep a null checksum.
+        "ALTER TABLE batches ADD COLUMN checksum INTEGER;
+         CREATE TABLE writes (key TEXT NOT NULL UNIQUE, note TEXT NOT NULL, timestamp INTEGER NOT NULL) STRICT",
+    ],
 };
 
 pub struct EmbeddedLog {
@@ -45,9 +54,8 @@ pub struct EmbeddedLog {
     waiting: Arc<Mutex<Option<Vec<Waiting>>>>,
 }
 
-type Ends = Vec<(i32, Offset)>;
 /// A topic's id, what to append to it, and who to tell.
-type Waiting = ((String, Batches), oneshot::Sender<Result<Ends>>);
+type Waiting = ((String, Batches), oneshot::Sender<Result<Appended>>);
 
 impl EmbeddedLog {
     pub fn new(path: PathBuf) -> Self {
@@ -86,7 +94,7 @@ impl Log for EmbeddedLog {
         let work = move |log: &rusqlite::Transaction| {
             let id = log.prepare_cached("SELECT id FROM topics WHERE name = ?")?.query_row([&name], |row| row.get(0));
             let Some(id): Option<String> = id.optional()? else { return Ok(None) };
-            let ends = offsets(log, ENDS, [&id])?;
+            let ends = ends(log, &id)?;
             Ok(Some(Topic { name, id, written: ends.clone(), ends }))
         };
         self.database.read(work).await
@@ -104,11 +112,15 @@ impl Log for EmbeddedLog {
         self.database.read(work).await
     }
 
+    async fn open_since(&self, _: &Topic, _: Time) -> Result<Option<(i32, Offset)>> {
+        Ok(None)
+    }
+
     async fn is_compacted(&self, _: &Topic) -> Result<bool> {
         Ok(false)
     }
 
-    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Ends> {
+    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Appended> {
         let topic = topic.id.clone();
         if batches.bytes > SHARED_BYTES {
             return self.database.write(move |log| append(log, &topic, batches)).await;
@@ -120,6 +132,31 @@ impl Log for EmbeddedLog {
         };
         self.waiting.lock().get_or_insert_with(start).push(((topic, batches), reply));
         outcome.await?
+    }
+
+    async fn append_once(&self, topic: &Topic, batches: Batches, key: &WriteKey) -> Result<Once> {
+        let (name, digest, topic) = (key.within(topic), key.digest, topic.id.clone());
+        let work = move |log: &rusqlite::Transaction| {
+            let mut select = log.prepare_cached("SELECT note FROM writes WHERE key = ?")?;
+            if let Some(earlier) = select.query_row([&name], |row| row.get::<_, String>(0)).optional()? {
+                return Ok((Note::decode(&earlier)?, true));
+            }
+            let note = Note { digest, ends: append(log, &topic, batches)? };
+            log.prepare_cached("INSERT INTO writes VALUES (?, ?, ?)")?.execute(params![
+                name,
+                note.encode()?,
+                now().0
+            ])?;
+            // Two go for each that comes, so a clock that is wrong for a moment forgets few.
+            log.prepare_cached(
+                "DELETE FROM writes WHERE rowid IN (SELECT rowid FROM writes ORDER BY rowid LIMIT 2)
+                 AND (timestamp < ? OR rowid <= last_insert_rowid() - ?)",
+            )?
+            .execute([now().0 - KEY_TIME.as_micros() as i64, MAX_KEYS])?;
+            Ok((note, false))
+        };
+        let (note, is_earlier) = self.database.write(work).await?;
+        if is_earlier { note.repeated_by(key) } else { Ok(Once::Written(note.ends)) }
     }
 
     async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>> {
@@ -181,19 +218,25 @@ impl Tip {
     fn load(log: &rusqlite::Transaction, topic: &str) -> Result<Self> {
         let newest =
             log.prepare_cached("SELECT newest FROM topics WHERE id = ?")?.query_row([topic], |row| row.get(0))?;
-        Ok(Self { newest, ends: offsets(log, ENDS, [topic])? })
+        Ok(Self { newest, ends: ends(log, topic)? })
     }
 
-    fn append(&mut self, log: &rusqlite::Transaction, topic: &str, Batches { batches, .. }: Batches) -> Result<Ends> {
-        self.newest = now().0.max(self.newest + 1);
+    fn append(
+        &mut self,
+        log: &rusqlite::Transaction,
+        topic: &str,
+        Batches { batches, .. }: Batches,
+    ) -> Result<Appended> {
+        self.newest = if clock::is_far_ahead(Time(self.newest)) { now().0 } else { now().0.max(self.newest + 1) };
         let (mut insert, mut ends) =
-            (log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)")?, BTreeMap::new());
+            (log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?, BTreeMap::new());
         for batch in batches {
             let Batch { partition, count, values, cursor, .. } = batch?;
             let end =
                 self.ends.get_mut(partition as usize).with_context(|| format!("there is no partition {partition}"))?;
             end.0 += count as i64;
-            insert.execute(params![topic, partition, end.0, count as i64, self.newest, cursor, values])?;
+            let checksum = checksum([partition.into(), end.0, count as i64, self.newest], cursor.as_deref(), &values);
+            insert.execute(params![topic, partition, end.0, count as i64, self.newest, cursor, values, checksum])?;
             ends.insert(partition, *end);
         }
         Ok(ends.into_iter().collect())
@@ -210,13 +253,11 @@ impl Tip {
     }
 }
 
-fn append(log: &rusqlite::Transaction, topic: &str, batches: Batches) -> Result<Ends> {
-    let mut tip = Tip::load(log, topic)?;
-    let ends = tip.append(log, topic, batches)?;
-    tip.store(log, topic).map(|()| ends)
+fn append(log: &rusqlite::Transaction, topic: &str, batches: Batches) -> Result<Appended> {
+    Ok(append_all(log, vec![(topic.to_owned(), batches)])?.remove(0))
 }
 
-fn append_all(log: &rusqlite::Transaction, appends: Vec<(String, Batches)>) -> Result<Vec<Ends>> {
+fn append_all(log: &rusqlite::Transaction, appends: Vec<(String, Batches)>) -> Result<Vec<Appended>> {
     let (mut tips, mut ends) = (BTreeMap::new(), Vec::new());
     for (topic, batches) in appends {
         let tip = match tips.entry(topic.clone()) {
@@ -237,7 +278,7 @@ struct EmbeddedClaim {
 
 #[async_trait]
 impl Claim for EmbeddedClaim {
-    async fn append(&self, batches: Batches) -> Result<Ends> {
+    async fn append(&self, batches: Batches) -> Result<Appended> {
         let (topic, holding) = (self.topic.clone(), self.holding.clone());
         let work = move |log: &rusqlite::Transaction| {
             let is_held = log.prepare_cached("SELECT 1 FROM claims WHERE name = ? AND holder = ?")?.exists(holding)?;
@@ -248,6 +289,29 @@ impl Claim for EmbeddedClaim {
     }
 }
 
+/// Of a row's partition, end, count and timestamp, and its cursor. The records begin with a checksum of their own.
+fn checksum(numbers: [i64; 4], cursor: Option<&[u8]>, records: &[u8]) -> i64 {
+    let numbers = numbers.map(i64::to_le_bytes);
+    let seal = &records[..records.len().min(8)];
+    xxh3_64(&[numbers.as_flattened(), seal, cursor.unwrap_or_default()].concat()) as i64
+}
+
+/// Each partition's end is stored twice, so a changed one is noticed before it hides records or reuses their offsets.
+fn ends(log: &rusqlite::Transaction, topic: &str) -> Result<Vec<Offset>> {
+    let mut select = log.prepare_cached(
+        "SELECT number, next, coalesce((SELECT max(b.next) FROM batches b WHERE b.topic = p.topic AND b.number = p.number), first)
+         FROM partitions p WHERE topic = ? ORDER BY number",
+    )?;
+    let mut rows = select.query([topic])?;
+    let mut ends = Vec::new();
+    while let Some(row) = rows.next()? {
+        let (number, next, last): (i64, i64, i64) = row.try_into()?;
+        ensure!(number == ends.len() as i64 && next == last, "the end of partition {} is damaged", ends.len());
+        ends.push(Offset(next));
+    }
+    Ok(ends)
+}
+
 fn offsets(log: &rusqlite::Transaction, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<Offset>> {
     Ok(log.prepare_cached(sql)?.query_map(parameters, |row| row.get(0).map(Offset))?.collect::<Result<_, _>>()?)
 }
@@ -256,8 +320,8 @@ fn offsets(log: &rusqlite::Transaction, sql: &str, parameters: impl rusqlite::Pa
 struct Everything;
 
 impl Share for Everything {
-    fn partitions(&self) -> Option<std::collections::BTreeSet<i32>> {
-        None
+    fn partitions(&self) -> Result<Option<std::collections::BTreeSet<i32>>> {
+        Ok(None)
     }
 }
 
@@ -273,21 +337,29 @@ impl Cursor for EmbeddedCursor {
         let (topic, partition) = (self.topic.clone(), self.partition);
         let work = move |log: &rusqlite::Transaction| {
             let mut select = log.prepare_cached(
-                "SELECT next, count, timestamp, records, cursor FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
+                "SELECT next, count, timestamp, records, cursor, checksum FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
             )?;
             let mut rows = select.query(params![topic, partition.index, range.start.0])?;
             let mut gathered: Option<batch::Gathered> = None;
             while let Some(row) = rows.next()? {
                 let (next, count): (i64, i64) = (row.get(0)?, row.get(1)?);
+                let (timestamp, records) = (row.get(2)?, row.get_ref(3)?.as_blob()?);
+                let cursor: Option<Vec<u8>> = row.get(4)?;
+                let expected = checksum([partition.index.into(), next, count, timestamp], cursor.as_deref(), records);
+                ensure!(
+                    row.get::<_, Option<i64>>(5)?.is_none_or(|stored| stored == expected),
+                    "the batch at {partition}, offset {} is damaged: its checksum does not match",
+                    gathered.as_ref().map_or(range.start, batch::Gathered::end)
+                );
                 let start = Offset(next - count);
                 if gathered.is_none() && start > range.start {
                     break;
                 }
                 let gathered = gathered.get_or_insert_with(|| batch::Gathered::new(start));
                 ensure!(gathered.end() == start, "the records from {partition}, offset {} are missing", gathered.end());
-                let added = gathered.add(count as usize, row.get(2)?, row.get_ref(3)?.as_blob()?);
+                let added = gathered.add(count as usize, timestamp, records);
                 added.with_context(|| format!("the batch at {partition}, offset {start} is damaged"))?;
-                gathered.mark_last(row.get(4)?);
+                gathered.mark_last(cursor);
                 let (records, bytes) = gathered.size();
                 if next >= range.end.0 || records >= BATCH_ROWS || bytes >= READ_BYTES {
                     break;

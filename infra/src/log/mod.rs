@@ -2,7 +2,9 @@
 
 pub mod batch;
 mod embedded;
+mod idempotency;
 pub mod kafka;
+mod landmark;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -10,9 +12,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use brackish_schemas::{Offset, Partition, Records, StartFrom};
+use brackish_schemas::{Offset, Partition, Records, StartFrom, Time};
 
 pub use embedded::EmbeddedLog;
+pub use idempotency::{KeyReused, Once, WriteKey};
+pub use landmark::Landmark;
 
 /// Where a source is after the write that this record ends.
 pub const CURSOR_HEADER: &str = "brackish.cursor";
@@ -28,10 +32,11 @@ pub struct Topic {
     pub written: Vec<Offset>,
 }
 
-pub fn compaction_warning(topic: &str) -> String {
+pub fn compaction_refusal(topic: &str) -> String {
     format!(
-        "the topic `{topic}` is compacted, so a record that is replaced before it is archived is never seen. Keep the \
-         batch role running, and the topic's min.compaction.lag.ms longer than any outage of it"
+        "the topic `{topic}` is compacted, so a record that is replaced before it is archived is never seen. To accept \
+         that, give the stream `allow_compacted = true`, and keep the topic's min.compaction.lag.ms longer than any \
+         outage of the batch role"
     )
 }
 
@@ -47,6 +52,9 @@ pub struct Batch {
     pub cursor: Option<Vec<u8>>,
 }
 
+/// The offset after the last record in each partition that an append wrote to.
+pub type Appended = Vec<(i32, Offset)>;
+
 /// What one append holds.
 pub struct Batches {
     pub bytes: u64,
@@ -55,7 +63,7 @@ pub struct Batches {
 
 #[async_trait]
 pub trait Log: Send + Sync {
-    /// An embedded log is Brackish's alone: it is trimmed behind the archive, keeps no keys, and its timestamps rise.
+    /// An embedded log is Brackish's alone: it keeps no keys, and its timestamps rise.
     fn is_embedded(&self) -> bool;
 
     /// The space that it takes, if that is ours to know.
@@ -69,18 +77,24 @@ pub trait Log: Send + Sync {
     /// For each partition, the offset at which reading would start.
     async fn starts(&self, topic: &Topic, from: StartFrom) -> Result<Vec<Offset>>;
 
+    /// A partition, and an offset in it, at which a transaction has been open since before `time`.
+    async fn open_since(&self, topic: &Topic, time: Time) -> Result<Option<(i32, Offset)>>;
+
     /// Whether the log drops records that a later one with the same key replaces.
     async fn is_compacted(&self, topic: &Topic) -> Result<bool>;
 
-    /// Appends all batches or none, durably. Returns the offset after the last record in each partition written to.
-    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Vec<(i32, Offset)>>;
+    /// Appends all batches or none, durably.
+    async fn append(&self, topic: &Topic, batches: Batches) -> Result<Appended>;
+
+    /// The same, unless an append with this key has gone in. Fails with [`KeyReused`] if that had another digest.
+    async fn append_once(&self, topic: &Topic, batches: Batches, key: &WriteKey) -> Result<Once>;
 
     /// Becomes the only writer under `name`. Once it returns, no append of an earlier one can go in.
     async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>>;
 
     fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor>;
 
-    /// Lets the log drop what lies before each partition's offset.
+    /// Lets the log drop what lies before each partition's offset, and nothing else.
     async fn trim(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()>;
 
     /// Joins the processes that divide a topic's partitions under this group's name.
@@ -90,7 +104,7 @@ pub trait Log: Send + Sync {
 #[async_trait]
 pub trait Claim: Send + Sync {
     /// As [`Log::append`], unless the name has been claimed again since.
-    async fn append(&self, batches: Batches) -> Result<Vec<(i32, Offset)>>;
+    async fn append(&self, batches: Batches) -> Result<Appended>;
 }
 
 /// Reads one partition, and is quickest when each range starts where the last records ended.
@@ -104,5 +118,5 @@ pub trait Cursor: Send + Sync {
 /// The partitions that this process should work on now. It only saves work: two workers on one partition do no harm.
 pub trait Share: Send + Sync {
     /// `None` for all.
-    fn partitions(&self) -> Option<BTreeSet<i32>>;
+    fn partitions(&self) -> Result<Option<BTreeSet<i32>>>;
 }

@@ -26,7 +26,7 @@ pub use backfill::Backfill;
 
 use crate::Feed;
 use crate::input::{self, Input};
-use crate::log::{Batch, Batches, Claim, Topic, batch};
+use crate::log::{Batch, Batches, Claim, Once, Topic, WriteKey, batch};
 
 /// Input up to this size, compressed, is spooled in memory.
 const IN_MEMORY_BYTES: usize = 4 << 20;
@@ -38,6 +38,8 @@ pub struct Receipt {
     pub bad: u64,
     pub position: Position,
     pub warnings: Vec<String>,
+    /// An earlier try with the same key wrote them.
+    pub is_repeat: bool,
 }
 
 /// The stream reads a topic that is someone else's.
@@ -46,6 +48,14 @@ pub struct Receipt {
     "Brackish did not create the topic `{0}`, or was told not to write to it; to allow that, give the stream `writable = true`"
 )]
 pub struct ReadOnly(String);
+
+/// What a write's records go in under.
+enum Author<'a> {
+    Anyone,
+    Keyed(&'a WriteKey),
+    /// With its cursor.
+    Source(&'a dyn Claim, Vec<u8>),
+}
 
 /// Where one [`Batch`] is in the spool's file: its values, and then its keys.
 struct Spooled {
@@ -162,23 +172,43 @@ impl Spool {
 
     /// Returns once the records are durable.
     pub async fn commit(self) -> Result<Receipt> {
-        self.append(None, None).await
+        self.append(Author::Anyone).await
+    }
+
+    /// The same, but writes nothing if a write with this key has gone in.
+    pub async fn commit_once(self, key: &WriteKey) -> Result<Receipt> {
+        self.append(Author::Keyed(key)).await
     }
 
     /// The same for a source, whose `cursor` goes with the last record.
     pub async fn commit_claimed(self, claim: &dyn Claim, cursor: Vec<u8>) -> Result<Receipt> {
-        self.append(Some(claim), Some(cursor)).await
+        self.append(Author::Source(claim, cursor)).await
     }
 
-    async fn append(self, claim: Option<&dyn Claim>, mut cursor: Option<Vec<u8>>) -> Result<Receipt> {
+    async fn append(self, mut author: Author<'_>) -> Result<Receipt> {
         let Self { feed, topic, mut file, batches, mut receipt, .. } = self;
-        if let Some((topic, bytes)) = topic.zip(batches.last().map(|last| last.end)) {
-            let load = move |batch: Spooled| {
-                Ok(Batch { cursor: cursor.take_if(|_| batch.end == bytes), ..batch.load(&mut file)? })
-            };
-            let batches = Batches { bytes, batches: Box::new(batches.into_iter().map(load)) };
-            receipt.position.advance(&feed.stream, &feed.append(&topic, claim, batches).await?);
-        }
+        let Some((topic, bytes)) = topic.zip(batches.last().map(|last| last.end)) else { return Ok(receipt) };
+        let mut cursor = if let Author::Source(_, cursor) = &mut author { Some(std::mem::take(cursor)) } else { None };
+        let load = move |batch: Spooled| {
+            Ok(Batch { cursor: cursor.take_if(|_| batch.end == bytes), ..batch.load(&mut file)? })
+        };
+        let batches = Batches { bytes, batches: Box::new(batches.into_iter().map(load)) };
+        let log = &feed.shared().log;
+        let append = async {
+            match author {
+                Author::Anyone => log.append(&topic, batches).await,
+                Author::Source(claim, _) => claim.append(batches).await,
+                Author::Keyed(key) => match log.append_once(&topic, batches, key).await? {
+                    Once::Written(ends) => Ok(ends),
+                    Once::Repeated(ends) => {
+                        receipt.is_repeat = true;
+                        Ok(ends)
+                    }
+                },
+            }
+        };
+        let ends = feed.announce(append).await?;
+        receipt.position.advance(&feed.stream, &ends);
         Ok(receipt)
     }
 }

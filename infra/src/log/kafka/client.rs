@@ -20,11 +20,12 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 const RELEVANT_FOR: Duration = Duration::from_secs(30);
 
 /// The promises rest on these.
-const FIXED: [&str; 12] = [
+const FIXED: [&str; 13] = [
     "acks",
     "request.required.acks",
     "auto.offset.reset",
     "bootstrap.servers",
+    "check.crcs",
     "enable.auto.commit",
     "enable.idempotence",
     "enable.partition.eof",
@@ -50,6 +51,13 @@ const DEFAULTS: [(&str, &str); 9] = [
 /// A request only times out. Why, as with a wrong password or certificate, is told apart from it, here.
 #[derive(Clone, Default)]
 pub struct Context(Arc<Mutex<Option<(Instant, String)>>>);
+
+impl Context {
+    /// Whether a connection has.
+    pub fn has_failed_since(&self, time: Instant) -> bool {
+        self.0.lock().as_ref().is_some_and(|(when, _)| *when >= time)
+    }
+}
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {

@@ -7,190 +7,141 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use brackish_schemas::{Offset, Partition, Records};
-use parking_lot::Mutex;
-use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaErrorCode;
 
-use super::client::{Clients, Context, TIMEOUT};
+use super::client::TIMEOUT;
+use super::consumers::{Assignment, Consumers};
 use super::gathered::Gathered;
-use super::native::Fetched;
 use crate::blocking;
 use crate::log::{Cursor, Topic};
 
 const POLL: Duration = Duration::from_millis(10);
-/// After this long with no message, the partition is fetched afresh to learn whether the rest is a gap.
-const QUIET: Duration = Duration::from_secs(1);
-const MAX_IDLE: usize = 16;
-
-/// Consumers with no partition. Making and closing one is slow, and each generation needs new cursors. Each is
-/// used again only for the topic of this id, since it would mistake one that was made again under the same name.
-pub type Pool = Mutex<Vec<(String, Arc<BaseConsumer<Context>>)>>;
-
-struct Reader {
-    consumer: Arc<BaseConsumer<Context>>,
-    /// Once it is assigned: the offset that it goes on from, and what it has fetched from there.
-    assigned: Option<(Offset, Fetched)>,
-}
 
 pub struct KafkaCursor {
-    clients: Arc<Clients>,
-    idle: Arc<Pool>,
-    topic: Topic,
+    consumers: Arc<Consumers>,
+    topic: Arc<Topic>,
     partition: Partition,
     reader: Option<Reader>,
 }
 
+struct Reader {
+    assignment: Assignment,
+    /// The offset that it goes on from.
+    next: Offset,
+    /// Until then, the consumer's position is still that of the partition's last assignment.
+    has_delivered: bool,
+}
+
 impl KafkaCursor {
-    pub fn new(clients: &Arc<Clients>, idle: &Arc<Pool>, topic: &Topic, partition: Partition) -> Self {
-        Self { clients: Arc::clone(clients), idle: Arc::clone(idle), topic: topic.clone(), partition, reader: None }
+    pub fn new(consumers: &Arc<Consumers>, topic: &Topic, partition: Partition) -> Self {
+        Self { consumers: Arc::clone(consumers), topic: Arc::new(topic.clone()), partition, reader: None }
     }
 }
 
 #[async_trait]
 impl Cursor for KafkaCursor {
     async fn read(&mut self, range: Range<Offset>) -> Result<Option<Records>> {
-        let (clients, topic, partition) = (Arc::clone(&self.clients), self.topic.name.clone(), self.partition);
-        let idle = || {
-            let (_, consumer) = self.idle.lock().extract_if(.., |(id, _)| *id == self.topic.id).next()?;
-            Some(Reader { consumer, assigned: None })
+        let (consumers, topic, partition) = (Arc::clone(&self.consumers), Arc::clone(&self.topic), self.partition);
+        let reader = self.reader.take();
+        let read = move || {
+            let mut reader = match reader.filter(|reader| reader.next == range.start) {
+                Some(reader) => reader,
+                None => {
+                    let assignment = consumers.assign(&topic, partition.index, range.start)?;
+                    Reader { assignment, next: range.start, has_delivered: false }
+                }
+            };
+            let (records, can_go_on) = reader.read(&topic.name, partition, range).map_err(|error| {
+                reader.assignment.retire_consumer();
+                consumers.clients.explain(error)
+            })?;
+            Ok((records, can_go_on.then_some(reader)))
         };
-        let reader = self.reader.take().or_else(idle);
-        let read = blocking(move || {
-            let mut reader = reader.map_or_else(|| Reader::new(&clients), Ok)?;
-            let records = reader.read(&topic, partition, range).map_err(|error| clients.explain(error))?;
-            Ok((reader, records))
-        });
-        let (reader, records) = read.await?;
-        self.reader = Some(reader);
+        let (records, reader) = blocking(read).await?;
+        self.reader = reader;
         Ok(records)
     }
 }
 
 impl Drop for KafkaCursor {
     fn drop(&mut self) {
-        let (Some(Reader { consumer, assigned }), idle) = (self.reader.take(), Arc::clone(&self.idle)) else { return };
-        // Both of these wait for the consumer's own threads.
-        let id = self.topic.id.clone();
-        std::thread::spawn(move || {
-            if consumer.unassign().is_ok() {
-                // What it had fetched is out of date now, and is freed by asking for it.
-                assigned.into_iter().for_each(|(_, mut fetched)| _ = fetched.peek(Duration::ZERO));
-                let mut idle = idle.lock();
-                let oldest = (idle.len() >= MAX_IDLE).then(|| idle.remove(0));
-                idle.push((id, consumer));
-                drop((idle, oldest));
-            }
-        });
+        if let Some((reader, runtime)) = self.reader.take().zip(tokio::runtime::Handle::try_current().ok()) {
+            runtime.spawn_blocking(move || drop(reader));
+        }
     }
 }
 
 impl Reader {
-    fn new(clients: &Clients) -> Result<Self> {
-        // Assigning needs a group's name, though the group is never joined.
-        let group = format!("{}-reader", clients.settings.group_id_prefix);
-        let consumer = clients.create(&[
-            ("group.id", &group),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("auto.offset.reset", "error"),
-            ("isolation.level", "read_committed"),
-            ("enable.partition.eof", "true"),
-            ("fetch.wait.max.ms", "200"),
-        ])?;
-        Ok(Self { consumer: Arc::new(consumer), assigned: None })
-    }
-
-    fn assign(&self, topic: &str, partition: Partition, offset: Offset) -> Result<Fetched> {
-        let mut assignment = TopicPartitionList::new();
-        assignment.add_partition_offset(topic, partition.index, rdkafka::Offset::Offset(offset.0))?;
-        let fetched = Fetched::divert(&self.consumer, topic, partition.index)?;
-        self.consumer.assign(&assignment)?;
-        Ok(fetched)
-    }
-
     /// Offsets have gaps, so a range is complete when the consumer is past it, and not after some count of records.
-    fn read(&mut self, topic: &str, partition: Partition, range: Range<Offset>) -> Result<Option<Records>> {
-        // An end-of-partition notice proves that the range is complete only if its fetch began after the range was known.
-        let (mut fetched, mut is_fresh) = match self.assigned.take().filter(|(next, _)| *next == range.start) {
-            Some((_, fetched)) => (fetched, false),
-            None => (self.assign(topic, partition, range.start)?, true),
-        };
-        let (mut gathered, mut reached) = (Gathered::new(&range), range.start);
-        let (mut wait, mut last_news) = (Duration::ZERO, Instant::now());
-        while reached < range.end && !gathered.is_full() {
+    /// Also says whether the partition is still being fetched.
+    fn read(&mut self, topic: &str, partition: Partition, range: Range<Offset>) -> Result<(Option<Records>, bool)> {
+        let mut gathered = Gathered::new(&range);
+        let (mut wait, started) = (Duration::ZERO, Instant::now());
+        while self.next < range.end && !gathered.is_full() {
             let has_waited = !wait.is_zero();
-            match fetched.peek(std::mem::take(&mut wait)).map(|message| message.error().map_or(Ok(message), Err)) {
-                Some(Ok(message)) => {
-                    reached = Offset(message.offset() + 1).clamp(reached, range.end);
-                    // One past the range shows that the rest of the range is a gap, and is kept for the next.
-                    if message.offset() < range.end.0 {
-                        gathered.add(message);
-                        fetched.pop();
-                    }
+            let Some(message) = self.assignment.fetched.peek(std::mem::take(&mut wait)) else {
+                self.serve_events()?;
+                self.next = self.position(topic, partition)?.clamp(self.next, range.end);
+                if has_waited && self.next > range.start {
+                    break;
                 }
-                Some(Err(RDKafkaErrorCode::AutoOffsetReset)) => {
-                    let records = (reached > range.start).then(|| gathered.finish(partition, range.start..reached));
-                    return Ok(records);
+                let is_in_time = self.next > range.start || started.elapsed() < 2 * TIMEOUT;
+                ensure!(is_in_time, "`{topic}` gave no records at {partition}, offset {}", self.next);
+                wait = POLL;
+                continue;
+            };
+            let offset = Offset(message.offset());
+            // All before this has been delivered. For the end of the partition only the notice's own offset says so: a
+            // broker that lags ends it early, although its high watermark is past the range.
+            let reached = match message.error() {
+                None => Offset(offset.0 + 1),
+                Some(RDKafkaErrorCode::PartitionEOF) => offset,
+                Some(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation) => {
+                    let records = (self.next > range.start).then(|| gathered.finish(partition, range.start..self.next));
+                    return Ok((records, false));
                 }
                 // The library would go on after a batch that it cannot read, and so lose its records.
-                Some(Err(error)) if is_unreadable(error) => {
-                    bail!("cannot read `{topic}` at {partition}, offset {reached}: {error}")
+                Some(error) if is_unreadable(error) => {
+                    bail!("cannot read `{topic}` at {partition}, offset {}: {error}", self.next)
                 }
-                Some(Err(error)) => {
-                    if error == RDKafkaErrorCode::PartitionEOF
-                        && is_fresh
-                        && self.has_fetched_to(topic, partition, range.end)
-                    {
-                        reached = range.end;
-                    }
-                    fetched.pop();
+                Some(_) => {
+                    self.assignment.fetched.pop();
+                    continue;
                 }
-                // Transaction markers move the position, and deliver nothing. Until a new assignment has delivered
-                // something, though, the position is still that of the last one.
-                None => {
-                    self.serve_events()?;
-                    let position =
-                        self.consumer.position()?.find_partition(topic, partition.index).map(|found| found.offset());
-                    if let Some(rdkafka::Offset::Offset(position)) =
-                        position.filter(|_| !is_fresh || reached > range.start)
-                    {
-                        reached = Offset(position).clamp(reached, range.end);
-                    }
-                    if has_waited && reached > range.start {
-                        break;
-                    }
-                    ensure!(
-                        last_news.elapsed() < 2 * TIMEOUT,
-                        "`{topic}` gave no records at {partition}, offset {reached}"
-                    );
-                    if !is_fresh && reached == range.start && last_news.elapsed() > QUIET {
-                        (fetched, is_fresh, last_news) =
-                            (self.assign(topic, partition, reached)?, true, Instant::now());
-                    }
-                    wait = POLL;
+            };
+            // One past the range shows that the rest of the range is a gap, and is kept for the next.
+            if reached <= range.end {
+                if message.error().is_none() {
+                    gathered.add(message);
+                    self.has_delivered = true;
                 }
+                self.assignment.fetched.pop();
             }
+            self.next = reached.clamp(self.next, range.end);
         }
         self.serve_events()?;
-        self.assigned = Some((reached, fetched));
-        Ok(Some(gathered.finish(partition, range.start..reached)))
+        Ok((Some(gathered.finish(partition, range.start..self.next)), true))
     }
 
-    /// Takes the news that is about the consumer, and not its partition.
+    /// Transaction markers move it, and deliver nothing.
+    fn position(&self, topic: &str, partition: Partition) -> Result<Offset> {
+        let positions = self.assignment.consumer.position()?;
+        Ok(match positions.find_partition(topic, partition.index).map(|found| found.offset()) {
+            Some(rdkafka::Offset::Offset(position)) if self.has_delivered => Offset(position),
+            _ => self.next,
+        })
+    }
+
+    /// Takes the news that is about the consumer, and not its partitions.
     fn serve_events(&self) -> Result<()> {
-        match self.consumer.poll(Duration::ZERO) {
+        match self.assignment.consumer.poll(Duration::ZERO) {
             Some(Ok(_)) => bail!("the consumer delivered a record out of turn"),
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error.into()),
             Some(Err(KafkaError::MessageConsumption(code))) if is_unreadable(code) => bail!("{code}"),
             _ => Ok(()),
         }
-    }
-
-    /// A new leader can briefly report an earlier end than the old one did.
-    fn has_fetched_to(&self, topic: &str, partition: Partition, wanted: Offset) -> bool {
-        super::native::fetched_end(self.consumer.client(), topic, partition.index).is_some_and(|end| end >= wanted.0)
     }
 }
 

@@ -95,16 +95,6 @@ pub fn describe_topic<C: ClientContext>(
     }
 }
 
-/// The end of a partition as the consumer's latest fetch reported it.
-pub fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &str, partition: i32) -> Option<i64> {
-    let (topic, mut low, mut high) = (CString::new(topic).ok()?, -1, -1);
-    // SAFETY: all four pointers are to values that outlive the call.
-    let outcome = unsafe {
-        c::rd_kafka_get_watermark_offsets(client.native_ptr(), topic.as_ptr(), partition, &raw mut low, &raw mut high)
-    };
-    (outcome == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).then_some(high)
-}
-
 /// What a consumer fetches from one partition, taken many messages at a time. Polling for each one, which is all that
 /// rust-rdkafka offers, reads the clock and takes several locks every time.
 pub struct Fetched {

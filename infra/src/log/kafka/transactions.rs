@@ -3,111 +3,83 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use async_trait::async_trait;
+use anyhow::Result;
 use brackish_schemas::Offset;
-use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, Producer};
+use rdkafka::producer::BaseRecord;
 
-use super::client::{Clients, Context, TIMEOUT};
-use super::writer::{Kafka, Tally, enqueue, send, transact, transactional};
+use super::client::Clients;
+use super::notes::Notes;
+use super::writer::{Kafka, Tally, enqueue, transact, transactional};
 use crate::blocking;
-use crate::log::{Batches, Claim};
 
 const TRANSACTION_TIME: Duration = Duration::from_secs(20);
-const PLACE_HEADER: &str = "brackish.place";
 /// librdkafka's default.
 const MAX_MESSAGE_BYTES: usize = 1_000_000;
-const RECORD_OVERHEAD: usize = 200;
+const RECORD_OVERHEAD: usize = 100;
 
 pub struct Outgoing {
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
-    pub place: Option<String>,
+    pub headers: Vec<(&'static str, String)>,
 }
 
 pub struct Transactions {
     clients: Arc<Clients>,
     producer: Kafka,
-    /// A note is the metadata of this group's offset in a topic's first partition.
-    group: BaseConsumer<Context>,
+    notes: Notes,
 }
 
 impl Transactions {
     pub(super) async fn start(clients: &Arc<Clients>, name: &str) -> Result<Arc<Self>> {
         let (clients, id) = (Arc::clone(clients), format!("{}-{name}", clients.settings.group_id_prefix));
         blocking(move || {
-            let group = clients.create(&[
-                ("group.id", &id),
-                ("enable.auto.commit", "false"),
-                ("isolation.level", "read_committed"),
-            ])?;
-            Ok(Arc::new(Self { producer: transactional(&clients, &id, TRANSACTION_TIME)?, group, clients }))
+            let notes = Notes::of_group(&clients, &id)?;
+            Ok(Arc::new(Self { producer: transactional(&clients, &id, TRANSACTION_TIME)?, notes, clients }))
         })
         .await
     }
 
-    pub fn takes(&self, Outgoing { key, value, .. }: &Outgoing) -> bool {
+    pub fn takes(&self, Outgoing { key, value, headers }: &Outgoing) -> bool {
         let limit = self.clients.settings.properties.get("message.max.bytes").and_then(|limit| limit.parse().ok());
-        key.iter().chain(value).map(Vec::len).sum::<usize>() + RECORD_OVERHEAD <= limit.unwrap_or(MAX_MESSAGE_BYTES)
+        let headers = headers.iter().map(|(name, value)| name.len() + value.len());
+        key.iter().chain(value).map(Vec::len).chain(headers).sum::<usize>() + RECORD_OVERHEAD
+            <= limit.unwrap_or(MAX_MESSAGE_BYTES)
     }
 
     /// The note of the last transaction that had one.
     pub async fn note(self: &Arc<Self>, topic: &str) -> Result<Option<String>> {
-        let (this, mut asked) = (Arc::clone(self), TopicPartitionList::new());
-        asked.add_partition(topic, 0);
-        blocking(move || {
-            let answered =
-                this.group.committed_offsets(asked, 3 * TIMEOUT).map_err(|error| this.clients.explain(error))?;
-            let answer = answered.elements().pop().context("the brokers gave no offset")?;
-            answer.error().map_err(|error| this.clients.explain(error))?;
-            Ok(matches!(answer.offset(), rdkafka::Offset::Offset(_)).then(|| answer.metadata().to_owned()))
-        })
-        .await
+        let (this, topic) = (Arc::clone(self), topic.to_owned());
+        blocking(move || this.notes.last(&topic).map_err(|error| this.clients.explain(error))).await
     }
 
-    /// Writes the records and the note, all or none.
-    pub async fn send(self: &Arc<Self>, topic: &str, records: Vec<Outgoing>, note: Option<String>) -> Result<()> {
+    /// Writes the records and the note, all or none. Returns the offset after the last record in each partition.
+    pub async fn send(
+        self: &Arc<Self>,
+        topic: &str,
+        records: Vec<Outgoing>,
+        note: Option<String>,
+    ) -> Result<Vec<(i32, Offset)>> {
         let (this, topic) = (Arc::clone(self), topic.to_owned());
         blocking(move || {
             let send_all = || {
                 let tally = Arc::new(Tally::default());
-                for Outgoing { key, value, place } in &records {
+                for Outgoing { key, value, headers } in &records {
                     let mut record = BaseRecord::with_opaque_to(&topic, Arc::clone(&tally));
                     (record.key, record.payload) = (key.as_deref(), value.as_deref());
-                    let header = |place| {
-                        OwnedHeaders::new_with_capacity(1).insert(Header { key: PLACE_HEADER, value: Some(place) })
-                    };
-                    record.headers = place.as_ref().map(header);
+                    let mut owned = OwnedHeaders::new_with_capacity(headers.len());
+                    for (key, value) in headers {
+                        owned = owned.insert(Header { key, value: Some(value) });
+                    }
+                    record.headers = Some(owned);
                     enqueue(&this.producer, record)?;
                 }
                 if let Some(note) = note {
-                    let mut offsets = TopicPartitionList::new();
-                    let mut offset = offsets.add_partition(&topic, 0);
-                    offset.set_offset(rdkafka::Offset::Offset(0))?;
-                    offset.set_metadata(note);
-                    let group = this.group.group_metadata().context("the consumer has no group")?;
-                    this.producer.send_offsets_to_transaction(&offsets, &group, 2 * TIMEOUT)?;
+                    this.notes.add(&this.producer, &topic, note)?;
                 }
                 Ok(vec![tally])
             };
-            transact(&this.producer, send_all).map(drop).map_err(|failure| failure.explain(&this.clients))
-        })
-        .await
-    }
-}
-
-pub(super) struct KafkaClaim(pub Arc<Transactions>, pub String);
-
-#[async_trait]
-impl Claim for KafkaClaim {
-    async fn append(&self, Batches { batches, .. }: Batches) -> Result<Vec<(i32, Offset)>> {
-        let (this, topic) = (Arc::clone(&self.0), self.1.clone());
-        blocking(move || {
-            let written = transact(&this.producer, || Ok(vec![send(&this.producer, &topic, batches)?]));
-            Ok(written.map_err(|failure| failure.explain(&this.clients))?.remove(0))
+            Ok(transact(&this.producer, send_all).map_err(|failure| failure.explain(&this.clients))?.remove(0))
         })
         .await
     }

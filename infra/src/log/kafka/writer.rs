@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use brackish_schemas::{Encoding, Offset};
@@ -17,11 +17,13 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, T
 use rdkafka::types::RDKafkaErrorCode;
 use tokio::sync::{OnceCell, oneshot};
 
-use super::ENCODING_HEADER;
 use super::client::{Clients, Context, TIMEOUT};
+use super::confirm::confirm;
+use super::offsets::OffsetClient;
+use super::{ENCODING_HEADER, MAX_MESSAGE_BYTES};
 use crate::blocking;
 use crate::input::BadInput;
-use crate::log::{Batch, Batches, CURSOR_HEADER, batch};
+use crate::log::{Appended, Batch, Batches, CURSOR_HEADER, batch};
 
 /// An append of up to this many bytes, compressed, shares a transaction, with others up to the same size in all.
 const SHARED_BYTES: u64 = 1 << 20;
@@ -29,7 +31,6 @@ const SHARED_BYTES: u64 = 1 << 20;
 const BYTES_EACH_SECOND: u64 = 256 << 10;
 const LONGEST: Duration = Duration::from_secs(15 * 60);
 
-type Ends = Vec<(i32, Offset)>;
 pub(super) type Kafka = ThreadedProducer<Deliveries>;
 
 /// The fate of one append's records.
@@ -41,10 +42,10 @@ pub(super) struct Tally {
 
 impl Tally {
     /// Every record is reported within `message.timeout.ms`.
-    fn wait(&self) -> Result<Ends, KafkaError> {
+    pub fn wait(&self) -> Result<Appended, KafkaError> {
         let mut state = self.state.lock();
         self.settled.wait_while(&mut state, |(pending, ..)| *pending > 0);
-        state.2.take().map_or_else(|| Ok(std::mem::take(&mut state.1).into_iter().collect()), Err)
+        state.2.clone().map_or_else(|| Ok(state.1.clone().into_iter().collect()), Err)
     }
 }
 
@@ -80,11 +81,11 @@ struct Waiting {
     topic: String,
     batches: Vec<Batch>,
     bytes: u64,
-    reply: oneshot::Sender<Result<Ends>>,
+    reply: oneshot::Sender<Result<Appended>>,
 }
 
 pub struct Writer {
-    clients: Arc<Clients>,
+    offsets: Arc<OffsetClient>,
     single: OnceCell<Kafka>,
     /// Bounded by the callers, each of which waits for its own append.
     waiting: Arc<Mutex<Vec<Waiting>>>,
@@ -92,30 +93,26 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(clients: &Arc<Clients>) -> Self {
-        Self { clients: Arc::clone(clients), single: OnceCell::new(), waiting: Arc::default(), shared: Arc::default() }
+    pub fn new(offsets: &Arc<OffsetClient>) -> Self {
+        Self { offsets: Arc::clone(offsets), single: OnceCell::new(), waiting: Arc::default(), shared: Arc::default() }
     }
 
-    pub async fn append(&self, topic: &str, Batches { bytes, batches }: Batches) -> Result<Ends> {
-        let (clients, topic) = (Arc::clone(&self.clients), topic.to_owned());
-        if bytes > SHARED_BYTES {
-            let time = LONGEST.min(2 * TIMEOUT + Duration::from_secs(bytes / BYTES_EACH_SECOND));
+    pub async fn append(&self, topic: &str, batches: Batches) -> Result<Appended> {
+        let (offsets, topic) = (Arc::clone(&self.offsets), topic.to_owned());
+        let clients = Arc::clone(&offsets.clients);
+        if batches.bytes > SHARED_BYTES {
             return blocking(move || {
-                let producer = transactional(&clients, &unique_id(&clients), time)?;
-                let written = transact(&producer, || Ok(vec![send(&producer, &topic, batches)?]));
-                Ok(written.map_err(|failure| failure.explain(&clients))?.remove(0))
+                let producer = transactional(&clients, &unique_id(&clients), time_for(batches.bytes))?;
+                append_one(&offsets, &producer, &topic, batches)
             })
             .await;
         }
 
+        let Batches { bytes, batches } = batches;
         let batches = batches.collect::<Result<Vec<_>>>()?;
         if let [Batch { count: 1, .. }] = batches[..] {
             let own = [("enable.idempotence", "true"), ("message.timeout.ms", "10000"), ("linger.ms", "1")];
-            let producer = self
-                .single
-                .get_or_try_init(async || clients.create_with(&own, Deliveries(clients.context.clone())))
-                .await?
-                .clone();
+            let producer = self.single.get_or_try_init(async || producer(&clients, &own)).await?.clone();
             return blocking(move || {
                 let tally = send(&producer, &topic, batches.into_iter().map(Ok))
                     .map_err(|error| Failure::Aborted(error).explain(&clients))?;
@@ -138,13 +135,14 @@ impl Writer {
             });
             let count = fitting.count();
             let appends: Vec<Waiting> = waiting.drain(..count).collect();
-            tokio::task::spawn_blocking(move || write_together(&clients, &mut producer, appends));
+            tokio::task::spawn_blocking(move || write_together(&offsets, &mut producer, appends));
         });
         outcome.await?
     }
 }
 
-fn write_together(clients: &Clients, slot: &mut Option<Kafka>, appends: Vec<Waiting>) {
+fn write_together(offsets: &OffsetClient, slot: &mut Option<Kafka>, appends: Vec<Waiting>) {
+    let clients = &*offsets.clients;
     if appends.is_empty() {
         return;
     }
@@ -156,7 +154,8 @@ fn write_together(clients: &Clients, slot: &mut Option<Kafka>, appends: Vec<Wait
                     .map(|append| send(&producer, &append.topic, append.batches.iter().cloned().map(Ok)))
                     .collect()
             };
-            let written = transact(&producer, send_each);
+            let topics: Vec<&str> = appends.iter().map(|append| append.topic.as_str()).collect();
+            let written = append(offsets, &producer, &topics, send_each);
             *slot = written.is_ok().then_some(producer);
             written
         });
@@ -164,7 +163,7 @@ fn write_together(clients: &Clients, slot: &mut Option<Kafka>, appends: Vec<Wait
         Ok(Ok(ends)) => appends.into_iter().zip(ends).for_each(|(append, ends)| drop(append.reply.send(Ok(ends)))),
         // One request's oversized record must not fail the others.
         Ok(Err(failure)) if failure.is_too_large() && appends.len() > 1 => {
-            appends.into_iter().for_each(|append| write_together(clients, slot, vec![append]));
+            appends.into_iter().for_each(|append| write_together(offsets, slot, vec![append]));
         }
         Ok(Err(failure)) => {
             appends.into_iter().for_each(|append| drop(append.reply.send(Err(failure.explain(clients)))))
@@ -177,11 +176,24 @@ fn unique_id(clients: &Clients) -> String {
     format!("{}-{}", clients.settings.group_id_prefix, crate::storage::nonce())
 }
 
+fn producer(clients: &Clients, own: &[(&str, &str)]) -> Result<Kafka> {
+    let mut own = own.to_vec();
+    if !clients.settings.properties.contains_key("message.max.bytes") {
+        own.push(("message.max.bytes", MAX_MESSAGE_BYTES));
+    }
+    clients.create_with(&own, Deliveries(clients.context.clone()))
+}
+
+/// How long a transaction of its own may take for an append of this size.
+pub(super) fn time_for(bytes: u64) -> Duration {
+    LONGEST.min(2 * TIMEOUT + Duration::from_secs(bytes / BYTES_EACH_SECOND))
+}
+
 pub(super) fn transactional(clients: &Clients, id: &str, time: Duration) -> Result<Kafka> {
     let millis = time.as_millis().to_string();
     let own =
         [("transactional.id", id), ("transaction.timeout.ms", &millis), ("linger.ms", "2"), ("retry.backoff.ms", "10")];
-    let producer: Kafka = clients.create_with(&own, Deliveries(clients.context.clone()))?;
+    let producer = producer(clients, &own)?;
     producer.init_transactions(3 * TIMEOUT).map_err(|error| clients.explain(error))?;
     Ok(producer)
 }
@@ -201,7 +213,7 @@ impl Failure {
     pub fn explain(&self, clients: &Clients) -> anyhow::Error {
         match self {
             _ if self.is_too_large() => {
-                let message = "a record is larger than Kafka takes; raise `message.max.bytes` on the brokers and in log.kafka.properties";
+                let message = "a record is larger than Kafka takes; raise the topic's `max.message.bytes`, and any `message.max.bytes` in log.kafka.properties";
                 BadInput { message: message.into(), is_row: false }.into()
             }
             Self::Aborted(error) => clients.explain(format!("nothing was written: {error}")),
@@ -212,7 +224,30 @@ impl Failure {
     }
 }
 
-pub(super) fn transact(producer: &Kafka, send: impl FnOnce() -> Result<Vec<Arc<Tally>>>) -> Result<Vec<Ends>, Failure> {
+/// A transaction whose records are safe once it returns. `send` gives a tally for each of `topics`. It is confirmed
+/// before the producer is used again, since the end of that producer's next transaction would also end one that hangs.
+pub(super) fn append(
+    offsets: &OffsetClient,
+    producer: &Kafka,
+    topics: &[&str],
+    send: impl FnOnce() -> Result<Vec<Arc<Tally>>>,
+) -> Result<Vec<Appended>, Failure> {
+    let started = Instant::now();
+    let ends = transact(producer, send)?;
+    let written: Vec<_> = topics.iter().copied().zip(&ends).collect();
+    confirm(offsets, &written, Some(started)).map_err(Failure::Unsure)?;
+    Ok(ends)
+}
+
+pub(super) fn append_one(offsets: &OffsetClient, producer: &Kafka, topic: &str, batches: Batches) -> Result<Appended> {
+    let written = append(offsets, producer, &[topic], || Ok(vec![send(producer, topic, batches.batches)?]));
+    Ok(written.map_err(|failure| failure.explain(&offsets.clients))?.remove(0))
+}
+
+pub(super) fn transact(
+    producer: &Kafka,
+    send: impl FnOnce() -> Result<Vec<Arc<Tally>>>,
+) -> Result<Vec<Appended>, Failure> {
     producer.begin_transaction().map_err(|error| Failure::Aborted(error.into()))?;
     match send().and_then(|tallies| tallies.iter().map(|tally| Ok(tally.wait()?)).collect()) {
         Ok(ends) => {
