@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, bail};
 use brackish_infra::archive::{ArchiveFile, Contents, RANGE_BYTES, Staged};
-use brackish_infra::{Commit, Feed, PartitionReader, Portion, Stopped, cores};
+use brackish_infra::{Commit, Feed, PartitionReader, Portion, Stopped, Turn, cores};
 use brackish_schemas::{Offset, Offsets, Time};
 use futures::StreamExt;
 use tokio::sync::Semaphore;
@@ -75,14 +75,15 @@ async fn stage_partition(
     max_ranges: usize,
     staged: &mut Vec<Staged>,
 ) -> Result<()> {
-    let _turn = STAGING.acquire().await?;
+    let mut turn = Turn::take(&STAGING).await?;
     let (mut runs, mut bytes, mut ranges) = (Vec::new(), 0, 0);
     let mut has_registry = true;
     while ranges < max_ranges
-        && let Some(records) = reader.next(end).await?
+        && let Some(records) = turn.wait_for(reader.next(end)).await?
     {
         // Archiving does not wait for a registry that is down. Whoever decodes the records asks it again.
-        has_registry = has_registry && feed.keep_schemas(&records).await.is_ok();
+        has_registry = has_registry && turn.wait_for(feed.keep_schemas(&records)).await.is_ok();
+        feed.note_archived(&records);
         bytes += records.bytes();
         runs.push(records);
         if bytes >= RANGE_BYTES || reader.position() == end {
@@ -94,7 +95,7 @@ async fn stage_partition(
     Ok(())
 }
 
-/// Archives every record that the log has now, and then trims the log. Also returns the time that this vouches for.
+/// Archives every record that the log has now, and then trims the embedded log. Also returns the time that this vouches for.
 pub async fn archive(feed: &Arc<Feed>) -> Result<(Arc<Contents>, Time)> {
     archive_portion(feed, &Portion::default()).await
 }
@@ -106,7 +107,9 @@ pub async fn archive_portion(feed: &Arc<Feed>, portion: &Portion) -> Result<(Arc
     while lost < MAX_TRIES {
         let contents = feed.archive.contents().await?;
         if contents.position.covers(&wanted) {
-            feed.trim(&contents).await?;
+            if feed.is_embedded() {
+                feed.trim(&contents).await?;
+            }
             return Ok((contents, ends.at));
         }
         // Whoever won, the position decides whether there is more to do.

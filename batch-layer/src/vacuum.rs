@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brackish_infra::archive::ArchiveFile;
+use brackish_infra::clock::age;
 use brackish_infra::generations::{FILES, GenerationNumber, Manifest};
 use brackish_infra::storage::{Damaged, Listed};
 use brackish_infra::supervisor::REPORTS;
@@ -96,8 +97,7 @@ impl Vacuum<'_> {
         let numbers = stores.generations.numbers().await?;
         let (mut retained, mut dropped): (Vec<Manifest>, _) = (Vec::new(), HashSet::new());
         for number in numbers.iter().rev() {
-            let was_just_replaced =
-                retained.last().is_some_and(|newer| now().since(newer.published) < self.retention.grace);
+            let was_just_replaced = retained.last().is_some_and(|newer| age(newer.published) < self.retention.grace);
             let is_kept =
                 dropped.is_empty() && (retained.len() < self.retention.generations.max(1) || was_just_replaced);
             match if is_kept { stores.generations.manifest(*number).await? } else { None } {
@@ -162,7 +162,7 @@ impl Vacuum<'_> {
         // If the archive has lost its last commits, its stray files may be the only copy of some records.
         feed.check_loss().await?;
         check_reach(&feed.stream, &contents, cut)?;
-        let present: HashSet<&str> = contents.files.values().flatten().map(|file| file.file.path.as_str()).collect();
+        let present = contents.paths();
         let (removals, retention) = (feed.archive.removals().await?, self.retention);
         let (abandoned, mut unlisted): (Vec<_>, Vec<_>) = files.into_iter().partition(is_abandoned);
         unlisted.retain(|file| {
@@ -180,14 +180,7 @@ impl Vacuum<'_> {
             // Compaction and another clean-up may have taken a file of `contents` meanwhile.
             Err(error)
                 if let Some(damaged) = error.downcast_ref::<Damaged>()
-                    && !feed
-                        .archive
-                        .contents()
-                        .await?
-                        .files
-                        .values()
-                        .flatten()
-                        .any(|file| file.file.path == damaged.path) =>
+                    && !feed.archive.contents().await?.paths().contains(damaged.path.as_str()) =>
             {
                 Vec::new()
             }
@@ -208,7 +201,11 @@ impl Vacuum<'_> {
         }
         self.delete(replaced, "the file that replaced it is intact").await?;
         self.delete(abandoned, "it was never finished").await?;
-        if self.dry_run { Ok(()) } else { feed.archive.clean_log().await }
+        if self.dry_run {
+            return Ok(());
+        }
+        feed.archive.clean_log().await?;
+        if feed.is_embedded() { Ok(()) } else { feed.trim(&contents).await }
     }
 }
 

@@ -75,14 +75,6 @@ pub struct Change {
     pub has_checksum: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Checksum {
-    Matches,
-    Differs,
-    /// No commit has had one yet.
-    Absent,
-}
-
 /// It does not depend on the files' order. A transaction's version cannot be negative.
 fn checksum(version: u64, files: impl IntoIterator<Item = (String, u64)>) -> i64 {
     let hashes = files.into_iter().map(|(path, bytes)| xxh3_64_with_seed(path.as_bytes(), bytes));
@@ -142,15 +134,17 @@ impl Table {
         Ok(true)
     }
 
-    pub async fn check(&mut self) -> Result<Checksum> {
+    /// True too for a table in which no commit has had a checksum yet.
+    pub async fn matches_checksum(&mut self) -> Result<bool> {
         if self.checked != self.version() {
-            let Some(stated) = self.marked(CHECKSUM).await? else { return Ok(Checksum::Absent) };
-            if stated as i64 != checksum(self.version().unwrap_or_default(), self.files()?) {
-                return Ok(Checksum::Differs);
+            if let Some(stated) = self.marked(CHECKSUM).await?
+                && stated as i64 != checksum(self.version().unwrap_or_default(), self.files()?)
+            {
+                return Ok(false);
             }
             self.checked = self.version();
         }
-        Ok(Checksum::Matches)
+        Ok(true)
     }
 
     /// Creates the table, unless another process just did.

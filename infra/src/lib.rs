@@ -5,6 +5,7 @@
 
 pub mod archive;
 pub mod catalog;
+pub mod clock;
 pub mod connectors;
 mod database;
 mod delta;
@@ -15,15 +16,20 @@ pub mod generations;
 pub mod input;
 mod joint;
 mod known;
+mod limiter;
 pub mod links;
 pub mod log;
 mod meter;
+mod network_disk;
 mod numbered;
+pub mod owners;
 pub mod parquet_file;
+pub mod plain_text;
 mod producer;
 mod recent;
 mod register;
 pub mod registry;
+mod repeats;
 mod sealed;
 mod snapshot;
 pub mod storage;
@@ -32,19 +38,24 @@ pub mod supervisor;
 mod tail;
 pub mod tls;
 pub mod tracker;
+mod witness;
+
+use std::sync::LazyLock;
 
 use anyhow::Result;
-use brackish_schemas::Time;
+use tokio::sync::Semaphore;
 
+pub use clock::now;
 pub use delta::Commit;
 pub use events_table::mirror_events;
 pub use feed::{Ends, Feed, PartitionReader, Portion, Stopped};
 pub use known::Known;
+pub use limiter::Turn;
 pub use meter::Meter;
 pub use producer::{AvroEncoder, Backfill, ReadOnly, Receipt, Spool};
 pub use register::Register;
 pub use snapshot::Snapshot;
-pub use stores::{Capacity, SCRATCH, Stores, StoresConfig};
+pub use stores::{Capacity, Cluster, SCRATCH, Stores, StoresConfig};
 pub use tail::Tail;
 
 /// The most rows in one batch of records or events.
@@ -55,17 +66,24 @@ pub const BATCH_BYTES: usize = 8 << 20;
 /// How often a follower asks a store for what other processes wrote.
 pub const POLL: std::time::Duration = std::time::Duration::from_millis(20);
 
-pub fn now() -> Time {
-    Time(chrono::Utc::now().timestamp_micros())
-}
-
 pub fn cores() -> usize {
-    static CORES: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES
 }
 
 /// Runs work that computes or waits for the disk away from the threads that serve the network.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    tokio::task::spawn_blocking(brackish_budget::carry_blocking(work)).await?
+}
+
+/// The same for computing that every partition asks for at once. Each thread keeps memory of its own in the allocator,
+/// so a thread for each partition would take several megabytes, however little there is to do.
+pub async fn computing<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    static THREADS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * cores()));
+    let thread = THREADS.acquire().await?;
+    blocking(move || {
+        let _thread = thread;
+        work()
+    })
+    .await
 }

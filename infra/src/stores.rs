@@ -10,6 +10,7 @@ use brackish_compute::Program;
 use brackish_schemas::Stream;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::catalog::{Catalog, RevisionNumber};
@@ -44,10 +45,17 @@ pub struct StoresConfig {
 /// What recomputes and checks run on.
 #[derive(Clone)]
 pub struct Capacity {
-    /// The address of a cluster's scheduler. Without one they run in this process.
-    pub cluster: Option<String>,
+    /// Without one they run in this process.
+    pub cluster: Option<Cluster>,
     /// The largest state of one aggregate that is held whole.
     pub view_memory: u64,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// Its `HOST:PORT`.
+    pub scheduler: String,
+    pub tls: Option<crate::tls::MutualTls>,
 }
 
 impl Default for Capacity {
@@ -89,6 +97,10 @@ pub struct Stores {
 impl Stores {
     pub async fn open(config: &StoresConfig) -> Result<Arc<Self>> {
         crate::tls::choose_cryptography();
+        let has_embedded = config.kafka.is_none() || config.cassandra.is_none() || config.storage.url.is_none();
+        if has_embedded && !config.storage.allow_network_file_system {
+            crate::network_disk::refuse(&config.data)?;
+        }
         let scratch = config.scratch();
         std::fs::create_dir_all(&scratch).with_context(|| format!("cannot create {}", scratch.display()))?;
         let storage = match &config.storage.url {
@@ -114,6 +126,7 @@ impl Stores {
     ) -> Result<Arc<Self>> {
         let (catalog, registry) =
             (Arc::new(Catalog::new(&storage)), config.registry.as_ref().map(Registry::new).transpose()?);
+        brackish_budget::set_limit(config.query_memory);
         let appended = tokio::sync::watch::Sender::new(());
         Ok(Arc::new(Self {
             shared: Arc::new(Shared {
@@ -174,6 +187,22 @@ impl Stores {
         Ok(Arc::clone(&feeds[&stream.name]))
     }
 
+    /// Whether this is the one process of a role that does its work on the whole project. That only saves work.
+    ///
+    /// It is whoever has the first partition of the first stream whose topic is there. With none, all lead.
+    pub async fn leads(&self, role: &'static str, program: &Program) -> Result<bool> {
+        let mut failure = None;
+        for stream in program.streams.values() {
+            let feed = self.feed(&stream.definition)?;
+            match feed.has_topic().await {
+                Ok(true) => return Ok(feed.share(role).await?.leads()),
+                Ok(false) => {}
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        failure.map_or(Ok(true), Err)
+    }
+
     pub async fn program(&self, number: RevisionNumber) -> Result<Arc<Program>> {
         let mut cached = self.program.lock().await;
         if let Some((_, program)) = cached.as_ref().filter(|(cached, _)| *cached == number) {
@@ -181,8 +210,8 @@ impl Stores {
         }
         let revision = self.catalog.revision(number).await?;
         let tables = self.catalog.tables(&revision).await?;
-        let program =
-            Program::stored(brackish_schemas::sql::parse(&revision.files), &tables, Arc::clone(&self.runtime)).await;
+        let definitions = brackish_schemas::sql::parse(&revision.files);
+        let program = Program::stored(definitions, &tables, Arc::clone(&self.runtime)).boxed().await;
         let program = Arc::new(program.with_context(|| format!("cannot plan revision {number} of the catalog"))?);
         if cached.as_ref().is_none_or(|(cached, _)| *cached < number) {
             *cached = Some((number, Arc::clone(&program)));

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::storage::{Storage, nonce};
-use crate::{document, now};
+use crate::{clock, document, now};
 
 /// Has a file for each process in which a task fails.
 pub const REPORTS: &str = "reports/tasks";
@@ -77,7 +77,7 @@ impl Supervisor {
         let mut failing = self.own();
         for file in self.storage.list(REPORTS).await.unwrap_or_default() {
             if file.path != self.path
-                && now().since(file.modified) < 3 * HEARTBEAT
+                && clock::age(file.modified) < 3 * HEARTBEAT
                 && let Ok(Some(bytes)) = self.storage.get(&file.path).await
                 && let Ok(report) = document::decode::<Report>(&file.path, &bytes)
             {
@@ -153,7 +153,8 @@ impl Task {
         None
     }
 
-    fn fail(&self, cause: String) {
+    /// Shows a failure until the next success, and does not wait.
+    pub fn fail(&self, cause: String) {
         let mut failures = self.failures.lock();
         let first = || Failing {
             task: self.name.into(),

@@ -7,12 +7,12 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use brackish_compute::model::{Learned, Learner};
-use brackish_compute::{Chain, Counts, Folding, Link, Seen, Sifted, StreamPlan};
+use brackish_compute::{Chain, Counts, Folding, Link, Sifted, StreamPlan};
 use brackish_schemas::{Offset, Partition};
 use tokio::sync::Semaphore;
 
 use crate::generations::Generation;
-use crate::{Feed, PartitionReader, Stores, blocking, cores};
+use crate::{Feed, PartitionReader, Stores, Turn, computing, cores};
 
 /// A link ends once it has this many records.
 const LINK_RECORDS: u64 = 128 << 10;
@@ -26,8 +26,6 @@ pub struct Tail {
     generation: Arc<Generation>,
     stream: Arc<StreamPlan>,
     reader: PartitionReader,
-    /// The identities of the events from the cut to the reader's position.
-    seen: Seen,
     feed: Arc<Feed>,
     /// As they were at the end of the last link.
     learners: Option<(Offset, Vec<Option<Learner>>)>,
@@ -39,7 +37,7 @@ impl Tail {
         let stream = Arc::clone(generation.program.stream(stream)?);
         let feed = stores.feed(&stream.definition)?;
         let reader = feed.reader(partition, cut).for_decoding(&stream.definition);
-        Ok(Self { generation: Arc::clone(generation), stream, reader, seen: Seen::default(), feed, learners: None })
+        Ok(Self { generation: Arc::clone(generation), stream, reader, feed, learners: None })
     }
 
     pub fn position(&self) -> Offset {
@@ -48,15 +46,18 @@ impl Tail {
 
     /// The next batch, or `None` at `until`.
     pub async fn next(mut self, until: Offset) -> Result<(Self, Option<Sifted>)> {
-        let _permit = DECODING.acquire().await?;
-        let Some(records) = self.reader.next(until).await? else { return Ok((self, None)) };
-        let writers = self.feed.writers(&self.stream.definition, &records).await?;
+        let feed = Arc::clone(&self.feed);
+        let _of_stream = feed.decoding.acquire().await?;
+        let mut turn = Turn::take(&DECODING).await?;
+        let Some(records) = turn.wait_for(self.reader.next(until)).await? else { return Ok((self, None)) };
+        let writers = turn.wait_for(feed.writers(&self.stream.definition, &records)).await?;
         let stream = Arc::clone(&self.stream);
         let Some(columns) = stream.identity_columns() else {
-            return Ok((self, Some(blocking(move || stream.sift(records, &writers)?.finish()).await?)));
+            return Ok((self, Some(computing(move || stream.sift(records, &writers)?.finish()).await?)));
         };
 
-        let identified = blocking(move || {
+        let repeats = self.generation.repeats(&self.stream.definition.name, records.partition);
+        let identified = computing(move || {
             let sifting = stream.sift(records, &writers)?;
             let identities = stream.identities(&sifting.events().project(&columns)?)?;
             Ok((stream.times(sifting.events())?, identities, sifting))
@@ -64,10 +65,14 @@ impl Tail {
         let (times, identities, mut sifting) = identified.await?;
         let known = self.generation.known(&self.stream.definition.name).await?;
         let mut duplicates = known.contains(&times, &identities).await?;
-        blocking(move || {
-            for (duplicate, identity) in duplicates.iter_mut().zip(identities) {
-                *duplicate = *duplicate || !self.seen.insert(identity);
-            }
+        computing(move || {
+            let events = self.stream.places(sifting.events()).zip(identities);
+            brackish_budget::shared(|| {
+                let mut repeats = repeats.lock();
+                for (duplicate, (place, identity)) in duplicates.iter_mut().zip(events) {
+                    *duplicate = *duplicate || repeats.is_repeat(place.offset, identity);
+                }
+            });
             sifting.set_aside_duplicates(&duplicates)?;
             Ok((self, Some(sifting.finish()?)))
         })
@@ -106,9 +111,9 @@ impl Tail {
                 learners.iter_mut().flatten().try_for_each(|learner| learner.add_events(&events))?;
                 Ok((foldings, learners))
             };
-            (foldings, learners) = blocking(fold).await?;
+            (foldings, learners) = computing(fold).await?;
         }
-        let partials = blocking(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
+        let partials = computing(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
         let take = |learner: &mut Option<Learner>| learner.as_mut().map_or(Ok(Learned::default()), Learner::take);
         let learned = learners.iter_mut().map(|learner| take(learner).map(Arc::new)).collect();
         let link = Link::new(start..self.position(), counts, partials, learned);

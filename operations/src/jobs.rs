@@ -166,7 +166,7 @@ impl Jobs {
 }
 
 fn take_next(queue: &mut Queue) -> Result<Option<Job>> {
-    let is_silent = now().since(queue.beat) > SILENCE;
+    let is_silent = brackish_infra::clock::age(queue.beat) > SILENCE;
     if let Some(job) = queue.running() {
         if !is_silent {
             return Ok(None);

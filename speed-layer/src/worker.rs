@@ -6,7 +6,7 @@ use anyhow::Result;
 use brackish_compute::Chain;
 use brackish_infra::generations::Generation;
 use brackish_infra::links::ChainKey;
-use brackish_infra::{Stores, Tail, blocking};
+use brackish_infra::{Stores, Tail, computing};
 use brackish_schemas::{Offset, Partition};
 
 /// A cumulative link is written after this many links at the soonest.
@@ -93,7 +93,7 @@ impl Worker {
 
     async fn write_cumulative(&self, Progress { mut chain, tail, .. }: Progress) -> Result<Progress> {
         let folds = self.generation.program.folds(&self.key.stream).to_vec();
-        let (whole, chain) = blocking(move || Ok((chain.cumulative(&folds)?, chain))).await?;
+        let (whole, chain) = computing(move || Ok((chain.cumulative(&folds)?, chain))).await?;
         let cumulative = (chain.end(), self.stores.links.put(&self.key, whole).await?);
         self.share(&chain);
         Ok(Progress { chain, tail, links: 0, bytes: 0, cumulative })

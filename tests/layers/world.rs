@@ -22,9 +22,15 @@ use tempfile::TempDir;
 
 pub type Rows = Vec<Vec<String>>;
 
-/// Runs a test on threads with stacks like the binary's.
+/// Its threads have stacks like the binary's.
+pub fn runtime() -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.enable_all().thread_stack_size(64 << 20);
+    builder
+}
+
 pub fn run<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) -> T {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(64 << 20).build().unwrap();
+    let runtime = runtime().build().unwrap();
     runtime.block_on(runtime.spawn(test)).unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 

@@ -236,12 +236,8 @@ impl Task for CheckFiles {
 
 /// Returns how many files it has.
 async fn check_archive(site: &Site, feed: &Feed, generation: &Generation, problems: &mut Vec<String>) -> Result<usize> {
-    let listed = async || {
-        let contents = feed.archive.contents().await?;
-        let files: Vec<FileRef> = contents.files.values().flatten().map(|file| file.file.clone()).collect();
-        anyhow::Ok((contents, files))
-    };
-    let (name, (contents, files)) = (&feed.stream, listed().await?);
+    let (name, contents) = (&feed.stream, feed.archive.contents().await?);
+    let files: Vec<FileRef> = contents.files.values().flatten().map(|file| file.file.clone()).collect();
     if !contents.position.covers(generation.cut(name)?) {
         problems.push(format!("the archive of `{name}` ends before the generation's cut; restore it from a backup"));
     }
@@ -249,8 +245,9 @@ async fn check_archive(site: &Site, feed: &Feed, generation: &Generation, proble
     site.stores.meter.begin(format!("Checking the archive of `{name}`"), count as u64);
     let damaged = check_files(site, files).await?;
     // Compaction may have replaced a file meanwhile.
-    let (_, files) = listed().await?;
-    let is_listed = |damaged: &&Damaged| files.iter().any(|file| file.path == damaged.path);
+    let contents = feed.archive.contents().await?;
+    let listed = contents.paths();
+    let is_listed = |damaged: &&Damaged| listed.contains(damaged.path.as_str());
     problems.extend(damaged.iter().filter(is_listed).map(Damaged::to_string));
     Ok(count)
 }

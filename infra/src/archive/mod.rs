@@ -4,7 +4,7 @@ mod file;
 mod repair;
 mod unlisted;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use file::ArchiveFile;
 pub use repair::{Repaired, Witnesses};
 
-use crate::delta::{Change, Checksum, Commit, DataFile, Shape, Table, Unreadable};
+use crate::delta::{Change, Commit, DataFile, Shape, Table, Unreadable};
 use crate::storage::{Listed, Storage};
 use crate::{blocking, parquet_file};
 
@@ -47,6 +47,10 @@ pub struct Contents {
 }
 
 impl Contents {
+    pub fn paths(&self) -> HashSet<&str> {
+        self.files.values().flatten().map(|file| file.file.path.as_str()).collect()
+    }
+
     /// The files whose ranges overlap this one.
     fn overlapping(&self, partition: Partition, range: Range<Offset>) -> &[ArchiveFile] {
         let files = self.files.get(&partition).map_or(&[][..], Vec::as_slice);
@@ -108,7 +112,7 @@ impl Archive {
             self.create(table).await?;
         }
         self.check_format(table)?;
-        if table.check().await? == Checksum::Differs {
+        if !table.matches_checksum().await? {
             return Err(table.unreadable("its list of files does not match its checksum").into());
         }
         if contents.version != table.version() {
@@ -267,12 +271,9 @@ impl Archive {
         for _ in 0..MAX_REBASES {
             // Others' commits to other partitions are no reason to write the files again.
             let latest = self.refresh(&mut table).await?;
-            let is_present = |old: &ArchiveFile| {
-                latest.files.get(&old.partition).is_some_and(|files| files.iter().any(|file| file.file == old.file))
-            };
             let still_holds = match replaced {
                 [] => files.iter().all(|file| latest.position.get(file.partition) == base.position.get(file.partition)),
-                _ => replaced.iter().all(is_present),
+                _ => latest.paths().is_superset(&replaced.iter().map(|old| old.file.path.as_str()).collect()),
             };
             let mut is_overtaken = false;
             for marker in

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use brackish_schemas::{Offset, Offsets, Partition};
 
 use super::{Archive, ArchiveFile, BACKFILL_EPOCH, fencing};
-use crate::delta::{Change, Checksum, Commit, DataFile, Table, Unreadable};
+use crate::delta::{Change, Commit, DataFile, Table, Unreadable};
 use crate::storage::nonce;
 
 /// What the other stores know about how far an archive must reach.
@@ -161,10 +161,10 @@ impl Archive {
             Err(error) if error.is::<Unreadable>() => false,
             exists => exists?,
         };
-        let (mut listed, mut checksum) = (HashMap::new(), Checksum::Differs);
+        let (mut listed, mut is_intact) = (HashMap::new(), false);
         if is_readable {
             listed.extend(table.files()?);
-            checksum = table.check().await?;
+            is_intact = table.matches_checksum().await?;
         }
         let found = self.intact_files(&listed, witnesses).await?;
         let chosen = choose(&found, witnesses, is_readable)
@@ -176,7 +176,7 @@ impl Archive {
             |found: &&Found| DataFile { path: path_of(found), bytes: found.file.file.bytes, rows: found.rows };
         let add: Vec<DataFile> = chosen.iter().filter(|found| !found.is_listed).map(describe).collect();
         chosen.iter().for_each(|found| _ = listed.remove(&path_of(found)));
-        if add.is_empty() && listed.is_empty() && checksum != Checksum::Differs {
+        if add.is_empty() && listed.is_empty() && is_intact {
             return Ok(None);
         }
         let old_log = if is_readable { None } else { self.start_anew(&mut table).await? };

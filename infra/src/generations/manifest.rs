@@ -33,13 +33,12 @@ impl fmt::Display for GenerationNumber {
 /// can still win, and the rest lets a writer that has failed find its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
-    pub number: GenerationNumber,
     prefix: String,
 }
 
 impl Attempt {
     pub fn new(number: GenerationNumber) -> Self {
-        Self { number, prefix: format!("g{number}-{}-", nonce()) }
+        Self { prefix: format!("g{number}-{}-", nonce()) }
     }
 
     /// A new path.
@@ -162,7 +161,7 @@ impl Manifest {
         streams
             .into_iter()
             .filter_map(|name| self.streams.get(name))
-            .map(|stream| stream.as_of)
+            .map(|stream| crate::clock::if_past(stream.as_of))
             .fold(self.started, Time::min)
     }
 

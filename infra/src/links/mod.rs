@@ -18,7 +18,7 @@ use brackish_schemas::{Offset, Partition};
 pub use embedded::EmbeddedLinks;
 
 use crate::generations::{Generation, GenerationId};
-use crate::{blocking, sealed};
+use crate::{computing, sealed};
 
 const LAST: Offset = Offset(i64::MAX);
 
@@ -67,7 +67,7 @@ impl Links {
     /// Returns the link's stored size.
     pub async fn put(&self, key: &ChainKey, link: Arc<Link>) -> Result<usize> {
         let range = link.start..link.end;
-        let content = blocking(move || Ok(sealed::seal(&link.encode()?))).await?;
+        let content = computing(move || Ok(sealed::seal(&link.encode()?))).await?;
         let size = content.len();
         self.store.put(key, range, content).await?;
         Ok(size)
@@ -77,7 +77,7 @@ impl Links {
     async fn get(&self, key: &ChainKey, range: Range<Offset>) -> Result<Option<Link>> {
         let content = self.store.get(key, range.clone()).await?;
         let link =
-            blocking(move || Ok(content.and_then(|content| Link::decode(&sealed::open(&content).ok()?).ok()))).await?;
+            computing(move || Ok(content.and_then(|content| Link::decode(&sealed::open(&content).ok()?).ok()))).await?;
         Ok(link.filter(|link| (link.start..link.end) == range))
     }
 

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use brackish_compute::Counts;
 use brackish_infra::generations::Generation;
-use brackish_infra::log::compaction_warning;
+use brackish_infra::log::compaction_refusal;
 use brackish_infra::now;
 use brackish_infra::supervisor::Failing;
 use brackish_infra::tracker::{Demand, Tracker};
@@ -95,7 +95,8 @@ impl Serving {
         }
         let connectors = connectors::connectors(stores, &generation.program, &position).await;
         let [sources, sinks] = connectors.map_err(|error| note("connectors", error)).unwrap_or_default();
-        for ConnectorStatus { name, failure, .. } in sources.iter().chain(&sinks) {
+        for ConnectorStatus { name, failure, warning, .. } in sources.iter().chain(&sinks) {
+            warnings.extend(warning.clone().map(|message| Trouble { name: name.clone(), message }));
             failures.extend(failure.clone().map(|message| Trouble { name: name.clone(), message }));
         }
         let (mut views, mut when_read) =
@@ -176,14 +177,19 @@ async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracke
     let (ends, state) = (feed.ends().await?, feed.state().await?);
     let demand = Demand { at_least: ends.offsets.clone(), or_stalled: false };
     let counted = tokio::time::timeout(COUNTING_TIME, tracker.advance(&ends, &demand)).await;
-    let trouble = feed.check_loss().await.err().or(counted.ok().and_then(Result::err));
+    let checked = async {
+        feed.check_loss().await?;
+        counted.ok().transpose()?;
+        feed.check_transactions().await?;
+        let is_allowed = generation.program.stream(name)?.definition.allow_compacted;
+        ensure!(is_allowed || !feed.is_compacted().await.unwrap_or(false), compaction_refusal(&state.topic));
+        Ok(())
+    };
+    let trouble = checked.await.err();
     let warning = match state.paused {
         Some(_) => Some(format!("it is paused; `brackish resume {name}` goes on")),
-        None if let Err(open) = feed.settled(asked, TRANSACTION_TIME).await => Some(format!(
-            "{open}. If it stays open after a broker crashed, `kafka-transactions.sh find-hanging` and `abort` end it. \
-             That drops its records, which may have been acknowledged: first copy them with a `read_uncommitted` consumer"
-        )),
-        None => feed.is_compacted().await.unwrap_or(false).then(|| compaction_warning(&state.topic)),
+        None if trouble.is_some() => None,
+        None => feed.settled(asked, TRANSACTION_TIME).await.err().map(|open| open.to_string()),
     };
 
     let (entry, progress) = (generation.stream(name)?, tracker.progress());

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use brackish_infra::links::{ChainKey, LinkStore, StoredLink};
-use brackish_infra::log::{Batches, Claim, Cursor, Log, Share, Topic};
-use brackish_schemas::{Offset, Partition, StartFrom};
+use brackish_infra::log::{Batches, Claim, Cursor, Log, Once, Share, Topic, WriteKey};
+use brackish_schemas::{Offset, Partition, StartFrom, Time};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt};
 use object_store::memory::InMemory;
@@ -42,6 +42,8 @@ pub enum Fault {
 pub struct Faults {
     /// And how many steps pass before it.
     pub waiting: Mutex<Option<(Fault, usize)>>,
+    /// No file can be written whose path starts with this.
+    pub refused_paths: Option<&'static str>,
     pub is_dead: AtomicBool,
     pub frozen: Notify,
     pub woken: Notify,
@@ -111,6 +113,10 @@ impl<T: Log> Log for Faulty<(T, Arc<Truth>)> {
         self.1.0.starts(topic, from).await
     }
 
+    async fn open_since(&self, _: &Topic, _: Time) -> Result<Option<(i32, Offset)>> {
+        Ok(None)
+    }
+
     async fn is_compacted(&self, _: &Topic) -> Result<bool> {
         Ok(false)
     }
@@ -122,8 +128,13 @@ impl<T: Log> Log for Faulty<(T, Arc<Truth>)> {
         self.0.write("an append", log.append(topic, batches).inspect_ok(|_| truth.appended(&kept))).await?
     }
 
+    async fn append_once(&self, topic: &Topic, batches: Batches, key: &WriteKey) -> Result<Once> {
+        self.0.write("an append", self.1.0.append_once(topic, batches, key)).await?
+    }
+
     async fn claim(&self, topic: &Topic, name: &str) -> Result<Box<dyn Claim>> {
-        self.1.0.claim(topic, name).await
+        let claim = self.0.write("a claim", self.1.0.claim(topic, name)).await??;
+        Ok(Box::new(Faulty(Arc::clone(&self.0), claim)))
     }
 
     fn cursor(&self, topic: &Topic, partition: Partition) -> Box<dyn Cursor> {
@@ -136,6 +147,13 @@ impl<T: Log> Log for Faulty<(T, Arc<Truth>)> {
 
     fn share(&self, group: &str, topic: &str) -> Result<Arc<dyn Share>> {
         self.1.0.share(group, topic)
+    }
+}
+
+#[async_trait]
+impl Claim for Faulty<Box<dyn Claim>> {
+    async fn append(&self, batches: Batches) -> Result<Vec<(i32, Offset)>> {
+        self.0.write("an append", self.1.append(batches)).await?
     }
 }
 
@@ -198,6 +216,9 @@ fn failed(error: anyhow::Error) -> object_store::Error {
 #[async_trait]
 impl ObjectStore for Files {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
+        if self.0.refused_paths.is_some_and(|refused| path.as_ref().starts_with(refused)) {
+            return Err(failed(anyhow::anyhow!("injected: {path} cannot be written")));
+        }
         let step = match path.as_ref().split('/').collect::<Vec<_>>()[..] {
             ["archive", _, "_delta_log", _] => "an archive commit",
             ["archive", ..] => "an archive file",

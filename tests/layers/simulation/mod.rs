@@ -5,15 +5,18 @@
 //! that one step makes at once.
 
 mod faults;
+mod loops;
 mod process;
 mod truth;
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::Result;
 use brackish_batch::recompute::Mode;
 use brackish_batch::replay::{copy_in, replay};
+use brackish_infra::clock::shift_by;
 use brackish_serving::Level;
 use futures::StreamExt;
 use rand::rngs::StdRng;
@@ -21,6 +24,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use tokio::task::JoinHandle;
 
+use crate::world::runtime;
 use faults::{Fault, STRUCK};
 use process::{Action, Process, Site};
 use truth::{PARTITIONS, Variant};
@@ -140,10 +144,38 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
     Ok(())
 }
 
+fn seeds() -> Range<u64> {
+    let seeds = std::env::var("BRACKISH_SEEDS").unwrap_or("0..200".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn the_loops_of_up_keep_healthy_streams_advancing() {
+    let seeds = std::sync::Mutex::new(seeds());
+    // A clock belongs to a runtime's threads, so each runtime has one run at a time.
+    let run_seeds = || {
+        let shift = Arc::new(AtomicI64::new(0));
+        let of_threads = Arc::clone(&shift);
+        let runtime = runtime().worker_threads(2).on_thread_start(move || shift_by(&of_threads)).build().unwrap();
+        for seed in std::iter::from_fn(|| seeds.lock().unwrap().next()) {
+            let story = Arc::new(std::sync::Mutex::new(Vec::new()));
+            let told = Arc::clone(&story);
+            let run =
+                runtime.spawn(loops::simulate(seed, Arc::clone(&shift), move |line| told.lock().unwrap().push(line)));
+            if let Err(error) = runtime.block_on(run).unwrap_or_else(|panic| Err(panic.into())) {
+                panic!("seed {seed} failed: {error:#}\nafter these steps:\n{}", story.lock().unwrap().join("\n"));
+            }
+        }
+        runtime.shutdown_background();
+    };
+    // A run waits for its loops about as long as it computes.
+    std::thread::scope(|threads| (0..2 * brackish_infra::cores()).for_each(|_| _ = threads.spawn(run_seeds)));
+}
+
 #[test]
 fn the_promises_hold_after_every_step() {
-    let seeds = std::env::var("BRACKISH_SEEDS").unwrap_or("0..200".into());
-    let [first, end] = <[_; 2]>::from(seeds.split_once("..").unwrap()).map(|bound| bound.parse::<u64>().unwrap());
+    let Range { start: first, end } = seeds();
     crate::world::run(async move {
         let one = |seed| async move {
             let story = Arc::default();

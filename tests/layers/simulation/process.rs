@@ -14,7 +14,7 @@ use brackish_infra::generations::Generation;
 use brackish_infra::links::EmbeddedLinks;
 use brackish_infra::log::{Batch, Batches, EmbeddedLog, batch};
 use brackish_infra::storage::Storage;
-use brackish_infra::{Feed, Portion, Stores, StoresConfig};
+use brackish_infra::{Feed, Portion, SCRATCH, Stores, StoresConfig};
 use brackish_schemas::{Encoding, Offset, Offsets, Partition, SourceFile};
 use brackish_serving::{Ask, Level, Serving};
 use brackish_speed::Worker;
@@ -59,6 +59,20 @@ impl Site {
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         Self { folder, files: Arc::default(), has_new_log: !truth.records().is_empty(), truth }
     }
+
+    /// As one process sees them.
+    pub fn stores(&self, faults: &Arc<Faults>) -> Arc<Stores> {
+        let data = self.folder.path();
+        std::fs::create_dir_all(data.join(SCRATCH)).unwrap();
+        let log = (EmbeddedLog::new(data.join("log.sqlite")), Arc::clone(&self.truth));
+        let stores = Stores::assemble(
+            &StoresConfig { data: data.into(), query_memory: 1 << 30, ..StoresConfig::default() },
+            Storage::near(Arc::new(Faulty(Arc::clone(faults), Arc::clone(&self.files))), "the simulation"),
+            Arc::new(Faulty(Arc::clone(faults), log)),
+            Box::new(Faulty(Arc::clone(faults), EmbeddedLinks::new(data.join("links.sqlite")))),
+        );
+        stores.unwrap()
+    }
 }
 
 pub struct Process {
@@ -74,15 +88,9 @@ pub struct Process {
 
 impl Process {
     pub fn start(site: &Site) -> Arc<Self> {
-        let (faults, data) = (Arc::new(Faults::default()), site.folder.path());
-        let log = (EmbeddedLog::new(data.join("log.sqlite")), Arc::clone(&site.truth));
-        let stores = Stores::assemble(
-            &StoresConfig { data: data.into(), query_memory: 1 << 30, ..StoresConfig::default() },
-            Storage::near(Arc::new(Faulty(Arc::clone(&faults), Arc::clone(&site.files))), "the simulation"),
-            Arc::new(Faulty(Arc::clone(&faults), log)),
-            Box::new(Faulty(Arc::clone(&faults), EmbeddedLinks::new(data.join("links.sqlite")))),
-        );
-        let (stores, truth, (workers, served)) = (stores.unwrap(), Arc::clone(&site.truth), Default::default());
+        let faults = Arc::new(Faults::default());
+        let (stores, truth) = (site.stores(&faults), Arc::clone(&site.truth));
+        let (workers, served) = Default::default();
         Arc::new(Self {
             faults,
             serving: Serving::new(&stores),

@@ -1,0 +1,68 @@
+//! Keeping the links merged in memory. Each stream is followed by itself, so one in trouble makes no other stale.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use brackish_infra::Stores;
+use brackish_infra::tracker::{Demand, Followed, Tracker};
+use brackish_schemas::Offsets;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::Serving;
+
+impl Serving {
+    /// Runs until it is dropped.
+    pub async fn follow(self: Arc<Self>) {
+        let mut task = self.stores.supervisor.task("taking up the latest generation");
+        let mut _followers = JoinSet::new();
+        loop {
+            let old = self.warm.lock().clone();
+            if let Some(newest) = task.record(self.load_newest().await).await
+                && old.as_ref().is_none_or(|old| !Arc::ptr_eq(old, &newest))
+            {
+                // The old generation answers, and is followed, until the new one has caught up with it.
+                _followers = start(&self.stores, &newest, old.as_deref()).await;
+                *self.warm.lock() = Some(newest);
+            }
+            drop(old);
+            self.older.close_idle();
+                tokio::time::sleep(self.stores.generation_poll()).await;
+        }
+    }
+}
+
+/// Returns once each stream has reached where `old` is, or has failed to. One that fails stays cold meanwhile.
+async fn start(stores: &Arc<Stores>, new: &Followed, old: Option<&Followed>) -> JoinSet<()> {
+    let (first_try, mut tried) = mpsc::channel(1);
+    let mut followers = JoinSet::new();
+    for (name, tracker) in &new.streams {
+        let at_least = old.and_then(|old| old.streams.get(name)).map(|old| old.progress().position).unwrap_or_default();
+        followers.spawn(keep_warm(Arc::clone(stores), name.clone(), Arc::clone(tracker), at_least, first_try.clone()));
+    }
+    drop(first_try);
+    // Nothing is sent: this ends when the last sender is dropped.
+    tried.recv().await;
+    followers
+}
+
+async fn keep_warm(
+    stores: Arc<Stores>,
+    stream: String,
+    tracker: Arc<Tracker>,
+    at_least: Offsets,
+    first_try: mpsc::Sender<()>,
+) {
+    let mut task = stores.supervisor.task("following the links").of_stream(&stream);
+    let demand = Demand { at_least, or_stalled: true };
+    let mut first_try = Some(first_try);
+    loop {
+        let outcome = async { tracker.advance(&tracker.feed()?.ends().await?, &demand).await }.await;
+        if outcome.is_ok() {
+            tracker.is_warm.store(true, Ordering::Relaxed);
+        }
+        first_try.take();
+        task.record(outcome).await;
+        tokio::time::sleep(stores.log_poll()).await;
+    }
+}
