@@ -17,7 +17,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered {status}{note}")]
 pub struct Refused {
-    status: reqwest::StatusCode,
+    pub status: reqwest::StatusCode,
     note: String,
     pub retry_after: Option<Duration>,
 }
@@ -76,6 +76,22 @@ impl Site {
             .ok_or("must stay below the connection's url".into())
     }
 
+    /// An address that the API gave, with the secrets of the connection's own that it lacks.
+    pub fn with_credentials(&self, mut url: Url) -> Url {
+        for (name, value) in self.base.query_pairs() {
+            if url.query_pairs().all(|(given, _)| given != name) {
+                url.query_pairs_mut().append_pair(&name, &value);
+            }
+        }
+        // These fail only for an address with no host, which is not within any site.
+        url.set_username(self.base.username()).and(url.set_password(self.base.password())).ok();
+        url
+    }
+
+    pub fn confine(&self, url: Url) -> Option<Url> {
+        is_within(&self.base, &url).then_some(url)
+    }
+
     pub fn endpoint(&self, url: Url, timeout: Duration) -> Endpoint {
         Endpoint { site: self.clone(), url, timeout, client: None }
     }
@@ -83,6 +99,11 @@ impl Site {
 
 impl Endpoint {
     pub fn request(&mut self, method: Method) -> Result<RequestBuilder> {
+        self.request_to(method, self.url.clone())
+    }
+
+    /// `url` must be within the site.
+    pub fn request_to(&mut self, method: Method, url: Url) -> Result<RequestBuilder> {
         let Site { base, headers, settings } = &self.site;
         let client = match &self.client {
             Some(client) => client,
@@ -93,7 +114,7 @@ impl Endpoint {
                     let follows = may_follow && next.previous().len() <= MAX_REDIRECTS && is_within(&base, next.url());
                     if follows { next.follow() } else { next.stop() }
                 });
-                let mut builder = Client::builder()
+                let mut builder = brackish_infra::plain_text::client_for(&self.url)
                     .user_agent(concat!("brackish/", env!("CARGO_PKG_VERSION")))
                     .default_headers(headers.clone())
                     .redirect(policy)
@@ -104,7 +125,7 @@ impl Endpoint {
                 self.client.insert(builder.build()?)
             }
         };
-        let request = client.request(method, self.url.clone());
+        let request = client.request(method, url);
         Ok(match &settings.username {
             Some(username) => request.basic_auth(username, settings.password.as_ref()),
             None => request,

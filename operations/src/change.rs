@@ -54,8 +54,10 @@ pub async fn carry_out(
 ) -> Result<Applied> {
     let Proposal { old, program, .. } = &proposal;
     brackish_connectors::check(program, connections)?;
+    let is_rollback = proposal.revision.restores.is_some();
+    brackish_connectors::check_changes(stores, connections, proposal.base, program, is_rollback).await?;
     // A rollback names a state that has been live, and may be the way out of a worse one.
-    if proposal.revision.restores.is_none() {
+    if !is_rollback {
         let failures = proposal.failures(stores).await?;
         ensure!(failures.is_empty(), WouldFail(failures));
     }

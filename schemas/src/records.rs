@@ -22,10 +22,12 @@ pub enum Encoding {
     BrokenRow = 2,
     /// Whatever the stream's `format` says, as with every record of another producer.
     Declared = 3,
+    /// The start of a source's record that the log could not take whole.
+    TooLarge = 4,
 }
 
 impl Encoding {
-    const ALL: [Self; 4] = [Self::Json, Self::Cells, Self::BrokenRow, Self::Declared];
+    const ALL: [Self; 5] = [Self::Json, Self::Cells, Self::BrokenRow, Self::Declared, Self::TooLarge];
 
     /// The name in the archive's `encoding` column.
     pub fn name(self) -> &'static str {
@@ -34,6 +36,7 @@ impl Encoding {
             Self::Cells => "json-cells",
             Self::BrokenRow => "broken-row",
             Self::Declared => "declared",
+            Self::TooLarge => "too-large",
         }
     }
 

@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         site, path = self.server.site, self.path.partition("?")[0]
         site.requests[path].append(request)
-        reply = site.replies.get(path, Reply())
+        reply = site.replies.get(path, Reply([]))
         while callable(reply):
             reply = reply(request)
         request.reply = reply
@@ -67,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Site:
-    """`replies` gives a path a reply, or a function from the request to one. Any other path gets an empty 200."""
+    """`replies` gives a path a reply, or a function from the request to one. Any other path gets an empty list."""
 
     def __init__(self):
         self.replies, self.requests = {}, defaultdict(list)

@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import os
 import sys
 import threading
 from base64 import b64encode
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from connecting import (
@@ -92,8 +94,9 @@ def test_a_response_may_be_an_array_one_object_or_json_lines(project, site):
         (Reply(b"<!DOCTYPE html><p>Sign in</p>", headers={"Content-Type": "text/html"}), "JSON"),
         (Reply(b'{"items": [{"id": 9}, {"i'), "JSON"),
         (Reply({"error": "no such line"}), "items"),
+        (Reply(b" \n"), "no body"),
     ],
-    ids=["429", "500", "html", "cut short", "no records"],
+    ids=["429", "500", "html", "cut short", "no records", "no body"],
 )
 def test_a_failed_poll_writes_nothing_and_is_in_the_status_until_one_succeeds(project, site, reply, words):
     site.replies["/feed"] = reply
@@ -323,3 +326,121 @@ def test_polls_go_only_to_a_stream_that_exists(project):
     project.write("brackish.toml", api("http://127.0.0.1:1"))
     assert_listed(project, {"absent": source("a", polls_into="absent")}, STREAM)
     assert_listed(project, {"polls_into": source("a", polls_keep="id")}, STREAM)
+
+
+def test_every_page_is_read_with_the_connections_secrets(project, site):
+    def linked(request):
+        links = {
+            None: f'</v2/linked?page=9>; rel="last", <{site.url}/v2/linked?page=2,b>; rel="next"',
+            "2,b": "<?page=3&key=k>; rel=next",
+        }
+        page = parse_qs(urlsplit(request.target).query).get("page", [None])[0]
+        number = {None: 1, "2,b": 2, "3": 3}[page]
+        return Reply(items(number), headers={"Link": links[page]} if page in links else {})
+
+    def by_cursor(request):
+        [after] = parse_qs(urlsplit(request.target).query)["after"]
+        number, following = {"0": (11, "a&b c"), "a&b c": (12, 7), "7": (13, None)}[after]
+        return Reply({"items": items(number), "meta": {"next": following}})
+
+    site.replies |= {
+        "/v2/linked": linked,
+        "/v2/cursor": by_cursor,
+        "/v2/address": Reply({"items": items(21), "next": "/v2/rest"}),
+        "/v2/rest": Reply({"items": items(22), "next": ""}),
+        "/v2/first": Reply(items(31), headers={"Link": "</v2/second>; rel=next"}),
+    }
+    sources = [
+        source("linked", every="1h", polls_into="polls"),
+        source(
+            "cursor", every="1h", path="/cursor?after=0", records="items", next_page="meta.next", page_parameter="after"
+        ),
+        source("address", every="1h", records="items", next_page="next"),
+        source("first", every="1h", pages="1"),
+    ]
+    settings = api(f"{site.url}/v2".replace("//", "//ada:pw@")) + 'query = { key = "k" }\n'
+    project.apply(STREAM + "CREATE STREAM polls (count INT);\n" + "".join(sources), settings)
+    server = project.up(ROLES)
+    assert wait_until(lambda: server.sql("SELECT count FROM polls", read="strong"), "a poll") == [{"count": 3}]
+    wait_for_ids(server, "items", [1, 2, 3, 11, 12, 13, 21, 22, 31])
+    assert "/v2/second" not in site.requests
+    for request in itertools.chain(*site.requests.values()):
+        assert parse_qs(urlsplit(request.target).query)["key"] == ["k"]
+        assert request.headers["Authorization"] == f"Basic {b64encode(b'ada:pw').decode()}"
+
+
+def test_a_poll_whose_pages_cannot_all_be_read_writes_nothing(project, site):
+    def leading_to(target):
+        return Reply(items(1), headers={"Link": f"<{target}>; rel=next"})
+
+    numbers = itertools.count()
+    with Site() as other:
+        faults = {
+            "away": (leading_to(f"{other.url}/v2/feed"), "not below"),
+            "above": (leading_to("../private"), "not below"),
+            "circle": (leading_to("circle"), "read already"),
+            "broken": (leading_to("failing"), "page 2: the server answered 500"),
+        }
+        if os.environ.get("BRACKISH_TEST_FULL") == "1":
+            faults["endless"] = (lambda _: leading_to(f"?page={next(numbers)}"), "limit of 1000 pages")
+        site.replies |= {f"/v2/{name}": reply for name, (reply, _) in faults.items()}
+        site.replies["/v2/failing"] = Reply(status=500)
+        project.apply(STREAM + "".join(source(name, every="1h") for name in faults), api(f"{site.url}/v2"))
+        server = project.up(ROLES)
+        for name, (_, words) in faults.items():
+            wait_for_failure(project, name, words)
+        assert ids(server, "items") == []
+        assert not other.requests
+        assert "/private" not in site.requests
+
+
+def test_a_record_that_is_too_large_is_set_aside_and_those_after_it_arrive(project, site):
+    site.replies["/feed"] = in_turn(Reply([{"id": 1}, {"id": 2, "note": "x" * (17 << 20)}, {"id": 3}]), NOTHING)
+    script = """
+import time
+print('{"id": 4}\\n{"id": 5, "note": "' + "é" * (10 << 20) + '"}\\n{"id": 6}')
+time.sleep(600)
+"""
+    settings = api(site.url) + program(project, script).replace("connections.api", "connections.printer")
+    project.apply(STREAM + source() + source("printed", connection="printer", path=None), settings)
+    server = project.up(ROLES)
+    wait_until(lambda: len(ids(server, "items")) >= 4 or project.status()["failures"], "the other records")
+    assert ids(server, "items") == [1, 3, 4, 6]
+    assert server.stop() == 0
+    project.run("replay")
+    aside = project.sql("SELECT reason, raw FROM system.set_aside ORDER BY raw")
+    assert [row["raw"][:20] for row in aside] == ['{"id": 2, "note": "x', '{"id": 5, "note": "é']
+    assert all("too large" in row["reason"] for row in aside)
+
+
+@pytest.mark.parametrize("handling", ["default_int_handler", "SIG_IGN"], ids=["ends", "ignores the interrupt"])
+def test_no_line_that_a_command_has_printed_is_lost_to_a_pause_or_a_stop(project, handling):
+    # It notes each line once that is in the pipe, which it keeps full. The shell makes it a grandchild.
+    script = f"""
+import itertools, os, signal
+signal.signal(signal.SIGINT, signal.{handling})
+notes = os.open("printed", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+for number in itertools.count(os.getpid() * 10**9):
+    os.write(1, b'{{"id": %d}}%s\\n' % (number, b" " * 4000))
+    os.write(notes, b"%d\\n" % number)
+"""
+    command = ["sh", "-c", f"{sys.executable} {project.write('feed.py', script)}; true"]
+    project.apply(STREAM + source(path=None), f"[connections.api]\ncommand = {json.dumps(command)}\n")
+    server = project.up(ROLES)
+
+    def count():
+        return server.sql("SELECT count(*) AS events FROM items", read="strong")[0]["events"]
+
+    def assert_nothing_is_lost():
+        written = [row["id"] for row in project.sql("SELECT id FROM items")]
+        assert len(written) == len(set(written))
+        assert not set(map(int, (project.folder / "printed").read_text().split())) - set(written)
+
+    wait_until(count, "the first lines")
+    project.run("pause", "feed")
+    assert_nothing_is_lost()
+    before = count()
+    project.run("resume", "feed")
+    wait_until(lambda: count() > before, "more lines")
+    assert server.stop() == 0
+    assert_nothing_is_lost()

@@ -4,59 +4,15 @@ import random
 import time
 from contextlib import ExitStack
 
-import psycopg
-import pymysql
 import pytest
 from background import repeating
 from connecting import ROLES, described, ids, wait_for_failure, wait_for_ids, wait_for_state
+from databases import BY_BOTH, BY_ID, BY_TIME, NOON, Database, follow, sql
 from fleet import stop_servers
 from harness import wait_until
-from services import unique
+from services import FULL
 
-NOON = "2025-03-08 12:00:00"
-BY_ID, BY_TIME, BY_BOTH = "incrementing = 'id'", "timestamp = 'changed'", "incrementing = 'id', timestamp = 'changed'"
-
-
-class Database:
-    """A new one, with the table `orders`."""
-
-    def __init__(self, services, kind, closing):
-        self.kind, self.server, self.name, self.closing = kind, services[kind], unique(), closing
-        self.session = self.connect(self.server["database"])
-        self.run(f"CREATE DATABASE {self.name}")
-        self.reconnect()
-        instant = {"mariadb": "DATETIME(6)", "postgres": "TIMESTAMP"}[kind]
-        self.run(f"CREATE TABLE orders (id BIGINT PRIMARY KEY, changed {instant}, item TEXT)")
-
-    def connect(self, name):
-        account = {key: self.server[key] for key in ("host", "port", "user", "password")}
-        if self.kind == "mariadb":
-            session = pymysql.connect(**account, database=name, autocommit=True)
-        else:
-            session = psycopg.connect(**account, dbname=name, autocommit=True)
-        self.closing.callback(session.close)
-        return session
-
-    def reconnect(self):
-        self.session = self.connect(self.name)
-
-    def run(self, statement, session=None):
-        (session or self.session).cursor().execute(statement)
-
-    def insert(self, numbers, changed=NOON, session=None):
-        rows = ", ".join(f"({number}, '{changed}', 'item {number}')" for number in numbers)
-        self.run(f"INSERT INTO orders VALUES {rows}", session)
-
-    def begin(self, numbers, changed=NOON):
-        """Inserts in a transaction that stays open."""
-        session = self.connect(self.name)
-        self.run("BEGIN", session)
-        self.insert(numbers, changed, session)
-        return session
-
-    def settings(self, **changes):
-        url = "{kind}://{user}:{password}@{host}:{port}".format(kind=self.kind, **{**self.server, **changes})
-        return f'[connections.shop]\nurl = "{url}/{self.name}"\n'
+ONLY_FULL = pytest.mark.skipif(not FULL, reason="full size only")
 
 
 @pytest.fixture(scope="module", params=["mariadb", "postgres"])
@@ -69,19 +25,6 @@ def kind(request, services):
 def database(services, kind):
     with ExitStack() as closing:
         yield Database(services, kind, closing)
-
-
-def sql(cursor, rows="table = 'orders'", columns="id BIGINT, changed TIMESTAMP, item TEXT", wait="1h"):
-    """The stream has no key, so a repeat would show. A source that stalled for its `wait` would fail the test."""
-    return f"""
-    CREATE STREAM orders ({columns});
-    CREATE SOURCE feed INTO orders WITH (connection = 'shop', {rows}, {cursor}, every = '100ms', wait = '{wait}');
-    """
-
-
-def follow(project, database, *arguments, **options):
-    project.apply(sql(*arguments, **options), database.settings())
-    return project.up(ROLES)
 
 
 @pytest.mark.parametrize("cursor", [BY_ID, BY_TIME, BY_BOTH], ids=["id", "time", "both"])
@@ -249,3 +192,201 @@ def test_a_source_says_what_is_wrong_and_goes_on_once_it_is_mended(request, proj
     wait_for_ids(server, "orders", [1, 2, 3])
     wait_for_state(project, "feed", "running")
     assert database.server["password"] not in server.log.read_text()
+
+
+def wait_for_count(server, expected):
+    """Each event has an id of its own."""
+
+    def counts():
+        [row] = server.sql("SELECT count(*) AS events, count(DISTINCT id) AS ids FROM orders", read="strong")
+        return row["ids"] >= expected and row
+
+    assert wait_until(counts, f"{expected} events") == {"events": expected, "ids": expected}
+
+
+def wait_for_warning(project, words):
+    return wait_until(lambda: words in (text := described(project, "feed")["warning"] or "") and text, words)
+
+
+def let_polls_pass(server, database, count, step=1):
+    """Adds three rows in turn, after `count` others. By then a `wait` of 100ms is over for those."""
+    for number in range(count + 1, count + 4):
+        database.fill(number, number, step=step)
+        wait_for_count(server, number)
+    return count + 3
+
+
+@pytest.mark.parametrize("cursor", [BY_ID, BY_TIME], ids=["id", "time"])
+def test_the_cursor_stays_behind_an_open_transaction_whatever_passes_it(project, database, cursor):
+    # Any account of PostgreSQL's can see the open transactions.
+    account = database.reader() if database.kind == "postgres" else {}
+    project.apply(sql(cursor, wait="100ms"), database.settings(**account))
+    server = project.up(ROLES)
+    late = database.connect(database.name)
+    database.run("BEGIN", late)
+    if database.kind == "mariadb" or cursor == BY_ID:
+        database.run("INSERT INTO orders VALUES (3, CURRENT_TIMESTAMP(6), 'late')", late)
+    database.fill(1, 6000, step=2)
+    wait_for_count(server, 6000)
+    count = let_polls_pass(server, database, 6000, step=2)
+
+    server.kill()
+    server = project.up(ROLES)
+    count = let_polls_pass(server, database, count, step=2)
+    if database.kind == "postgres" and cursor == BY_TIME:
+        # It has written nothing until now, and its timestamp is that of its start.
+        database.run("INSERT INTO orders VALUES (3, now(), 'late')", late)
+    late.commit()
+    wait_for_count(server, count + 1)
+    assert described(project, "feed")["warning"] is None
+
+
+@pytest.mark.parametrize("cursor", [BY_ID, BY_TIME], ids=["id", "time"])
+def test_without_a_list_of_transactions_it_looks_back_by_time_and_says_so(project, services, cursor):
+    services.control("up", "mariadb")
+    with ExitStack() as closing:
+        database = Database(services, "mariadb", closing)
+        project.apply(sql(cursor), database.settings(**database.reader()))
+        server = project.up(ROLES)
+        late = database.begin([3], database.value("SELECT NOW()"))
+        database.fill(1, 6000, step=2)
+        wait_for_count(server, 6000)
+        count = let_polls_pass(server, database, 6000, step=2)
+        late.commit()
+        wait_for_count(server, count + 1)
+        wait_for_warning(project, "PROCESS")
+
+        project.apply(sql(cursor, wait="100ms"))
+        warning = wait_for_warning(project, "given up on")
+        assert "cannot say which transactions are open" in warning
+        assert "given up on" in project.run("status").stdout
+
+
+@pytest.mark.parametrize(
+    ("cursor", "rows"),
+    [(BY_ID, 12_000), pytest.param(BY_TIME, 102_000, marks=ONLY_FULL)],
+    ids=["id", "time"],
+)
+def test_rows_wait_in_the_database_when_no_more_can_be_remembered(project, database, cursor, rows):
+    server = follow(project, database, cursor, wait="100ms")
+    late = database.connect(database.name)
+    database.run("BEGIN", late)
+    database.run("INSERT INTO orders VALUES (3, CURRENT_TIMESTAMP(6), 'late')", late)
+    for first in range(1, rows, 6000):
+        database.fill(first, first + 5999, step=2)
+    assert "oldest open transaction" in wait_for_warning(project, "new rows wait")
+    late.commit()
+    wait_for_count(server, rows + 1)
+    wait_until(lambda: described(project, "feed")["warning"] is None, "the warning to go")
+
+
+@ONLY_FULL
+@pytest.mark.parametrize("cursor", [BY_ID, BY_BOTH], ids=["id", "both"])
+def test_a_backlog_of_any_size_does_not_wait(project, database, cursor):
+    database.fill(1, 130_000, f"'{NOON}'", step=2)
+    wait_for_count(follow(project, database, cursor), 130_000)
+
+
+@pytest.mark.parametrize("ahead", [6000, pytest.param(80_000, marks=ONLY_FULL)])
+def test_rows_from_the_future_hide_none_of_the_present(project, database, ahead):
+    database.fill(1, ahead, "'2999-01-01 00:00:00'")
+    server = follow(project, database, BY_BOTH, wait="100ms")
+    taken = min(ahead, 50_000)
+    wait_for_count(server, taken)
+    for number in range(1, 4):
+        database.fill(ahead + number, ahead + number)
+        wait_for_count(server, taken + number)
+    if taken < ahead:
+        wait_for_warning(project, "dated in the future")
+
+
+AUTUMN = ["00:50", "01:20", "01:40", "01:50", "01:59", "01:00", "01:30", "02:10"]
+
+
+def test_the_hour_that_comes_twice_is_read_both_times_although_no_zone_is_named(project, database):
+    server = follow(project, database, BY_TIME, wait="100ms")
+    for number, reading in enumerate(AUTUMN, 1):
+        database.insert([number], f"2025-11-02 {reading}:00")
+        wait_for_count(server, number)
+
+
+def test_in_the_streams_zone_each_row_of_that_hour_gets_its_own_instant(project, services):
+    instants = ["04:50", "05:20", "05:40", "05:50", "05:59", "06:00", "06:30", "07:10"]
+    services.control("up", "postgres")
+    with ExitStack() as closing:
+        database = Database(services, "postgres", closing)
+        # This database's clock is a table.
+        database.run("CREATE TABLE clock AS SELECT TIMESTAMPTZ '2025-11-02 04:00Z' AS reading")
+        database.run("CREATE FUNCTION now() RETURNS TIMESTAMPTZ LANGUAGE sql AS 'SELECT reading FROM clock'")
+        database.run(f"ALTER DATABASE {database.name} SET search_path = public, pg_catalog")
+        definitions = sql(BY_TIME, wait="100ms").replace("TEXT)", "TEXT) WITH (time_zone = 'America/New_York')")
+        project.apply(definitions, database.settings())
+        server = project.up(ROLES)
+        for number, (reading, instant) in enumerate(zip(AUTUMN, instants, strict=True), 1):
+            database.run(f"UPDATE clock SET reading = '2025-11-02 {instant}Z'")
+            database.insert([number], f"2025-11-02 {reading}:00")
+            wait_for_count(server, number)
+    rows = server.sql("SELECT changed FROM orders ORDER BY id", read="strong")
+    assert [row["changed"][11:16] for row in rows] == instants
+
+
+def test_apply_asks_what_a_new_query_or_connection_means(project, database):
+    def reading(table, more="", connection="shop"):
+        return sql(BY_ID + more, f"query = 'SELECT * FROM {table}'", wait="100ms").replace("'shop'", f"'{connection}'")
+
+    def refusal(definitions):
+        project.write("project.sql", definitions)
+        message = project.refusal("apply")
+        assert "on_change = 'continue'" in message and "on_change = 'restart'" in message
+        return message
+
+    database.insert([11, 12])
+    database.run("CREATE TABLE refunds AS SELECT id - 10 AS id, changed, item FROM orders")
+    project.apply(reading("misspelt"), database.settings() + database.settings().replace("shop", "replica"))
+    server = project.up(ROLES)
+    wait_for_failure(project, "feed", "misspelt")
+    # It has no cursor yet.
+    project.apply(reading("orders"))
+    wait_for_ids(server, "orders", [11, 12])
+
+    assert "`query`" in refusal(reading("refunds"))
+    assert "`connection`" in refusal(reading("orders", connection="replica"))
+    project.apply(reading("orders", ", on_change = 'continue'", "replica"))
+    database.insert([13])
+    wait_for_ids(server, "orders", [11, 12, 13])
+
+    # The question comes even after a drop, and the answer counts even if the source first runs without the option.
+    project.run("pause", "feed")
+    project.apply(reading("orders").partition("CREATE SOURCE")[0])
+    refusal(reading("refunds"))
+    project.apply(reading("refunds", ", on_change = 'restart'"))
+    project.apply(reading("refunds"))
+    project.run("resume", "feed")
+    wait_for_ids(server, "orders", [1, 2, 11, 12, 13])
+
+    # The option alone restarts nothing.
+    project.apply(reading("refunds", ", on_change = 'restart'"))
+    server.kill()
+    database.run("INSERT INTO refunds (id) VALUES (3)")
+    wait_for_ids(project.up(ROLES), "orders", [1, 2, 3, 11, 12, 13])
+
+
+def test_a_row_that_is_too_large_is_set_aside(project, database):
+    half = "CASE WHEN id = 2 THEN repeat(''x'', 9000000) END"
+    database.insert([1, 2, 3])
+    server = follow(project, database, BY_ID, f"query = 'SELECT id, {half} AS a, {half} AS b FROM orders'")
+    wait_for_count(server, 2)
+    [aside] = project.sql("SELECT reason, raw FROM system.set_aside")
+    assert "too large" in aside["reason"] and aside["raw"].startswith('{"id":2,')
+
+
+def test_the_server_ends_a_poll_that_takes_too_long(project, database):
+    nap, sleepers = {
+        "mariadb": ("SLEEP(600)", "information_schema.PROCESSLIST WHERE db = DATABASE() AND state = 'User sleep'"),
+        "postgres": ("pg_sleep(600)", "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"),
+    }[database.kind]
+    database.insert([1])
+    server = follow(project, database, BY_ID + ", timeout = '300ms'", f"query = 'SELECT id, {nap} AS nap FROM orders'")
+    assert "statement" in wait_for_failure(project, "feed", "took longer")
+    server.kill()
+    wait_until(lambda: database.value(f"SELECT count(*) FROM {sleepers}") == 0, "the statements to end")

@@ -9,13 +9,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use brackish_infra::catalog::RevisionNumber;
 use brackish_infra::connectors::Journal;
 use brackish_infra::log::CURSOR_HEADER;
 use brackish_infra::{Feed, Stores, now};
-use brackish_schemas::Offsets;
+use brackish_schemas::{Offsets, Source, Stream};
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u8 = 1;
+use super::change;
+use crate::supervisor::Task;
+
+const FORMAT: u8 = 2;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
 
@@ -28,6 +32,15 @@ struct Cursor {
     records: u64,
     subject: String,
     state: Option<Vec<u8>>,
+    /// It has heeded the changes of the source's definition up to this one.
+    revision: RevisionNumber,
+}
+
+impl Cursor {
+    /// Format 1 ends before the revision, which the added byte makes 0. Bytes after a whole cursor are ignored.
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        Ok(postcard::from_bytes(&[bytes, &[0]].concat())?)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,36 +62,37 @@ pub struct Cursors {
 
 impl Cursors {
     /// The caller has claimed the source, so no other write of it can follow.
-    pub async fn recover(stores: &Stores, feed: &Arc<Feed>, name: &str, subject: String) -> Result<Self> {
-        let (mut journal, ends) =
-            (stores.catalog.journal("sources", name), feed.settled(now(), TRANSACTION_WAIT).await?);
-        let stored = journal.load::<Checkpoint>().await?.filter(|stored| stored.stream == feed.stream);
-        let (mut cursor, from) = match stored {
-            Some(stored) => (postcard::from_bytes(&BASE64_STANDARD.decode(stored.cursor)?)?, stored.offsets),
+    pub async fn recover(task: &Task, feed: &Arc<Feed>, source: &Source, subject: String) -> Result<Self> {
+        let mut journal = task.stores.catalog.journal("sources", &task.name);
+        let ends = feed.settled(now(), TRANSACTION_WAIT).await?.offsets;
+        let (mut cursor, from) = match load(&mut journal, &feed.stream).await? {
+            Some(stored) => (latest(feed, &stored, &ends).await?, stored.offsets),
             None => {
                 let cursor =
                     Cursor { format: FORMAT, source_id: brackish_infra::storage::nonce(), ..Cursor::default() };
-                journal.save(&checkpoint(feed, &cursor, ends.offsets.clone())?).await?;
-                (cursor, ends.offsets.clone())
+                journal.save(&checkpoint(feed, &cursor, ends.clone())?).await?;
+                (cursor, ends.clone())
             }
         };
-        for (partition, end) in ends.offsets.iter() {
-            let mut reader = feed.reader(partition, from.get(partition));
-            while let Some(records) = reader.next(end).await? {
-                for found in
-                    records.headers(CURSOR_HEADER).filter_map(|bytes| postcard::from_bytes::<Cursor>(bytes).ok())
-                {
-                    if found.source_id == cursor.source_id && found.records > cursor.records {
-                        cursor = found;
-                    }
-                }
-            }
+        if cursor.subject != subject
+            || (cursor.state.is_some() && change::was_restarted(task, source, cursor.revision).await?)
+        {
+            cursor.state = None;
         }
-        ensure!(cursor.format == FORMAT, "its cursor has format {}; upgrade Brackish", cursor.format);
-        if cursor.subject != subject {
-            (cursor.subject, cursor.state) = (subject, None);
-        }
-        Ok(Self { journal, cursor, written: ends.offsets, saved: (from, Instant::now()), pending: None })
+        cursor.subject = subject;
+        cursor.format = FORMAT;
+        cursor.revision = cursor.revision.max(task.revision);
+        Ok(Self { journal, cursor, written: ends, saved: (from, Instant::now()), pending: None })
+    }
+
+    /// Whether the source `name` has got anywhere in `subject`. This changes nothing, and disturbs no running source.
+    pub async fn has_position(stores: &Stores, stream: &Stream, name: &str, subject: &str) -> Result<bool> {
+        let Some(stored) = load(&mut stores.catalog.journal("sources", name), &stream.name).await? else {
+            return Ok(false);
+        };
+        let feed = stores.feed(stream)?;
+        let cursor = latest(&feed, &stored, &feed.settled(now(), TRANSACTION_WAIT).await?.offsets).await?;
+        Ok(cursor.subject == subject && cursor.state.is_some())
     }
 
     pub fn state(&self) -> Option<&[u8]> {
@@ -122,6 +136,26 @@ impl Cursors {
         }
         Ok(())
     }
+}
+
+async fn load(journal: &mut Journal, stream: &str) -> Result<Option<Checkpoint>> {
+    Ok(journal.load::<Checkpoint>().await?.filter(|stored| stored.stream == stream))
+}
+
+async fn latest(feed: &Arc<Feed>, stored: &Checkpoint, ends: &Offsets) -> Result<Cursor> {
+    let mut cursor = Cursor::decode(&BASE64_STANDARD.decode(&stored.cursor)?)?;
+    for (partition, end) in ends.iter() {
+        let mut reader = feed.reader(partition, stored.offsets.get(partition));
+        while let Some(records) = reader.next(end).await? {
+            for found in records.headers(CURSOR_HEADER).filter_map(|bytes| Cursor::decode(bytes).ok()) {
+                if found.source_id == cursor.source_id && found.records > cursor.records {
+                    cursor = found;
+                }
+            }
+        }
+    }
+    ensure!(cursor.format <= FORMAT, "its cursor has format {}; upgrade Brackish", cursor.format);
+    Ok(cursor)
 }
 
 fn checkpoint(feed: &Feed, cursor: &Cursor, offsets: Offsets) -> Result<Checkpoint> {

@@ -1,23 +1,29 @@
 //! Polling an address for JSON. The cursor is the time of the last poll, so that a restart keeps to the interval.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use brackish_infra::now;
 use brackish_schemas::Time;
-use reqwest::Method;
+use reqwest::{Method, Response, StatusCode};
 use serde_json::value::RawValue;
+use url::Url;
 
+use super::pages::{self, Paging};
 use super::{Input, Polled, Summary, pack, unpack};
 use crate::given::Given;
 use crate::http::{Endpoint, Site, TIMEOUT};
 use crate::supervisor::Task;
 
+/// For all pages of one poll.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
 struct Poller {
+    site: Site,
+    first_page: Url,
+    paging: Paging,
     endpoint: Endpoint,
     path: String,
     every: Duration,
@@ -29,21 +35,36 @@ struct Poller {
     summary: Option<Summary>,
 }
 
+struct Page {
+    found: Vec<Vec<u8>>,
+    next: Option<Url>,
+}
+
 pub fn configure(site: &Site, given: &mut Given) -> Option<Box<dyn Input>> {
     let (path, url) = match given.optional("path", |path| Ok((path.to_owned(), site.locate(path)?))) {
         Some(located) => located,
         None => (String::new(), site.locate("").ok()?),
     };
     let (every, timeout) = (given.period("every", Duration::from_secs(60)), given.period("timeout", TIMEOUT));
-    let records = given.text("records").unwrap_or_default();
-    let records = records.trim_start_matches('$').split('.').filter(|key| !key.is_empty()).map(str::to_owned).collect();
+    let records = pages::keys(&given.text("records").unwrap_or_default());
+    let paging = Paging::configure(given);
     let (stamp, polls_into, kept) = (given.text("stamp"), given.text("polls_into"), given.text("polls_keep"));
     if polls_into.is_none() && kept.is_some() {
         given.refuse("`polls_keep` needs `polls_into`, the stream that gets a record of each poll");
     }
     let kept = kept.iter().flat_map(|list| list.split(',')).map(|field| field.trim().to_owned()).collect();
-    let (endpoint, polls) = (site.endpoint(url, timeout), polls_into.map(|stream| (stream, kept)));
-    Some(Box::new(Poller { endpoint, path, every, records, stamp, polls, summary: None }))
+    Some(Box::new(Poller {
+        site: site.clone(),
+        endpoint: site.endpoint(url.clone(), timeout),
+        first_page: url,
+        paging,
+        path,
+        every,
+        records,
+        stamp,
+        polls: polls_into.map(|stream| (stream, kept)),
+        summary: None,
+    }))
 }
 
 #[async_trait]
@@ -67,27 +88,11 @@ impl Input for Poller {
         if !early.is_zero() && started >= last {
             return Ok(Polled { pause: early, ..Polled::default() });
         }
-        let request = self.endpoint.request(Method::GET)?;
-        let (mut response, mut body) = (self.endpoint.send(request).await?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.endpoint.explain(error))? {
-            body.extend(chunk);
-            ensure!(
-                body.len() <= MAX_RESPONSE_BYTES,
-                "the answer is larger than the limit of {MAX_RESPONSE_BYTES} bytes"
-            );
-        }
-        let mut records = Vec::new();
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-        for document in serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>() {
-            let kind =
-                response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or("of no type");
-            let document = document.map_err(|error| anyhow!("the answer ({kind}) is not JSON: {error}"))?;
-            records.extend(self.records_of(document)?.into_iter().map(|record| self.stamped(record, started)));
-        }
+        let records = self.read_pages(started).await?;
         if let Some((stream, kept)) = &self.polls {
             self.summary = Some((stream.clone(), summary(&records, kept, started)?));
         }
-        Ok(Polled { records, state: pack(&started)?, pause: self.every })
+        Ok(Polled { records, state: pack(&started)?, pause: self.every, warning: None })
     }
 }
 
@@ -103,12 +108,72 @@ fn summary(records: &[Vec<u8>], kept: &[String], time: Time) -> Result<Vec<u8>> 
 }
 
 impl Poller {
-    /// Values are never parsed, so numbers keep every digit.
-    fn records_of<'a>(&self, mut value: &'a RawValue) -> Result<Vec<&'a RawValue>> {
-        for key in &self.records {
-            let mut members: HashMap<String, &RawValue> = serde_json::from_str(value.get()).unwrap_or_default();
-            value = members.remove(key).with_context(|| format!("the answer has no `{}`", self.records.join(".")))?;
+    /// All pages or none, since a part would look as if the rest had vanished.
+    async fn read_pages(&mut self, started: Time) -> Result<Vec<Vec<u8>>> {
+        let mut records = Vec::new();
+        let mut visited = HashSet::new();
+        let mut room = MAX_RESPONSE_BYTES;
+        let mut url = self.first_page.clone();
+        loop {
+            let page = self.read_page(&url, &mut room, started).await;
+            let Page { found, next } = match visited.len() {
+                0 => page?,
+                earlier => page.with_context(|| format!("page {}", earlier + 1))?,
+            };
+            visited.insert(url);
+            let is_empty = found.is_empty();
+            records.extend(found);
+            // Some APIs end with an empty page that names itself as the next.
+            let Some(next) = next.filter(|next| !(is_empty && visited.contains(next))) else { return Ok(records) };
+            if !self.paging.goes_on_after(visited.len())? {
+                return Ok(records);
+            }
+            let count = visited.len();
+            ensure!(!visited.contains(&next), "page {count} leads to a page that this poll has read already");
+            url = self.site.confine(next).with_context(|| {
+                format!("page {count} leads to a page that is not below the connection's url, which is not followed")
+            })?;
         }
+    }
+
+    async fn read_page(&mut self, url: &Url, room: &mut usize, started: Time) -> Result<Page> {
+        let request = self.endpoint.request_to(Method::GET, url.clone())?;
+        let mut response = self.endpoint.send(request).await?;
+        let body = self.read_body(&mut response, room).await?;
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        let mut found = Vec::new();
+        let mut last = None;
+        for document in serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>() {
+            let kind =
+                response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or("of no type");
+            let document = document.map_err(|error| anyhow!("the answer ({kind}) is not JSON: {error}"))?;
+            found.extend(self.records_of(document)?.into_iter().map(|record| self.stamped(record, started)));
+            last = Some(document);
+        }
+        ensure!(
+            last.is_some() || response.status() == StatusCode::NO_CONTENT,
+            "the server answered {} with no body",
+            response.status()
+        );
+        let next = self.paging.next(&self.first_page, &response, last)?;
+        Ok(Page { found, next: next.map(|next| self.site.with_credentials(next)) })
+    }
+
+    async fn read_body(&mut self, response: &mut Response, room: &mut usize) -> Result<Vec<u8>> {
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.endpoint.explain(error))? {
+            *room = room.checked_sub(chunk.len()).with_context(|| {
+                format!("the answer, with all its pages, is larger than the limit of {MAX_RESPONSE_BYTES} bytes")
+            })?;
+            body.extend(chunk);
+        }
+        Ok(body)
+    }
+
+    /// Values are never parsed, so numbers keep every digit.
+    fn records_of<'a>(&self, document: &'a RawValue) -> Result<Vec<&'a RawValue>> {
+        let value = pages::find(document, &self.records);
+        let value = value.with_context(|| format!("the answer has no `{}`", self.records.join(".")))?;
         match value.get().as_bytes()[0] {
             b'[' => Ok(serde_json::from_str(value.get())?),
             b'{' => Ok(vec![value]),

@@ -1,17 +1,19 @@
 //! Sources. Each batch of records goes into the log in one transaction with the cursor that follows it.
 
+pub mod change;
 mod command;
 mod cursor;
 mod http;
 mod kafka;
+mod pages;
 pub mod sql;
+mod write;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use arrow::array::BinaryArray;
 use async_trait::async_trait;
-use brackish_infra::{BATCH_ROWS, Spool, Stores, blocking, now};
+use brackish_infra::now;
 use brackish_schemas::{Encoding, Mistakes, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +25,11 @@ use cursor::Cursors;
 
 /// How many bytes of records one poll takes, unless it is a single answer.
 const POLL_BYTES: usize = 16 << 20;
+/// How long a source that is stopped tries to write the records that it could not get again.
+const DRAIN_TIME: Duration = Duration::from_secs(30);
+const DRAIN_RETRY: Duration = Duration::from_millis(250);
+/// A warning may change with each poll, and the log gets it no more often than this.
+const WARN_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Polled {
@@ -31,6 +38,8 @@ pub struct Polled {
     pub state: Option<Vec<u8>>,
     /// From the start of this poll to the next.
     pub pause: Duration,
+    /// For `status`, until the next poll.
+    pub warning: Option<String>,
 }
 
 /// A record about a poll, and the stream that it goes to.
@@ -46,6 +55,16 @@ pub trait Input: Send {
 
     fn encoding(&self) -> Encoding {
         Encoding::Json
+    }
+
+    /// Whether it cannot be asked for a record again. Such an input is polled after a stop, until it has nothing left.
+    fn is_volatile(&self) -> bool {
+        false
+    }
+
+    /// Whether dropping it could lose records.
+    fn has_unwritten(&self) -> bool {
+        false
     }
 
     /// Of the last poll. It is written after the records, so whoever sees it can find them.
@@ -80,30 +99,56 @@ pub fn configure(source: &Source, connections: &Connections) -> Result<Box<dyn I
     given.finish(input)
 }
 
-/// Never returns.
+/// Returns once the task is stopped, and has written what would otherwise be lost.
 pub async fn run(task: &Task) {
     let source = &task.program.definitions.sources[&task.name];
     let mut input = loop {
         match configure(source, &task.connections) {
             Ok(input) => break input,
+            Err(_) if task.stop.is_cancelled() => return,
             Err(mistakes) => task.back_off(mistakes.into(), Duration::ZERO).await,
         }
     };
-    loop {
-        let Err(error) = feed(task, source, input.as_mut()).await;
+    let grace = if input.is_volatile() { DRAIN_TIME } else { Duration::ZERO };
+    let overdue = async {
+        task.stop.cancelled().await;
+        tokio::time::sleep(grace).await;
+    };
+    tokio::select! {
+        () = keep_feeding(task, source, input.as_mut()) => {}
+        () = overdue => {}
+    }
+    if input.has_unwritten() {
+        tracing::error!("`{}` has stopped with records that it could not write within {grace:?}", task.name);
+    }
+}
+
+fn is_done(task: &Task, input: &dyn Input) -> bool {
+    task.stop.is_cancelled() && !input.has_unwritten()
+}
+
+async fn keep_feeding(task: &Task, source: &Source, input: &mut dyn Input) {
+    while !is_done(task, input)
+        && let Err(error) = feed(task, source, input).await
+    {
         task.back_off(error, Duration::ZERO).await;
+        // A stopped task does not back off.
+        if task.stop.is_cancelled() {
+            tokio::time::sleep(DRAIN_RETRY).await;
+        }
     }
 }
 
 /// After a write that failed, only the log knows whether it went in. So each failure of ours starts again from there.
-async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<std::convert::Infallible> {
+async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<()> {
     let stores = &task.stores;
     let feed = stores.feed(&task.program.stream(&source.stream)?.definition)?;
     let claim = feed.claim(&task.name).await?;
-    let mut cursors = Cursors::recover(stores, &feed, &task.name, input.subject()).await?;
-    loop {
-        let started = tokio::time::Instant::now();
-        let Polled { records, state, pause } = match input.poll(task, cursors.state()).await {
+    let mut cursors = Cursors::recover(task, &feed, source, input.subject()).await?;
+    let mut warned: Option<(String, Instant)> = None;
+    while !is_done(task, input) {
+        let started = Instant::now();
+        let Polled { records, state, pause, warning } = match input.poll(task, cursors.state()).await {
             Ok(polled) => polled,
             Err(error) => {
                 let connection = source.options.get("connection").map_or("", |(name, _)| name);
@@ -114,32 +159,28 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<std
         let (count, is_start) = (records.len() as u64, cursors.state().is_none() && state.is_some());
         let cursor = cursors.advance(state, count)?;
         if count > 0 {
-            let spool = spool(stores, &source.stream, records, input.encoding()).await?;
-            cursors.written(spool.commit_claimed(claim.as_ref(), cursor).await?.position.of(&source.stream));
+            let claimed = Some((claim.as_ref(), cursor));
+            let position = write::commit(stores, &source.stream, records, input.encoding(), claimed).await?;
+            cursors.written(position.of(&source.stream));
         } else if is_start {
             cursors.save_start(&feed).await?;
         }
         if let Some((stream, summary)) = input.take_summary() {
-            spool(stores, &stream, vec![summary], Encoding::Json).await?.commit().await?;
+            write::commit(stores, &stream, vec![summary], Encoding::Json, None).await?;
+        }
+        if let Some(warning) = &warning
+            && warned.as_ref().is_none_or(|(last, at)| last != warning && at.elapsed() >= WARN_EVERY)
+        {
+            tracing::warn!("`{}`: {warning}", task.name);
+            warned = Some((warning.clone(), started));
         }
         task.report(None, |health| {
             health.records = cursors.records();
             health.last_records = (count > 0).then(now).or(health.last_records);
+            health.warning = warning;
         });
         cursors.checkpoint(&feed).await?;
-        tokio::time::sleep_until(started + pause).await;
+        task.sleep(pause.saturating_sub(started.elapsed())).await;
     }
-}
-
-async fn spool(stores: &Stores, stream: &str, records: Vec<Vec<u8>>, encoding: Encoding) -> Result<Spool> {
-    let program = stores.current_program().await?;
-    let stream = program.stream(stream)?;
-    let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, true).await?;
-    let add = move || {
-        for records in records.chunks(BATCH_ROWS) {
-            spool.add(BinaryArray::from_iter_values(records), vec![encoding; records.len()])?;
-        }
-        Ok(spool)
-    };
-    blocking(add).await
+    Ok(())
 }

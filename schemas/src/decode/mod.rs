@@ -86,6 +86,7 @@ impl Decoder {
             let found = match (value, encoding) {
                 (None, _) => Err("the record has no value".to_owned()),
                 (_, Encoding::BrokenRow) => Err("the row's cells or quotes do not match its file's header".to_owned()),
+                (_, Encoding::TooLarge) => Err("the record is too large for the log, which has its start".to_owned()),
                 (Some(bytes), _) => finder.scan(row, bytes),
             };
             if let Err(cause) = found {

@@ -26,6 +26,8 @@ pub struct ConnectorStatus {
     #[schema(value_type = Option<u64>)]
     pub revision: Option<RevisionNumber>,
     pub failure: Option<String>,
+    /// Why a source that works is leaving rows for later, or may miss some.
+    pub warning: Option<String>,
 }
 
 /// The sources, and the sinks.
@@ -54,6 +56,7 @@ pub async fn connectors(stores: &Stores, program: &Program, ends: &Position) -> 
             last_records: health.last_records.map(|time| time.to_string()),
             lag: behind.map(|stream| ends.of(stream).ahead_of(&health.offsets)),
             revision: health.revision,
+            warning: health.warning.filter(|_| state == "running"),
             failure: program.refused.get(name).cloned().or(health.failure).filter(|_| state == "failing"),
         }
     };

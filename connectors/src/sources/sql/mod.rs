@@ -1,10 +1,12 @@
 //! Following a table or a query on MySQL, MariaDB or PostgreSQL.
 //!
 //! Transactions commit in any order, so a row may appear behind the cursor. Each way of following asks for such rows
-//! again for a while, and neither holds back the rows that have come.
+//! again until none can come. When it cannot remember more to ask for, it leaves newer rows in the database.
 
 mod by_number;
 mod by_time;
+mod horizon;
+mod local_time;
 mod mysql;
 mod postgres;
 
@@ -13,20 +15,28 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use brackish_infra::now;
+use brackish_schemas::{ColumnType, Stream, Time, Tz};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::change::OnChange;
 use super::{Input, POLL_BYTES, Polled, pack, unpack};
 use crate::connection::ConnectionSettings;
 use crate::given::Given;
 use crate::supervisor::Task;
-use by_number::ByNumber;
-use by_time::ByTime;
+use by_number::{ByNumber, Peak};
+use by_time::{ByTime, Columns};
+use horizon::{Horizon, Listing, Watch, after, before};
 
 /// How many new rows one poll takes.
 const POLL_ROWS: usize = 20_000;
+const MAX_POLL_BYTES: usize = 4 * POLL_BYTES;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-const QUERY_TIME: Duration = Duration::from_mins(5);
+/// The server gets this much time to end a statement itself. It would go on with one whose client had left.
+const CANCEL_TIME: Duration = Duration::from_secs(10);
+/// How far a row's timestamp may be ahead of the clock that its poll read first.
+const CLOCK_MARGIN: Duration = Duration::from_mins(10);
 /// What a poll calls the table or query.
 const ALIAS: &str = "brackish_row";
 
@@ -64,39 +74,88 @@ pub struct Row {
     pub number: Option<String>,
     pub time: Option<String>,
     pub is_future: bool,
+    /// By its timestamp, every row before it has committed.
+    pub is_old: bool,
 }
 
+/// An expression for each field of a [`Row`] but the first.
+struct Marks {
+    number: String,
+    time: String,
+    is_future: String,
+    is_old: String,
+}
+
+/// One connection. It may be a pooler's, which lends the server's session to others between transactions.
 #[async_trait]
 trait Database: Send {
-    /// `marks` are three expressions, for the rest of a [`Row`].
-    async fn rows(&mut self, marks: [String; 3], rest: &str) -> Result<BoxStream<'_, Result<Row>>>;
+    async fn clock(&mut self) -> Result<Time>;
+    /// Those of others that may write rows.
+    async fn open_transactions(&mut self) -> Result<Listing>;
+    /// Begins a transaction that cannot write, and whose statements the server ends after `timeout`.
+    async fn begin(&mut self, timeout: Duration) -> Result<()>;
+    /// Whether `column` holds instants, which the server spells in UTC.
+    async fn has_zone(&mut self, column: &str, from: &str) -> Result<bool>;
+    async fn rows(&mut self, marks: &Marks, rest: &str) -> Result<BoxStream<'_, Result<Row>>>;
+    async fn end(&mut self) -> Result<()>;
 }
 
 /// One poll of one way of following.
-trait Follow {
-    fn condition(&self) -> Result<String>;
+trait Follow: Send {
+    /// One for each statement, in the cursor's order. A planner would scan the table for their disjunction.
+    fn conditions(&self) -> Result<Vec<String>>;
     fn limit(&self) -> usize;
-    /// Rows come in the cursor's order. Returns whether this one is new.
+    /// Rows come in the cursor's order. Returns whether to write this one.
     fn take(&mut self, row: &Row) -> Result<bool>;
-    /// `is_whole` if no row was left for the next poll.
-    fn finish(self: Box<Self>, is_whole: bool) -> Result<Option<Vec<u8>>>;
+    /// `is_whole` if every row that meets the conditions was read.
+    fn finish(self: Box<Self>, is_whole: bool) -> Result<Progress>;
+}
+
+struct Progress {
+    state: Option<Vec<u8>>,
+    held_back: Option<HeldBack>,
+    /// What is no longer asked for.
+    given_up: Option<String>,
+    needs_peak: bool,
+}
+
+/// Why new rows were left in the database.
+enum HeldBack {
+    /// It is asking again for its limit of these.
+    Window(String),
+    Future,
+}
+
+/// With the state that has this hash, every row from before `until` has been taken.
+struct CaughtUp {
+    state: Option<u64>,
+    until: Time,
 }
 
 struct Table {
     server: Server,
     database: Option<Box<dyn Database>>,
     subject: String,
-    relation: String,
+    /// The `FROM` clause.
+    from: String,
     number: Option<String>,
     time: Option<String>,
     every: Duration,
     wait: Duration,
+    timeout: Duration,
+    watch: Watch,
+    peak: Option<Peak>,
+    caught_up: Option<CaughtUp>,
+    given_up: Option<String>,
 }
 
 pub fn configure(server: &Server, given: &mut Given) -> Option<Box<dyn Input>> {
     let (table, query) = (given.text("table"), given.text("query"));
     let columns = [given.text("incrementing"), given.text("timestamp")];
-    let (every, wait) = (given.period("every", Duration::from_secs(1)), given.period("wait", Duration::from_mins(1)));
+    let every = given.period("every", Duration::from_secs(1));
+    let wait = given.period("wait", Duration::from_mins(1));
+    let timeout = given.period("timeout", Duration::from_mins(5));
+    given.optional("on_change", str::parse::<OnChange>);
     if columns == [None, None] {
         given.refuse("this needs the option `incrementing`, `timestamp` or both: the columns to follow");
     }
@@ -110,7 +169,21 @@ pub fn configure(server: &Server, given: &mut Given) -> Option<Box<dyn Input>> {
     };
     let subject = format!("sql {table:?} {columns:?}");
     let [number, time] = columns.map(|column| column.map(|column| format!("{ALIAS}.{}", server.quote(&column))));
-    Some(Box::new(Table { server: server.clone(), database: None, subject, relation, number, time, every, wait }))
+    Some(Box::new(Table {
+        server: server.clone(),
+        database: None,
+        subject,
+        from: format!("FROM {relation} {ALIAS}"),
+        number,
+        time,
+        every,
+        wait,
+        timeout,
+        watch: Watch::default(),
+        peak: None,
+        caught_up: None,
+        given_up: None,
+    }))
 }
 
 #[async_trait]
@@ -123,50 +196,127 @@ impl Input for Table {
         self.every
     }
 
-    async fn poll(&mut self, _: &Task, state: Option<&[u8]>) -> Result<Polled> {
-        let (number, time, started) = (self.number.clone(), self.time.clone(), now());
-        let mut follow: Box<dyn Follow + Send> = match time.clone() {
-            Some(time) => Box::new(ByTime::new(unpack(state)?, time, number.clone(), started, self.wait)),
-            None => Box::new(ByNumber::new(unpack(state)?, number.clone().unwrap_or_default(), started, self.wait)),
-        };
-        let order: Vec<&str> = time.iter().chain(&number).map(String::as_str).collect();
-        let (condition, limit) = (follow.condition()?, follow.limit());
-        let rest =
-            format!("FROM {} {ALIAS} WHERE {condition} ORDER BY {} LIMIT {limit}", self.relation, order.join(", "));
-        let is_future = time.as_ref().map_or("false".into(), |time| format!("{time} > CURRENT_TIMESTAMP(6)"));
-        let marks = [number.unwrap_or("NULL".into()), time.unwrap_or("NULL".into()), is_future];
-
-        let mut database = match self.database.take() {
+    async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled> {
+        let definitions = &task.program.definitions;
+        let stream = &task.program.stream(&definitions.sources[&task.name].stream)?.definition;
+        let database = match self.database.take() {
             Some(database) => database,
             None => tokio::time::timeout(CONNECT_TIME, self.server.connect())
                 .await
                 .context("the server did not answer")??,
         };
-        let (mut records, mut read, mut bytes) = (Vec::new(), 0, 0);
-        let reading = async {
-            let mut rows = database.rows(marks, &rest).await?;
-            while bytes < 4 * POLL_BYTES
-                && let Some(row) = rows.try_next().await?
+        let (timeout, started) = (self.timeout, tokio::time::Instant::now());
+        let polled = tokio::time::timeout(timeout + CANCEL_TIME, self.read(database, stream, state)).await;
+        let polled = polled.context("the server did not answer").and_then(|polled| polled);
+        if started.elapsed() < timeout {
+            return polled;
+        }
+        polled.with_context(|| format!("a poll took longer than {timeout:?}; index the columns that it follows"))
+    }
+}
+
+impl Table {
+    /// Keeps `database` for the next poll, unless it is left within a transaction.
+    async fn read(&mut self, mut database: Box<dyn Database>, stream: &Stream, state: Option<&[u8]>) -> Result<Polled> {
+        // The clock and the list come before the rows. A transaction that ends in between is then listed, or read.
+        let clock = database.clock().await?;
+        let started = now();
+        let horizon = self.watch.observe(database.open_transactions().await?, started, self.wait);
+        database.begin(self.timeout).await?;
+
+        let mut marks = Marks {
+            number: self.number.clone().unwrap_or("NULL".into()),
+            time: self.time.clone().unwrap_or("NULL".into()),
+            is_future: "false".into(),
+            is_old: "false".into(),
+        };
+        let committed_until = before(clock, horizon.reach());
+        let mut local_zone = None;
+        let mut follow: Box<dyn Follow> = match &self.time {
+            Some(time) => {
+                local_zone = (!database.has_zone(time, &self.from).await?).then_some(stream.time_zone);
+                let zone = local_zone.unwrap_or(Tz::UTC);
+                marks.is_future = format!("{time} > {}", local_time::highest_until(clock, zone));
+                marks.is_old = format!("{time} < {}", local_time::lowest_from(committed_until, zone));
+                let columns = Columns { time: time.clone(), number: self.number.clone(), zone: local_zone };
+                Box::new(ByTime::new(unpack(state)?, columns, horizon.clone()))
+            }
+            None => Box::new(ByNumber::new(unpack(state)?, marks.number.clone(), horizon.clone(), self.peak)),
+        };
+
+        let caught_up = self.caught_up.as_ref().filter(|caught_up| caught_up.state == state.map(xxh3_64));
+        let possible = caught_up.map_or(Time(i64::MIN), |caught_up| caught_up.until)..=after(clock, CLOCK_MARGIN);
+        let times =
+            stream.columns.iter().filter(|column| column.kind == ColumnType::Timestamp && column.format.is_none());
+        let time_fields: Vec<&str> = times.map(|column| column.field.as_str()).collect();
+
+        let order = self.time.iter().chain(&self.number).map(String::as_str).collect::<Vec<_>>().join(", ");
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        let mut left = follow.limit();
+        for condition in follow.conditions()? {
+            let rest = format!("{} WHERE {condition} ORDER BY {order} LIMIT {left}", self.from);
+            let mut rows = database.rows(&marks, &rest).await?;
+            while bytes < MAX_POLL_BYTES
+                && let Some(mut row) = rows.try_next().await?
             {
-                read += 1;
+                left -= 1;
                 if follow.take(&row)? {
+                    if let Some((zone, stamp)) = local_zone.zip(row.time.as_deref()) {
+                        local_time::add_offset(&mut row.json, stamp, &time_fields, zone, &possible);
+                    }
                     bytes += row.json.len();
                     records.push(row.json);
                 }
             }
-            anyhow::Ok(())
-        };
-        let too_slow = || format!("a poll took longer than {QUERY_TIME:?}; index the columns that it follows");
-        tokio::time::timeout(QUERY_TIME, reading).await.with_context(too_slow)??;
-        // A connection with rows left unread is of no further use.
-        self.database = (bytes < 4 * POLL_BYTES).then_some(database);
-        let is_whole = self.database.is_some() && read < limit;
-        Ok(Polled {
-            records,
-            state: follow.finish(is_whole)?,
-            pause: if is_whole { self.every } else { Duration::ZERO },
-        })
+            if left == 0 || bytes >= MAX_POLL_BYTES {
+                break;
+            }
+        }
+        let has_unread_rows = bytes >= MAX_POLL_BYTES;
+        let is_whole = left > 0 && !has_unread_rows;
+        let Progress { state, held_back, given_up, needs_peak } = follow.finish(is_whole)?;
+        if !has_unread_rows {
+            if needs_peak {
+                let rest = format!("{} WHERE {order} IS NOT NULL ORDER BY {order} DESC LIMIT 1", self.from);
+                let rows: Vec<Row> = database.rows(&marks, &rest).await?.try_collect().await?;
+                let highest = rows.first().and_then(|row| row.number.as_deref()).map(number).transpose()?;
+                self.peak = highest.map(|number| Peak { number, noticed: started });
+            }
+            database.end().await?;
+            self.database = Some(database);
+        }
+        self.caught_up = (is_whole && held_back.is_none())
+            .then(|| CaughtUp { state: state.as_deref().map(xxh3_64), until: committed_until });
+        self.given_up = given_up.or(self.given_up.take());
+        let pause = if is_whole || held_back.is_some() { self.every } else { Duration::ZERO };
+        Ok(Polled { records, state, pause, warning: warning(&horizon, held_back, self.given_up.as_deref()) })
     }
+}
+
+fn warning(horizon: &Horizon, held_back: Option<HeldBack>, given_up: Option<&str>) -> Option<String> {
+    let wait = horizon.wait;
+    let held_back = held_back.map(|why| match (why, &horizon.oldest) {
+        (HeldBack::Future, _) => "some rows that are dated in the future wait until their time; if the column is in \
+                                  local time, give the stream its `time_zone`"
+            .to_owned(),
+        (HeldBack::Window(limit), Some(oldest)) => format!(
+            "new rows wait, since it is looking for late ones among its limit of {limit}, for {wait:?} and until the \
+             oldest open transaction ({}) ends",
+            oldest.label
+        ),
+        (HeldBack::Window(limit), None) => {
+            format!("new rows wait, since it is looking for late ones among its limit of {limit}, for {wait:?}")
+        }
+    });
+    let blind = horizon.blind.as_ref().map(|reason| {
+        let given_up = given_up.map(|what| format!("; it has given up on {what}")).unwrap_or_default();
+        format!(
+            "the database cannot say which transactions are open, since {reason}, so a late row is looked for only \
+             for {wait:?}{given_up}"
+        )
+    });
+    held_back.into_iter().chain(blind).reduce(|first, second| format!("{first}. Also, {second}"))
 }
 
 fn number(text: &str) -> Result<i128> {
