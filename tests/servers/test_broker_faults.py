@@ -2,14 +2,15 @@
 
 import itertools
 import os
+import random
+import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-import requests
-from background import repeating
 from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 from connecting import ROLES, wait_for_failure, wait_for_ids
@@ -54,24 +55,33 @@ def abort_transactions(lone, topic):
 
 
 def test_kills_under_writes_lose_no_acknowledged_record(project, lone, topic, capsys):
-    project.apply(topic.sql(partitions=4).replace(", dedup_key = 'id'", ""), topic.settings)
-    server, starts, acknowledged, hung = project.up(), itertools.count(0, 10), [], 0
+    # The more partitions a commit has, the longer its markers take.
+    project.apply(topic.sql(partitions=32), topic.settings)
+    server, starts, acknowledged, hung = project.up("serving"), itertools.count(0, 100), [], 0
+    delays = random.Random(0)
 
     def write():
         first = next(starts)
-        with requests.Session() as http:
-            http.trust_env = False
-            answer = http.post(f"{server.url}/v1/streams/sales/events", json=sales(first, first + 10), timeout=PATIENCE)
+        answer = server.post("/v1/streams/sales/events", json=sales(first, first + 100))
         assert answer.status_code in (200, 503), answer.text
-        acknowledged.extend(range(first, first + 10) if answer.ok else [])
+        acknowledged.extend(range(first, first + 100) if answer.ok else [])
+        return answer.ok
 
-    for _ in range(50 if FULL else 1):
-        with repeating(write, write, write):
-            enough = len(acknowledged) + 100
-            wait_until(lambda count=enough: len(acknowledged) > count, "writes")
+    for kill in range(50 if FULL else 1):
+        wait_until(write, "a write")
+        [node], started = lone["kafka"]["nodes"], time.monotonic()
+        write()
+        # By turns just as a write is acknowledged, and at some moment of the next.
+        delay = kill % 2 * delays.uniform(0, time.monotonic() - started)
+        with ThreadPoolExecutor(1) as thread:
+            under_way = thread.submit(write) if delay else None
+            time.sleep(delay)
+            os.kill(node["pid"], signal.SIGKILL)
             lone.control("down", "kafka", "--kill")
             lone.control("up", "kafka")
-        topic.wait_for_partitions(4)
+            if under_way:
+                under_way.result()
+        topic.wait_for_partitions(32)
         # By then the brokers have ended each transaction of ours that they still know of.
         deadline = time.monotonic() + 20
         wait_until(lambda until=deadline: not has_open_transaction(topic) or time.monotonic() > until, "transactions")
@@ -80,8 +90,8 @@ def test_kills_under_writes_lose_no_acknowledged_record(project, lone, topic, ca
     with capsys.disabled():
         print(f"\n{len(acknowledged)} records were acknowledged, and {hung} hanging transactions were aborted")
     project.run("recompute")
-    stored = [row["id"] for row in project.sql("SELECT id FROM sales")]
-    assert (set(acknowledged) - set(stored), len(stored)) == (set(), len(set(stored)))
+    assert set(acknowledged) - {row["id"] for row in project.sql("SELECT id FROM sales")} == set()
+    assert project.value("SELECT count(*) FROM system.set_aside") == 0
 
 
 def test_a_transaction_that_stays_open_is_a_failure_and_writes_are_refused(project, lone, topic):
