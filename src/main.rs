@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use brackish_budget::Counting;
 use brackish_operations::upkeep::Upkeep;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
@@ -24,7 +25,7 @@ use commands::{accounts, apply, cluster, demo, ingest, init, maintain, pause, re
 use project::Project;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Counting<mimalloc::MiMalloc> = Counting(mimalloc::MiMalloc);
 
 /// Streams and views, defined once in SQL: fresh from the log, exact from the archive.
 #[derive(Parser)]
@@ -39,6 +40,9 @@ struct Arguments {
     /// The certificate, in PEM, of the authority to trust for --url [default: the system's]
     #[arg(long, value_name = "FILE", global = true, env = "BRACKISH_CA")]
     ca: Option<PathBuf>,
+    /// Let passwords, tokens and data cross the network unencrypted, to --url or from --listen
+    #[arg(long, global = true, env = "BRACKISH_PLAIN_TEXT", value_parser = clap::builder::BoolishValueParser::new())]
+    plain_text: bool,
     /// How log lines are written
     #[arg(long, value_name = "FORMAT", global = true, env = "BRACKISH_LOG_FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -110,9 +114,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-async fn run(Arguments { project: folder, url, ca, command, .. }: Arguments) -> Result<()> {
+async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Arguments) -> Result<()> {
     let is_flag = url.is_some() && url != std::env::var("BRACKISH_URL").ok().and_then(|url| url.parse().ok());
-    let client = url.map(|url| Client::new(url, ca)).transpose()?;
+    let client = url.map(|url| Client::new(url, ca, plain_text)).transpose()?;
     let target = async |may_start| match client.clone() {
         Some(client) => anyhow::Ok(Target::Server(client)),
         None if may_start => Project::open_or_start(&folder).await.map(Target::from),
@@ -153,6 +157,8 @@ async fn run(Arguments { project: folder, url, ca, command, .. }: Arguments) -> 
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    // The usual limit of 1,024 open files is too low for a port's connections, or a topic with many partitions.
+    rlimit::increase_nofile_limit(u64::MAX).ok();
     let filter = EnvFilter::try_from_env("BRACKISH_LOG").unwrap_or_else(|_| EnvFilter::new("off,brackish=info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     match arguments.log_format {

@@ -51,7 +51,7 @@ impl KeyIndex {
             None => {
                 let own = key_hashes(&state.columns()[..keys])?.unwrap_or_default();
                 self.0.get_or_init(|| {
-                    let mut rows = HashTable::with_capacity(own.len());
+                    let mut rows = brackish_budget::shared(|| HashTable::with_capacity(own.len()));
                     for (row, hash) in (0..).zip(&own) {
                         rows.insert_unique(*hash, (*hash as u32, row), |(_, row)| own[*row as usize]);
                     }

@@ -22,6 +22,12 @@ pub struct KeyFilter {
     key: Option<(Vec<ArrayRef>, Vec<u64>)>,
 }
 
+impl PartialEq for KeyFilter {
+    fn eq(&self, other: &Self) -> bool {
+        self.conditions == other.conditions
+    }
+}
+
 impl KeyFilter {
     pub(crate) fn new(fold: &Fold, conditions: Vec<Expression>) -> Self {
         let equality = |condition: &Expression| {

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use anyhow::{Result, bail};
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take_record_batch};
+use brackish_budget::shared;
 
+use crate::engine::batch_bytes;
 use crate::groups::{Grouping, Groups};
 use crate::index::{KeyIndex, key_hashes};
 use crate::{Failure, Fold, KeyFilter, Link, Partial, ViewFailed};
@@ -73,6 +75,13 @@ impl BatchView {
             && links.iter().all(is_quick)
     }
 
+    /// About how many bytes of state [`Self::merged`] works on.
+    pub fn bytes_to_merge(&self, links: &[Arc<Link>], filter: &KeyFilter) -> usize {
+        let states = self.at_cut.iter().map(|base| &base.state).chain(links.iter().filter_map(|link| self.state(link)));
+        let share = |state: &RecordBatch| if filter.has_one_key() { state.num_rows().max(1) } else { 1 };
+        states.map(|state| batch_bytes(state) / share(state)).sum()
+    }
+
     fn state<'a>(&self, link: &'a Link) -> Option<&'a RecordBatch> {
         link.partials[self.place].as_ref().ok()
     }
@@ -93,7 +102,7 @@ impl BatchView {
         let is_large = |link: &Link| self.groups(link) * LARGE_SHARE >= all;
         let scanned = self.fold.grouping.as_ref().filter(|_| !filter.has_one_key() && all > FEW_GROUPS);
         let base = match scanned {
-            Some(grouping) => self.furthest_base(grouping, at_cut, links, all, is_large)?,
+            Some(grouping) => shared(|| self.furthest_base(grouping, at_cut, links, all, is_large))?,
             None => Arc::clone(at_cut),
         };
 
@@ -161,7 +170,7 @@ impl BatchView {
             return Ok(None);
         }
         let finish = || self.fold.finish(grouping, std::slice::from_ref(&base.state)).ok();
-        let Some(finished) = base.finished.get_or_init(finish) else { return Ok(None) };
+        let Some(finished) = base.finished.get_or_init(|| shared(finish)) else { return Ok(None) };
         let (mut untouched, mut touched) = (BooleanBufferBuilder::new(wanted.len()), Vec::new());
         untouched.append_buffer(&wanted);
         for state in others.iter().filter(|state| state.num_rows() > 0) {

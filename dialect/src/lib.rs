@@ -38,7 +38,7 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_plan::PhysicalExpr;
 pub use failing::{can_fail, is_total};
-pub use functions::MAX_GROWTH;
+pub use functions::check_growth;
 pub use functions::conditional::{guarded, may_fail};
 pub use limits::settle_limits;
 pub use optimizer::session;

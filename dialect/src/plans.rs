@@ -42,6 +42,7 @@ pub fn columns_of(plan: &LogicalPlan) -> impl Iterator<Item = Expr> {
 }
 
 pub fn project(input: LogicalPlan, columns: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    brackish_budget::check();
     Projection::try_new(columns.into_iter().collect(), Arc::new(input)).map(LogicalPlan::Projection)
 }
 
@@ -63,6 +64,7 @@ pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
 }
 
 pub fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+    brackish_budget::check();
     let condition = conjunction(conditions).or((kind != JoinType::Inner).then(|| datafusion::logical_expr::lit(true)));
     let nulls = NullEquality::NullEqualsNothing;
     Join::try_new(Arc::new(left), Arc::new(right), Vec::new(), condition, kind, JoinConstraint::On, nulls, false)

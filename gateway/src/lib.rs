@@ -12,6 +12,7 @@ mod metrics;
 mod postgres;
 mod problem;
 mod queries;
+mod results;
 pub mod saved;
 
 use std::sync::Arc;
@@ -32,8 +33,8 @@ pub use limits::Limits;
 pub use problem::Problem;
 
 use access::Access;
-use limits::Budget;
 use metrics::Metrics;
+use results::Results;
 use saved::SavedQueries;
 
 pub struct Setup {
@@ -83,7 +84,7 @@ struct Gateway {
     bodies: Semaphore,
     /// A small body may unpack to a large one, so only some compressed ones are decoded at once.
     unpacking: Arc<Semaphore>,
-    results: Budget,
+    results: Arc<Results>,
     /// One change to the definitions at a time.
     changing: Arc<Semaphore>,
     backlogs: http::Backlogs,
@@ -106,7 +107,7 @@ pub async fn serve(setup: Setup, ports: Ports) {
         writes: Semaphore::new(http::SHARES),
         bodies: Semaphore::new(http::SHARES),
         unpacking: allow(2 * brackish_infra::cores()),
-        results: Budget::new(limits.result_size),
+        results: Results::new(limits.result_size.0, stores.scratch.clone()),
         changing: allow(1),
         backlogs: Default::default(),
         stores,

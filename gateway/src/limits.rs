@@ -1,11 +1,8 @@
-//! `[limits]`, and the memory for results.
+//! `[limits]`.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::ensure;
-use axum::http::StatusCode;
 use brackish_schemas::sql::{MAX_SQL_BYTES, nesting, tokenize};
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -14,8 +11,6 @@ use crate::Problem;
 
 /// The parser gives up a little deeper, with a message that names no limit.
 const MAX_NESTING: usize = 40;
-/// How many results of the largest size may be in memory at once.
-const LARGEST_RESULTS: u64 = 4;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -83,61 +78,5 @@ impl Limits {
             return Err(Problem::invalid(format!("its brackets are nested past the limit `sql_nesting` of {depth}")));
         }
         Ok(())
-    }
-}
-
-/// The memory of the results that are being made or sent.
-#[derive(Clone)]
-pub struct Budget {
-    each: u64,
-    used: Arc<AtomicU64>,
-}
-
-impl Budget {
-    pub fn new(result_size: ByteSize) -> Self {
-        Self { each: result_size.0, used: Arc::default() }
-    }
-
-    pub fn buffer(&self) -> Buffer {
-        Buffer { bytes: Vec::new(), counted: 0, budget: self.clone() }
-    }
-}
-
-/// A result. It is made whole before any of it is sent, so that a failure halfway is an error and not a short answer.
-pub struct Buffer {
-    pub bytes: Vec<u8>,
-    counted: u64,
-    budget: Budget,
-}
-
-impl Buffer {
-    /// To be called whenever it has grown.
-    pub fn count(&mut self) -> Result<(), Problem> {
-        let (size, each) = (self.bytes.len() as u64, self.budget.each);
-        if size > each {
-            let advice = "narrow the query, or export it with `brackish sql`";
-            let detail = format!("the result is larger than the limit `result_size` of {each} bytes; {advice}");
-            return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
-        }
-        let growth = size.saturating_sub(self.counted);
-        self.counted += growth;
-        if self.budget.used.fetch_add(growth, Ordering::Relaxed) + growth > each.saturating_mul(LARGEST_RESULTS) {
-            return Err(Problem::busy(format!(
-                "the results under way take {LARGEST_RESULTS} times the limit `result_size`"
-            )));
-        }
-        Ok(())
-    }
-}
-
-impl AsRef<[u8]> for Buffer {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        self.budget.used.fetch_sub(self.counted, Ordering::Relaxed);
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use brackish_budget::{Budget, Stop};
+use brackish_compute::engine::batch_bytes;
 use brackish_serving::{Answer, Ask, Level, Refusal};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
@@ -12,6 +14,16 @@ use crate::{Gateway, Problem};
 
 /// How many rows are written between two looks at a result's size.
 const SLICE_ROWS: usize = 1_024;
+/// And how many bytes, unless one row has more.
+const SLICE_BYTES: usize = 4 << 20;
+/// JSON writes a control character as six.
+const WRITTEN_PER_BYTE: usize = 6;
+
+impl From<Stop> for Problem {
+    fn from(why: Stop) -> Self {
+        if why == Stop::TooLarge { Self::failed(why.to_string()) } else { Self::busy(why.to_string()) }
+    }
+}
 
 impl Gateway {
     /// Dropping the future cancels the query.
@@ -32,7 +44,7 @@ impl Gateway {
             }
             render(gateway.serving.answer(ask, &level).await?).await
         };
-        if is_light { self.lightly(work).await } else { self.apart(work).await }
+        if is_light { self.lightly(work).await } else { self.metered(work).await }
     }
 
     /// For work that is too short to be worth another thread, and must not wait behind SQL.
@@ -41,13 +53,27 @@ impl Gateway {
         self.in_time(work).await
     }
 
+    /// As [`Self::apart`], and all the work counts as one query against `query_memory`.
+    pub async fn metered<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Problem>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.apart(async { brackish_budget::metered(work).await? }).await
+    }
+
+    /// Runs work on the threads for queries. Dropping the future stops it, even if it never yields.
     pub async fn apart<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Problem>> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = Arc::clone(&self.queries).try_acquire_owned().map_err(|_| self.too_many())?;
-        // A query that is cancelled keeps its turn until it has really stopped.
-        let task = AbortOnDropHandle::new(self.query_threads.spawn(async move { (work.await, drop(turn)).0 }));
+        let budget = Budget::unlimited();
+        let work = budget.run(work);
+        let task = AbortOnDropHandle::new(self.query_threads.spawn(async move {
+            // A query that is cancelled keeps its turn until it has really stopped.
+            let _turn = turn;
+            work.await?
+        }));
         self.in_time(async { task.await.map_err(|error| Problem::failed(format!("the query failed: {error}")))? }).await
     }
 
@@ -68,8 +94,17 @@ pub async fn drain(
     mut write: impl FnMut(&RecordBatch) -> anyhow::Result<()>,
 ) -> Result<(), Problem> {
     while let Some(batch) = rows.try_next().await.map_err(|error| Refusal::of_running(&error))? {
-        for first in (0..batch.num_rows()).step_by(SLICE_ROWS) {
-            write(&batch.slice(first, SLICE_ROWS.min(batch.num_rows() - first))).map_err(unwritable)?;
+        let mut first = 0;
+        while first < batch.num_rows() {
+            let mut slice = batch.slice(first, SLICE_ROWS.min(batch.num_rows() - first));
+            let mut bytes = batch_bytes(&slice);
+            while bytes > SLICE_BYTES && slice.num_rows() > 1 {
+                slice = slice.slice(0, slice.num_rows() / 2);
+                bytes = batch_bytes(&slice);
+            }
+            brackish_budget::reserve(WRITTEN_PER_BYTE * bytes);
+            write(&slice).map_err(unwritable)?;
+            first += slice.num_rows();
             tokio::task::coop::consume_budget().await;
         }
     }

@@ -15,12 +15,16 @@ use crate::{blocking, cores, parquet_file};
 
 /// The cache holds this many identities of 16 bytes, or one period's if that is more.
 const MAX_CACHED: usize = 8 << 20;
+/// How many periods can be loaded at once.
+const LOADERS: usize = 16;
 
 pub struct Known {
     storage: Storage,
     stream: Arc<StreamPlan>,
     files: Arc<StreamFiles>,
     cache: Mutex<Cache>,
+    /// A period always takes the same one, so readers who want it at the same time load it once.
+    loaders: [tokio::sync::Mutex<()>; LOADERS],
 }
 
 #[derive(Default)]
@@ -32,7 +36,13 @@ struct Cache {
 
 impl Known {
     pub fn new(storage: &Storage, stream: &Arc<StreamPlan>, files: Arc<StreamFiles>) -> Self {
-        Self { storage: storage.clone(), stream: Arc::clone(stream), files, cache: Mutex::default() }
+        Self {
+            storage: storage.clone(),
+            stream: Arc::clone(stream),
+            files,
+            cache: Mutex::default(),
+            loaders: Default::default(),
+        }
     }
 
     /// For each event, given by its time and identity, whether the generation has it.
@@ -46,8 +56,9 @@ impl Known {
                 rows.entry(period).or_default().push(row);
             }
         }
-        let loads = futures::stream::iter(rows)
-            .map(|(period, rows)| async move { anyhow::Ok((self.period(period).await?, rows)) });
+        let loads = futures::stream::iter(rows).map(|(period, rows)| async move {
+            anyhow::Ok((brackish_budget::unmetered(self.period(period)).await?, rows))
+        });
         let mut loads = loads.buffer_unordered(2 * cores());
         while let Some((known, rows)) = loads.try_next().await? {
             rows.into_iter().for_each(|row| found[row] = known.binary_search(&identities[row]).is_ok());
@@ -60,9 +71,18 @@ impl Known {
         &files[..files.partition_point(|file| file.period == period)]
     }
 
+    fn cached(&self, period: Time) -> Option<Arc<Vec<Identity>>> {
+        self.cache.lock().periods.get(&period).cloned()
+    }
+
     async fn period(&self, period: Time) -> Result<Arc<Vec<Identity>>> {
-        if let Some(known) = self.cache.lock().periods.get(&period) {
-            return Ok(Arc::clone(known));
+        if let Some(known) = self.cached(period) {
+            return Ok(known);
+        }
+        let first_file = self.files.events.partition_point(|file| file.period < period);
+        let _loader = self.loaders[first_file % LOADERS].lock().await;
+        if let Some(known) = self.cached(period) {
+            return Ok(known);
         }
         let mut known = Vec::new();
         for file in self.files_of(period) {

@@ -9,13 +9,15 @@ use arrow::compute::concat_batches;
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
 use brackish_compute::{
-    BatchSource, Chain, Failure, Fold, Found, KeyFilter, Overlay, Periods, Reading, Sifted, StreamPlan, ViewFailed,
+    BatchSource, Chain, Failure, Fold, Found, KeyFilter, Link, Overlay, Periods, Reading, Sifted, StreamPlan,
+    ViewFailed,
 };
 use brackish_schemas::Position;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::generations::{Generation, PeriodFile, shards};
+use crate::generations::merges::LARGE_MERGE_BYTES;
+use crate::generations::{Generation, PeriodFile, Shard, shards};
 use crate::storage::Storage;
 use crate::{BATCH_BYTES, BATCH_ROWS, Stores, Tail, blocking, cores, parquet_file};
 
@@ -62,6 +64,18 @@ impl Snapshot {
         columns: &[usize],
     ) -> BoxStream<'static, Result<RecordBatch>> {
         read_files(storage.clone(), files, Some(columns.to_vec()), 1)
+    }
+
+    async fn sharded(
+        &self,
+        fold: &Arc<Fold>,
+        shards: &Arc<Vec<Shard>>,
+        links: Vec<Arc<Link>>,
+        filter: KeyFilter,
+    ) -> Result<Vec<BatchSource>> {
+        let (own, place, wanted) = (Arc::clone(fold), self.generation.program.place_of(fold), filter.hashes()?);
+        let overlay = blocking(move || Overlay::new(&own, place, &links, filter)).await?;
+        Ok(shards::merged(&self.stores.storage, fold, shards, &wanted, overlay))
     }
 
     /// For each partition, one part of what its records past the cut become.
@@ -144,15 +158,33 @@ impl Reading for Snapshot {
         let links: Vec<_> =
             self.chains.get(&fold.stream).into_iter().flatten().flat_map(Chain::links).cloned().collect();
         if let Some(shards) = self.generation.shards(fold).await? {
-            let (own, place, wanted) = (Arc::clone(fold), self.generation.program.place_of(fold), filter.hashes()?);
-            let overlay = blocking(move || Overlay::new(&own, place, &links, filter)).await?;
-            return Ok(Found::Streamed(shards::merged(&self.stores.storage, fold, &shards, &wanted, overlay)));
+            let is_large = |shard: &Shard| shard.decoded_bytes.max(shard.file.bytes) > LARGE_MERGE_BYTES as u64;
+            if !matches!(Shard::near(&shards, &filter.hashes()?), [only] if is_large(only)) {
+                return self.sharded(fold, &shards, links, filter).await.map(Found::Streamed);
+            }
+            // A shard is only so large if one group is.
+            let parts = self.sharded(fold, &shards, links.clone(), filter.clone());
+            let merge = |turn| async move {
+                let _turn = turn;
+                let batches: Vec<_> = parts.await?.iter().map(|part| part()).collect();
+                stream::select_all(batches).try_collect().await
+            };
+            return self.generation.merges(fold).share(&links, &filter, merge).await.map(Found::Held);
         }
         let view = self.generation.batch_view(fold).await?;
         if view.is_quick(&links, &filter) {
             return view.merged(&links, &filter).map(Found::Held);
+        } else if view.bytes_to_merge(&links, &filter) <= LARGE_MERGE_BYTES {
+            return blocking(move || view.merged(&links, &filter)).await.map(Found::Held);
         }
-        blocking(move || view.merged(&links, &filter)).await.map(Found::Held)
+        let merge = |turn| {
+            let (links, filter) = (links.clone(), filter.clone());
+            blocking(move || {
+                let _turn = turn;
+                view.merged(&links, &filter)
+            })
+        };
+        self.generation.merges(fold).share(&links, &filter, merge).await.map(Found::Held)
     }
 
     async fn stored(&self, view: &str) -> Result<Option<RecordBatch>> {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use brackish_budget::unmetered;
 use brackish_compute::{Needs, Program, Reading, ViewPlan};
 use brackish_infra::generations::{Generation, GenerationId};
 use brackish_infra::tracker::{Demand, Followed, Progress};
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 
 use crate::ask::plan;
 use crate::latest::Latest;
+use crate::older::OlderGenerations;
 use crate::status::Tried;
 use crate::{Ask, Level, Refusal};
 
@@ -40,7 +42,8 @@ pub struct Serving {
     pub(crate) stores: Arc<Stores>,
     newest: Mutex<Option<Arc<Followed>>>,
     /// Answers `live` queries while a newer generation catches up.
-    warm: Mutex<Option<Arc<Followed>>>,
+    pub(crate) warm: Mutex<Option<Arc<Followed>>>,
+    pub(crate) older: OlderGenerations,
     /// The furthest position that an answer has had. Later ones start from it, whatever their generation.
     served: Mutex<Position>,
     pub(crate) tried: futures::lock::Mutex<Option<Tried>>,
@@ -52,55 +55,10 @@ impl Serving {
             stores: Arc::clone(stores),
             newest: Mutex::default(),
             warm: Mutex::default(),
+            older: OlderGenerations::default(),
             served: Mutex::default(),
             tried: Default::default(),
         })
-    }
-
-    /// Keeps the links merged in memory, until it is dropped.
-    pub async fn follow(self: Arc<Self>) {
-        let keep_warm = async {
-            let mut task = self.stores.supervisor.task("following the links");
-            loop {
-                let warm = self.warm.lock().clone();
-                if let Some(warm) = warm {
-                    task.record(self.refresh(&warm, None).await).await;
-                }
-                tokio::time::sleep(self.stores.log_poll()).await;
-            }
-        };
-        let hand_over = async {
-            let mut task = self.stores.supervisor.task("taking up the latest generation");
-            loop {
-                task.record(self.hand_over().await).await;
-                tokio::time::sleep(self.stores.generation_poll()).await;
-            }
-        };
-        tokio::join!(keep_warm, hand_over);
-    }
-
-    async fn hand_over(&self) -> Result<()> {
-        let newest = self.load_newest().await?;
-        let old = self.warm.lock().clone();
-        if old.as_ref().is_some_and(|old| Arc::ptr_eq(old, &newest)) {
-            return Ok(());
-        }
-        // A stream that fails stays cold, and does not keep the others on a generation that is about to be dropped.
-        let refreshed = self.refresh(&newest, old.as_deref()).await;
-        *self.warm.lock() = Some(newest);
-        refreshed
-    }
-
-    /// Follows every stream, to at least where `old` is.
-    async fn refresh(&self, followed: &Followed, old: Option<&Followed>) -> Result<()> {
-        let streams = followed.streams.iter().map(async |(name, tracker)| {
-            let at_least =
-                old.and_then(|old| old.streams.get(name)).map(|old| old.progress().position).unwrap_or_default();
-            tracker.advance(&tracker.feed()?.ends().await?, &Demand { at_least, or_stalled: true }).await?;
-            tracker.is_warm.store(true, Ordering::Relaxed);
-            Ok(())
-        });
-        futures::future::join_all(streams).await.into_iter().collect()
     }
 
     /// The latest generation. Looking for a newer one each time is what lets `apply` promise that the next query sees it.
@@ -115,11 +73,11 @@ impl Serving {
             {
                 Ok(known)
             }
-            _ => self.load_newest().await,
+            _ => unmetered(self.load_newest()).await,
         }
     }
 
-    async fn load_newest(&self) -> Result<Arc<Followed>> {
+    pub(crate) async fn load_newest(&self) -> Result<Arc<Followed>> {
         let generation = self.stores.latest_generation().await?;
         let generation = generation.context("there is no generation to answer from; run `brackish recompute`")?;
         let mut newest = self.newest.lock();
@@ -164,7 +122,11 @@ impl Serving {
         };
         let gone = || Refusal::NotFound(format!("generation {number} does not exist, or is no longer kept"));
         let manifest = self.stores.generations.manifest(*number).await?.ok_or_else(gone)?;
-        Ok((self.stores.generation(manifest).await?, None))
+        let newest = self.newest.lock().as_ref().map(|newest| Arc::clone(&newest.generation));
+        match newest.filter(|newest| newest.manifest.id == manifest.id) {
+            Some(newest) => Ok((newest, None)),
+            None => Ok((unmetered(self.older.get(&self.stores, manifest)).await?, None)),
+        }
     }
 
     pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer, Refusal> {

@@ -61,9 +61,6 @@ impl Refusal {
                 None,
                 DataFusionError::Plan(_) | DataFusionError::SchemaError(..) | DataFusionError::NotImplemented(_),
             ) => Self::Invalid(explain(error)),
-            (None, DataFusionError::ResourcesExhausted(_)) => {
-                Self::Failed("the query needs more memory than the limit `query_memory`".into())
-            }
             _ => Self::Failed(explain(error)),
         }
     }

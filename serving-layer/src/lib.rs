@@ -5,8 +5,10 @@
 
 mod answer;
 mod ask;
+mod follow;
 mod latest;
 mod level;
+mod older;
 pub mod output;
 pub mod status;
 

@@ -1,9 +1,25 @@
-//! DataFusion as Brackish sets it up: the dialect, with streams' tie-breaking and bounds on what a query can make.
+//! DataFusion as Brackish sets it up: the dialect, with streams' tie-breaking, under a [budget](brackish_budget).
+//!
+//! The budget counts memory by itself, and can stop a query only where it is checked. So a check is put round each part
+//! of DataFusion that may run long, or make much of little.
+//!
+//! | Part | Checks |
+//! | --- | --- |
+//! | `rules` | Each step of the optimisers |
+//! | `guard` | Each batch between two operators |
+//! | `calls` | Each call of a function that is not the dialect's |
+//! | `windows` | Each value of a window function |
 
-mod growth;
-mod joining;
+mod calls;
+mod declared;
+mod execution;
+mod guard;
 mod pairs;
+mod pool;
+mod rules;
 mod ties;
+mod weight;
+mod windows;
 
 use std::sync::Arc;
 
@@ -12,8 +28,10 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
-pub use growth::{check_constants, check_size};
+pub(crate) use execution::execute;
+pub use execution::{metered, run, stop_of};
 pub use ties::with_offset;
+pub use weight::batch_bytes;
 
 pub const CATALOG: &str = "brackish";
 pub const SCHEMA: &str = "public";
@@ -28,15 +46,18 @@ fn config() -> SessionConfig {
     SessionConfig::new().with_default_catalog_and_schema(CATALOG, SCHEMA)
 }
 
-fn bounded(builder: SessionStateBuilder, runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
-    let mut state = builder.with_runtime_env(runtime).with_analyzer_rule(Arc::new(joining::BoundedJoining)).build();
-    growth::bound_functions(&mut state).map(|()| state)
+fn checked(builder: SessionStateBuilder, runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
+    execution::follow_tasks();
+    let builder = builder.with_runtime_env(runtime).with_optimizer_rule(Arc::new(windows::CheckWindows));
+    let builder = builder.with_analyzer_rule(Arc::new(calls::CheckJoinedText));
+    let mut state = rules::check_each(builder).build();
+    calls::check_each(&mut state).map(|()| state)
 }
 
 /// For definitions and queries.
 pub fn session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
     let builder = brackish_dialect::session(config()).with_analyzer_rule(Arc::new(ties::TiesByPlace));
-    let mut state = bounded(builder, runtime)?;
+    let mut state = checked(builder, runtime)?;
     state.register_udf(pairs::pair_value())?;
     Ok(state)
 }
@@ -47,5 +68,6 @@ pub fn catalog_session(runtime: Arc<RuntimeEnv>) -> Result<SessionState> {
     config.options_mut().execution.time_zone = Some(brackish_schemas::UTC.into());
     config.options_mut().sql_parser.map_string_types_to_utf8view = false;
     config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    bounded(SessionStateBuilder::new_with_default_features().with_config(config), runtime)
+    let builder = SessionStateBuilder::new_with_default_features().with_config(config);
+    checked(builder.with_analyzer_rule(Arc::new(calls::CheckPlannedCalls)), runtime)
 }

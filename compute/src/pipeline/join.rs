@@ -7,10 +7,11 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::{concat_batches, take, take_arrays};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use arrow::row::{RowConverter, Rows, SortField};
+use brackish_schemas::Opaque;
 use datafusion::common::{JoinType, NullEquality, Result, internal_datafusion_err, not_impl_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan};
-use datafusion::physical_plan::collect;
+use datafusion::physical_plan::common::collect;
 use hashbrown::HashMap;
 
 use super::{Expression, batch, check_size, conditions, evaluate, expressions, keep, nullable};
@@ -36,7 +37,7 @@ pub struct Join {
     /// The left columns, the right columns, and each side's row number.
     pairs: SchemaRef,
     schema: SchemaRef,
-    reference: LogicalPlan,
+    reference: Opaque<LogicalPlan>,
     index: OnceLock<Index>,
 }
 
@@ -78,7 +79,7 @@ impl Join {
             conditions: conditions(plan.filter.as_ref(), &both, state)?,
             pairs: Arc::new(Schema::new([&nullable(&both).fields()[..], &numbers].concat())),
             schema: nullable(&plan.schema),
-            reference: reference.as_ref().clone(),
+            reference: reference.as_ref().clone().into(),
             index: OnceLock::new(),
         };
         Ok((moving, join))
@@ -88,7 +89,12 @@ impl Join {
         // Already optimised: doing so again could drop the columns that the expressions count on.
         let plan = state.query_planner().create_physical_plan(&self.reference, state).await?;
         let schema = plan.schema();
-        let rows = concat_batches(&schema, &collect(plan, state.task_ctx()).await?)?;
+        let batches = collect(crate::engine::execute(plan, &state.task_ctx())).await?;
+        // The index outlives the planning, and a reference table has a limit of its own.
+        brackish_budget::shared(|| self.build_index(concat_batches(&schema, &batches)?))
+    }
+
+    fn build_index(&self, rows: RecordBatch) -> Result<()> {
         let keys = evaluate(&self.reference_keys, &rows)?;
         let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
         let keys = self.encode(&converter, &keys)?;

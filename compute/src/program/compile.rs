@@ -14,6 +14,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use futures::FutureExt;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::binding::{analyse, bind, bind_named, exclusion};
@@ -39,7 +40,8 @@ impl Program {
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
     ) -> anyhow::Result<Self> {
-        let (program, mut mistakes) = Self::compile(definitions, mistakes, tables, self.runtime()).await?;
+        let compiled = brackish_budget::metered(Self::compile(definitions, mistakes, tables, self.runtime()));
+        let (program, mut mistakes) = compiled.await??;
         let was_refused = |name: &str, origin: &Origin| {
             let is_same = |(other, _, old): (&str, _, &Origin)| other == name && old.canonical() == origin.canonical();
             self.refused.contains_key(name) && self.definitions.origins().any(is_same)
@@ -61,7 +63,8 @@ impl Program {
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
     ) -> anyhow::Result<Self> {
-        Ok(Self::compile(definitions, mistakes, tables, runtime).await?.0)
+        // All queries share the program, so the one that happens to need it first must not cut it short.
+        Ok(brackish_budget::unmetered(Self::compile(definitions, mistakes, tables, runtime)).await?.0)
     }
 
     async fn compile(
@@ -70,7 +73,7 @@ impl Program {
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
     ) -> anyhow::Result<(Self, Mistakes)> {
-        let session = engine::session(runtime)?;
+        let session = engine::session(runtime)?.into();
         let (streams, views, sinks, refused, folds, models) = Default::default();
         let tables = tables.clone();
         let program = Self { definitions, streams, views, sinks, refused, folds, models, tables, session };
@@ -131,7 +134,7 @@ impl Program {
         let mut mistakes = Mistakes::default();
         for (name, view) in &self.views {
             let plan = view.batch_only.as_ref().map_or(&view.plan, |view| &view.plan);
-            if let Err(error) = session.create_physical_plan(plan).await {
+            if let Err(error) = engine::metered(session.create_physical_plan(plan).boxed()).await {
                 mistakes.0.extend(locate(&error, &self.definitions.views[name].origin));
             }
         }
@@ -209,7 +212,7 @@ impl Compiler {
             (_, Some(sink)) => (&sink.origin, &sink.query),
             _ => (&definitions.models[name].origin, &definitions.models[name].query),
         };
-        let statement = Statement::Statement(Box::new(ast::Statement::Query(query.clone())));
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(ast::Query::clone(query)))));
         let references = self.program.session.resolve_table_references(&statement).unwrap_or_default();
         let is_ours = |table: &&TableReference| table.schema().is_none_or(|schema| schema == SCHEMA);
         let is_model = |called: &String| called != name && definitions.models.contains_key(called);
@@ -303,7 +306,7 @@ impl Compiler {
         let plan = match view.materialized.then(|| split(&view.name, &fingerprint, &analysed, session)).transpose()? {
             None => written,
             Some(Split::BatchOnly(reason)) => {
-                let whole = Arc::new(BatchOnly { name: view.name.clone(), reason, plan: analysed });
+                let whole = Arc::new(BatchOnly { name: view.name.clone(), reason, plan: analysed.into() });
                 batch_only = Some(Arc::clone(&whole));
                 Leaf::plan(&view.name, Source::BatchOnly(whole))?
             }
@@ -325,8 +328,15 @@ impl Compiler {
         self.register(&view.name, named, fingerprint.clone(), depth)?;
         let needs = Needs::of(&plan)?;
         let can_fail = can_fail(&plan) || needs.folds.iter().flat_map(|fold| &fold.grouping).any(|one| one.can_fail);
-        let planned =
-            ViewPlan { materialized: view.materialized, fingerprint, batch_only, needs, can_fail, plan, direct };
+        let planned = ViewPlan {
+            materialized: view.materialized,
+            fingerprint,
+            batch_only,
+            needs,
+            can_fail,
+            plan: plan.into(),
+            direct,
+        };
         self.program.views.insert(view.name.clone(), planned);
         Ok(())
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
-use brackish_schemas::{Definitions, did_you_mean};
+use brackish_schemas::{Definitions, Opaque, did_you_mean};
 use datafusion::common::Dependency;
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -51,7 +51,7 @@ pub struct ReferenceTable {
 pub struct BatchOnly {
     pub name: String,
     pub reason: String,
-    pub(crate) plan: LogicalPlan,
+    pub(crate) plan: Opaque<LogicalPlan>,
 }
 
 pub struct ViewPlan {
@@ -62,7 +62,7 @@ pub struct ViewPlan {
     pub needs: Needs,
     /// Whether a query of it may fail although its folds, or its last recompute, have not.
     pub can_fail: bool,
-    plan: LogicalPlan,
+    plan: Opaque<LogicalPlan>,
     /// The finish, if it treats each group of one fold on its own. Keyed lookups then need no planning.
     direct: Option<(Arc<Pipeline>, Arc<Fold>)>,
 }
@@ -99,7 +99,7 @@ pub struct Program {
     /// The same for models.
     models: BTreeMap<String, Vec<Arc<Model>>>,
     tables: BTreeMap<String, ReferenceTable>,
-    session: SessionState,
+    session: Opaque<SessionState>,
 }
 
 impl Program {

@@ -9,8 +9,8 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use brackish_dialect::{Bound, Parameters, Type, nullable};
 use brackish_schemas::decode::{self, Decoder};
-use brackish_schemas::sql::{Dialect, tokenize};
-use brackish_schemas::{ColumnType, Encoding, Tz, bytes_in_memory, did_you_mean, type_name};
+use brackish_schemas::sql::{Dialect, parser, tokenize};
+use brackish_schemas::{ColumnType, Encoding, Opaque, Tz, bytes_in_memory, did_you_mean, type_name};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
@@ -18,17 +18,15 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::physical_expr::expressions::{self, Column};
-use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::sqlparser::ast::Statement;
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::sink::Rows;
 use super::{BatchOnly, Program, SinkPlan};
-use crate::engine::{check_constants, read_only};
+use crate::engine::{self, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep};
 use crate::reading::Pinned;
@@ -48,14 +46,14 @@ pub struct Query {
 }
 
 enum Work {
-    Plan(Box<LogicalPlan>),
+    Plan(Opaque<LogicalPlan>),
     Lookup { fold: Arc<Fold>, keys: KeyFilter, finish: Arc<Pipeline>, conditions: Vec<Expression>, schema: SchemaRef },
     Predict(Arc<Model>, Vec<ArrayRef>),
 }
 
 impl Query {
     fn of(plan: LogicalPlan) -> Result<Self> {
-        Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(Box::new(plan)), renamed: None })
+        Ok(Self { needs: Needs::of(&plan)?, work: Work::Plan(plan.into()), renamed: None })
     }
 
     /// Whether the order of its rows means anything.
@@ -88,7 +86,7 @@ impl Query {
 
     /// Computes a batch-only view from the events.
     pub fn whole(view: &BatchOnly) -> Result<Self> {
-        Self::of(view.plan.clone())
+        Self::of(LogicalPlan::clone(&view.plan))
     }
 }
 
@@ -121,6 +119,10 @@ impl Program {
     }
 
     async fn plan(&self, sql: &str, parameters: Parameters) -> Result<Bound> {
+        engine::metered(self.parse_and_bind(sql, parameters).boxed()).await
+    }
+
+    async fn parse_and_bind(&self, sql: &str, parameters: Parameters) -> Result<Bound> {
         let (statement, wanted) = statement(sql)?;
         if let Parameters::Given(values) = &parameters
             && values.len() != wanted
@@ -179,7 +181,9 @@ impl Program {
             let mut filters = equalities.into_iter().map(equals);
             return Query::of(
                 filters
-                    .try_fold(LogicalPlanBuilder::from(planned.plan.clone()), |plan, filter| plan.filter(filter))?
+                    .try_fold(LogicalPlanBuilder::from(LogicalPlan::clone(&planned.plan)), |plan, filter| {
+                        plan.filter(filter)
+                    })?
                     .build()?,
             );
         };
@@ -200,21 +204,24 @@ impl Program {
         Ok(Query { needs: planned.needs.clone(), work, renamed: None })
     }
 
-    /// All the rows of a query. The inner error is the query's own, and the outer one a store's.
+    /// All the rows of a query. The inner error is the query's own, and the outer one may pass.
     pub async fn whole(&self, query: Result<Query>, reading: Arc<dyn Reading>) -> Result<Result<RecordBatch, String>> {
         let collect = async {
             let mut results = self.run(query?, reading).await?;
             let (schema, mut batches, mut bytes) = (results.schema(), Vec::new(), 0);
             while let Some(batch) = results.try_next().await? {
-                bytes += bytes_in_memory(&batch);
+                let added = bytes_in_memory(&batch);
+                brackish_budget::exempt(added);
+                bytes += added;
                 if bytes > MAX_WHOLE_BYTES {
                     return exec_err!("its rows are larger than the limit of {MAX_WHOLE_BYTES} bytes");
                 }
                 batches.push(batch);
             }
-            Ok(concat_batches(&schema, &batches)?)
+            Ok((schema, batches))
         };
-        StoreError::apart(collect.await)
+        let collected = engine::metered(collect.boxed()).await;
+        StoreError::apart(collected.and_then(|(schema, batches)| Ok(concat_batches(&schema, &batches)?)))
     }
 
     /// Runs a view to its end, for the error that it has on this data.
@@ -230,17 +237,15 @@ impl Program {
                 let predicted = predicted.map_err(StoreError::wrap)?;
                 Ok(Box::pin(MemoryStream::try_new(vec![predicted.clone()], predicted.schema(), None)?))
             }
-            Work::Plan(mut plan) => {
+            Work::Plan(plan) => {
+                let mut plan = plan.into_inner();
                 for model in called_models(&plan)? {
-                    *plan = bind(*plan, &reading.model(&model).await.map_err(StoreError::wrap)?)?;
+                    plan = bind(plan, &reading.model(&model).await.map_err(StoreError::wrap)?)?;
                 }
-                let mut session = self.session.clone();
+                let mut session = self.session.clone().into_inner();
                 session.mark_start_execution();
                 session.config_mut().set_extension(Arc::new(Pinned(Some(reading))));
-                let plan = session.optimize(&plan)?;
-                check_constants(&plan)?;
-                let plan = session.query_planner().create_physical_plan(&plan, &session).await?;
-                let results = execute_stream(plan, session.task_ctx())?;
+                let results = engine::run(&session, &plan).boxed().await?;
                 let Some(schema) = query.renamed else { return Ok(results) };
                 let named = Arc::clone(&schema);
                 let rename = move |rows: RecordBatch| ready(batch(&named, rows.columns().to_vec(), rows.num_rows()));
@@ -290,7 +295,7 @@ fn statement(sql: &str) -> Result<(Statement, usize)> {
         _ => None,
     });
     let parameters = numbers.max().unwrap_or(0);
-    let mut parser = Parser::new(&Dialect).with_tokens_with_locations(tokens);
+    let mut parser = parser(&Dialect, tokens);
     // Told by the first word too, so that a statement that DataFusion cannot even plan gets the same answer.
     let first = parser.peek_token().to_string().to_ascii_uppercase();
     if ["CREATE", "DROP", "ALTER", "INSERT", "UPDATE", "DELETE", "COPY", "SET", "TRUNCATE"].contains(&first.as_str()) {

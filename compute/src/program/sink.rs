@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use brackish_dialect::{Type, cast_expr};
-use brackish_schemas::{Column, ColumnType, type_name};
+use brackish_schemas::{Column, ColumnType, Opaque, type_name};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
@@ -14,7 +14,7 @@ use crate::reading::{Source, sources};
 
 pub(super) enum Rows {
     OfEvents(Select),
-    OfViews(Box<LogicalPlan>),
+    OfViews(Opaque<LogicalPlan>),
 }
 
 pub struct SinkPlan {
@@ -57,7 +57,7 @@ impl SinkPlan {
         } else if sources(&plan)?.iter().any(|source| matches!(source, Source::SetAside | Source::Revisions)) {
             return plan_err!("of the system's tables, a sink can follow only system.model_weights");
         } else {
-            Rows::OfViews(Box::new(plan))
+            Rows::OfViews(plan.into())
         };
         Ok(Self { name: name.to_owned(), fingerprint, columns, key, rows })
     }

@@ -87,8 +87,11 @@ impl StoreError {
         DataFusionError::External(Box::new(Self(error)))
     }
 
-    /// Whether `error` is a store's, and so may pass, and not one of the query or a view.
+    /// Whether `error` may pass, as a store's does, and is not one of the query or a view.
     pub fn is_outage(error: &DataFusionError) -> bool {
+        if let Some(why) = crate::engine::stop_of(error) {
+            return why != brackish_budget::Stop::TooLarge;
+        }
         Self::inside(error).is_some_and(|cause| !cause.is::<crate::ViewFailed>() && !cause.is::<DataFusionError>())
     }
 

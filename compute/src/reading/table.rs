@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 
 use super::{BatchSource, Found, Periods, Reading, Source, StoreError};
@@ -191,7 +191,7 @@ impl PartitionStream for Optimised {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         // Each step of a recursive query reads it anew.
-        let rows = reset_plan_states(Arc::clone(&self.plan)).and_then(|plan| execute_stream(plan, context));
+        let rows = reset_plan_states(Arc::clone(&self.plan)).map(|plan| crate::engine::execute(plan, &context));
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), futures::stream::iter([rows]).try_flatten()))
     }
 }

@@ -108,6 +108,7 @@ impl Binder<'_> {
         if missing.is_empty() {
             return Ok(plan);
         }
+        super::query::check_joins(missing.iter().filter(|deferred| matches!(deferred.work, Work::Summary(_))).count())?;
         let mut inputs = Vec::new();
         for deferred in &mut missing {
             deferred.work = self.regrouped_work(deferred.work.clone())?;

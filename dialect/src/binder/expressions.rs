@@ -21,6 +21,7 @@ impl Binder<'_> {
     #[recursive::recursive]
     pub fn expression(&mut self, written: &ast::Expr) -> Result<Typed> {
         use ast::Expr::*;
+        brackish_budget::check();
         match written {
             Identifier(name) => self.named(std::slice::from_ref(name)),
             CompoundIdentifier(names) => self.named(names),

@@ -20,6 +20,7 @@ const SAMPLING: &str = "write WHERE random() < 0.1 for a tenth of the rows";
 impl Binder<'_> {
     pub fn from(&mut self, items: &[ast::TableWithJoins]) -> Result<Relation> {
         let Some((first, rest)) = items.split_first() else { return Ok(Relation::new(plans::one_row(), Vec::new())) };
+        super::query::check_joins(rest.len())?;
         let mut left = self.joined(first, &[])?;
         for item in rest {
             let right = self.joined(item, &left.columns)?;

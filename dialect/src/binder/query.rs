@@ -24,6 +24,8 @@ use crate::types::Type;
 
 /// Each use of a `WITH` query or a view is a copy of it, so a few lines can stand for billions of operators.
 pub const MAX_STEPS: usize = 20_000;
+/// A subquery in an expression is a join too. The time to plan them grows faster than their number.
+const MAX_JOINS: usize = 1_000;
 
 pub struct Cte {
     pub name: String,
@@ -52,16 +54,22 @@ fn readings(query: &ast::Query, table: &str) -> usize {
     count
 }
 
+pub fn check_joins(joins: usize) -> Result<()> {
+    if joins > MAX_JOINS { plan_err!("it is past the limit of {MAX_JOINS} joins and subqueries") } else { Ok(()) }
+}
+
 fn check_size(plan: &LogicalPlan) -> Result<()> {
     let mut steps = 0;
-    let is_past = |_: &LogicalPlan| {
+    let mut joins = 0;
+    let is_past = |step: &LogicalPlan| {
         steps += 1;
+        joins += usize::from(matches!(step, LogicalPlan::Join(_)));
         Ok(steps > MAX_STEPS)
     };
     if plan.exists(is_past)? {
         return plan_err!("with its views and WITH queries in place, it is past the limit of {MAX_STEPS} steps");
     }
-    Ok(())
+    check_joins(joins)
 }
 
 impl Binder<'_> {

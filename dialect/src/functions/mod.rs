@@ -28,7 +28,7 @@ use itertools::Itertools;
 
 pub use self::arithmetic::canonical_floats;
 use self::overloads::Overload;
-pub use self::scalar::{Body, MAX_GROWTH, check_growth, is_ours};
+pub use self::scalar::{Body, check_growth, is_ours};
 use crate::typed::Typed;
 
 static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {

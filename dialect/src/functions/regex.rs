@@ -112,6 +112,7 @@ impl Regex {
     pub fn matches<'a>(&'a self, text: &'a str, from: usize) -> impl Iterator<Item = Match> + 'a {
         let mut next = Some(from);
         std::iter::from_fn(move || {
+            brackish_budget::check();
             let found = Match(self.find(text, next?)?);
             let whole = found.whole();
             next = match whole.is_empty() {

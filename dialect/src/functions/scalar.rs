@@ -15,10 +15,14 @@ use crate::types::Type;
 use crate::values::convert::convert;
 use crate::values::{Value, column};
 
-/// What one function may add to one batch of rows. DataFusion's memory pool counts operators, and not values.
-pub const MAX_GROWTH: usize = 128 << 20;
+/// What one function may add to one batch of rows. It holds in folds too, which run under no budget.
+const MAX_GROWTH: usize = 128 << 20;
 /// A larger constant is left to the optimiser, so that a statement does not hold many of them while it is bound.
 const MAX_EARLY_BYTES: usize = 16 << 10;
+
+/// A text that is taken apart, as JSON or into a list, may take this many times its size meanwhile.
+const PARTS_PER_BYTE: usize = 32;
+const ROWS_PER_CHECK: usize = 16;
 
 pub type RowBody = for<'a> fn(&[Value<'a>]) -> Result<Value<'a>>;
 
@@ -74,6 +78,7 @@ impl Typed {
 
 impl Function {
     fn run(&self, arguments: &[ColumnarValue], rows: usize) -> Result<ColumnarValue> {
+        brackish_budget::check();
         let is_constant = arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let result = match self.body {
             Body::Columns(body) => body(arguments, &self.returns)?,
@@ -95,12 +100,21 @@ impl Function {
         let mut row = vec![Value::Null; columns.len()];
         let mut results = Vec::with_capacity(rows);
         let mut bytes = 0;
+        let is_json = |kind: &Type| matches!(kind, Type::Json | Type::Jsonb);
+        let takes_apart = matches!(self.returns, Type::List(_)) || self.arguments.iter().any(is_json);
+        let is_large = given.saturating_mul(columns.len().max(PARTS_PER_BYTE)) > MAX_GROWTH;
         for index in 0..rows {
             for ((value, column), kind) in row.iter_mut().zip(&columns).zip(&self.arguments) {
                 // A constant has one row, which is read once.
                 if index < column.len() {
                     *value = Value::read(column.as_ref(), kind, index)?;
                 }
+            }
+            if is_large {
+                self.check_arguments(&row, takes_apart)?;
+            }
+            if index.is_multiple_of(ROWS_PER_CHECK) {
+                brackish_budget::check();
             }
             let result = match self.body {
                 Body::Strict(_) if row.iter().any(Value::is_null) => Value::Null,
@@ -114,6 +128,17 @@ impl Function {
             results.push(result);
         }
         column(results, &self.returns)
+    }
+
+    /// A function may join its arguments in one step, and many of them may be the same large value until then.
+    fn check_arguments(&self, row: &[Value], takes_apart: bool) -> Result<()> {
+        let texts = row.iter().map(|value| value.bytes().len());
+        let all: usize = texts.clone().sum();
+        check_growth(self.name, all - texts.max().unwrap_or(0))?;
+        if all > MAX_EARLY_BYTES {
+            brackish_budget::reserve(if takes_apart { all * PARTS_PER_BYTE } else { all });
+        }
+        Ok(())
     }
 
     fn identity(&self) -> (&str, &[Type], &Type) {
@@ -137,6 +162,8 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        // DataFusion asks for types and hashes throughout its planning, in which it checks no budget itself.
+        brackish_budget::check();
         Ok(self.returns.arrow())
     }
 
@@ -168,6 +195,7 @@ impl Eq for Function {}
 
 impl Hash for Function {
     fn hash<H: Hasher>(&self, state: &mut H) {
+        brackish_budget::check();
         self.identity().hash(state);
     }
 }

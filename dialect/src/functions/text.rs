@@ -151,7 +151,16 @@ fn overlay<'a>(a: &[Value]) -> Result<Value<'a>> {
 }
 
 fn trimmed(a: &[Value]) -> impl Fn(char) -> bool {
-    |letter| a.get(1).map_or(" ", Value::text).contains(letter)
+    |letter| searched(a.get(1).map_or(" ", Value::text)).contains(letter)
+}
+
+/// For a text that is searched for each letter of another, which can take hours.
+fn searched(text: &str) -> &str {
+    const LONG: usize = 1_024;
+    if text.len() > LONG {
+        brackish_budget::check();
+    }
+    text
 }
 
 /// The text cut to the length, and what it then lacks.
@@ -181,7 +190,10 @@ fn replace<'a>(a: &[Value]) -> Result<Value<'a>> {
 
 fn translate<'a>(a: &[Value]) -> Result<Value<'a>> {
     let translated = |letter| {
-        a[1].text().chars().position(|old| old == letter).map_or(Some(letter), |at| a[2].text().chars().nth(at))
+        searched(a[1].text())
+            .chars()
+            .position(|old| old == letter)
+            .map_or(Some(letter), |at| a[2].text().chars().nth(at))
     };
     Ok(a[0].text().chars().filter_map(translated).collect::<String>().into())
 }

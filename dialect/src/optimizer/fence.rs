@@ -95,6 +95,7 @@ impl ExecutionPlan for Fence {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        brackish_budget::check();
         Ok(Self::over(children.swap_remove(0), self.may_spill))
     }
 

@@ -26,6 +26,9 @@ use self::interval::Interval;
 use self::zone::Zone;
 use crate::types::{NUMERIC_PLACES, Type};
 
+/// An item takes several times as much memory here as in a column, which the budget must hear of for such a list.
+const LONG_LIST: usize = 1_024;
+
 /// Times are in microseconds, and dates in days, since 1970.
 #[derive(Clone, Debug, Default)]
 pub enum Value<'a> {
@@ -164,6 +167,10 @@ impl<'a> Value<'a> {
             Type::List(item) => {
                 let lists = column.as_list::<i32>();
                 let rows = lists.value_offsets()[row] as usize..lists.value_offsets()[row + 1] as usize;
+                if rows.len() > LONG_LIST {
+                    // Most functions copy the items once.
+                    brackish_budget::reserve(2 * rows.len() * size_of::<Self>());
+                }
                 Self::List(rows.map(|row| Self::read(lists.values().as_ref(), item, row)).collect::<Result<_>>()?)
             }
             Type::Record(fields) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use axum::http::header::{CONTENT_TYPE, VARY};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, VARY};
 use axum::response::{IntoResponse, Response};
 use brackish_schemas::sql::identifier;
 use brackish_serving::Ask;
@@ -19,6 +19,7 @@ use super::conditions::Conditions;
 use super::render::{Format, Rendered, render};
 use super::request::{Most, Named, Params};
 use crate::access::Caller;
+use crate::results::Unread;
 use crate::{Gateway, Problem};
 
 const MOST_EXAMPLES: Most = Most(8 << 20, "a prediction's limit");
@@ -148,7 +149,7 @@ pub async fn answer(
     read: Option<&str>,
     format: Format,
 ) -> Result<Rendered, Problem> {
-    let buffer = gateway.results.buffer();
+    let buffer = gateway.results.buffer(&caller.name, true);
     gateway.ask(ask, caller.level(read)?, move |answer| render(answer, format, buffer)).await
 }
 
@@ -167,6 +168,10 @@ async fn respond(
         ("brackish-position", coverage.position),
         ("brackish-as-of", coverage.as_of),
     ];
+    let body = match body {
+        Unread::Memory(bytes) => Body::from(bytes).into_response(),
+        file => ([(CONTENT_LENGTH, file.size())], Body::from_stream(file.into_chunks())).into_response(),
+    };
     let content = Conditions::of(headers).answer(etag, ([(CONTENT_TYPE, format.content_type())], body));
     Ok((covered, [(VARY, "Accept")], content).into_response())
 }

@@ -8,7 +8,6 @@ use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
 use arrow::json::writer::JsonArray;
 use arrow::row::{RowConverter, SortField};
-use axum::body::Bytes;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use brackish_schemas::type_name;
@@ -20,8 +19,8 @@ use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Problem;
-use crate::limits::Buffer;
 use crate::queries::{drain, unwritable};
+use crate::results::{Buffer, Unread};
 
 pub const ARROW: &str = "application/vnd.apache.arrow.stream";
 /// After [`ARROW`] in `Accept`, it asks for a `NUMERIC` as a decimal of 256 bits and not as a float.
@@ -93,7 +92,7 @@ impl Format {
 }
 
 pub struct Rendered {
-    pub body: Bytes,
+    pub body: Unread,
     /// It is weak, since the same rows may come with a later position.
     pub etag: String,
     pub coverage: Coverage,
@@ -200,5 +199,5 @@ pub async fn render(answer: Answer, format: Format, mut buffer: Buffer) -> Resul
         Coverage { generation: generation.manifest.number.0, position: position.to_string(), as_of: as_of.to_string() };
     let etag = digest.etag(&buffer.bytes);
     writer.finish(&coverage, &mut buffer.bytes).map_err(unwritable)?;
-    Ok(Rendered { body: Bytes::from_owner(buffer), etag, coverage })
+    Ok(Rendered { body: buffer.finish().await?, etag, coverage })
 }

@@ -2,7 +2,6 @@
 //!
 //! The next answer is made only once the client has taken the last, so a slow client skips answers and queues none.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,6 +19,7 @@ use super::queries::{answer, listed, sql};
 use super::render::Format;
 use super::request::Params;
 use crate::access::{Caller, Role};
+use crate::results::Unread;
 use crate::{Gateway, Problem};
 
 const EVERY: Duration = Duration::from_millis(500);
@@ -53,25 +53,29 @@ struct Subscriber {
     sent: String,
 }
 
-fn event(name: &str, data: Bytes) -> Vec<Bytes> {
-    vec![format!("event: {name}\ndata: ").into(), data, "\n\n".into()]
+fn text(text: impl Into<Bytes>) -> Unread {
+    Unread::Memory(text.into())
+}
+
+fn event(name: &str, data: Unread) -> Vec<Unread> {
+    vec![text(format!("event: {name}\ndata: ")), data, text("\n\n")]
 }
 
 impl Subscriber {
     /// Nothing, if the answer is as it was.
-    async fn run(&mut self) -> Result<Vec<Bytes>, Problem> {
+    async fn run(&mut self) -> Result<Vec<Unread>, Problem> {
         let (mark, started) = (self.gateway.serving.mark(), Instant::now());
         let rendered = answer(&self.gateway, &self.caller, self.ask.clone(), self.read.as_deref(), Format::JSON).await;
         self.ran = (mark, Instant::now(), started.elapsed());
         rendered.map(|rendered| self.if_new(rendered.etag, event("result", rendered.body)))
     }
 
-    fn if_new(&mut self, identity: String, event: Vec<Bytes>) -> Vec<Bytes> {
+    fn if_new(&mut self, identity: String, event: Vec<Unread>) -> Vec<Unread> {
         if std::mem::replace(&mut self.sent, identity) == self.sent { Vec::new() } else { event }
     }
 
     /// The next event. An error is the last.
-    async fn next(&mut self) -> Result<Vec<Bytes>, Problem> {
+    async fn next(&mut self) -> Result<Vec<Unread>, Problem> {
         let since = Instant::now();
         while since.elapsed() < QUIET {
             tokio::time::sleep(self.every.min(CHECK_EVERY)).await;
@@ -84,13 +88,13 @@ impl Subscriber {
                 continue;
             }
             let ran = self.run().await;
-            let event = ran
-                .unwrap_or_else(|problem| self.if_new(problem.to_json(), event("problem", problem.to_json().into())));
+            let event =
+                ran.unwrap_or_else(|problem| self.if_new(problem.to_json(), event("problem", text(problem.to_json()))));
             if !event.is_empty() {
                 return Ok(event);
             }
         }
-        Ok(vec![":\n\n".into()])
+        Ok(vec![text(":\n\n")])
     }
 }
 
@@ -113,10 +117,10 @@ pub async fn subscribe(
         let (mut subscriber, held) = going?;
         Some(match subscriber.next().await {
             Ok(event) => (event, Some((subscriber, held))),
-            Err(problem) => (event("problem", problem.to_json().into()), None),
+            Err(problem) => (event("problem", text(problem.to_json())), None),
         })
     });
     let events = stream::iter([first]).chain(later.take_until(stop.cancelled_owned()));
-    let body = Body::from_stream(events.flat_map(stream::iter).map(Ok::<_, Infallible>));
+    let body = Body::from_stream(events.flat_map(stream::iter).flat_map(Unread::into_chunks));
     Ok(([(CONTENT_TYPE, "text/event-stream")], [("x-accel-buffering", "no")], body).into_response())
 }

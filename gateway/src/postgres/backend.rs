@@ -26,6 +26,8 @@ const MAX_SAVEPOINTS: usize = 100;
 pub struct Backend {
     pub gateway: Arc<Gateway>,
     pub settings: Settings,
+    /// A portal of its connection has rows that were not fetched yet.
+    pub holds_rows: bool,
     credential: Credential,
     /// The settings at `BEGIN`, and then at each savepoint. They are all that a transaction can change.
     transaction: Vec<(Option<String>, Settings)>,
@@ -40,6 +42,7 @@ impl Backend {
         Self {
             gateway: Arc::clone(gateway),
             settings,
+            holds_rows: false,
             credential,
             transaction: Vec::new(),
             has_failed: false,
@@ -134,7 +137,8 @@ impl Backend {
         if let Statement::Empty | Statement::Command(..) = statement {
             return Ok(None);
         }
-        let ((caller, level), buffer) = (self.level().await?, self.gateway.results.buffer());
+        let (caller, level) = self.level().await?;
+        let buffer = self.gateway.results.buffer(&caller.name, !self.holds_rows);
         match statement {
             Statement::Query(text) => {
                 let render = async move |Answer { generation, position, as_of, rows, .. }| {
@@ -198,7 +202,7 @@ impl Backend {
         let work = async move {
             Ok(work(serving.program(&level).await?).await.map_err(|error| Refusal::of_planning(&error))?)
         };
-        Ok(self.gateway.apart(work).await?)
+        Ok(self.gateway.metered(work).await?)
     }
 }
 

@@ -13,7 +13,7 @@ use super::startup::Key;
 use super::statement::{Command, Statement};
 use super::wire::{Wire, put_text, take_list, take_text};
 
-/// A result that is read in parts counts against the memory for all results, so it may not wait for ever.
+/// A result that is read in parts counts against the room for all results, so it may not wait for ever.
 const FETCH_TIME: Duration = Duration::from_mins(10);
 
 pub struct Connection {
@@ -96,6 +96,7 @@ impl Connection {
 
     async fn next(&mut self, is_idle: bool) -> Result<(u8, Bytes), Fault> {
         let holds_rows = self.portals.values().any(|portal| portal.rows.is_some());
+        self.backend.holds_rows = holds_rows;
         tokio::select! {
             biased;
             () = self.backend.gateway.stop.cancelled(), if is_idle => Err(Fault::new("57P01", "the server is stopping")),
@@ -175,8 +176,13 @@ impl Connection {
         // Also for the later parts of a result.
         backend.caller().await?;
         client.awaits(backend.settings.timeout(), portal.run(backend)).await?;
-        let (bytes, count) = portal.rows.as_mut().map(|rows| rows.take(most)).unwrap_or_default();
-        client.wire.send_raw(bytes).await?;
+        let mut count = 0;
+        while let Some(rows) = &mut portal.rows
+            && let Some((bytes, begun)) = rows.take(most - count).await?
+        {
+            client.wire.send_raw(&bytes).await?;
+            count += begun;
+        }
         portal.rows.take_if(|rows| rows.is_done());
         let tag = match &portal.prepared.statement {
             _ if portal.rows.is_some() => Err(b's'),

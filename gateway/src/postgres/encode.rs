@@ -8,14 +8,14 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 use brackish_dialect::Type as SqlType;
 use brackish_serving::output::as_json;
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use datafusion::execution::SendableRecordBatchStream;
 
 use super::types::{Base, EPOCH_DAYS, EPOCH_MICROS, Type};
 use super::wire::{begin_length, end_length, put_text};
 use crate::Problem;
-use crate::limits::Buffer;
 use crate::queries::drain;
+use crate::results::{Buffer, Unread};
 
 /// As in PostgreSQL.
 const MAX_COLUMNS: usize = 1_664;
@@ -61,48 +61,57 @@ impl Columns {
 
 pub struct Rows {
     pub columns: Columns,
-    buffer: Buffer,
+    messages: Unread,
     sent: usize,
+    /// Where the last message that was begun ends.
+    begun: usize,
 }
 
 impl Rows {
-    pub async fn of(rows: SendableRecordBatchStream, formats: &Formats, buffer: Buffer) -> Result<Self, Problem> {
-        let mut made = Self { columns: Columns::of(&rows.schema())?, buffer, sent: 0 };
-        drain(rows, |batch| made.add(batch, formats)).await?;
-        Ok(made)
+    pub async fn of(rows: SendableRecordBatchStream, formats: &Formats, mut buffer: Buffer) -> Result<Self, Problem> {
+        let columns = Columns::of(&rows.schema())?;
+        drain(rows, |batch| add(batch, &columns, formats, &mut buffer)).await?;
+        Ok(Self { columns, messages: buffer.finish().await?, sent: 0, begun: 0 })
     }
 
-    fn add(&mut self, batch: &RecordBatch, formats: &Formats) -> Result<()> {
-        let columns = batch.columns().iter().zip(&self.columns.0).enumerate();
-        let columns = columns.map(|(index, (values, (_, kind)))| plain(values, *kind, formats.is_binary(index)));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        for row in 0..batch.num_rows() {
-            let out = &mut self.buffer.bytes;
-            out.push(b'D');
-            let start = begin_length(out);
-            out.put_u16(columns.len() as u16);
-            for (index, (values, kind)) in columns.iter().enumerate() {
-                field(out, values, row, *kind, formats.is_binary(index))?;
-            }
-            end_length(out, start, 0);
-            self.buffer.count()?;
+    /// The next bytes, and how many messages begin in them, up to `most`. `None` once those that were begun are whole.
+    pub async fn take(&mut self, most: usize) -> std::io::Result<Option<(Bytes, usize)>> {
+        const HEAD_BYTES: usize = 5;
+        if self.is_done() || most == 0 && self.sent == self.begun {
+            return Ok(None);
         }
-        Ok(())
-    }
-
-    /// The next messages, and how many they are.
-    pub fn take(&mut self, most: usize) -> (&[u8], usize) {
-        let (start, mut count) = (self.sent, 0);
-        while count < most && !self.is_done() {
-            self.sent += 1 + (&self.buffer.bytes[self.sent + 1..]).get_u32() as usize;
+        let start = self.sent;
+        let chunk = self.messages.chunk(start).await?;
+        let mut count = 0;
+        while count < most && self.begun + HEAD_BYTES <= start + chunk.len() {
+            self.begun += 1 + (&chunk[self.begun - start + 1..]).get_u32() as usize;
             count += 1;
         }
-        (&self.buffer.bytes[start..self.sent], count)
+        self.sent = self.begun.min(start + chunk.len());
+        Ok(Some((chunk.slice(..self.sent - start), count)))
     }
 
     pub fn is_done(&self) -> bool {
-        self.sent == self.buffer.bytes.len()
+        self.sent == self.messages.size()
     }
+}
+
+fn add(batch: &RecordBatch, columns: &Columns, formats: &Formats, buffer: &mut Buffer) -> Result<()> {
+    let columns = batch.columns().iter().zip(&columns.0).enumerate();
+    let columns = columns.map(|(index, (values, (_, kind)))| plain(values, *kind, formats.is_binary(index)));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    for row in 0..batch.num_rows() {
+        let out = &mut buffer.bytes;
+        out.push(b'D');
+        let start = begin_length(out);
+        out.put_u16(columns.len() as u16);
+        for (index, (values, kind)) in columns.iter().enumerate() {
+            field(out, values, row, *kind, formats.is_binary(index))?;
+        }
+        end_length(out, start, 0);
+        buffer.count()?;
+    }
+    Ok(())
 }
 
 /// The values in the form in which they are written, and the type to write them as.

@@ -5,16 +5,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use arrow::array::RecordBatch;
+use brackish_budget::unmetered;
 use brackish_compute::model::{Learner, Model, Trained};
 use brackish_compute::{BatchView, Chain, Fold, Link, Program, ViewFailed};
 use brackish_schemas::{Offsets, Partition};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use super::merges::Merges;
 use super::{Generations, Manifest, Shard, StoredRows, StreamEntry, StreamFiles};
-use crate::{Known, blocking};
+use crate::repeats::Repeats;
+use crate::{Known, computing};
 
+/// What is loaded once for all queries, and so is counted against none of them.
 type Lazy<T> = HashMap<String, OnceCell<T>>;
+
+pub(crate) type SharedRepeats = Arc<Mutex<Repeats>>;
 
 pub struct Generation {
     pub manifest: Manifest,
@@ -27,6 +33,8 @@ pub struct Generation {
     files: Lazy<Arc<StreamFiles>>,
     known: Lazy<Arc<Known>>,
     linked: HashMap<String, Linked>,
+    merges: HashMap<String, Merges>,
+    repeats: Mutex<HashMap<String, BTreeMap<Partition, SharedRepeats>>>,
 }
 
 /// For each partition of a stream, the longest chain of stored links that this process has merged. Its roles share
@@ -69,6 +77,8 @@ impl Generation {
             files: lazy(manifest.streams.keys()),
             known: lazy(manifest.streams.keys()),
             linked: manifest.streams.keys().map(|name| (name.clone(), Linked::default())).collect(),
+            merges: manifest.folds.keys().map(|id| (id.clone(), Merges::default())).collect(),
+            repeats: Mutex::default(),
             store: store.clone(),
             manifest,
             program,
@@ -92,12 +102,21 @@ impl Generation {
         &self.linked[stream]
     }
 
+    /// Takes a fold that it has [`Self::shards`] or a [`Self::batch_view`] for.
+    pub(crate) fn merges(&self, fold: &Fold) -> &Merges {
+        &self.merges[&fold.id]
+    }
+
+    pub(crate) fn repeats(&self, stream: &str, partition: Partition) -> SharedRepeats {
+        Arc::clone(self.repeats.lock().entry(stream.to_owned()).or_default().entry(partition).or_default())
+    }
+
     /// `None` if the fold has a [`Self::batch_view`] instead.
     pub async fn shards(&self, fold: &Fold) -> Result<Option<Arc<Vec<Shard>>>> {
         let Some(Ok(stored @ StoredRows { is_sharded: true, .. })) = self.manifest.folds.get(&fold.id) else {
             return Ok(None);
         };
-        let load = async || self.store.shards(stored).await.map(Arc::new);
+        let load = async || unmetered(self.store.shards(stored)).await.map(Arc::new);
         self.shards[&fold.id].get_or_try_init(load).await.cloned().map(Some)
     }
 
@@ -105,7 +124,7 @@ impl Generation {
         let stored = self.manifest.folds.get(&fold.id).ok_or_else(|| self.lacks(&fold.view))?;
         let load = async || {
             let partial = match stored {
-                Ok(stored) => Ok(self.store.rows(stored).await?),
+                Ok(stored) => Ok(unmetered(self.store.rows(stored)).await?),
                 Err(failure) => Err(failure.clone()),
             };
             Ok(Arc::new(BatchView::new(fold, self.program.place_of(fold), partial)))
@@ -123,7 +142,7 @@ impl Generation {
                 Err(ViewFailed(format!("the view `{view}` failed in the last recompute: {cause}")).into())
             }
             Some(Ok(stored)) => {
-                Ok(Some(self.batch_only[fingerprint].get_or_try_init(|| self.store.rows(stored)).await?.clone()))
+                Ok(Some(self.batch_only[fingerprint].get_or_try_init(|| unmetered(self.store.rows(stored))).await?.clone()))
             }
         }
     }
@@ -132,7 +151,7 @@ impl Generation {
     pub async fn trained(&self, model: &Model) -> Result<Arc<Trained>> {
         let stored = self.manifest.models.get(&model.fingerprint).ok_or_else(|| self.lacks(&model.name))?;
         let file = stored.as_ref().map_err(|cause| ViewFailed(cause.clone()))?;
-        let load = async || self.store.model(file).await.map(Arc::new);
+        let load = async || unmetered(self.store.model(file)).await.map(Arc::new);
         self.models[&model.fingerprint].get_or_try_init(load).await.cloned()
     }
 
@@ -151,7 +170,7 @@ impl Generation {
 
     pub async fn files(&self, stream: &str) -> Result<Arc<StreamFiles>> {
         let entry = self.stream(stream)?;
-        self.files[stream].get_or_try_init(async || self.store.list(entry).await.map(Arc::new)).await.cloned()
+        self.files[stream].get_or_try_init(async || unmetered(self.store.list(entry)).await.map(Arc::new)).await.cloned()
     }
 
     /// The identities of a stream's events.
@@ -164,6 +183,6 @@ impl Generation {
 
     pub async fn extend(&self, stream: &str, mut chain: Chain, link: Arc<Link>) -> Result<Chain> {
         let folds = self.program.folds(stream).to_vec();
-        blocking(move || chain.push(&folds, link).map(|()| chain)).await
+        computing(move || chain.push(&folds, link).map(|()| chain)).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod generation;
 mod manifest;
+pub(crate) mod merges;
 pub(crate) mod shards;
 
 use std::collections::HashSet;

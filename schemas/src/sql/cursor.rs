@@ -13,7 +13,7 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(origin: Origin) -> Self {
-        Self { parser: Parser::new(&Dialect).with_tokens_with_locations(origin.tokens.clone()), origin }
+        Self { parser: super::parser(&Dialect, origin.tokens.clone()), origin }
     }
 
     /// The next token's span, or the last one's at the end.

@@ -58,6 +58,9 @@ impl dialect::Dialect for Dialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if let Err(error) = super::take_step() {
+            return Some(Err(error));
+        }
         let tight = self.prec_value(Precedence::AtTz);
         let loose = self.prec_value(Precedence::PgOther);
         let (op, precedence) = match &parser.peek_token_ref().token {

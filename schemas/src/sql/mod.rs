@@ -5,6 +5,7 @@ mod cursor;
 mod dialect;
 mod options;
 mod statements;
+mod steps;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 pub use columns::MAX_COLUMNS;
 pub use dialect::Dialect;
 pub use options::{Options, check_topic, duration, partitions};
+pub use steps::{parser, take_step};
 
 use crate::{Definitions, Mistake, Mistakes, Source, SourceFile, did_you_mean};
 
@@ -64,7 +66,7 @@ pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
         let operators = tokens
             .windows(2)
             .filter(|pair| is_operator(&pair[1].token) && !matches!(pair[0].token, Token::Comma | Token::LParen));
-        match operators.map(|pair| pair[1].span).nth(MAX_OPERATORS) {
+        match operators.map(|pair| pair[1].span).nth(MAX_OPERATORS).or_else(|| long_chain(tokens)) {
             Some(span) => Err((span, format!("the statement has more than the limit of {MAX_OPERATORS} operators"))),
             None => Ok(tokens.to_vec()),
         }
@@ -129,13 +131,64 @@ pub fn identifier(name: &str) -> String {
     if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
-fn is_operator(token: &Token) -> bool {
-    use Keyword::{AND, AT, BETWEEN, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, NOTNULL, OR, SIMILAR, UNION, XOR};
-    match token {
-        Token::Word(word) => {
-            [AND, AT, BETWEEN, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, NOTNULL, OR, SIMILAR, UNION, XOR]
-                .contains(&word.keyword)
+/// Where more than the limit of words such as `NOT NULL` stand on top of each other. A list of columns may have any
+/// number of those, so a comma starts a new chain.
+fn long_chain(tokens: &[TokenWithSpan]) -> Option<Span> {
+    #[derive(Clone, Copy, Default)]
+    struct Level {
+        chain: usize,
+        longest: usize,
+    }
+    if tokens.len() <= MAX_OPERATORS {
+        return None;
+    }
+    let mut parser = parser(&Dialect, tokens.to_vec());
+    let mut outer = Vec::new();
+    let mut level = Level::default();
+    for token in tokens {
+        match token.token {
+            Token::Word(_) if parser.get_next_precedence().is_ok_and(|binding| binding > 0) => level.chain += 1,
+            Token::Comma => level.chain = 0,
+            Token::LParen => outer.push(std::mem::take(&mut level)),
+            Token::RParen => {
+                let inner = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
+                level.chain += inner.longest;
+            }
+            _ => {}
         }
+        level.longest = level.longest.max(level.chain);
+        // Operators of two words, such as `NOT IN`, count twice here.
+        if level.chain > 2 * MAX_OPERATORS {
+            return Some(token.span);
+        }
+        parser.advance_token();
+    }
+    None
+}
+
+fn is_operator(token: &Token) -> bool {
+    use Keyword::*;
+    match token {
+        Token::Word(word) => matches!(
+            word.keyword,
+            AND | AT
+                | BETWEEN
+                | EXCEPT
+                | ILIKE
+                | IN
+                | INTERSECT
+                | IS
+                | JOIN
+                | LIKE
+                | MINUS
+                | NOTNULL
+                | OR
+                | PIVOT
+                | SIMILAR
+                | UNION
+                | UNPIVOT
+                | XOR
+        ),
         Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
         Token::Comma | Token::Period | Token::LParen | Token::RParen | Token::RBracket => false,
         _ => true,

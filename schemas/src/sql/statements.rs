@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use chrono_tz::Tz;
 use sqlparser::ast::{Expr, Query};
-use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::cursor::Cursor;
 use super::options::{Options, check_topic, duration, partitions};
 use super::{Dialect, columns, tokenize};
 use crate::{
-    Column, ColumnType, Definitions, Granularity, Mistake, Mistakes, Model, Origin, Sink, Source, SourceFile, Stream,
-    Table, View, did_you_mean,
+    Column, ColumnType, Definitions, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Sink, Source, SourceFile,
+    Stream, Table, View, did_you_mean,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -103,12 +102,12 @@ fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String)
     Ok((kind, name))
 }
 
-fn query(cursor: &mut Cursor) -> Result<Box<Query>, Mistake> {
+fn query(cursor: &mut Cursor) -> Result<Opaque<Query>, Mistake> {
     if !cursor.take("AS") {
         return Err(cursor.expected("AS"));
     }
     let query = cursor.parser.parse_query().map_err(|error| cursor.explain(error))?;
-    cursor.end().map(|()| query)
+    cursor.end().map(|()| Opaque::from(*query))
 }
 
 fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mistake> {
@@ -137,7 +136,7 @@ fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Mod
 }
 
 fn source(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Source, Mistake> {
-    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from";
+    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from next_page page_parameter pages on_change";
     if !cursor.take("INTO") {
         return Err(cursor.expected("INTO and a stream"));
     }
@@ -169,7 +168,7 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
 }
 
 fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
-    const OPTIONS: [&str; 10] = [
+    const OPTIONS: [&str; 11] = [
         "event_time",
         "dedup_key",
         "exclude",
@@ -180,6 +179,7 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         "partition_by",
         "start_from",
         "writable",
+        "allow_compacted",
     ];
     let mut columns = columns::parse(cursor, mistakes)?;
     let options = Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
@@ -204,9 +204,9 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
     });
     let format = options.read("format", &origin, mistakes, str::parse);
     let start_from = options.read("start_from", &origin, mistakes, str::parse);
-    let writable = options.read("writable", &origin, mistakes, |flag| {
-        flag.to_ascii_lowercase().parse().map_err(|_| "must be true or false".into())
-    });
+    let flag = |text: &str| text.to_ascii_lowercase().parse().map_err(|_| "must be true or false".to_owned());
+    let writable = options.read("writable", &origin, mistakes, flag);
+    let allow_compacted = options.read("allow_compacted", &origin, mistakes, flag).unwrap_or(false);
     let partitions = options.read("partitions", &origin, mistakes, partitions);
     let partition_by = options.read("partition_by", &origin, mistakes, |unit| match unit {
         "hour" => Ok(Granularity::Hour),
@@ -224,12 +224,13 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         name: name.to_owned(),
         event_time,
         dedup_key: dedup_key.unwrap_or_default(),
-        exclude: exclude.zip(options.get("exclude").map(|(_, span)| span)),
+        exclude: exclude.map(Opaque::from).zip(options.get("exclude").map(|(_, span)| span)),
         time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
         format: format.unwrap_or_default(),
         topic: topic.to_owned(),
         start_from,
         writable,
+        allow_compacted,
         partitions: partitions.unwrap_or(DEFAULT_PARTITIONS),
         partition_by: partition_by.unwrap_or(Granularity::Hour),
         columns,
@@ -250,7 +251,7 @@ fn time_zone(name: &str) -> Result<Tz, String> {
 fn condition(text: &str) -> Result<Expr, String> {
     let statements = tokenize(text).map_err(|(_, message)| message)?;
     let [tokens] = <[_; 1]>::try_from(statements).map_err(|_| "must be one condition")?;
-    let mut parser = Parser::new(&Dialect).with_tokens_with_locations(tokens);
+    let mut parser = super::parser(&Dialect, tokens);
     let condition = parser.parse_expr().and_then(|condition| parser.expect_token(&Token::EOF).map(|_| condition));
     condition.map_err(|error| error.to_string())
 }

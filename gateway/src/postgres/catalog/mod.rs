@@ -5,6 +5,7 @@
 //! use much of PostgreSQL's SQL on just those.
 
 mod absent;
+mod bounds;
 mod functions;
 mod rewrite;
 mod tables;
@@ -18,12 +19,9 @@ use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::datasource::MemTable;
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream};
-use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, visit_relations};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 
 use super::settings::Settings;
 
@@ -44,7 +42,7 @@ const ABOUT_THE_SESSION: [&str; 8] = [
 pub fn recognise(sql: &str, words: &[&str]) -> Option<Box<ast::Query>> {
     let is_clue = |word: &&str| word.starts_with("pg_") || SCHEMAS.contains(word) || ABOUT_THE_SESSION.contains(word);
     words.iter().copied().find(is_clue)?;
-    let ast::Statement::Query(query) = Parser::parse_sql(&PostgreSqlDialect {}, sql).ok()?.pop()? else { return None };
+    let ast::Statement::Query(query) = bounds::parse(sql)? else { return None };
     let mut has_tables = false;
     let found = visit_relations(&query, |name| {
         has_tables = true;
@@ -87,14 +85,11 @@ pub async fn run(
         session.register_udf(function)?;
     }
 
+    bounds::check(&query)?;
     rewrite::rewrite(&mut query, &session, &user);
     let plan = session.statement_to_plan(Statement::Statement(Box::new(ast::Statement::Query(query)))).await?;
-    engine::check_size(&plan)?;
     engine::read_only().verify_plan(&plan)?;
-    let plan = session.optimize(&plan.with_param_values(parameters)?)?;
-    engine::check_constants(&plan)?;
-    let rows =
-        execute_stream(session.query_planner().create_physical_plan(&plan, &session).await?, session.task_ctx())?;
+    let rows = engine::run(&session, &plan.with_param_values(parameters)?).await?;
     let schema = rows.schema();
     let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_name(rewrite::shown(field.name())));
     Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), rows)))

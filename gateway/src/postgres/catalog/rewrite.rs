@@ -55,6 +55,8 @@ pub fn name_of(expr: &Expr) -> Ident {
 
 /// The template, with the operands in the place of `$1` and so on.
 fn fill(template: &str, operands: &[&Expr]) -> Option<Expr> {
+    // A template may repeat an operand, which doubles a nested one at each level.
+    brackish_budget::check();
     let mut filled = Parser::new(&PostgreSqlDialect {}).try_with_sql(template).ok()?.parse_expr().ok()?;
     let _ = visit_expressions_mut(&mut filled, |expr| {
         if let Expr::Value(value) = expr
