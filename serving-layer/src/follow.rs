@@ -27,7 +27,7 @@ impl Serving {
             }
             drop(old);
             self.older.close_idle();
-                tokio::time::sleep(self.stores.generation_poll()).await;
+            tokio::time::sleep(self.stores.generation_poll()).await;
         }
     }
 }

@@ -141,9 +141,9 @@ impl Generation {
             Some(Err(cause)) => {
                 Err(ViewFailed(format!("the view `{view}` failed in the last recompute: {cause}")).into())
             }
-            Some(Ok(stored)) => {
-                Ok(Some(self.batch_only[fingerprint].get_or_try_init(|| unmetered(self.store.rows(stored))).await?.clone()))
-            }
+            Some(Ok(stored)) => Ok(Some(
+                self.batch_only[fingerprint].get_or_try_init(|| unmetered(self.store.rows(stored))).await?.clone(),
+            )),
         }
     }
 
@@ -170,7 +170,10 @@ impl Generation {
 
     pub async fn files(&self, stream: &str) -> Result<Arc<StreamFiles>> {
         let entry = self.stream(stream)?;
-        self.files[stream].get_or_try_init(async || unmetered(self.store.list(entry)).await.map(Arc::new)).await.cloned()
+        self.files[stream]
+            .get_or_try_init(async || unmetered(self.store.list(entry)).await.map(Arc::new))
+            .await
+            .cloned()
     }
 
     /// The identities of a stream's events.
