@@ -11,7 +11,7 @@ mod write;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use brackish_infra::now;
 use brackish_schemas::{Encoding, Mistakes, Source};
@@ -22,6 +22,7 @@ use crate::connection::{Connection, Connections};
 use crate::given::Given;
 use crate::supervisor::Task;
 use cursor::Cursors;
+use write::Write;
 
 /// How many bytes of records one poll takes, unless it is a single answer.
 const POLL_BYTES: usize = 16 << 20;
@@ -143,7 +144,7 @@ async fn keep_feeding(task: &Task, source: &Source, input: &mut dyn Input) {
 async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<()> {
     let stores = &task.stores;
     let feed = stores.feed(&task.program.stream(&source.stream)?.definition)?;
-    let claim = feed.claim(&task.name).await?;
+    let mut claim = feed.claim(&task.name).await?;
     let mut cursors = Cursors::recover(task, &feed, source, input.subject()).await?;
     let mut warned: Option<(String, Instant)> = None;
     while !is_done(task, input) {
@@ -159,14 +160,24 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<()>
         let (count, is_start) = (records.len() as u64, cursors.state().is_none() && state.is_some());
         let cursor = cursors.advance(state, count)?;
         if count > 0 {
-            let claimed = Some((claim.as_ref(), cursor));
-            let position = write::commit(stores, &source.stream, records, input.encoding(), claimed).await?;
+            let mut write = Write::new(stores, &source.stream, records, input.encoding());
+            let position = loop {
+                if let Some(position) = write.attempt(Some((claim.as_ref(), cursor.as_slice()))).await? {
+                    break position;
+                }
+                // A refusal leaves a gap in a Kafka producer's sequence, so it takes a new claim. Another process may
+                // have claimed the source and written these records in between.
+                claim = feed.claim(&task.name).await?;
+                let written = Cursors::recover(task, &feed, source, input.subject()).await?.records();
+                ensure!(written + count == cursors.records(), "another process has taken it over");
+            };
             cursors.written(position.of(&source.stream));
         } else if is_start {
             cursors.save_start(&feed).await?;
         }
         if let Some((stream, summary)) = input.take_summary() {
-            write::commit(stores, &stream, vec![summary], Encoding::Json, None).await?;
+            let mut write = Write::new(stores, &stream, vec![summary], Encoding::Json);
+            while write.attempt(None).await?.is_none() {}
         }
         if let Some(warning) = &warning
             && warned.as_ref().is_none_or(|(last, at)| last != warning && at.elapsed() >= WARN_EVERY)

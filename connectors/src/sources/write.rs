@@ -14,34 +14,42 @@ const KEPT_BYTES: usize = 4 << 10;
 /// A log that refuses a record of this size is set up wrongly, and the record is not to blame.
 const ALWAYS_FITS: usize = 64 << 10;
 
-/// `claimed` has the source's claim, and the cursor that follows the records.
-pub async fn commit(
-    stores: &Stores,
-    stream: &str,
-    records: Vec<Vec<u8>>,
+pub struct Write<'a> {
+    stores: &'a Stores,
+    stream: &'a str,
+    records: Arc<Vec<Vec<u8>>>,
     encoding: Encoding,
-    claimed: Option<(&dyn Claim, Vec<u8>)>,
-) -> Result<Position> {
-    let records = Arc::new(records);
-    let mut limit = MAX_RECORD_BYTES;
-    loop {
-        let spool = spool(stores, stream, Arc::clone(&records), encoding, limit).await?;
-        let written = match &claimed {
-            Some((claim, cursor)) => spool.commit_claimed(*claim, cursor.clone()).await,
+    /// Longer records are set aside.
+    limit: usize,
+}
+
+impl<'a> Write<'a> {
+    pub fn new(stores: &'a Stores, stream: &'a str, records: Vec<Vec<u8>>, encoding: Encoding) -> Self {
+        Self { stores, stream, records: Arc::new(records), encoding, limit: MAX_RECORD_BYTES }
+    }
+
+    /// `claimed` has the source's claim, and the cursor that follows the records. Returns `None` if the log refused a
+    /// record as too large and wrote nothing. The next try then sets one more aside.
+    pub async fn attempt(&mut self, claimed: Option<(&dyn Claim, &[u8])>) -> Result<Option<Position>> {
+        let (stream, limit) = (self.stream, self.limit);
+        let spool = spool(self.stores, stream, Arc::clone(&self.records), self.encoding, limit).await?;
+        let written = match claimed {
+            Some((claim, cursor)) => spool.commit_claimed(claim, cursor.to_vec()).await,
             None => spool.commit().await,
         };
+        let sizes = self.records.iter().map(Vec::len);
         match written {
-            // The log has written nothing, and does not say which record it means. The largest is the likeliest.
+            // The log does not say which record it means. The largest is the likeliest.
             Err(error) if error.is::<BadInput>() => {
-                let sizes = records.iter().map(Vec::len).filter(|size| (ALWAYS_FITS + 1..=limit).contains(size));
-                limit = sizes.max().ok_or(error)? - 1;
+                self.limit = sizes.filter(|size| (ALWAYS_FITS + 1..=limit).contains(size)).max().ok_or(error)? - 1;
+                Ok(None)
             }
-            Err(error) => return Err(error),
+            Err(error) => Err(error),
             Ok(receipt) => {
-                for size in records.iter().map(Vec::len).filter(|size| *size > limit) {
+                for size in sizes.filter(|size| *size > limit) {
                     tracing::warn!("a record of {size} bytes or more is too large for `{stream}`, and is set aside");
                 }
-                return Ok(receipt.position);
+                Ok(Some(receipt.position))
             }
         }
     }

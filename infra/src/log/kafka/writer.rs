@@ -68,6 +68,10 @@ impl ProducerContext for Deliveries {
                     .and_modify(|end| end.0 = end.0.max(message.offset() + 1))
                     .or_insert(Offset(message.offset() + 1)),
             ),
+            // The records that are purged because of this one may be reported before it.
+            Err((error, _)) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
+                *failure = Some(error.clone());
+            }
             Err((error, _)) => drop(failure.get_or_insert_with(|| error.clone())),
         }
         *pending -= 1;
@@ -289,7 +293,11 @@ pub(super) fn send(producer: &Kafka, topic: &str, batches: impl Iterator<Item = 
 pub(super) fn enqueue(producer: &Kafka, mut record: BaseRecord<'_, [u8], [u8], Arc<Tally>>) -> Result<()> {
     record.delivery_opaque.state.lock().0 += 1;
     while let Err((error, refused)) = producer.send(record) {
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::State) {
+            // An earlier record has failed the transaction, and its report has the cause.
+            refused.delivery_opaque.state.lock().0 -= 1;
+            return Err(refused.delivery_opaque.wait().err().unwrap_or(error).into());
+        } else if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
             return Err(error.into());
         }
         std::thread::sleep(Duration::from_millis(5));
