@@ -92,6 +92,10 @@ UNENDING = {
         ),
         1_000_000,
     ),
+    "join that finds nothing": (
+        lambda n: f"SELECT 1 FROM range({n}) a JOIN range({n}, {2 * n}) b ON a.value > b.value",
+        3_000_000,
+    ),
     "search for each letter": (lambda n: f"SELECT length(translate(s, upper(s), '')) FROM {wide(n)}", 200_000),
 }
 

@@ -153,6 +153,7 @@ pub fn each_operator(plan: Arc<dyn ExecutionPlan>, pace: &Arc<Pace>) -> Result<A
     };
     let guard_inputs = |operator: Arc<dyn ExecutionPlan>| {
         brackish_budget::check();
+        let operator = super::pairing::check_condition(operator)?;
         let demand = Demand::of(&operator)?;
         let inputs = operator.children().into_iter().enumerate().map(|(side, input)| {
             guard(input, Demand { collects: demand.collects || demand.joins && side == 0, ..demand.clone() })

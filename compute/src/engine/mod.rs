@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | `rules` | Each step of the optimisers |
 //! | `guard` | Each batch between two operators |
+//! | `pairing` | Each batch of pairs that a join tries |
 //! | `calls` | Each call of a function that is not the dialect's |
 //! | `windows` | Each value of a window function |
 
@@ -14,6 +15,7 @@ mod calls;
 mod declared;
 mod execution;
 mod guard;
+mod pairing;
 mod pairs;
 mod pool;
 mod rules;
