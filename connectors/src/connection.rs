@@ -112,9 +112,11 @@ impl Connection {
                 &["table", "query", "incrementing", "timestamp", "every", "wait", "timeout", "on_change"],
                 &[],
             ),
-            Self::Kafka(..) => {
-                ("kafka", &["topic", "start_from"], &["topic", "key", "format", "partitions", "start_from", "every"])
-            }
+            Self::Kafka(..) => (
+                "kafka",
+                &["topic", "start_from", "allow_compacted"],
+                &["topic", "key", "format", "partitions", "start_from", "every"],
+            ),
             Self::Cassandra(_) => ("cassandra", &[], &["table", "primary_key", "start_from", "every"]),
             Self::Files(_) => ("files", &[], &["path", "every", "start_from"]),
             Self::Command(..) => ("command", &["every"], &[]),

@@ -7,6 +7,7 @@
 mod connection;
 mod given;
 mod http;
+mod rights;
 mod sinks;
 mod sources;
 mod supervisor;
@@ -16,7 +17,9 @@ use brackish_compute::Program;
 use brackish_schemas::Mistakes;
 
 pub use connection::{ConnectionSettings, Connections, Offer};
+pub use rights::objection_to_running;
 pub use sinks::Replay;
+pub use sources::change::check_changes;
 pub use supervisor::run;
 pub use trial::{Trial, try_out};
 

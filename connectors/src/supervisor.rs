@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use brackish_compute::Program;
 use brackish_infra::catalog::RevisionNumber;
+use brackish_infra::clock::age;
 use brackish_infra::connectors::{Control, HEARTBEAT, Health, Report};
 use brackish_infra::{Stores, now};
 use brackish_schemas::Mistakes;
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::http::Refused;
+use crate::rights::Vetting;
 use crate::{Connections, sinks, sources};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -90,6 +92,7 @@ struct Running {
 struct Supervisor {
     stores: Arc<Stores>,
     connections: Connections,
+    vetting: Vetting,
     running: BTreeMap<String, Running>,
     health: BTreeMap<String, Arc<Mutex<Health>>>,
     lock: Option<File>,
@@ -100,7 +103,8 @@ struct Supervisor {
 /// Runs until `stop`, and then lets the sinks finish what they are delivering.
 pub async fn run(stores: Arc<Stores>, connections: Connections, stop: CancellationToken) {
     let (running, health, lock, reported) = Default::default();
-    let mut supervisor = Supervisor { stores, connections, running, health, lock, reported };
+    let vetting = Vetting::new(&stores);
+    let mut supervisor = Supervisor { stores, connections, vetting, running, health, lock, reported };
     let mut tending = supervisor.stores.supervisor.task("starting the sources and sinks");
     while !stop.is_cancelled() {
         tending.record(supervisor.tend().await).await;
@@ -114,8 +118,8 @@ pub async fn run(stores: Arc<Stores>, connections: Connections, stop: Cancellati
 impl Supervisor {
     /// This only saves work. Two processes that both take themselves for the leader fence each other.
     async fn leads(&mut self, program: &Program) -> Result<bool> {
-        if let Some(stream) = program.streams.values().next().filter(|_| !self.stores.log.is_embedded()) {
-            return Ok(self.stores.feed(&stream.definition)?.share("connectors").await?.leads());
+        if !self.stores.log.is_embedded() {
+            return self.stores.leads("connectors", program).await;
         } else if self.lock.is_none() {
             let file = File::options().append(true).create(true).open(self.stores.scratch.join("connectors.lock"))?;
             self.lock = file.try_lock().is_ok().then_some(file);
@@ -135,6 +139,9 @@ impl Supervisor {
             let control = |name: &String| controls.get(name).copied().unwrap_or_default();
             wanted.extend(defined.iter().map(|(name, text)| (*name, (text.clone(), control(name)))));
             wanted.retain(|_, (_, control)| !control.is_paused);
+            let is_wanted = |name: &String| wanted.contains_key(name);
+            let barred = self.vetting.barred(&self.stores, &self.connections, revision, &program, is_wanted).await?;
+            wanted.retain(|name, _| !barred.contains(*name));
         }
         for (_, running) in self.running.iter().filter(|(name, task)| wanted.get(name) != Some(&task.identity)) {
             running.stop.cancel();
@@ -170,7 +177,7 @@ impl Supervisor {
         };
         let report = Report { at: now(), connectors: self.health.iter().map(describe).collect() };
         let is_news = report.connectors != last.connectors && written.elapsed() >= REPORT_EVERY;
-        if is_last || is_news || report.at.since(last.at) >= HEARTBEAT {
+        if is_last || is_news || age(last.at) >= HEARTBEAT {
             self.stores.catalog.set_report(&report).await?;
             (*last, *written) = (report, Instant::now());
         }
@@ -187,7 +194,7 @@ fn start(task: Task) -> JoinHandle<()> {
                 task.back_off(error, Duration::ZERO).await;
             }
         } else {
-            task.stop.run_until_cancelled(sources::run(&task)).await;
+            sources::run(&task).await;
         }
     })
 }

@@ -53,6 +53,9 @@ impl Journal {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Control {
     pub is_paused: bool,
+    /// It was paused because its owner may not run it.
+    #[serde(default)]
+    pub is_barred: bool,
     /// How often the user has told a source to go on without what its topic dropped.
     pub accepted_losses: u64,
 }
@@ -66,6 +69,8 @@ struct Controls {
 pub struct Health {
     pub is_running: bool,
     pub failure: Option<String>,
+    /// Why a source that works is leaving rows for later, or may miss some.
+    pub warning: Option<String>,
     /// Written by a source, or delivered by a sink.
     pub records: u64,
     pub last_records: Option<Time>,
@@ -81,7 +86,7 @@ pub struct Report {
 
 impl Report {
     pub fn is_running(&self, name: &str) -> bool {
-        now().since(self.at) < 4 * HEARTBEAT && self.connectors.get(name).is_some_and(|health| health.is_running)
+        crate::clock::age(self.at) < 4 * HEARTBEAT && self.connectors.get(name).is_some_and(|health| health.is_running)
     }
 }
 
@@ -104,7 +109,7 @@ impl Catalog {
     }
 
     /// Returns what it was before.
-    async fn control(&self, name: &str, change: impl Fn(&mut Control)) -> Result<Control> {
+    pub(crate) async fn control(&self, name: &str, change: impl Fn(&mut Control)) -> Result<Control> {
         for _ in 0..MAX_TRIES {
             let mut journal = self.journal_in("catalog/controls".into());
             let mut controls: Controls = journal.load().await?.unwrap_or_default();
@@ -162,7 +167,10 @@ impl Stores {
         let is_changed = match self.current_program().await?.streams.get(name) {
             Some(stream) if is_paused => self.feed(&stream.definition)?.pause().await?,
             Some(stream) => self.feed(&stream.definition)?.resume().await?,
-            None => self.catalog.control(name, |control| control.is_paused = is_paused).await?.is_paused != is_paused,
+            None => {
+                let change = |control: &mut Control| *control = Control { is_paused, is_barred: false, ..*control };
+                self.catalog.control(name, change).await?.is_paused != is_paused
+            }
         };
         if is_changed {
             self.let_others_notice().await;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Register;
 use crate::catalog::Catalog;
+use crate::connectors::Control;
 use crate::storage::Storage;
 
 pub const ACCOUNTS: &str = "catalog/accounts";
@@ -68,7 +69,11 @@ impl Roster {
 impl Catalog {
     /// Does not wait for the source or sink to stop.
     pub async fn pause_connector(&self, name: &str) -> Result<()> {
-        self.control(name, |control| control.is_paused = true).await.map(drop)
+        let bar = |control: &mut Control| {
+            control.is_paused = true;
+            control.is_barred = true;
+        };
+        self.control(name, bar).await.map(drop)
     }
 }
 

@@ -10,6 +10,7 @@ use brackish_compute::{Chain, Counts};
 use brackish_schemas::{Offset, Offsets, Partition, Time};
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::clock::if_past;
 use crate::generations::Generation;
 use crate::links::ChainKey;
 use crate::{Ends, Feed, Snapshot, Stores, Tail};
@@ -49,7 +50,7 @@ impl Progress {
         // Under steady writes the position never reaches the latest ends, so an earlier reading is kept for it to pass.
         for (offsets, at) in self.awaited.take().into_iter().chain([(ends.offsets.clone(), ends.at)]) {
             if self.position.covers(&offsets) {
-                self.as_of = self.as_of.max(at);
+                self.as_of = if_past(self.as_of).max(if_past(at));
             } else {
                 self.awaited.get_or_insert((offsets, at));
             }
@@ -136,7 +137,9 @@ impl Tracker {
     }
 
     pub fn progress(&self) -> Progress {
-        self.current().clone()
+        let mut progress = self.current().clone();
+        progress.as_of = if_past(progress.as_of);
+        progress
     }
 
     /// Brought up to the links that this process has written or read.

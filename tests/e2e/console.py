@@ -18,6 +18,7 @@ CREATE SINK audit WITH (connection = 'site', path = '/audit') AS SELECT * FROM o
 SETTINGS = """
 [connections.site]
 url = "{url}"
+editors = true
 
 [batch]
 recompute_every = "24h"

@@ -146,6 +146,7 @@ def test_a_sink_pauses_when_its_owner_loses_the_role_or_the_connection(project, 
     project.ingest("sales", [sale(3)])
     editor.server = project.up("serving,connectors")
     wait_for_state(project, "withdrawn", "paused")
+    assert "`editors`" in described(project, "withdrawn")["warning"]
     assert 'editors = ["write"]' in problem(editor.send("POST", "/v1/sinks/withdrawn/resume"), 403)
     assert 3 not in [row["id"] for row in site.received("/withdrawn")]
 

@@ -118,6 +118,17 @@ def test_a_kafka_source_from_latest_keeps_its_start_and_stops_at_dropped_records
     wait_for_ids(server, "sales", [*range(5, 10), *range(15, 20)])
 
 
+def test_a_kafka_source_reads_a_compacted_topic_only_if_that_is_accepted(project, services, topic):
+    topic.create(1, {"cleanup.policy": "compact"})
+    topic.send(sales(0, 5), key=lambda event: str(event["id"]))
+    source = f"CREATE SOURCE mirror INTO sales WITH (connection = 'out', topic = '{topic.name}'"
+    project.apply(f"{SQL}{source});", kafka(services))
+    server = project.up(ROLES)
+    wait_for_failure(project, "mirror", "allow_compacted = true")
+    project.apply(f"{SQL}{source}, allow_compacted = true);")
+    wait_for_ids(server, "sales", range(5))
+
+
 def test_a_kafka_sink_delivers_each_event_once_across_kills(project, services, topic):
     project.apply(SQL + to_topic(topic, options="key = 'id', partitions = 3"), kafka(services))
     writer = Writer(project.up(), 0)

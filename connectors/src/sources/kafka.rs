@@ -40,6 +40,9 @@ struct Mirror {
     settings: (KafkaSettings, Option<RegistrySettings>),
     topic: String,
     start_from: StartFrom,
+    allow_compacted: bool,
+    /// The id of the topic that was found not to be compacted.
+    checked: Option<String>,
     clients: Option<(KafkaLog, Option<Registry>)>,
     cursors: BTreeMap<usize, Box<dyn Cursor>>,
     writers: Writers,
@@ -52,9 +55,21 @@ pub fn configure(
     given: &mut Given,
 ) -> Option<Box<dyn Input>> {
     let start_from = given.optional("start_from", str::parse).unwrap_or_default();
+    let flag = |text: &str| text.to_ascii_lowercase().parse().map_err(|_| "must be true or false".to_owned());
+    let allow_compacted = given.optional("allow_compacted", flag).unwrap_or(false);
     let (settings, topic) = ((settings.clone(), registry.cloned()), given.required("topic", given::topic)?);
     let (clients, cursors, writers, turn) = Default::default();
-    Some(Box::new(Mirror { settings, topic, start_from, clients, cursors, writers, turn }))
+    Some(Box::new(Mirror {
+        settings,
+        topic,
+        start_from,
+        allow_compacted,
+        checked: None,
+        clients,
+        cursors,
+        writers,
+        turn,
+    }))
 }
 
 #[async_trait]
@@ -78,6 +93,15 @@ impl Input for Mirror {
                 .insert((KafkaLog::new(&self.settings.0)?, self.settings.1.as_ref().map(Registry::new).transpose()?)),
         };
         let topic = log.describe(&self.topic).await?.with_context(|| format!("it has no topic `{}`", self.topic))?;
+        if !self.allow_compacted && self.checked.as_ref() != Some(&topic.id) {
+            ensure!(
+                !log.is_compacted(&topic).await?,
+                "`{}` is compacted, so a record that is replaced before it is read is never seen. To accept that, give the \
+                 source `allow_compacted = true`",
+                self.topic
+            );
+            self.checked = Some(topic.id.clone());
+        }
         let (mut state, mut landmarks) = unpack(state).context("its cursor cannot be read")?;
         if state.topic_id != topic.id {
             let from = if state.topic_id.is_empty() { self.start_from } else { StartFrom::Earliest };

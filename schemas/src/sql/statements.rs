@@ -136,7 +136,7 @@ fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Mod
 }
 
 fn source(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Source, Mistake> {
-    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from next_page page_parameter pages on_change";
+    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from allow_compacted next_page page_parameter pages on_change";
     if !cursor.take("INTO") {
         return Err(cursor.expected("INTO and a stream"));
     }

@@ -9,6 +9,9 @@ use brackish_schemas::sql::Options;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+const BARRED: &str = "it was paused because its owner was removed, or may not use its connection; see `editors` in \
+                      brackish.toml, and resume it";
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ConnectorStatus {
     pub name: String,
@@ -26,7 +29,7 @@ pub struct ConnectorStatus {
     #[schema(value_type = Option<u64>)]
     pub revision: Option<RevisionNumber>,
     pub failure: Option<String>,
-    /// Why a source that works is leaving rows for later, or may miss some.
+    /// Why a source that works is leaving rows for later, or may miss some; or why Brackish has paused it.
     pub warning: Option<String>,
 }
 
@@ -56,7 +59,10 @@ pub async fn connectors(stores: &Stores, program: &Program, ends: &Position) -> 
             last_records: health.last_records.map(|time| time.to_string()),
             lag: behind.map(|stream| ends.of(stream).ahead_of(&health.offsets)),
             revision: health.revision,
-            warning: health.warning.filter(|_| state == "running"),
+            warning: match controls.get(name) {
+                Some(control) if control.is_barred => Some(BARRED.into()),
+                _ => health.warning.filter(|_| state == "running"),
+            },
             failure: program.refused.get(name).cloned().or(health.failure).filter(|_| state == "failing"),
         }
     };

@@ -14,14 +14,23 @@ use super::confirm::confirm;
 use super::notes::Notes;
 use super::writer::{append, send, time_for, transactional};
 use crate::blocking;
+use crate::input::BadInput;
 use crate::log::idempotency::Note;
-use crate::log::{Appended, Batches, Log, Once, Topic, WriteKey};
+use crate::log::{Appended, Batches, KeyReused, Log, Once, Topic, WriteKey};
 
 /// Each takes a producer and a consumer of its own.
 static AT_ONCE: Semaphore = Semaphore::const_new(16);
 
 impl KafkaLog {
     pub(super) async fn append_keyed(&self, topic: &Topic, batches: Batches, key: &WriteKey) -> Result<Once> {
+        let outcome = self.try_keyed(topic, batches, key).await;
+        outcome.map_err(|error| match error.is::<KeyReused>() || error.is::<BadInput>() {
+            true => error,
+            false => error.context("send it again with the same key, once no other request with that key is under way"),
+        })
+    }
+
+    async fn try_keyed(&self, topic: &Topic, batches: Batches, key: &WriteKey) -> Result<Once> {
         let turn = AT_ONCE.acquire().await?;
         let id = format!("{}-write-{}", self.clients.settings.group_id_prefix, key.within(topic));
         let (clients, name, bytes) = (Arc::clone(&self.clients), topic.name.clone(), batches.bytes);
