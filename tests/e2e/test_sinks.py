@@ -207,6 +207,8 @@ def test_new_sinks_take_little_memory_for_a_streams_duplicates(project, site):
         "CREATE STREAM sales (id INT NOT NULL, sold TIMESTAMP NOT NULL) WITH (event_time = 'sold', dedup_key = 'id');"
     )
     project.apply(stream + "".join(hook(name=name) for name in names))
+    # Otherwise what was freed in the last second would count too.
+    project.env["MIMALLOC_PURGE_DELAY"] = "0"
 
     def write(numbers):
         rows = "".join(f"{number},2025-03-08T22:00:00Z\n" for number in numbers)
