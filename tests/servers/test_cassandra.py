@@ -80,8 +80,9 @@ def test_while_it_is_down_status_says_so_and_serving_stays_ready_and_fresh(fleet
         unlinked, status = SIZE * (fleet.acknowledged - written), fleet.status()
         # The last write may not show in the log's ends yet.
         assert status["streams"][0]["lag"] >= unlinked - SIZE > 0
-        [message] = about_cassandra(status)
-        assert services["cassandra"]["contact_points"][0] in message
+        # The speed layer's tasks report their own causes beside that of `status`.
+        messages = about_cassandra(status)
+        assert messages and all(services["cassandra"]["contact_points"][0] in message for message in messages)
         if time.monotonic() > back_at:
             break
     assert about_cassandra(fleet.project.status())

@@ -78,7 +78,8 @@ pub struct Feed {
     binding: Mutex<Option<Arc<Binding>>>,
     described: Joint<Option<Topic>>,
     settling: Mutex<Settling>,
-    shares: Mutex<HashMap<&'static str, Arc<dyn Share>>>,
+    /// By role and epoch.
+    shares: Mutex<HashMap<(&'static str, i32), Arc<dyn Share>>>,
     writers: writers::WriterCache,
     landmarks: continuity::Landmarks,
     has_topic: Recent<bool>,
@@ -341,10 +342,13 @@ impl Feed {
     pub async fn share(&self, role: &'static str) -> Result<Portion> {
         let state = self.state().await?;
         let mut shares = self.shares.lock();
-        if !shares.contains_key(role) {
-            shares.insert(role, self.shared.log.share(&format!("{role}-{}-{}", self.stream, state.id), &state.topic)?);
+        let key = (role, state.epoch);
+        if !shares.contains_key(&key) {
+            // A member that joined while the topic was gone may never hear that it was made again.
+            shares.retain(|(other, _), _| *other != role);
+            shares.insert(key, self.shared.log.share(&format!("{role}-{}-{}", self.stream, state.id), &state.topic)?);
         }
-        Ok(Portion { epoch: state.epoch, partitions: shares[role].partitions()? })
+        Ok(Portion { epoch: state.epoch, partitions: shares[&key].partitions()? })
     }
 
     /// While the log does not answer, what it last said.
