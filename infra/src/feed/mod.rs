@@ -70,6 +70,9 @@ impl Binding {
     }
 }
 
+/// By role and epoch.
+type Shares = HashMap<(&'static str, i32), Arc<dyn Share>>;
+
 pub struct Feed {
     pub stream: String,
     pub archive: Archive,
@@ -78,8 +81,7 @@ pub struct Feed {
     binding: Mutex<Option<Arc<Binding>>>,
     described: Joint<Option<Topic>>,
     settling: Mutex<Settling>,
-    /// By role and epoch.
-    shares: Mutex<HashMap<(&'static str, i32), Arc<dyn Share>>>,
+    shares: Mutex<Shares>,
     writers: writers::WriterCache,
     landmarks: continuity::Landmarks,
     has_topic: Recent<bool>,
