@@ -6,11 +6,18 @@ from pathlib import Path
 import boto3
 import pytest
 from services import Services
+from topics import Topic
 
 
 @pytest.fixture(scope="session")
 def services():
     return Services(Path(os.environ["BRACKISH_SERVICES"]))
+
+
+@pytest.fixture
+def topic(services):
+    with Topic(services) as topic:
+        yield topic
 
 
 @pytest.fixture

@@ -21,12 +21,6 @@ ASIDE = 'SELECT "offset", kind, reason FROM system.set_aside ORDER BY 1'
 
 
 @pytest.fixture
-def topic(services):
-    with Topic(services) as topic:
-        yield topic
-
-
-@pytest.fixture
 def registry():
     with Registry() as registry:
         yield registry

@@ -15,12 +15,6 @@ from topics import Topic, failures, wait_for_answer
 EAGER = "[batch]\narchive_every = '200ms'\n"
 
 
-@pytest.fixture
-def topic(services):
-    with Topic(services) as topic:
-        yield topic
-
-
 def archive(project):
     return DeltaTable(project.data / "archive/sales").to_pyarrow_table(engine="datafusion").to_pylist()
 

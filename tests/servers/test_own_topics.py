@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import (
     AclBinding,
@@ -21,12 +20,6 @@ from retrying import check_that_retries_count_once
 from sales import DAILY, assert_holds, daily, sale, sales, status
 from services import unique
 from topics import Topic, failures, results, wait_for_answer
-
-
-@pytest.fixture
-def topic(services):
-    with Topic(services) as topic:
-        yield topic
 
 
 def start_of(topic):

@@ -14,7 +14,6 @@ from harness import wait_until
 from registry import Registry
 from sales import SQL, sale, sales
 from services import unique
-from topics import Topic
 
 ALL = "SELECT * FROM sales"
 # A shop's row vanishes with its third sale.
@@ -28,12 +27,6 @@ THING = {"id": 1, "big": 2**62, "ratio": 0.1, "price": "-12.50", "ok": True, "ta
 THING |= {"day": "1969-12-31", "at": "2025-03-08T12:00:00.123Z"}
 TYPED = THING | {"price": Decimal("-12.50"), "day": date(1969, 12, 31), "at": datetime.fromisoformat(THING["at"])}
 EMPTY = dict.fromkeys(THING) | {"id": 2}
-
-
-@pytest.fixture
-def topic(services):
-    with Topic(services) as topic:
-        yield topic
 
 
 @pytest.fixture(scope="module")

@@ -20,12 +20,6 @@ FOLLOWED = "SELECT * FROM quiet"
 FOREIGN = "has data that this sink did not write"
 
 
-@pytest.fixture
-def topic(services):
-    with Topic(services) as topic:
-        yield topic
-
-
 @pytest.fixture(scope="module")
 def space(services):
     """A keyspace for all these tests, since making one is slow."""
