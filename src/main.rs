@@ -157,6 +157,7 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    brackish_budget::set_collector(|| mimalloc::collect(true));
     // The usual limit of 1,024 open files is too low for a port's connections, or a topic with many partitions.
     rlimit::increase_nofile_limit(u64::MAX).ok();
     let filter = EnvFilter::try_from_env("BRACKISH_LOG").unwrap_or_else(|_| EnvFilter::new("off,brackish=info"));

@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::scope;
+use crate::{freed, scope};
 
 const LARGE_BYTES: usize = 16 << 10;
 
@@ -64,6 +64,7 @@ unsafe fn credit(tag: Tag, size: usize) {
     } else if !tag.is_null() {
         // SAFETY: this takes back the reference that `charge` gave to the block.
         unsafe { Arc::from_raw(tag) }.fetch_sub(size, Ordering::Relaxed);
+        freed::add(size);
     }
 }
 

@@ -6,17 +6,23 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::freed;
+
 /// Reading a stream takes some batches on each core, however low the limit is set.
 const LEAST_LIMIT: usize = 256 << 20;
 /// A query is weighed against the others whenever it has grown by this much. One that holds less is never stopped.
 const STEP: usize = 1 << 20;
+/// Room for a step of this size is kept from other threads while the step is taken.
+const LARGE_STEP: usize = 16 << 20;
 /// Queries that together hold less than one in this many of the limit are not to blame for another's failure.
 const HARMLESS_SHARE: usize = 64;
 /// How long the others wait for a stopped query to free its memory.
-const UNWINDING_TIME: Duration = Duration::from_secs(5);
+const UNWINDING_TIME: Duration = Duration::from_secs(30);
 
 static LIMIT: AtomicUsize = AtomicUsize::new(1 << 30);
 static RUNNING: Mutex<Vec<Weak<Ledger>>> = Mutex::new(Vec::new());
+/// Held from weighing to promising, so that two threads are not given the same room.
+static WEIGHING: Mutex<()> = Mutex::new(());
 
 /// For all the queries of this process together.
 pub fn set_limit(bytes: usize) {
@@ -59,13 +65,41 @@ pub(crate) struct Ledger {
     pub exempt: AtomicUsize,
     /// What it held when it was last weighed, or less if it has held less since.
     weighed: AtomicUsize,
+    promised: Mutex<Promised>,
     stop: OnceLock<(Stop, Instant)>,
+}
+
+/// The room that a query's threads were given for the steps that they are taking.
+#[derive(Default)]
+struct Promised {
+    bytes: usize,
+    /// What the query held before those steps.
+    base: usize,
+}
+
+/// Dropping it gives back whatever room is left.
+pub(crate) struct Promise {
+    ledger: Arc<Ledger>,
+    bytes: usize,
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        let mut promised = self.ledger.promised.lock();
+        *promised = Promised { bytes: promised.bytes - self.bytes, base: self.ledger.held() };
+    }
+}
+
+pub(crate) enum Room {
+    Made(Option<Promise>),
+    /// Stopped queries still hold it.
+    NotYet,
 }
 
 impl Ledger {
     pub fn open(kind: Kind, parent: Option<Arc<Self>>) -> Arc<Self> {
-        let (large, small, exempt, weighed, stop) = Default::default();
-        let ledger = Arc::new(Self { kind, parent, large, small, exempt, weighed, stop });
+        let (large, small, exempt, weighed, promised, stop) = Default::default();
+        let ledger = Arc::new(Self { kind, parent, large, small, exempt, weighed, promised, stop });
         if kind != Kind::Unlimited {
             let mut running = RUNNING.lock();
             running.retain(|other| other.strong_count() > 0);
@@ -95,33 +129,52 @@ impl Ledger {
         others.map(|other| other.held()).sum::<usize>() >= limit().max(LEAST_LIMIT) / HARMLESS_SHARE
     }
 
-    /// Stops whichever queries must go so that this one can have `wanted` more. It is false while they still hold it.
-    pub fn make_room(&self, wanted: usize) -> bool {
+    /// What it was promised and has not taken yet.
+    fn owed(&self) -> usize {
+        let promised = self.promised.lock();
+        promised.bytes.saturating_sub(self.held().saturating_sub(promised.base))
+    }
+
+    fn promise(self: &Arc<Self>, bytes: usize) -> Promise {
+        let mut promised = self.promised.lock();
+        if promised.bytes == 0 {
+            promised.base = self.held();
+        }
+        promised.bytes += bytes;
+        Promise { ledger: Arc::clone(self), bytes }
+    }
+
+    /// Stops whichever queries must go so that this one can have `wanted` more.
+    pub fn make_room(self: &Arc<Self>, wanted: usize) -> Room {
         let needed = self.held().saturating_add(wanted);
-        if self.kind == Kind::Unlimited || needed < self.weighed.fetch_min(needed, Relaxed).saturating_add(STEP) {
-            return true;
+        let has_grown = needed >= self.weighed.fetch_min(needed, Relaxed).saturating_add(STEP);
+        if self.kind == Kind::Unlimited || self.stopped().is_some() || !has_grown && wanted < LARGE_STEP {
+            return Room::Made(None);
         }
         let limit = limit().max(LEAST_LIMIT);
         let claim = |ledger: &Arc<Self>| Claim {
             held: ledger.held(),
-            wanted: if std::ptr::eq(ledger.as_ref(), self) { wanted } else { 0 },
+            wanted: ledger.owed().saturating_add(if Arc::ptr_eq(ledger, self) { wanted } else { 0 }),
             is_urgent: ledger.kind == Kind::Urgent,
         };
+        let weighing = WEIGHING.lock();
         let (mut going, mut stopped): (Vec<_>, Vec<_>) =
             Self::running().into_iter().partition(|ledger| ledger.stop.get().is_none());
         while let Some((index, why)) = verdict(&going.iter().map(claim).collect::<Vec<_>>(), limit) {
             going[index].stop(why);
             stopped.push(going.swap_remove(index));
         }
-        // One that ended in the ordinary way may have left blocks in a cache, which nobody is about to free.
-        stopped.retain(|ledger| {
-            ledger.stop.get().is_some_and(|(why, at)| *why != Stop::Cancelled && at.elapsed() < UNWINDING_TIME)
-        });
-        let has_room = stopped.is_empty() || fits(&going.iter().chain(&stopped).map(claim).collect::<Vec<_>>(), limit);
-        if has_room {
-            self.weighed.store(needed, Relaxed);
+        // One that stopped long ago may have left blocks in a cache, which nobody is about to free.
+        stopped.retain(|ledger| ledger.stop.get().is_some_and(|(_, at)| at.elapsed() < UNWINDING_TIME));
+        let claims: Vec<_> = going.iter().chain(&stopped).map(claim).collect();
+        if self.stopped().is_some() || !stopped.is_empty() && !fits(&claims, limit) {
+            return Room::NotYet;
         }
-        has_room
+        let promise = (wanted >= LARGE_STEP).then(|| self.promise(wanted));
+        drop(weighing);
+        self.weighed.store(needed, Relaxed);
+        freed::keep_within(limit.saturating_sub(demand(&claims)));
+        Room::Made(promise)
     }
 }
 
@@ -139,9 +192,13 @@ impl Claim {
 }
 
 /// An operator may copy all that it holds between two checks, so room is kept for half as much again as the largest has.
+fn demand(claims: &[Claim]) -> usize {
+    let unannounced = claims.iter().map(|claim| (claim.held / 2).saturating_sub(claim.wanted)).max().unwrap_or(0);
+    claims.iter().map(Claim::size).fold(unannounced, usize::saturating_add)
+}
+
 fn fits(claims: &[Claim], limit: usize) -> bool {
-    let next_step = claims.iter().map(|claim| claim.wanted.max(claim.held / 2)).max().unwrap_or(0);
-    claims.iter().map(|claim| claim.held).sum::<usize>().saturating_add(next_step) <= limit
+    demand(claims) <= limit
 }
 
 /// Which query gives way, if one must.
@@ -184,6 +241,24 @@ mod tests {
     fn one_that_could_never_fit_takes_no_other_with_it() {
         let greedy = Claim { wanted: usize::MAX, is_urgent: true, ..holding(0) };
         assert_eq!(verdict(&[holding(500), greedy], LIMIT), Some((1, Stop::TooLarge)));
+    }
+
+    #[test]
+    fn the_same_room_is_not_given_to_two_steps() {
+        let step = |steps| Claim { wanted: steps * STEP, ..holding(0) };
+        assert_eq!(verdict(&[step(400), step(500)], LIMIT), None);
+        assert_eq!(verdict(&[step(500), step(600)], LIMIT), Some((1, Stop::Crowded)));
+    }
+
+    #[test]
+    fn a_promise_counts_until_it_is_used_or_dropped() {
+        let ledger = Ledger::open(Kind::Unlimited, None);
+        ledger.small.store(7, Relaxed);
+        let promise = ledger.promise(100);
+        ledger.small.store(37, Relaxed);
+        assert_eq!(ledger.owed(), 70);
+        drop(promise);
+        assert_eq!(ledger.owed(), 0);
     }
 
     #[test]

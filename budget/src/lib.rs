@@ -11,15 +11,18 @@
 //! | --- | --- |
 //! | `allocator` | Tells who pays for each block |
 //! | `ledger` | What each query holds, and which one gives way |
+//! | `freed` | Giving freed memory back before more is taken |
 //! | `scope` | Which query a thread is working for, and the checks |
 //! | `budget` | Running futures and streams under a budget |
 
 mod allocator;
 mod budget;
+mod freed;
 mod ledger;
 mod scope;
 
 pub use allocator::Counting;
 pub use budget::{Budget, carry, carry_blocking, metered, unmetered};
+pub use freed::set_collector;
 pub use ledger::{Stop, limit, set_limit};
 pub use scope::{check, exempt, is_crowded, is_overdue, reserve, shared};

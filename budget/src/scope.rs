@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use crate::ledger::Ledger;
+use crate::freed;
+use crate::ledger::{Ledger, Promise, Room};
 
 /// A query that has run this long without a pause should let other tasks have the thread.
 const TURN: Duration = Duration::from_millis(20);
@@ -28,6 +29,8 @@ thread_local! {
     static BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
     /// The bytes of small blocks that were allocated, less those that were freed, since they were last booked.
     static SMALL: Cell<isize> = const { Cell::new(0) };
+    /// For the step that this thread is taking. It lasts until the next check.
+    static PROMISE: Cell<Option<Promise>> = const { Cell::new(None) };
 }
 
 pub(crate) fn add_small(bytes: isize) {
@@ -48,6 +51,7 @@ fn book_small(scope: Option<&Scope>) {
     if let Some(scope) = scope.filter(|_| bytes != 0) {
         // It may free small blocks that others allocated, which must not hide its large ones.
         scope.ledger.small.fetch_update(Relaxed, Relaxed, |held| Some(held.saturating_add_signed(bytes))).ok();
+        freed::add(bytes.min(0).unsigned_abs());
     }
 }
 
@@ -67,6 +71,7 @@ pub(crate) fn within<T>(scope: Option<Scope>, work: impl FnOnce() -> T) -> T {
             switch(self.outer.take());
             if self.is_outermost {
                 BEGAN.set(None);
+                PROMISE.set(None);
             }
         }
     }
@@ -93,13 +98,16 @@ pub fn reserve(bytes: usize) {
     let Some(scope) = current().filter(|scope| scope.may_stop && !std::thread::panicking()) else { return };
     book_small(Some(&scope));
     loop {
-        let has_room = scope.ledger.stopped().is_none() && scope.ledger.make_room(bytes);
+        PROMISE.set(None);
+        let room = scope.ledger.make_room(bytes);
         if let Some(why) = scope.ledger.stopped() {
             // Unlike a panic, this prints nothing.
             std::panic::resume_unwind(Box::new(why));
         }
-        if has_room && !has_run_for(LONG_TURN) {
-            return;
+        if let Room::Made(promise) = room
+            && !has_run_for(LONG_TURN)
+        {
+            return PROMISE.set(promise);
         }
         step_aside();
     }

@@ -136,6 +136,19 @@ def test_queries_that_never_pause_stop_at_their_time(project):
     wait_for_rest(client.server)
 
 
+def test_what_one_query_has_freed_does_not_add_to_what_the_next_takes(project):
+    project.apply(SQL, LITTLE_MEMORY)
+    client = Client(project.up("serving"))
+    client.sql("SELECT 1")
+
+    def ask_one_by_one():
+        for name in ["doubling text", "first value in each row", "growing array", "values side by side"] * 2:
+            query, size = COSTLY[name]
+            assert "`query_memory`" in problem(client.ask(query(size)), 422)
+
+    assert growth_during(client.server, ask_one_by_one)[1] < 340 * MIB
+
+
 def test_a_view_that_needs_too_much_fails_alone(project):
     greedy = """CREATE MATERIALIZED VIEW greedy AS
     SELECT id, array_agg(value) OVER () AS everything FROM (SELECT id FROM sales ORDER BY id LIMIT 1), range(40000);"""
