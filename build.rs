@@ -34,19 +34,22 @@ fn main() -> Result<()> {
         let is_package = source.join("package.json").exists();
         if is_package && has_npm && !is_skipped {
             build(source, &copy, product)?;
-            embedded.extend(files(&copy, product)?.into_iter().map(|file| (source.join(&file), copy.join(file))));
+            embedded.extend(files(&copy, product)?.into_iter().map(|file| ("OUT_DIR", source.join(file))));
         }
         for entry in entries(source)? {
             let is_project = [".sql", ".csv", ".toml"].iter().any(|end| entry.ends_with(end));
             if is_project || entry == "demo" || entry == "public" && !is_package {
                 println!("cargo::rerun-if-changed={folder}/{entry}");
-                let from = source.canonicalize()?;
-                embedded.extend(files(source, &entry)?.into_iter().map(|file| (source.join(&file), from.join(file))));
+                embedded
+                    .extend(files(source, &entry)?.into_iter().map(|file| ("CARGO_MANIFEST_DIR", source.join(file))));
             }
         }
     }
     let mut list = String::new();
-    embedded.iter().try_for_each(|(name, file)| writeln!(list, "({name:?}, include_bytes!({file:?})),"))?;
+    // No path is absolute, since checkouts that share a target folder share this list.
+    for (root, name) in embedded {
+        writeln!(list, r#"({name:?}, include_bytes!(concat!(env!("{root}"), "/", {name:?}))),"#)?;
+    }
     Ok(fs::write(out.join("embedded.rs"), format!("&[{list}]"))?)
 }
 
