@@ -1,10 +1,8 @@
 //! Runtimes. Work of different kinds gets threads of its own, so that the system shares the cores between the kinds.
 
 use anyhow::Result;
+use brackish_infra::STACK_BYTES;
 use tokio::runtime::{Builder, Handle};
-
-/// Planners recurse on a query's expressions. Only the part of a stack that is used takes memory.
-const STACK_BYTES: usize = 64 << 20;
 
 /// It is never shut down. Whatever is still running at the exit is safe to cut short, as it is in a crash, whereas a
 /// shutdown would drop tasks under the threads that wait for them, and Delta's kernel panics at that.

@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
-use tokio::sync::Semaphore;
 
-use crate::blocking;
+use crate::threads::Pool;
 
 /// How long a writer waits for one in another process. Committing a large file holds the lock for some seconds.
 const LOCK_WAIT: Duration = Duration::from_secs(120);
@@ -36,7 +35,8 @@ pub struct Database {
     layout: &'static Layout,
     writer: Arc<tokio::sync::Mutex<Option<Open>>>,
     readers: Mutex<Vec<Open>>,
-    reading: Arc<Semaphore>,
+    reading: Pool,
+    writing: Pool,
 }
 
 /// A connection, and the inode of its file.
@@ -45,8 +45,8 @@ type Open = (Connection, Option<u64>);
 impl Database {
     /// Opens nothing until it is first used.
     pub fn new(path: PathBuf, layout: &'static Layout) -> Arc<Self> {
-        let reading = Arc::new(Semaphore::new(MAX_READERS));
-        Arc::new(Self { path, layout, writer: Arc::default(), readers: Mutex::default(), reading })
+        let (reading, writing) = (Pool::new("sqlite-read", MAX_READERS), Pool::new("sqlite-write", 1));
+        Arc::new(Self { path, layout, writer: Arc::default(), readers: Mutex::default(), reading, writing })
     }
 
     /// Runs `work` on one snapshot.
@@ -55,9 +55,7 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let this = Arc::clone(self);
-        let turn = Arc::clone(&self.reading).acquire_owned().await?;
-        let read = blocking(move || {
-            let _turn = turn;
+        let read = self.reading.run(move || {
             let idle = this.readers.lock().pop();
             let (mut connection, inode) = this.reuse(idle)?;
             let result = work(&connection.transaction()?)?;
@@ -73,7 +71,7 @@ impl Database {
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (this, mut writer) = (Arc::clone(self), Arc::clone(&self.writer).lock_owned().await);
-        let written = blocking(move || {
+        let written = self.writing.run(move || {
             let (mut connection, inode) = this.reuse(writer.take())?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let result = work(&transaction)?;

@@ -36,14 +36,10 @@ pub mod storage;
 mod stores;
 pub mod supervisor;
 mod tail;
+mod threads;
 pub mod tls;
 pub mod tracker;
 mod witness;
-
-use std::sync::LazyLock;
-
-use anyhow::Result;
-use tokio::sync::Semaphore;
 
 pub use clock::now;
 pub use delta::Commit;
@@ -57,6 +53,7 @@ pub use register::Register;
 pub use snapshot::Snapshot;
 pub use stores::{Capacity, Cluster, SCRATCH, Stores, StoresConfig};
 pub use tail::Tail;
+pub use threads::{STACK_BYTES, blocking, computing, cores};
 
 /// The most rows in one batch of records or events.
 pub const BATCH_ROWS: usize = 8_192;
@@ -65,25 +62,3 @@ pub const BATCH_BYTES: usize = 8 << 20;
 
 /// How often a follower asks a store for what other processes wrote.
 pub const POLL: std::time::Duration = std::time::Duration::from_millis(20);
-
-pub fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}
-
-/// Runs work that computes or waits for the disk away from the threads that serve the network.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(brackish_budget::carry_blocking(work)).await?
-}
-
-/// The same for computing that every partition asks for at once. Each thread keeps memory of its own in the allocator,
-/// so a thread for each partition would take several megabytes, however little there is to do.
-pub async fn computing<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    static THREADS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * cores()));
-    let thread = THREADS.acquire().await?;
-    blocking(move || {
-        let _thread = thread;
-        work()
-    })
-    .await
-}
