@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Catalog, RevisionNumber};
 use crate::numbered::{MAX_TRIES, Numbered};
+use crate::witness::Witness;
 use crate::{Stores, now};
 
 /// A running connectors role reports at least this often.
@@ -22,13 +23,20 @@ const TRANSACTION_WAIT: Duration = Duration::from_secs(2);
 pub struct Journal {
     versions: Numbered,
     number: u64,
+    /// Tells that there has been a version, where starting afresh would repeat or skip records. Which one is found
+    /// does not matter, so only the first is recorded.
+    witness: Option<Witness>,
 }
 
 impl Journal {
     pub async fn load<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         // A version may be pruned between the listing and the reading.
         for _ in 0..MAX_TRIES {
-            let Some(number) = self.versions.highest().await? else { return Ok(None) };
+            let highest = self.versions.highest().await?;
+            if let Some(witness) = &self.witness {
+                witness.check(highest.is_some().into()).await?;
+            }
+            let Some(number) = highest else { return Ok(None) };
             if let Some(document) = self.versions.get(number).await? {
                 self.number = number;
                 return Ok(Some(document));
@@ -46,6 +54,9 @@ impl Journal {
 
     pub async fn save<T: Serialize>(&mut self, document: &T) -> Result<()> {
         ensure!(self.try_save(document).await?, "another process has taken it over");
+        if let Some(witness) = self.witness.as_ref().filter(|_| self.number == 1) {
+            witness.record(1).await;
+        }
         Ok(())
     }
 }
@@ -97,11 +108,12 @@ struct Boundary {
 
 impl Catalog {
     fn journal_in(&self, folder: String) -> Journal {
-        Journal { versions: self.numbered(folder), number: 0 }
+        Journal { versions: self.numbered(folder), number: 0, witness: None }
     }
 
     pub fn journal(&self, kind: &str, name: &str) -> Journal {
-        self.journal_in(format!("catalog/{kind}/{name}"))
+        let journal = self.journal_in(format!("catalog/{kind}/{name}"));
+        Journal { witness: Some(Witness::of(&journal.versions)), ..journal }
     }
 
     pub async fn controls(&self) -> Result<BTreeMap<String, Control>> {

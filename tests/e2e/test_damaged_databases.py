@@ -1,4 +1,4 @@
-"""Damage to the embedded log, the links, or a sink's position gives no wrong answer and loses nothing."""
+"""Damage to the embedded log, the links, or the position of a source or sink gives no wrong answer and loses nothing."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
-from connecting import ROLES, hive, wait_for_delivery
+from connecting import ROLES, Reply, Site, described, hive, in_turn, wait_for_delivery, wait_for_ids
 from damaging import HARMS, attempt
 from deltalake import DeltaTable
 from harness import Project, wait_until
@@ -113,3 +113,26 @@ def test_a_damaged_position_of_a_sink_repeats_no_row(project, how):
     project.up(ROLES)
     wait_for_delivery(project, "lake")
     assert sorted(row["id"] for row in hive(project.folder / "out/lake")) == list(range(120))
+
+
+@pytest.mark.parametrize("how", HARMS)
+def test_a_damaged_checkpoint_of_a_source_stops_it_until_it_is_back(project, how):
+    source = "CREATE SOURCE feed INTO sales WITH (connection = 'api', path = '/feed', every = '100ms');"
+    with Site() as site:
+        project.apply(ONE_PARTITION + source, SETTINGS + f"[connections.api]\nurl = '{site.url}'\n")
+        site.replies["/feed"] = in_turn(Reply(EVENTS[:40]), Reply([]))
+        server = project.up(ROLES)
+        wait_for_ids(server, "sales", range(40))
+        server.stop()
+        intact = {path: path.read_bytes() for path in project.data.glob("catalog/sources/feed/*.json")}
+        for path in intact:
+            HARMS[how](path, b'"cursor"')
+
+        site.replies["/feed"] = in_turn(Reply(EVENTS[40:80]), Reply([]))
+        server = project.up(ROLES)
+        assert "catalog/sources/feed/" in wait_until(lambda: described(project, "feed")["failure"], "the source to fail")
+        wait_for_ids(server, "sales", range(40))
+        server.stop()
+        for path, content in intact.items():
+            path.write_bytes(content)
+        wait_for_ids(project.up(ROLES), "sales", range(80))
