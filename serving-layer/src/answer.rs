@@ -156,9 +156,12 @@ impl Serving {
                 (generation, as_of_cut)
             }
             Some(newest) => {
-                let same_plans = |warm: &Arc<Followed>| Arc::ptr_eq(&warm.generation.program, &program);
-                let followed =
-                    self.warm.lock().clone().filter(|warm| *level == Level::Live && same_plans(warm)).unwrap_or(newest);
+                let may_stand_in = |warm: &Arc<Followed>| {
+                    Arc::ptr_eq(&warm.generation.program, &program)
+                        && generation.manifest.goes_on_from(&warm.generation.manifest)
+                };
+                let warm = self.warm.lock().clone();
+                let followed = warm.filter(|warm| *level == Level::Live && may_stand_in(warm)).unwrap_or(newest);
                 let mut as_of = arrived;
                 for name in streams {
                     let progress = self.reach(&followed, name, level, needs, arrived).await?;

@@ -4,6 +4,7 @@ import itertools
 import shutil
 import signal
 import subprocess
+import threading
 from contextlib import closing
 
 import pytest
@@ -110,6 +111,17 @@ def test_a_running_server_goes_on_after_a_replay(copy, names):
     assert server.sql(DAILY) == copy.sql(DAILY, "live") == daily(events)
     wait_for_no_failure(server)
     copy.run("verify")
+
+
+def test_no_live_answer_after_a_replay_has_the_records_that_it_gave_up(copy):
+    server = copy.up("speed,serving")
+    assert server.sql(DAILY, read="strong") == daily(ARCHIVED + LOGGED)
+    # It then gets the query before it has taken up the new generation.
+    server.process.send_signal(signal.SIGSTOP)
+    destroy(copy, ["log"])
+    copy.run("replay")
+    threading.Timer(0.5, server.process.send_signal, [signal.SIGCONT]).start()
+    assert server.sql(DAILY) == daily(ARCHIVED)
 
 
 def test_the_archive_and_the_catalog_need_no_files_of_the_project(original, project, weights):

@@ -155,6 +155,7 @@ impl Builder<'_> {
         let feed = stores.feed(&plan.definition)?;
         let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
         feed.prepare(&plan.definition).await?;
+        let state = feed.state_number().await?;
         stores.meter.begin(format!("Archiving `{name}`"), 0);
         let (archived, as_of) = match archiver::archive(&feed).await {
             // It waits for its user, and goes as far as its archive meanwhile.
@@ -165,7 +166,7 @@ impl Builder<'_> {
             archived => archived?,
         };
         check_reach(name, &archived, before.map(|before| &before.cut))?;
-        let job = Job { site: self.site, plan, archived: &archived, as_of };
+        let job = Job { site: self.site, plan, archived: &archived, as_of, state };
         let done = job.run(self.parent().map(Arc::as_ref), self.mode).await?;
 
         let streams = BTreeMap::from([(name.clone(), done.entry.clone())]);

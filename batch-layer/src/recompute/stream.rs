@@ -28,6 +28,8 @@ pub struct Job<'a> {
     pub archived: &'a Contents,
     /// Every record that was in the log at this time is archived.
     pub as_of: Time,
+    /// See [`StreamEntry::state`].
+    pub state: u64,
 }
 
 pub struct Done {
@@ -67,7 +69,7 @@ impl Job<'_> {
 
         let (entry, mut staged) = match inherited {
             Some((_, entry)) if from == *cut => {
-                (StreamEntry { as_of: self.as_of, stall: None, ..entry.clone() }, Vec::new())
+                (StreamEntry { state: self.state, as_of: self.as_of, stall: None, ..entry.clone() }, Vec::new())
             }
             _ => {
                 let (added, files) = self.add_events(&from, &old_files, &changed, &mut parts).await?;
@@ -76,6 +78,7 @@ impl Job<'_> {
                 let staged = new.filter(is_new).cloned().collect();
                 let entry = StreamEntry {
                     fingerprint: self.plan.fingerprint.clone(),
+                    state: self.state,
                     cut: cut.clone(),
                     as_of: self.as_of,
                     stall: None,

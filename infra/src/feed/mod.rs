@@ -124,6 +124,10 @@ impl Feed {
         self.state.get(async { Ok(self.load_state().await?.1) }).await
     }
 
+    pub async fn state_number(&self) -> Result<u64> {
+        Ok(self.load_state().await?.0)
+    }
+
     /// Also returns the topic as it is now.
     async fn bound(&self) -> Result<(Arc<Binding>, Topic)> {
         let (state, known) = (self.state().await?, self.binding.lock().clone());

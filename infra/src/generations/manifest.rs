@@ -94,6 +94,8 @@ const KEPT_RUNS: usize = 50;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StreamEntry {
     pub fingerprint: String,
+    /// The number of the stream's state in the catalog, which changes when records are given up.
+    pub state: u64,
     pub cut: Offsets,
     /// Every record that was in the log at this time is before the cut.
     pub as_of: Time,
@@ -171,6 +173,13 @@ impl Manifest {
             let Stall { since, cause } = stream.stall.as_ref()?;
             Some((name, format!("`{name}` has stayed at its cut since {since}, as its recompute fails: {cause}")))
         })
+    }
+
+    /// Whether the links of `earlier` have only records that still count in this generation.
+    pub fn goes_on_from(&self, earlier: &Self) -> bool {
+        let has_same_state =
+            |(name, stream): (_, &StreamEntry)| earlier.streams.get(name).is_some_and(|old| old.state == stream.state);
+        self.streams.iter().all(has_same_state)
     }
 
     /// The files that it names itself.
