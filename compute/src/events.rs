@@ -127,7 +127,7 @@ impl StreamPlan {
         let added = [("_timestamp", timestamp_type())].into_iter().chain(place);
         let declared = definition.columns.iter().map(|column| column.arrow());
         let fields: Vec<Field> = declared.chain(added.map(|(name, kind)| Field::new(name, kind, false))).collect();
-        let decoder = Decoder::new(&definition.columns, definition.time_zone);
+        let decoder = Decoder::for_stream(definition);
         Self {
             definition: definition.clone(),
             fingerprint,

@@ -119,6 +119,12 @@ impl FromStr for Format {
     }
 }
 
+/// What other producers wrap each event in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Envelope {
+    Connect,
+}
+
 /// Where a stream begins in a topic that was there before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StartFrom {
@@ -153,6 +159,7 @@ pub struct Stream {
     pub exclude: Option<(Opaque<Expr>, Span)>,
     pub time_zone: Tz,
     pub format: Format,
+    pub envelope: Option<Envelope>,
     pub topic: String,
     pub start_from: Option<StartFrom>,
     /// Without it, Brackish writes only to a topic that it created.

@@ -15,10 +15,12 @@ pub mod sql;
 mod types;
 
 pub use chrono_tz::Tz;
-pub use definitions::{Definitions, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View};
+pub use definitions::{
+    Definitions, Envelope, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View,
+};
 pub use hash::{partition_hashes, stable_hashes};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use opaque::Opaque;
 pub use place::{Offset, Offsets, Partition, Place, Position};
 pub use records::{Encoding, Envelopes, MAX_RECORD_BYTES, Records, bytes_as_text, bytes_in_memory, header_field};
-pub use types::{Column, ColumnType, Step, Time, UTC, timestamp_type, type_name};
+pub use types::{Column, ColumnType, Notation, Step, Time, UTC, timestamp_type, type_name};

@@ -126,6 +126,14 @@ pub enum Step {
     Index(usize),
 }
 
+/// How a column's numbers are written when they are in quotes or in a CSV cell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Notation {
+    pub decimal_comma: bool,
+    pub thousands: Option<char>,
+    pub currency: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
@@ -136,7 +144,7 @@ pub struct Column {
     pub steps: Vec<Step>,
     /// A `strftime` pattern, for times and dates.
     pub format: Option<String>,
-    pub decimal_comma: bool,
+    pub notation: Notation,
     /// Its `OPTIONS` list, as written.
     pub options: Vec<(String, String)>,
 }
@@ -145,8 +153,8 @@ impl Column {
     /// An optional column that reads the field of the same name.
     pub fn new(name: &str, kind: ColumnType) -> Self {
         let (name, field) = (name.to_owned(), name.to_owned());
-        let (steps, options) = Default::default();
-        Self { name, kind, required: false, field, steps, format: None, decimal_comma: false, options }
+        let (steps, notation, options) = Default::default();
+        Self { name, kind, required: false, field, steps, format: None, notation, options }
     }
 
     pub fn arrow(&self) -> Field {

@@ -10,6 +10,7 @@ use arrow::error::ArrowError;
 use arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, JsonFormat, NullableEncoder, Writer, WriterBuilder, make_encoder,
 };
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use brackish_dialect::Type;
 use brackish_schemas::UTC;
 
@@ -132,8 +133,39 @@ pub fn json_writer<W: std::io::Write, F: JsonFormat>(out: W) -> Writer<W, F> {
     WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(Readable)).build(out)
 }
 
+/// A null is an empty cell, and empty text is in quotes. Arrow's own writer cannot tell the two apart.
 pub fn csv(rows: &RecordBatch, with_header: bool, out: &mut Vec<u8>) -> Result<()> {
-    Ok(arrow::csv::WriterBuilder::new().with_header(with_header).build(out).write(&readable(&flatten(rows)?)?)?)
+    let (rows, options) = (readable(&flatten(rows)?)?, FormatOptions::new());
+    if with_header {
+        csv_line(rows.schema_ref().fields().iter().map(|field| Some(field.name().clone())), out);
+    }
+    let formatters = rows.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+    let formatters = formatters.collect::<Result<Vec<_>, _>>()?;
+    let nulls: Vec<_> = rows.columns().iter().map(Array::logical_nulls).collect();
+    // Many readers pass over an empty line, so a lone null is in quotes unless that would be empty text.
+    let null = matches!(rows.columns(), [only] if !only.data_type().is_string()).then(String::new);
+    for row in 0..rows.num_rows() {
+        let cells = formatters.iter().zip(&nulls).map(|(formatter, nulls)| match nulls {
+            Some(nulls) if nulls.is_null(row) => Ok(null.clone()),
+            _ => formatter.value(row).try_to_string().map(Some),
+        });
+        csv_line(cells.collect::<Result<Vec<_>, _>>()?, out);
+    }
+    Ok(())
+}
+
+fn csv_line(cells: impl IntoIterator<Item = Option<String>>, out: &mut Vec<u8>) {
+    for (index, cell) in cells.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        match cell {
+            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
+                out.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes());
+            }
+            Some(text) => out.extend(text.bytes()),
+            None => {}
+        }
+    }
+    out.push(b'\n');
 }
 
 /// CSV has no lists, so they become JSON text, which `ingest` reads back.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_compute::StreamPlan;
-use brackish_infra::input::{self, BadInput, Format, Input, Location};
+use brackish_infra::input::{self, BadInput, Format, Input, Layout, Location};
 use brackish_infra::{Backfill, Receipt, Spool, Stores, blocking};
 use brackish_schemas::Position;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -32,7 +32,7 @@ pub struct Arguments {
     reading: Reading,
 }
 
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args, Clone)]
 pub struct Reading {
     /// csv, tsv, json, jsonl, parquet or avro [default: by the file's name or first bytes]
     #[arg(long)]
@@ -40,11 +40,35 @@ pub struct Reading {
     /// The text's encoding, such as windows-1252 [default: UTF-8, or what a byte order mark says]
     #[arg(long, value_parser = input::encoding)]
     encoding: Option<&'static encoding_rs::Encoding>,
+    /// The CSV has no header, and its cells are in the declared order
+    #[arg(long)]
+    no_header: bool,
+    /// The CSV's first row is its header, even if it looks like data
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// Where the records are in a JSON document, such as data.items
+    #[arg(long, value_name = "PATH")]
+    records: Option<String>,
 }
 
 impl Reading {
+    pub fn with_layout(self, Layout { header, records }: Layout) -> Self {
+        Self { no_header: header == Some(false), header: header == Some(true), records, ..self }
+    }
+
+    /// The arguments that make `ingest` read in the same way.
+    pub fn arguments(&self) -> Vec<&str> {
+        let options = [
+            ("--format", self.format.map(Format::name)),
+            ("--encoding", self.encoding.map(encoding_rs::Encoding::name)),
+            ("--records", self.records.as_deref()),
+        ];
+        let options = options.into_iter().filter_map(|(name, value)| Some([name, value?])).flatten();
+        options.chain(self.no_header.then_some("--no-header")).collect()
+    }
+
     /// With no location, standard input.
-    pub fn open(self, location: Option<&Location>, scratch: &Path, progress: &ProgressBar) -> Result<Input> {
+    pub fn open(&self, location: Option<&Location>, scratch: &Path, progress: &ProgressBar) -> Result<Input> {
         let (name, bytes): (_, Box<dyn Read + Send>) = match location {
             Some(location) => (location.name.as_str(), location.open()?),
             None => ("standard input", Box::new(stdin())),
@@ -52,6 +76,10 @@ impl Reading {
         Ok(Input {
             format: self.format,
             encoding: self.encoding,
+            layout: Layout {
+                header: (self.header || self.no_header).then_some(self.header),
+                records: self.records.clone(),
+            },
             ..Input::new(name, progress.wrap_read(bytes), scratch)
         })
     }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use brackish_infra::blocking;
 use brackish_infra::input::Location;
-use brackish_operations::infer;
+use brackish_operations::infer::{self, Inferred, Mislaid, Project};
 use indicatif::ProgressBar;
 
 use super::ingest::Reading;
+use super::{counted, warn};
 use crate::project::{DATA_FOLDER, sql_paths};
 
 const STARTER: &str = "\
@@ -42,14 +43,14 @@ pub struct Arguments {
     /// The folder to write to [default: the project's folder]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// Infer a stream from this sample file
+    /// Infer a stream from this file, or from all in this folder
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
 }
 
-pub async fn run(project: &Path, Arguments { folder, from, reading }: Arguments) -> Result<()> {
+pub async fn run(project: &Path, Arguments { folder, from, mut reading }: Arguments) -> Result<()> {
     let folder = folder.map_or_else(|| project.to_owned(), |folder| project.join(folder));
     let folder = folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(&folder);
     ensure!(
@@ -57,18 +58,19 @@ pub async fn run(project: &Path, Arguments { folder, from, reading }: Arguments)
         "{} already has *.sql files, so nothing was written",
         folder.display()
     );
-    let (stream, view, sql, sample) = match &from {
-        None => ("events".to_owned(), "events_by_day".to_owned(), STARTER.to_owned(), folder.join("sample.csv")),
+    let (mut warnings, mut keeps_bad) = (Vec::new(), false);
+    let (Project { stream, view, sql }, sample) = match &from {
+        None => {
+            let starter = Project { stream: "events".into(), view: "events_by_day".into(), sql: STARTER.into() };
+            (starter, folder.join("sample.csv"))
+        }
         Some(sample) => {
-            let first = if sample == Path::new("-") {
-                None
-            } else {
-                Location::find(sample, &Default::default()).await?.into_iter().next()
-            };
-            let (input, path) =
-                (reading.open(first.as_ref(), &std::env::temp_dir(), &ProgressBar::hidden())?, sample.clone());
-            let inferred = blocking(move || infer::project(&path, input)).await?;
-            (inferred.stream, inferred.view, inferred.sql, sample.clone())
+            let inferred = infer_and_correct(sample, &mut reading).await?;
+            warnings.extend(inferred.warnings.iter().cloned().chain(inferred.doubts()));
+            keeps_bad = inferred.bad_rows > 0;
+            let bad = counted(inferred.bad_rows as u64, "row");
+            warnings.extend(keeps_bad.then(|| format!("{bad} cannot be read at all, so `ingest` needs --keep-bad")));
+            (infer::project(sample, &inferred), sample.clone())
         }
     };
     let definitions = folder.join(format!("{stream}.sql"));
@@ -81,9 +83,39 @@ pub async fn run(project: &Path, Arguments { folder, from, reading }: Arguments)
 
     let command =
         if folder == Path::new(".") { "brackish".to_owned() } else { format!("brackish -C {}", for_shell(folder)) };
+    let options = reading.arguments().into_iter().chain(keeps_bad.then_some("--keep-bad"));
+    let options: String = options.map(|option| format!(" {}", for_shell(Path::new(option)))).collect();
+    warn(&warnings);
     writeln!(stdout(), "Wrote {}. Look it over, then:", definitions.display())?;
-    writeln!(stdout(), "  {command} apply\n  {command} ingest {stream} {}", for_shell(&sample))?;
+    writeln!(stdout(), "  {command} apply\n  {command} ingest {stream} {}{options}", for_shell(&sample))?;
     Ok(writeln!(stdout(), "  {command} sql 'SELECT * FROM {view}'")?)
+}
+
+/// Reads the files again, and changes `reading`, if they turn out to lack a header or to wrap their records.
+async fn infer_and_correct(sample: &Path, reading: &mut Reading) -> Result<Inferred> {
+    match infer_from(sample, reading.clone()).await {
+        // A pipe cannot be read twice.
+        Err(error) if error.is::<Mislaid>() && (sample.is_file() || sample.is_dir()) => {
+            let Mislaid { finding, layout, .. } = error.downcast()?;
+            let otherwise = if layout.records.is_some() { "--records '$'" } else { "--header" };
+            *reading = reading.clone().with_layout(layout);
+            let mut inferred = infer_from(sample, reading.clone()).await?;
+            inferred.warnings.insert(0, format!("{finding}. If not, run `init` with {otherwise}"));
+            Ok(inferred)
+        }
+        inferred => inferred,
+    }
+}
+
+async fn infer_from(sample: &Path, reading: Reading) -> Result<Inferred> {
+    let locations = match sample == Path::new("-") {
+        true => vec![None],
+        false => Location::find(sample, &Default::default()).await?.into_iter().map(Some).collect(),
+    };
+    let open = move |location: Option<Location>| {
+        reading.open(location.as_ref(), &std::env::temp_dir(), &ProgressBar::hidden())
+    };
+    blocking(move || infer::columns(locations.into_iter().map(open))).await
 }
 
 fn for_shell(path: &Path) -> String {

@@ -27,6 +27,7 @@ const RETRY_DELAYS: [Duration; 3] = [Duration::from_millis(250), Duration::from_
 pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: bool) -> Result<Written> {
     let mut file = tempfile::tempfile_in(&input.scratch).context("cannot spool the input")?;
     let (name, encoding, mut format) = (input.name.clone(), input.encoding, input.format);
+    let layout = input.layout.clone();
     let (head, rest) = input::peek(input.bytes, 5)?;
     input.bytes = rest;
     // A small file of these kinds can unpack to any size, so the server takes text alone.
@@ -56,6 +57,8 @@ pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: b
             .into_iter()
             .chain(encoding.map(|found| ("encoding", found.name()))),
     );
+    query.extend(layout.records.as_deref().map(|path| ("records", path)));
+    query.extend((layout.header == Some(false)).then_some(("header", "false")));
     let key = nonce();
     let mut delays = RETRY_DELAYS.into_iter();
     loop {

@@ -41,12 +41,6 @@ def printed(project, format, query=ALL):
     return subprocess.run(command, capture_output=True, check=True, timeout=PATIENCE).stdout
 
 
-def types(project):
-    """The one stream's columns, as `init` declared them."""
-    [file] = project.folder.glob("*.sql")
-    return dict(line.rstrip(",").split()[:2] for line in file.read_text().splitlines() if line.startswith("  "))
-
-
 class Terminal:
     def __init__(self, keyboard, process):
         self.keyboard, self.process, self.screen = keyboard, process, b""
@@ -102,40 +96,6 @@ def test_init_overwrites_nothing(project):
     mine.append(project.write("events.sql", "mine"))
     assert "already has" in project.refusal("init")
     assert [file.read_text() for file in mine] == ["mine"] * 3
-
-
-def test_init_infers_types_that_lose_nothing(project):
-    sample = project.write(
-        "Shop Orders.csv",
-        "Orders in March\n\nOrder Id;Zip;Price;Paid;Day;At;Select;Size (cm)\n"
-        "1;01234;1.5;true;2025-03-01;2025-03-01 09:00;x;7\n2;99999;NA;false;2025-03-02;2025-03-02 10:00;y;8\n",
-    )
-    project.run("init", "--from", sample)
-    project.run("apply")
-    assert "no field" not in project.run("ingest", "shop_orders", sample).stderr
-    [row] = project.sql("SELECT * FROM shop_orders WHERE order_id = 1")
-    assert list(row.values()) == [1, "01234", 1.5, True, "2025-03-01", "2025-03-01T09:00:00Z", "x", 7]
-
-
-@pytest.mark.parametrize(
-    ("file", "count", "some_types"),
-    [
-        ("flights/flights.csv.gz", 336_776, {"dep_delay": "BIGINT", "tailnum": "TEXT", "time_hour": "TIMESTAMP"}),
-        ("clicks/random-men.csv.gz", 10_000, {"timestamp": "TIMESTAMP", "propensity_score": "DOUBLE"}),
-        ("weblog/pageviews.jsonl.gz", 9_999, {"ts": "TIMESTAMP", "bytes": "BIGINT", "ip": "TEXT"}),
-        ("tfl/disruptions-response.json", 71, {"corridorids": "TEXT[]", "geography": "JSON", "location": "TEXT"}),
-        ("formats/parquet/list_columns.parquet", 3, {"int64_list": "BIGINT[]", "utf8_list": "TEXT[]"}),
-        ("formats/avro/alltypes_plain.avro", 8, {"bool_col": "BOOLEAN", "timestamp_col": "TIMESTAMP"}),
-    ],
-)
-def test_init_from_a_real_file_gives_a_project_that_takes_it(project, data, file, count, some_types):
-    project.run("init", "--from", data / file)
-    assert some_types.items() <= types(project).items()
-    project.run("apply")
-    status = project.status()
-    [stream], [view] = status["streams"], status["views"]
-    assert "no field" not in project.run("ingest", stream["name"], data / file, "--keep-bad").stderr
-    assert project.value(f"SELECT sum(events) FROM {view['name']}") == count
 
 
 def test_the_text_formats(shop):

@@ -1,4 +1,4 @@
-"""Damage to the embedded log, the links, or the position of a source or sink gives no wrong answer and loses nothing."""
+"""Damage to the embedded log, the links, or a connector's position gives no wrong answer and loses nothing."""
 
 import json
 import shutil
@@ -130,7 +130,9 @@ def test_a_damaged_checkpoint_of_a_source_stops_it_until_it_is_back(project, how
 
         site.replies["/feed"] = in_turn(Reply(EVENTS[40:80]), Reply([]))
         server = project.up(ROLES)
-        assert "catalog/sources/feed/" in wait_until(lambda: described(project, "feed")["failure"], "the source to fail")
+        assert "catalog/sources/feed/" in wait_until(
+            lambda: described(project, "feed")["failure"], "the source to fail"
+        )
         wait_for_ids(server, "sales", range(40))
         server.stop()
         for path, content in intact.items():

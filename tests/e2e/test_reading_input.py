@@ -35,6 +35,7 @@ SAVED = {
     "bom.json": "\ufeff" + json.dumps(EVENTS, indent=2),
     "one-after-another.json": "\n".join(json.dumps(event, indent=2) for event in EVENTS),
     "lines.json": LINES,
+    "half-an-emoji.jsonl": LINES.replace("{", '{"title": "cut \\ud83d", '),
     "loose.jsonl": LINES.replace("name", "Name").replace("12", '"12"').replace("\n", "\r\n\r\n"),
 }
 REFUSED = {
@@ -63,7 +64,10 @@ REFUSED = {
     "broken.jsonl": (LINES + '\r\n{"name": "Bo\n' + LINES, "line 4: not valid JSON"),
     "item.json": ('[\n {"name": "Bo"},\n {\n  "unit_count": 1.9\n }\n]', "line 3: column `unit_count`"),
     "not-objects.json": ("[1, 2]", "is not a JSON object"),
-    "wrapped.json": (json.dumps({"data": EVENTS}), "unit_count"),
+    "wrapped.json": (json.dumps({"data": EVENTS}), 'in its list "data", which --records'),
+    "nested.jsonl": (json.dumps({"after": EVENTS[0]}), 'paths such as "after.name"'),
+    "connect.jsonl": (json.dumps({"schema": {}, "payload": EVENTS[0]}), "envelope = 'connect'"),
+    "stranger.jsonl": (LINES + '{"ping": 1}\n{"ping": 2}', "line 4: the record has none of the declared fields"),
     "deep.jsonl": ('{"name": ' + "[" * 100_000 + "]" * 100_000 + "}", "line 1"),
 }
 
@@ -148,6 +152,7 @@ def test_spellings_of_null_are_null_except_in_text(project, kind):
         ("DATE OPTIONS (format = '%m/%d/%y')", "03/04/25", "2025-03-04"),
         ("TIMESTAMP OPTIONS (format = '%d/%m/%Y %H:%M %z')", "03/04/2025 10:00 +0200", "2025-04-03T08:00:00Z"),
         ("DOUBLE OPTIONS (decimal_separator = ',')", "1,25", 1.25),
+        ("DECIMAL(9,2) OPTIONS (thousands_separator = ',', currency = '$')", "-$1,120.50", -1120.5),
     ],
 )
 def test_an_option_settles_a_spelling(project, kind, cell, expected):
@@ -196,6 +201,76 @@ def test_paths_reach_into_objects_lists_and_json_in_strings(project):
     stream(project, ", ".join(f"{name} TEXT OPTIONS (path = '{path}')" for name, path in paths.items()))
     project.ingest("s", [{"User": {"Tags": ["p", "q"]}, "point": "[0.5, 51.5]", "x.y": "dotted", "x": {"y": "no"}}])
     assert project.sql("SELECT * FROM s") == [{"a": "q", "b": None, "c": "0.5", "d": "dotted"}]
+
+
+@pytest.mark.parametrize("separator", [",", ", ", "\t"])
+def test_a_bare_empty_cell_is_null_and_a_quoted_one_is_empty_text(project, separator):
+    stream(project, "id INT, a TEXT, b TEXT, c TEXT")
+    rows = ["id|a|b|c", '1||""|', '2|""||""', "3|x||"]
+    project.run("ingest", "s", "-", stdin="\r\n".join(rows).replace("|", separator))
+    project.run("ingest", "s", "-", stdin='id,a,b,c\n4,"say "","" twice","",\n5,5" disk,,""\n')
+    assert [list(row.values()) for row in project.sql("SELECT a, b, c FROM s ORDER BY id")] == [
+        [None, "", None],
+        ["", None, ""],
+        ["x", None, None],
+        ['say "," twice', "", None],
+        ['5" disk', None, ""],
+    ]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_empty_line_is_a_null_in_a_table_of_one_column(project, end):
+    stream(project, "a TEXT")
+    assert project.run("ingest", "s", "-", stdin=end.join(["a", "y", ""])).stderr == ""
+    warnings = project.run("ingest", "s", "-", stdin=end.join(["a", "", "x", "", '""', "", ""])).stderr
+    assert "2 empty line(s) as nulls" in warnings and "passed over 1 row" in warnings
+    assert project.run("sql", "--format", "csv", "SELECT a FROM s ORDER BY a").stdout == 'a\n""\nx\ny\n\n\n'
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_without_a_header_has_the_declared_order(project, separator):
+    stream(project)
+    rows = CLEAN.partition("\n")[2].replace(",", separator)
+    project.run("ingest", "s", "-", "--no-header", stdin=rows)
+    assert events(project) == EVENTS
+    assert "line 3: the row has 2 cell(s)" in project.refusal(
+        "ingest", "s", "-", "--no-header", stdin=f"{rows}Bo{separator}1\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("document", "path"),
+    [
+        (json.dumps({"a:b": ["]", {"data": 1}], "data": EVENTS, "next": None}, indent=2), "data"),
+        ("".join(json.dumps({"a": {"b.c": [0, [event]]}}) for event in EVENTS), 'a["b.c"][1]'),
+        (json.dumps([{"data": EVENTS[0]}, {"data": None}, {"data": EVENTS[1:]}]), "$.data"),
+        (json.dumps({"filler": "x" * RECORD_LIMIT, "data": EVENTS}), "data"),
+    ],
+    ids=["a document", "documents", "a list of pages", "larger than a record"],
+)
+def test_records_are_found_by_their_path(project, document, path):
+    stream(project)
+    file = project.write("answer.json", document)
+    assert "nothing at `absent`" in project.refusal("ingest", "s", file, "--records", "absent")
+    assert "cut short" in project.refusal("ingest", "s", "-", "--records", path, stdin=document[:-2])
+    project.run("ingest", "s", file, "--records", path)
+    assert events(project) == EVENTS
+
+
+def test_a_server_is_told_of_the_layout(project):
+    stream(project)
+    url = project.up("serving").url
+    project.run("ingest", "s", "-", "--url", url, "--no-header", stdin="Zoë,12,true\n")
+    project.run("ingest", "s", "-", "--url", url, "--records", "data", stdin=json.dumps({"data": EVENTS[1:]}))
+    assert events(project) == EVENTS
+
+
+def test_a_record_of_another_kind_is_set_aside_until_its_envelope_is_declared(project):
+    stream(project)
+    project.ingest("s", [EVENTS[0], {"schema": None, "payload": EVENTS[1]}], "--keep-bad")
+    assert "envelope = 'connect'" in project.value("SELECT reason FROM system.set_aside")
+    stream(project, options="envelope = 'connect'")
+    assert events(project) == EVENTS
 
 
 def test_several_files_go_in_together_or_not_at_all(project):

@@ -1,26 +1,15 @@
 """The folders under `sql` in BRACKISH_TEST_CASES: definitions, the stream `s`, a query and its right answer."""
 
-import csv
 import os
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 import pytest
+from cases import cells
 
 FOLDER = os.environ.get("BRACKISH_TEST_CASES")
 CASES = sorted((Path(FOLDER) / "sql").iterdir()) if FOLDER else []
 # Their notes accept a refusal. It must say what to write.
 REFUSED = {"epoch-cast-timestamp": "to_timestamp(seconds)", "tablesample-ignored": "random()"}
-
-
-def cells(text):
-    def value(cell):
-        try:
-            return Decimal(cell)
-        except InvalidOperation:
-            return cell
-
-    return [[value(cell) for cell in row] for row in csv.reader(text.splitlines())]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -55,8 +55,7 @@ pub fn configure(
     given: &mut Given,
 ) -> Option<Box<dyn Input>> {
     let start_from = given.optional("start_from", str::parse).unwrap_or_default();
-    let flag = |text: &str| text.to_ascii_lowercase().parse().map_err(|_| "must be true or false".to_owned());
-    let allow_compacted = given.optional("allow_compacted", flag).unwrap_or(false);
+    let allow_compacted = given.optional("allow_compacted", brackish_schemas::sql::flag).unwrap_or(false);
     let (settings, topic) = ((settings.clone(), registry.cloned()), given.required("topic", given::topic)?);
     let (clients, cursors, writers, turn) = Default::default();
     Some(Box::new(Mirror {

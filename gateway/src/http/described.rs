@@ -172,6 +172,8 @@ pub async fn connections(State(gateway): Shared, caller: Caller) -> Json<Connect
 pub struct Inferred {
     columns: Vec<Column>,
     event_time: Option<String>,
+    /// What the sample leaves in doubt, and what was passed over.
+    warnings: Vec<String>,
 }
 
 pub async fn infer(
@@ -182,10 +184,12 @@ pub async fn infer(
 ) -> Result<Json<Inferred>, Problem> {
     let (sample, _held) = read(&gateway.bodies, body, MOST_SAMPLE).await?;
     let input = reading.input(&gateway, &headers, sample)?;
-    let found =
-        gateway.apart(async { infer::columns(input).map_err(|error| Problem::invalid(format!("{error:#}"))) }).await?;
-    let event_time = infer::event_time(&found).map(|column| column.name.clone());
+    let infer = async { infer::columns([Ok(input)]).map_err(|error| Problem::invalid(format!("{error:#}"))) };
+    let found = gateway.apart(infer).await?;
+    let event_time = found.event_time().map(|column| column.name.clone());
+    let warnings = found.warnings.iter().cloned().chain(found.doubts()).collect();
+    let guessed: Vec<_> = found.columns.into_iter().map(|guess| guess.column).collect();
     // That a sample has no gap in a column is no reason to refuse a later record that has.
-    let columns = columns(&found).into_iter().map(|column| Column { required: false, ..column }).collect();
-    Ok(Json(Inferred { columns, event_time }))
+    let columns = columns(&guessed).into_iter().map(|column| Column { required: false, ..column }).collect();
+    Ok(Json(Inferred { columns, event_time, warnings }))
 }

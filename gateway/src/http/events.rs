@@ -10,7 +10,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
-use brackish_infra::input::{self, BadInput, Format, Input};
+use brackish_infra::input::{self, BadInput, Format, Input, Layout};
 use brackish_infra::log::{KeyReused, WriteKey};
 use brackish_infra::{Feed, ReadOnly, Spool, blocking};
 use parking_lot::RwLock;
@@ -41,6 +41,10 @@ pub struct Options {
     /// `csv`, `tsv`, `json` or `jsonl`.
     format: Option<String>,
     encoding: Option<String>,
+    /// False for CSV whose cells are in the declared order, with no header.
+    header: Option<bool>,
+    /// The path of the records in a JSON document, such as `data.items`.
+    records: Option<String>,
 }
 
 /// As for a write.
@@ -50,6 +54,8 @@ pub struct Reading {
     name: Option<String>,
     format: Option<String>,
     encoding: Option<String>,
+    header: Option<bool>,
+    records: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -88,6 +94,7 @@ impl Reading {
                 .map(|label| input::encoding(label.trim_matches('"')))
                 .transpose()
                 .map_err(Problem::invalid)?,
+            layout: Layout { header: self.header, records: self.records },
             is_short: body.len() <= SHORT_BYTES,
             text_limit: Some(gateway.limits.body_size.0),
             ..Input::new(self.name.unwrap_or_else(|| "the request".into()), Cursor::new(body), &gateway.stores.scratch)
@@ -107,7 +114,7 @@ pub async fn write(
     State(gateway): Shared,
     caller: Caller,
     Named(stream): Named,
-    Params(Options { keep_bad, name, format, encoding }): Params<Options>,
+    Params(Options { keep_bad, name, format, encoding, header, records }): Params<Options>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Written>, Problem> {
@@ -133,7 +140,7 @@ pub async fn write(
         false => None,
     };
     let is_tiny = !is_compressed && body.len() <= TINY_BYTES;
-    let input = Reading { name, format, encoding }.input(&gateway, &headers, body)?;
+    let input = Reading { name, format, encoding, header, records }.input(&gateway, &headers, body)?;
 
     let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad);
     let written = async {

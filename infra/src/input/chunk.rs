@@ -27,6 +27,11 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// What its records' numbers count: `line` in a text, and otherwise `row`.
+    pub fn unit(&self) -> &str {
+        self.unit
+    }
+
     pub fn refuse_bad(&self, decoded: &Decoded) -> Result<(), BadInput> {
         if decoded.bad.is_empty() {
             return Ok(());
@@ -77,7 +82,8 @@ impl<'a> Chunker<'a> {
     pub fn check_size(&self, size: usize, line: u64) -> Result<()> {
         ensure!(
             size <= MAX_RECORD_BYTES,
-            "the record at {} {line} is longer than the limit of {MAX_RECORD_BYTES} bytes",
+            "the record at {} {line} is longer than the limit of {MAX_RECORD_BYTES} bytes; if it is a document that \
+             holds records, name their path with --records",
             self.unit
         );
         Ok(())

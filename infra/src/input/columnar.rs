@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Float64Array, RecordBatch, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Float64Array, RecordBatch, StringArray, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::error::ArrowError;
@@ -13,12 +13,17 @@ use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncod
 use brackish_schemas::decode::{Decoder, fold_name};
 use brackish_schemas::{ColumnType, Encoding, bytes_as_text};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::ConvertedType;
+use serde_json::value::RawValue;
 
 use super::chunk::Chunker;
 
 pub fn read_parquet(file: File, declared: &Decoder, chunker: &mut Chunker) -> Result<()> {
-    let reader = ParquetRecordBatchReaderBuilder::try_new(file).and_then(|builder| builder.build());
-    write_rows(reader.context("this is not a whole Parquet file")?, declared, chunker)
+    let builder = ParquetRecordBatchReaderBuilder::try_new(file).context("this is not a whole Parquet file")?;
+    let fields = builder.parquet_schema().root_schema().get_fields().iter();
+    let documents = fields.filter(|field| field.get_basic_info().converted_type() == ConvertedType::JSON);
+    let spellings = Spellings { documents: documents.map(|field| field.name().to_owned()).collect() };
+    write_rows(builder.build().context("this is not a whole Parquet file")?, spellings, declared, chunker)
 }
 
 pub fn read_avro(bytes: impl Read, declared: &Decoder, chunker: &mut Chunker) -> Result<()> {
@@ -26,7 +31,7 @@ pub fn read_avro(bytes: impl Read, declared: &Decoder, chunker: &mut Chunker) ->
     let reader = arrow_avro::reader::ReaderBuilder::new().build(BufReader::new(&mut bytes));
     let reader = reader.context("this is not a whole Avro file")?;
     let marker = reader.avro_header().sync();
-    write_rows(reader, declared, chunker)?;
+    write_rows(reader, Spellings::default(), declared, chunker)?;
     // The library stops quietly in the middle of a block.
     ensure!(bytes.last == marker, "the Avro file is cut short: it does not end with its sync marker");
     Ok(())
@@ -49,11 +54,12 @@ impl<R: Read> Read for Ending<R> {
 
 fn write_rows(
     batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
+    spellings: Spellings,
     declared: &Decoder,
     chunker: &mut Chunker,
 ) -> Result<()> {
     chunker.unit = "row";
-    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Spellings));
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(spellings));
     let mut number = 0;
     for batch in batches {
         let rows = as_declared(batch.with_context(|| format!("cannot read past row {number}"))?, declared)?;
@@ -95,18 +101,22 @@ fn as_declared(batch: RecordBatch, declared: &Decoder) -> Result<StructArray> {
     Ok(batch.schema().fields().iter().zip(batch.columns()).map(column).collect::<Result<Vec<_>>>()?.into())
 }
 
-/// Where Arrow's JSON would lose something: it writes bytes as hex even if they are text, and NaN as null.
-#[derive(Debug)]
-struct Spellings;
+/// Where Arrow's JSON would lose something: it writes bytes as hex even if they are text, NaN as null, and JSON as a string.
+#[derive(Debug, Default)]
+struct Spellings {
+    /// The names of the columns whose type is JSON.
+    documents: Vec<String>,
+}
 
 impl EncoderFactory for Spellings {
     fn make_default_encoder<'a>(
         &self,
-        _: &'a FieldRef,
+        field: &'a FieldRef,
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
+            DataType::Utf8 if self.documents.contains(field.name()) => Box::new(Documents(array.as_string().clone())),
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
                 Box::new(Bytes(cast(array, &DataType::Binary)?.as_binary().clone()))
             }
@@ -124,6 +134,19 @@ impl Encoder for Bytes {
         let text = bytes_as_text(self.0.value(row));
         // Writing to memory cannot fail.
         serde_json::to_writer(out, &text).ok();
+    }
+}
+
+struct Documents(StringArray);
+
+impl Encoder for Documents {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let text = self.0.value(row);
+        match serde_json::from_str::<&RawValue>(text) {
+            // A record must stay one line, for `ingest --url`. Inside a string, a line end is an escape.
+            Ok(json) => out.extend(json.get().replace(['\n', '\r'], " ").bytes()),
+            Err(_) => drop(serde_json::to_writer(out, text)),
+        }
     }
 }
 

@@ -1,9 +1,9 @@
-//! CSV and its kin, as records of untouched cells.
+//! CSV and its kin, as records of untouched cells. An empty cell is null, unless it is in quotes.
 
 use std::io::{BufRead, BufReader};
 
 use anyhow::{Result, bail, ensure};
-use brackish_schemas::decode::FieldNames;
+use brackish_schemas::decode::Decoder;
 use brackish_schemas::{Encoding, MAX_RECORD_BYTES};
 use csv_core::ReadRecordResult;
 
@@ -16,17 +16,27 @@ const SAMPLE_BYTES: usize = 256 << 10;
 
 const STRAY_QUOTE: &str = "a quote opens a cell and is not closed at its end; a quote inside a cell is written twice";
 
-pub fn read(text: Text, preferred: u8, declared: &FieldNames, chunker: &mut Chunker) -> Result<()> {
+pub fn read(text: Text, preferred: u8, has_header: bool, declared: &Decoder, chunker: &mut Chunker) -> Result<()> {
     let (sample, text) = peek(text, SAMPLE_BYTES)?;
-    let Some(header) = header::find(&sample, preferred, declared)? else {
+    let find = if has_header { header::find } else { header::make_up };
+    let Some(header) = find(&sample, preferred, declared.names())? else {
         ensure!(sample.len() < SAMPLE_BYTES, "there is no header in the first {SAMPLE_BYTES} bytes, which are blank");
         return Ok(());
     };
+    // That is how PostgreSQL, DuckDB and Polars write a null in a table of one column.
+    let empty_is_null = header.keys.len() == 1 && !declared.columns().iter().any(|column| column.required);
     let mut rows = Rows::new(BufReader::with_capacity(SAMPLE_BYTES, text), header.separator);
-    let (mut above, mut repeats) = (0, 0);
+    let (mut above, mut repeats, mut nulls, mut empty) = (0, 0, 0, 0);
     while rows.next()? {
+        if empty_is_null && rows.line > header.line {
+            for line in rows.line - rows.empty_lines..rows.line {
+                chunker.bytes.extend([&header.keys[0][..], b"null}"].concat());
+                chunker.end_record(Encoding::Cells, line)?;
+                nulls += 1;
+            }
+        }
         if rows.is_blank() || rows.line == header.line {
-            continue;
+            empty += u64::from(rows.line > header.line && rows.count > 1);
         } else if rows.line < header.line {
             above += 1;
         } else if header.keys.len() > 1
@@ -41,6 +51,13 @@ pub fn read(text: Text, preferred: u8, declared: &FieldNames, chunker: &mut Chun
     }
     if above > 0 {
         chunker.note(format!("passed over {above} row(s) above the header, which is on line {}", header.line));
+    }
+    if nulls > 0 {
+        chunker.note(format!("read {nulls} empty line(s) as nulls, since the table has one column"));
+    }
+    empty += if empty_is_null { rows.empty_lines } else { 0 };
+    if empty > 0 {
+        chunker.note(format!("passed over {empty} row(s) with no value in any cell"));
     }
     if repeats > 0 {
         chunker.note(format!("passed over {repeats} row(s) that repeat the header"));
@@ -58,12 +75,18 @@ fn write_object<R>(row: &Rows<R>, header: &Header, out: &mut Vec<u8>) -> Result<
     }
     let is_plain =
         !row.text().iter().fold(false, |special, byte| special | (*byte < b' ') | (*byte == b'"') | (*byte == b'\\'));
+    // Where the next cell starts in the row as it stood.
+    let mut start = 0;
     for (key, mut cell) in header.keys.iter().zip(row.cells()) {
-        if header.is_padded {
-            cell = cell.strip_prefix(b" ").map_or(cell, header::unquoted);
+        let mut is_quoted = row.raw.get(start) == Some(&b'"');
+        start += cell.len() + 1 + if is_quoted { 2 + memchr::memchr_iter(b'"', cell).count() } else { 0 };
+        if let Some(padded) = cell.strip_prefix(b" ").filter(|_| header.is_padded) {
+            (cell, is_quoted) = (header::unquoted(padded), is_quoted || padded.starts_with(b"\""));
         }
         out.extend_from_slice(key);
-        if is_plain {
+        if cell.is_empty() && !is_quoted {
+            out.extend_from_slice(b"null");
+        } else if is_plain {
             out.push(b'"');
             out.extend_from_slice(cell);
             out.push(b'"');
@@ -86,6 +109,8 @@ pub struct Rows<R> {
     count: usize,
     pub raw: Vec<u8>,
     pub line: u64,
+    /// Between the last row and this one, or the end.
+    empty_lines: u64,
     next_line: u64,
     after_return: bool,
 }
@@ -99,7 +124,7 @@ impl<R> Rows<R> {
         &self.cells[..self.ends[..self.count].last().copied().unwrap_or(0)]
     }
 
-    /// A row of one empty cell in quotes is how a table of one column spells a missing value.
+    /// One empty cell in quotes is a value of a table with one column.
     pub fn is_blank(&self) -> bool {
         self.text().trim_ascii().is_empty() && self.raw != b"\"\""
     }
@@ -137,6 +162,7 @@ impl<R: BufRead> Rows<R> {
             count: 0,
             raw: Vec::new(),
             line: 0,
+            empty_lines: 0,
             next_line: 1,
             after_return: false,
         }
@@ -153,6 +179,7 @@ impl<R: BufRead> Rows<R> {
     }
 
     pub fn next_leniently(&mut self) -> Result<bool> {
+        let expected = self.next_line + u64::from(self.line > 0);
         // The parser would skip line ends too, but not count them.
         while let Some(byte @ (b'\n' | b'\r')) = self.text.fill_buf()?.first().copied() {
             self.next_line += u64::from(byte == b'\r' || !self.after_return);
@@ -160,6 +187,7 @@ impl<R: BufRead> Rows<R> {
             self.text.consume(1);
         }
         self.raw.clear();
+        self.empty_lines = self.next_line.saturating_sub(expected);
         (self.line, self.count, self.after_return) = (self.next_line, 0, false);
         let mut filled = 0;
         loop {

@@ -45,9 +45,8 @@ fn name(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)
 }
 
-/// The row that names the most declared columns, so that a title which happens to name one is not taken for the
-/// header. With nothing declared, it is the first row of the commonest width. `None` if the text is blank.
-pub fn find(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Option<Header>> {
+/// The first rows, as each separator divides them.
+fn candidates(sample: &[u8], preferred: u8) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::new();
     for separator in [preferred].into_iter().chain(SEPARATORS.into_iter().filter(|other| *other != preferred)) {
         let (mut rows, before) = (Rows::new(sample, separator), candidates.len());
@@ -58,15 +57,38 @@ pub fn find(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Optio
             }
         }
     }
+    Ok(candidates)
+}
+
+/// How much of the sample is laid out like this row.
+fn regularity(row: &Candidate, candidates: &[Candidate]) -> usize {
+    let alike =
+        candidates.iter().filter(|other| other.separator == row.separator && other.cells.len() == row.cells.len());
+    alike.count() * row.cells.len()
+}
+
+/// For a table that has no header: the declared fields in their order, or else `column_1` and so on.
+pub fn make_up(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Option<Header>> {
+    let (candidates, width) = (candidates(sample, preferred)?, declared.all().len());
+    let score =
+        |row: &&Candidate| Reverse((row.cells.len() == width, row.cells.len() > 1, regularity(row, &candidates)));
+    let Some(typical) = candidates.iter().min_by_key(score) else { return Ok(None) };
+    let cells = if width == 0 { vec![String::new(); typical.cells.len()] } else { declared.all().to_vec() };
+    let raw = cells.join(&char::from(typical.separator).to_string()).into_bytes();
+    let made = header(&Candidate { separator: typical.separator, line: 0, raw, cells }, declared)?;
+    Ok(Some(Header { named: made.keys.len(), ..made }))
+}
+
+/// The row that names the most declared columns, so that a title which happens to name one is not taken for the
+/// header. With nothing declared, it is the first row of the commonest width. `None` if the text is blank.
+pub fn find(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Option<Header>> {
+    let candidates = candidates(sample, preferred)?;
     let Some(first) = candidates.first() else { return Ok(None) };
     let score = |row: &Candidate| {
         if declared.all().is_empty() {
-            let alike = candidates
-                .iter()
-                .filter(|other| other.separator == row.separator && other.cells.len() == row.cells.len());
             let is_filled = 2 * row.cells.iter().filter(|cell| !name(cell).is_empty()).count() > row.cells.len();
-            let alike = alike.count();
-            return if row.cells.len() > 1 && is_filled && alike > 1 { 1 + alike * row.cells.len() } else { 1 };
+            let (width, regularity) = (row.cells.len(), regularity(row, &candidates));
+            return if width > 1 && is_filled && regularity > width { 1 + regularity } else { 1 };
         }
         row.cells.iter().filter_map(|cell| Some(declared.find(name(cell))?.0)).collect::<HashSet<_>>().len()
     };
@@ -77,7 +99,8 @@ pub fn find(sample: &[u8], preferred: u8, declared: &FieldNames) -> Result<Optio
         ensure!(!sample.contains(&0), not_utf8());
         let shown: String = String::from_utf8_lossy(&first.raw).chars().take(120).collect();
         bail!(
-            "no header: none of the first rows names a declared column ({}). Line {} is {shown:?}",
+            "no header: none of the first rows names a declared column ({}). Line {} is {shown:?}. If the cells \
+             are in the declared order, use --no-header or ?header=false",
             declared.all().join(", "),
             first.line
         );
@@ -91,12 +114,13 @@ fn header(row: &Candidate, declared: &FieldNames) -> Result<Header> {
     for (number, cell) in (1..).zip(&row.cells) {
         let mut key = name(cell).to_owned();
         if key.is_empty() || taken.contains(&key) {
+            let numbered = format!("{}_{number}", if key.is_empty() { "column" } else { &key });
             ensure!(
-                declared.find(&key).is_none(),
-                "line {}: the header has `{key}` twice, so which is meant is unclear",
+                declared.find(&key).is_none() || declared.find(&numbered).is_some(),
+                "line {}: the header has `{key}` twice, so which is meant is unclear. To read both, also declare `{numbered}`",
                 row.line
             );
-            key = format!("{}_{number}", if key.is_empty() { "column" } else { &key });
+            key = numbered;
         }
         keys.push(format!("{}{}:", if number == 1 { '{' } else { ',' }, serde_json::to_string(&key)?).into_bytes());
         taken.insert(key);

@@ -4,14 +4,20 @@
 
 use std::io::{BufRead, Read};
 
-use anyhow::{Result, bail};
-use brackish_schemas::{Encoding, MAX_RECORD_BYTES};
+use anyhow::{Context, Error, Result, bail, ensure};
+use brackish_schemas::{Encoding, MAX_RECORD_BYTES, Step, sql};
 
 use super::chunk::Chunker;
 use super::source::Text;
 
-pub fn read(text: Text, is_lines: bool, chunker: &mut Chunker) -> Result<()> {
+/// Of a path to the records.
+const MAX_STEPS: usize = 32;
+
+pub fn read(text: Text, is_lines: bool, records: Option<&str>, chunker: &mut Chunker) -> Result<()> {
     let mut json = Json { text, line: 1 };
+    if let Some(path) = records.filter(|path| *path != "$") {
+        return json.documents(path, chunker);
+    }
     match json.skip_space()? {
         None => return Ok(()),
         Some(b'[') => return json.arrays(chunker),
@@ -78,23 +84,98 @@ impl Json {
             if next != b'[' {
                 bail!("line {}: there is more after the end of the JSON array", self.line);
             }
-            self.text.consume(1);
-            while self.skip_space()? != Some(b']') {
-                self.value(chunker)?;
-                match self.skip_space()? {
-                    Some(b',') => self.text.consume(1),
-                    Some(b']') => {}
-                    Some(_) => bail!("line {}: expected `,` or `]` after an item of the JSON array", self.line),
-                    None => bail!("line {}: the JSON array never ends; the input may be cut short", self.line),
-                }
-            }
-            self.text.consume(1);
+            self.each_part(b']', |json| json.value(chunker))?;
         }
         Ok(())
     }
 
+    /// Reads the array or the object that opens here, and that `close` ends.
+    fn each_part(&mut self, close: u8, mut read: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let (kind, bracket) = (if close == b']' { "array" } else { "object" }, char::from(close));
+        self.text.consume(1);
+        while self.skip_space()? != Some(close) {
+            read(self)?;
+            match self.skip_space()? {
+                Some(b',') => self.text.consume(1),
+                Some(next) if next == close => {}
+                Some(_) => bail!("line {}: expected `,` or `{bracket}` after an item of the JSON {kind}", self.line),
+                None => bail!("line {}: the JSON {kind} never ends; the input may be cut short", self.line),
+            }
+        }
+        self.text.consume(1);
+        Ok(())
+    }
+
+    /// Documents that each hold records at `path`. None is held whole, so they may be larger than a record.
+    fn documents(&mut self, path: &str, chunker: &mut Chunker) -> Result<()> {
+        let (field, below) = sql::path(path).map_err(Error::msg)?;
+        let steps = [vec![Step::Key(field)], below].concat();
+        ensure!(steps.len() <= MAX_STEPS, "the path to the records has more than the limit of {MAX_STEPS} steps");
+        let mut document = |json: &mut Self| {
+            let line = json.line;
+            ensure!(json.records_at(&steps, chunker)?, "line {line}: the document has nothing at `{path}`");
+            Ok(())
+        };
+        while let Some(next) = self.skip_space()? {
+            if next == b'[' { self.each_part(b']', &mut document)? } else { document(self)? }
+        }
+        Ok(())
+    }
+
+    /// Reads the next value, and returns whether it has anything at `steps`.
+    fn records_at(&mut self, steps: &[Step], chunker: &mut Chunker) -> Result<bool> {
+        let (mut is_found, mut index) = (steps.is_empty(), 0);
+        let mut part = |json: &mut Self, step: Step| {
+            match steps.split_first() {
+                Some((wanted, rest)) if *wanted == step => is_found |= json.records_at(rest, chunker)?,
+                _ => json.scan_value(Scanner::default(), |_| Ok(()))?,
+            }
+            Ok(())
+        };
+        match (steps.first(), self.skip_space()?) {
+            (None, Some(b'[')) => self.each_part(b']', |json| json.value(chunker))?,
+            (None, Some(b'{')) => self.value(chunker)?,
+            (None, Some(next)) if next != b'n' => bail!("line {}: expected a list of records", self.line),
+            (_, Some(b'{')) => self.each_part(b'}', |json| json.key().and_then(|key| part(json, Step::Key(key))))?,
+            (_, Some(b'[')) => self.each_part(b']', |json| {
+                index += 1;
+                part(json, Step::Index(index - 1))
+            })?,
+            _ => self.scan_value(Scanner::default(), |_| Ok(()))?,
+        }
+        Ok(is_found)
+    }
+
+    /// Reads a member's key, and the colon after it.
+    fn key(&mut self) -> Result<String> {
+        let (mut key, line) = (Vec::new(), self.line);
+        self.scan_value(Scanner { is_key: true, ..Scanner::default() }, |bytes| {
+            key.extend_from_slice(bytes);
+            ensure!(
+                key.len() <= MAX_RECORD_BYTES,
+                "line {line}: a key is longer than the limit of {MAX_RECORD_BYTES} bytes"
+            );
+            Ok(())
+        })?;
+        let key = serde_json::from_slice(&key).ok().filter(|_| self.skip_space().is_ok_and(|next| next == Some(b':')));
+        let key = key.with_context(|| format!("line {line}: expected a key in quotes, and a colon"))?;
+        self.text.consume(1);
+        Ok(key)
+    }
+
     fn value(&mut self, chunker: &mut Chunker) -> Result<()> {
-        let (mut scanner, line) = (Scanner::default(), self.line);
+        let line = self.line;
+        self.scan_value(Scanner::default(), |bytes| {
+            chunker.bytes.extend_from_slice(bytes);
+            chunker.check_size(chunker.pending().len(), line)
+        })?;
+        ensure!(!chunker.pending().is_empty(), "line {line}: expected a JSON object");
+        chunker.end_record(Encoding::Json, line)
+    }
+
+    /// Hands the next value to `take`, piece by piece.
+    fn scan_value(&mut self, mut scanner: Scanner, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let line = self.line;
         loop {
             let buffer = self.text.fill_buf()?;
             if buffer.is_empty() {
@@ -103,14 +184,11 @@ impl Json {
             let end = scanner.scan(buffer);
             let taken = &buffer[..end.unwrap_or(buffer.len())];
             self.line += memchr::memchr_iter(b'\n', taken).count() as u64;
-            chunker.bytes.extend_from_slice(taken);
+            take(taken)?;
             let taken = taken.len();
             self.text.consume(taken);
-            chunker.check_size(chunker.pending().len(), line)?;
-            match end {
-                Some(_) if chunker.pending().is_empty() => bail!("line {line}: expected a JSON object"),
-                Some(_) => return chunker.end_record(Encoding::Json, line),
-                None => {}
+            if end.is_some() {
+                return Ok(());
             }
         }
     }
@@ -118,6 +196,8 @@ impl Json {
 
 #[derive(Default)]
 struct Scanner {
+    /// A colon ends it.
+    is_key: bool,
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -132,6 +212,7 @@ impl Scanner {
                 b'\\' if self.in_string => self.escaped = true,
                 b'"' => self.in_string = !self.in_string,
                 _ if self.in_string => {}
+                b':' if self.is_key => return Some(index),
                 b'{' | b'[' => self.depth += 1,
                 b',' | b'}' | b']' if self.depth == 0 => return Some(index),
                 b'}' | b']' if self.depth == 1 => return Some(index + 1),

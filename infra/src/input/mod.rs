@@ -10,7 +10,7 @@ mod source;
 
 use std::sync::mpsc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Schema;
@@ -18,7 +18,7 @@ use brackish_schemas::decode::{Decoded, Decoder};
 
 pub use chunk::Chunk;
 pub use location::Location;
-pub use source::{Format, Input, encoding, is_compressed, peek};
+pub use source::{Format, Input, Layout, encoding, is_compressed, peek};
 
 use chunk::Chunker;
 use source::Opened;
@@ -55,9 +55,12 @@ pub fn read(input: Input, decoder: &Decoder, mut take: impl FnMut(Chunk) -> Resu
 
 fn split(input: Input, declared: &Decoder, take: &mut dyn FnMut(Chunk) -> bool) -> Result<Vec<String>> {
     let mut chunker = Chunker::new(&input.name, take);
+    let Layout { header, records } = input.layout.clone();
     let read = input.open().and_then(|opened| match opened {
-        Opened::Table(text, separator) => csv::read(text, separator, declared.names(), &mut chunker),
-        Opened::Json(text, lines) => json::read(text, lines, &mut chunker),
+        Opened::Json(..) if header == Some(false) => bail!("this is JSON, and only CSV can be read without a header"),
+        Opened::Json(text, lines) => json::read(text, lines, records.as_deref(), &mut chunker),
+        _ if records.is_some() => bail!("only a JSON document has a path to its records"),
+        Opened::Table(text, separator) => csv::read(text, separator, header.unwrap_or(true), declared, &mut chunker),
         Opened::Parquet(file) => columnar::read_parquet(file, declared, &mut chunker),
         Opened::Avro(bytes) => columnar::read_avro(bytes, declared, &mut chunker),
     });
@@ -113,7 +116,7 @@ impl Absences {
             .for_each(|(name, _)| *name = None);
     }
 
-    /// Records with none of the declared fields, such as an API's wrapper around the real ones, are refused.
+    /// A table whose rows have none of the declared fields is refused. A stream's are bad one by one.
     pub fn warning(self) -> Result<Option<String>, BadInput> {
         let (input, declared) = (self.input, self.columns.len());
         let absent: Vec<String> = self.columns.into_iter().flatten().collect();
@@ -126,7 +129,8 @@ impl Absences {
             );
             Err(BadInput { message, is_row: false })
         } else {
-            Ok((!absent.is_empty()).then(|| format!("{input} has no field for `{names}`, which will be null")))
+            Ok((!absent.is_empty() && self.bad < self.records)
+                .then(|| format!("{input} has no field for `{names}`, which will be null")))
         }
     }
 }

@@ -64,12 +64,22 @@ pub fn encoding(label: &str) -> Result<&'static Encoding, String> {
 type Bytes = Box<dyn Read + Send>;
 pub(super) type Text = Box<dyn BufRead + Send>;
 
+/// What only the user can know about where the records are.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// Whether a table has a header. Without one, its cells are in the declared order.
+    pub header: Option<bool>,
+    /// The path of the records in a JSON document. `$` is the document itself.
+    pub records: Option<String>,
+}
+
 pub struct Input {
     /// What messages call it. Its extension gives the format, if nothing else does.
     pub name: String,
     pub bytes: Bytes,
     pub format: Option<Format>,
     pub encoding: Option<&'static Encoding>,
+    pub layout: Layout,
     /// Where Parquet is put while it is read, since that starts at its end.
     pub scratch: PathBuf,
     /// For input from the network: it must be text, of at most this many bytes once it is decompressed.
@@ -119,6 +129,7 @@ impl Input {
             bytes: Box::new(bytes),
             format: None,
             encoding: None,
+            layout: Layout::default(),
             scratch: scratch.into(),
             text_limit: None,
             is_short: false,

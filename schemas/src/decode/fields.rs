@@ -74,6 +74,7 @@ pub(super) struct Finder<'a> {
     ending: Option<&'a [u8]>,
     /// For each name, what that record gave it.
     given: Vec<Option<Given<'a>>>,
+    has_any: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -132,7 +133,7 @@ impl<'a> Finder<'a> {
             not_plain: vec![Vec::new(); integers],
         };
         let given = vec![None; lanes.len()];
-        Self { names, lanes, table, shape: Vec::new(), template: Vec::new(), ending: None, given }
+        Self { names, lanes, table, shape: Vec::new(), template: Vec::new(), ending: None, given, has_any: false }
     }
 
     pub fn found(&self, slot: usize) -> Found<'_> {
@@ -143,16 +144,17 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub fn scan(&mut self, row: usize, bytes: &'a [u8]) -> Result<(), String> {
+    /// Returns whether the record has any of the fields.
+    pub fn scan(&mut self, row: usize, bytes: &'a [u8]) -> Result<bool, String> {
         let text = std::str::from_utf8(bytes).map_err(|error| {
             let byte = bytes[error.valid_up_to()];
             format!("the text is not UTF-8 (it has the byte 0x{byte:02X}); {}", super::NAME_THE_ENCODING)
         })?;
         if self.scan_by_template(row, text).is_some() {
-            return Ok(());
+            return Ok(self.has_any);
         }
         self.table.clear(row);
-        self.scan_object(row, text).map_err(|refusal| match refusal {
+        self.scan_object(row, text).map(|()| self.has_any).map_err(|refusal| match refusal {
             Refusal::Twice(slot) => format!("two fields could be `{}`", self.names.written[slot]),
             Refusal::Json(JiterError { error_type: JiterErrorType::WrongType { .. }, .. }) => {
                 format!("{} is not a JSON object", quote(text))
@@ -218,6 +220,7 @@ impl<'a> Finder<'a> {
             }
         }
         self.ending = Some(&bytes[end..]);
+        self.has_any = self.given.iter().any(Option::is_some);
         Ok(())
     }
 

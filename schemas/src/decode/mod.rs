@@ -4,27 +4,37 @@
 //! plain integers on the way. The second fills one column at a time, so its loops are tight, and a bad value needs no
 //! undoing in other columns.
 
+mod connect;
 mod fields;
 mod nested;
 mod number;
+mod surrogates;
 mod time;
+mod unmatched;
 mod values;
 mod words;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use arrow::array::{Array, ArrayRef, BinaryArray};
 use chrono_tz::Tz;
 
 pub use fields::{FieldNames, fold_name};
+pub use nested::{items, members};
+pub use number::CURRENCIES;
+pub use values::is_null;
 
-use crate::{Column, ColumnType, Encoding};
+use crate::{Column, ColumnType, Encoding, Envelope, Stream};
 use fields::{Found, Lane, NOT_PLAIN};
 use values::{Raw, Reading};
 
 /// The remedy for text that is not UTF-8.
 pub const NAME_THE_ENCODING: &str =
     "name its encoding, such as windows-1252 or utf-16le, with --encoding, a request's charset or a table's `encoding`";
+
+const NOT_JSON_AFTER_ID: &str =
+    "the record has a schema's id and then no JSON; if it is Avro, give the stream `format = 'avro-confluent'`";
 
 /// How much of a bad value a message repeats.
 const QUOTED_CHARS: usize = 80;
@@ -37,6 +47,9 @@ pub struct Decoder {
     slots: Vec<usize>,
     /// One for each of `names`.
     lanes: Vec<Lane>,
+    envelope: Option<Envelope>,
+    /// A record with none of the fields is bad, and no row of nulls.
+    needs_a_field: bool,
 }
 
 pub struct Decoded {
@@ -46,6 +59,8 @@ pub struct Decoded {
     pub bad: BTreeMap<usize, String>,
     /// Whether any record has each column's field.
     pub present: Vec<bool>,
+    /// Whether each column has refused a value.
+    pub has_refused: Vec<bool>,
 }
 
 impl Decoder {
@@ -67,7 +82,11 @@ impl Decoder {
             Lane::Integers { index: integers - 1, largest }
         };
         let lanes = (0..names.all().len()).map(lane).collect();
-        Self { columns: columns.to_vec(), time_zone, names, slots, lanes }
+        Self { columns: columns.to_vec(), time_zone, names, slots, lanes, envelope: None, needs_a_field: false }
+    }
+
+    pub fn for_stream(stream: &Stream) -> Self {
+        Self { envelope: stream.envelope, needs_a_field: true, ..Self::new(&stream.columns, stream.time_zone) }
     }
 
     pub fn columns(&self) -> &[Column] {
@@ -79,6 +98,29 @@ impl Decoder {
     }
 
     pub fn decode(&self, values: &BinaryArray, encodings: &[Encoding]) -> Decoded {
+        let mut bad = BTreeMap::new();
+        let values = match self.envelope {
+            Some(Envelope::Connect) => rewrite(values, |row, record| {
+                let record = without_schema_id(record);
+                let payload = connect::payload(surrogates::replace_lone(record).as_deref().unwrap_or(record));
+                let payload = payload.filter(|_| encodings[row] != Encoding::Cells)?;
+                payload.map_err(|cause| bad.insert(row, cause)).ok().map(String::into_bytes)
+            }),
+            None => Cow::Borrowed(values),
+        };
+        let mut decoded = self.decode_objects(&values, encodings);
+        // Only bad records are searched, so the rest pay nothing for this.
+        if !decoded.bad.is_empty()
+            && let Cow::Owned(mended) =
+                rewrite(&values, |row, record| decoded.bad.get(&row).and_then(|_| surrogates::replace_lone(record)))
+        {
+            decoded = self.decode_objects(&mended, encodings);
+        }
+        decoded.bad.extend(bad);
+        decoded
+    }
+
+    fn decode_objects(&self, values: &BinaryArray, encodings: &[Encoding]) -> Decoded {
         let rows = values.len();
         let mut bad = BTreeMap::new();
         let mut finder = fields::Finder::new(&self.names, &self.lanes, rows);
@@ -87,7 +129,15 @@ impl Decoder {
                 (None, _) => Err("the record has no value".to_owned()),
                 (_, Encoding::BrokenRow) => Err("the row's cells or quotes do not match its file's header".to_owned()),
                 (_, Encoding::TooLarge) => Err("the record is too large for the log, which has its start".to_owned()),
-                (Some(bytes), _) => finder.scan(row, bytes),
+                (Some(bytes), _) => match finder.scan(row, without_schema_id(bytes)) {
+                    Ok(false) if self.needs_a_field => {
+                        Err(unmatched::cause(&String::from_utf8_lossy(without_schema_id(bytes)), &self.names))
+                    }
+                    Err(_) if matches!(bytes, [0, 0, _, _, _, first, ..] if *first != b'{') => {
+                        Err(NOT_JSON_AFTER_ID.into())
+                    }
+                    found => found.map(drop),
+                },
             };
             if let Err(cause) = found {
                 bad.insert(row, cause);
@@ -95,9 +145,12 @@ impl Decoder {
         }
 
         let mut present = Vec::with_capacity(self.columns.len());
+        let mut has_refused = Vec::with_capacity(self.columns.len());
         let mut columns = Vec::with_capacity(self.columns.len());
         for (column, slot) in self.columns.iter().zip(&self.slots) {
+            let mut is_misfit = false;
             let mut refuse = |row: usize, cause: String| {
+                is_misfit = true;
                 bad.entry(row).or_insert_with(|| format!("column `{}`: {cause}", column.name));
             };
             let reading = Reading { column, time_zone: self.time_zone };
@@ -123,16 +176,40 @@ impl Decoder {
                 }
             }
             columns.push(array);
+            has_refused.push(is_misfit);
         }
-        Decoded { columns, bad, present }
+        Decoded { columns, bad, present, has_refused }
     }
+}
+
+/// A schema registry's serializer of JSON puts a zero byte and the schema's id before the object.
+#[inline]
+fn without_schema_id(record: &[u8]) -> &[u8] {
+    match record {
+        [0, _, _, _, _, object @ ..] if object.starts_with(b"{") => object,
+        _ => record,
+    }
+}
+
+/// The records, with those that `change` gives new bytes for replaced.
+fn rewrite(records: &BinaryArray, mut change: impl FnMut(usize, &[u8]) -> Option<Vec<u8>>) -> Cow<'_, BinaryArray> {
+    let changes: Vec<_> = records.iter().enumerate().map(|(row, record)| change(row, record?)).collect();
+    if changes.iter().all(Option::is_none) {
+        return Cow::Borrowed(records);
+    }
+    Cow::Owned(changes.iter().zip(records).map(|(changed, record)| changed.as_deref().or(record)).collect())
 }
 
 /// One value, spelled like any in a record. `None` if it is bad, or stands for null.
 pub fn value(text: &str, kind: ColumnType) -> Option<ArrayRef> {
-    let (column, json) = (Column::new("", kind), serde_json::Value::from(text).to_string());
+    value_of(text, &Column::new("", kind))
+}
+
+/// The same with a column's options.
+pub fn value_of(text: &str, column: &Column) -> Option<ArrayRef> {
+    let json = serde_json::Value::from(text).to_string();
     let raws = std::iter::once(Raw { json: &json, cell: false });
-    let array = Reading { column: &column, time_zone: Tz::UTC }.build(&column.kind, raws, &mut |_, _| {});
+    let array = Reading { column, time_zone: Tz::UTC }.build(&column.kind, raws, &mut |_, _| {});
     array.is_valid(0).then_some(array)
 }
 

@@ -20,26 +20,40 @@ pub(super) fn descend<'a>(json: &'a str, steps: &[Step]) -> Cow<'a, str> {
     child.map_or("".into(), |child| descend(child, rest))
 }
 
+/// The last copy of a key wins, as it does at the top of a record.
 fn member<'a>(json: &'a str, wanted: &str) -> Result<Option<&'a str>, JiterError> {
     let mut jiter = Jiter::new(json.as_bytes()).with_allow_inf_nan();
-    let mut other_case = None;
+    let (mut exact, mut other_case) = (None, None);
     let mut next = jiter.next_object()?;
     while let Some(key) = next {
-        let (exact, similar) = (key == wanted, key.eq_ignore_ascii_case(wanted));
+        let (is_exact, is_similar) = (key == wanted, key.eq_ignore_ascii_case(wanted));
         let peek = jiter.peek()?;
         let value = skip(&mut jiter, peek, json)?;
-        if exact {
-            return Ok(Some(value));
-        } else if similar {
+        if is_exact {
+            exact = Some(value);
+        } else if is_similar {
             other_case = Some(value);
         }
         next = jiter.next_key()?;
     }
-    Ok(other_case)
+    Ok(exact.or(other_case))
+}
+
+/// The key and the JSON text of each member, if this is an object.
+pub fn members(json: &str) -> Option<Vec<(String, &str)>> {
+    let mut jiter = Jiter::new(json.as_bytes()).with_allow_inf_nan();
+    let mut members = Vec::new();
+    let mut next = jiter.next_object().ok()?.map(str::to_owned);
+    while let Some(key) = next {
+        let peek = jiter.peek().ok()?;
+        members.push((key, skip(&mut jiter, peek, json).ok()?));
+        next = jiter.next_key().ok()?.map(str::to_owned);
+    }
+    jiter.finish().ok().map(|()| members)
 }
 
 /// The JSON text of each item of an array.
-pub(super) fn items(json: &str) -> Result<Vec<&str>, JiterError> {
+pub fn items(json: &str) -> Result<Vec<&str>, JiterError> {
     let mut jiter = Jiter::new(json.as_bytes()).with_allow_inf_nan();
     let mut items = Vec::new();
     let mut next = jiter.next_array()?;

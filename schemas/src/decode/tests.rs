@@ -5,11 +5,14 @@ use crate::{ColumnType, SourceFile};
 
 /// Decodes one record under `declaration`, giving the first column's value or the cause of refusal.
 fn decode(declaration: &str, record: &str) -> Result<String, String> {
-    let text = format!("CREATE STREAM s ({declaration}) WITH (time_zone = 'Europe/London')");
+    decode_with("time_zone = 'Europe/London'", declaration, record)
+}
+
+fn decode_with(options: &str, declaration: &str, record: &str) -> Result<String, String> {
+    let text = format!("CREATE STREAM s ({declaration}) WITH ({options})");
     let (definitions, mistakes) = crate::sql::parse(&[SourceFile { path: String::new(), text }]);
     mistakes.into_result().unwrap();
-    let stream = &definitions.streams["s"];
-    let decoder = Decoder::new(&stream.columns, stream.time_zone);
+    let decoder = Decoder::for_stream(&definitions.streams["s"]);
     let mut decoded = decoder.decode(&BinaryArray::from_iter_values([record]), &[Encoding::Json]);
     decoded.bad.remove(&0).map_or_else(|| Ok(array_value_to_string(&decoded.columns[0], 0).unwrap()), Err)
 }
@@ -62,6 +65,25 @@ fn values_are_read_exactly() {
         ("BIGINT", "9007199254740993", "9007199254740993"),
         ("DECIMAL(38,2)", "123456789012345678901234567890123456.70", "123456789012345678901234567890123456.70"),
         ("DOUBLE OPTIONS (decimal_separator = ',')", r#""1,5""#, "1.5"),
+        ("BIGINT OPTIONS (thousands_separator = '.')", r#""-1.000""#, "-1000"),
+        ("BIGINT OPTIONS (thousands_separator = ',')", r#""12,34,567""#, "1234567"),
+        ("DOUBLE OPTIONS (thousands_separator = '.')", "1.250", "1.25"),
+        ("DOUBLE OPTIONS (thousands_separator = '''')", r#""1’250.5""#, "1250.5"),
+        (
+            "DOUBLE OPTIONS (thousands_separator = ' ', decimal_separator = ',', currency = '€')",
+            r#""-1\u202f250,5 €""#,
+            "-1250.5",
+        ),
+        ("DECIMAL(4,2) OPTIONS (currency = '$')", r#""($5)""#, "-5.00"),
+        ("DECIMAL(4,2) OPTIONS (currency = '$')", r#""$-5""#, "-5.00"),
+        ("TIMESTAMP OPTIONS (format = '%d.%m.%y %H:%M:%S,%f')", r#""14.01.69 10:00:00,5""#, "1969-01-14T09:00:00.500Z"),
+        ("TIMESTAMP OPTIONS (format = '%Y%m%dT%H%MZ')", r#""20250701T1200Z""#, "2025-07-01T12:00:00Z"),
+        ("TIMESTAMP OPTIONS (format = '%Y%m%d %H%M%z')", r#""20250701 1200Z""#, "2025-07-01T12:00:00Z"),
+        ("DATE OPTIONS (format = '%Y-%m')", r#""2025-03""#, "2025-03-01"),
+        ("TEXT", r#""\ude00\ud83d\ude00\\ud83d\uD83D""#, "\u{fffd}😀\\ud83d\u{fffd}"),
+        ("TEXT OPTIONS (path = 'x.a')", r#"{"a": 1, "a": 2, "A": 3}"#, "2"),
+        ("JSON", r#""{\"a\": 1}""#, r#"{"a": 1}"#),
+        ("JSON", r#""[draft] 1""#, r#""[draft] 1""#),
         ("TEXT", r#""NA""#, "NA"),
         ("TEXT", r#""a\u00e9\n""#, "aé\n"),
         ("JSON", r#"{"a": [1]}"#, r#"{"a": [1]}"#),
@@ -82,6 +104,13 @@ fn doubtful_values_are_refused_with_the_cause() {
         ("INT[]", "[1, true]", "not a number"),
         ("DOUBLE", r#""1,5""#, "decimal_separator"),
         ("DOUBLE", "NaN", "finite"),
+        ("DOUBLE", r#""$5""#, "currency = '$'"),
+        ("DOUBLE OPTIONS (currency = '$')", r#""€5""#, "currency = '€'"),
+        ("DOUBLE OPTIONS (currency = '$')", r#""-$-5""#, "not a number"),
+        ("DOUBLE OPTIONS (thousands_separator = ',')", r#""1,20""#, "groups of three"),
+        ("TIMESTAMP", "20250314", "'%Y%m%d'"),
+        ("TIMESTAMP", "20250314150926", "'%Y%m%d%H%M%S'"),
+        ("DATE OPTIONS (format = 'dd/MM/yyyy')", r#""14/03/2025""#, "no strftime pattern"),
         ("DECIMAL(4,2)", "1.234", "decimal places"),
         ("DECIMAL(4,2)", "100", "too large"),
         ("TIMESTAMP", r#""03/04/2025""#, "format = '%d/%m/%Y'"),
@@ -104,6 +133,31 @@ fn an_exact_name_wins_and_two_loose_ones_are_refused() {
     assert_eq!(decode("id INT", r#"{"id": 1, "ID": 2}"#).as_deref(), Ok("1"));
     assert_eq!(decode("id INT", r#"{"ID": 2, "id": 1}"#).as_deref(), Ok("1"));
     assert!(decode("id INT", r#"{"Id": 1, "ID": 2}"#).unwrap_err().contains("two fields"));
+}
+
+#[test]
+fn json_may_follow_a_schema_id() {
+    assert_eq!(decode("x INT", "\0\0\0\0\x07{\"x\": 1}").as_deref(), Ok("1"));
+    assert!(decode("x INT", "\0\0\0\0\x07\x02").unwrap_err().contains("avro-confluent"));
+}
+
+#[test]
+fn the_logical_types_of_kafka_connect_are_read_by_its_schema() {
+    for (logical, json, kind, expected) in [
+        ("Decimal", r#""MDk=""#, "DECIMAL(9,2)", "123.45"),
+        ("Decimal", r#""+w==""#, "DECIMAL(9,2)", "-0.05"),
+        ("Decimal", "123.45", "DECIMAL(9,2)", "123.45"),
+        ("Date", "20161", "DATE", "2025-03-14"),
+        ("Timestamp", "-1500", "TIMESTAMP", "1969-12-31T23:59:58.500Z"),
+        ("Time", "3600000", "TEXT", "01:00:00"),
+    ] {
+        let item = format!(r#"{{"name": "org.apache.kafka.connect.data.{logical}", "parameters": {{"scale": "2"}}}}"#);
+        let record = format!(
+            r#"{{"schema": {{"fields": [{{"field": "x", "items": {item}}}]}}, "payload": {{"x": [null, {json}]}}}}"#
+        );
+        let read = decode_with("envelope = 'connect'", &format!("x {kind} OPTIONS (path = 'x[1]')"), &record);
+        assert_eq!(read.as_deref(), Ok(expected), "{logical} {json}");
+    }
 }
 
 #[test]

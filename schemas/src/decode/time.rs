@@ -1,6 +1,6 @@
 //! Reading times and dates. A spelling is accepted only if it can be read in one way.
 
-use chrono::format::{ParseErrorKind, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Numeric, ParseErrorKind, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 use chrono_tz::Tz;
 
@@ -95,7 +95,9 @@ fn read(value: Scalar, format: Option<&str>) -> Result<Written, String> {
     if let Some(format) = format {
         // JSON writers spell times in ISO 8601 whatever the files do, and that clashes with no other order.
         let iso = || if format.starts_with("%Y-%d") { None } else { iso(text) };
-        return with_format(text, format).or_else(iso).ok_or_else(|| format!("does not match the format '{format}'"));
+        let hint = if format.contains('%') { "" } else { ", which is no strftime pattern such as '%d/%m/%Y %H:%M'" };
+        let refusal = || format!("does not match the format '{format}'{hint}");
+        return with_format(text, format).or_else(iso).ok_or_else(refusal);
     }
     if let Some(written) = iso(text) {
         Ok(written)
@@ -192,7 +194,7 @@ fn compact_date(text: &str) -> Option<NaiveDate> {
 }
 
 fn unix(value: Scalar, whole: i128) -> Result<Written, String> {
-    if value.quoted && matches!(value.text.len(), 8 | 12 | 14) && compact_date(value.text).is_some() {
+    if matches!(value.text.len(), 8 | 12 | 14) && compact_date(value.text).is_some() {
         let format = &"%Y%m%d%H%M%S"[..value.text.len() - 2];
         return Err(format!("is ambiguous: give the column OPTIONS (format = '{format}'), or '%s' for Unix seconds"));
     } else if value.quoted && SPREADSHEET_DAYS.contains(&whole) {
@@ -211,9 +213,39 @@ fn unix(value: Scalar, whole: i128) -> Result<Written, String> {
     Ok(Written(time.naive_utc(), FixedOffset::east_opt(0)))
 }
 
-fn with_format(text: &str, format: &str) -> Option<Written> {
+/// Reads the fields as Python and C mean them, where the library has a meaning of its own.
+fn parse_fields(mut text: &str, format: &str) -> Option<Parsed> {
     let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    for item in StrftimeItems::new(format) {
+        text = match item {
+            // `%f` is the decimals of a second. The library would read `.535` as 535 nanoseconds.
+            Item::Numeric(Numeric::Nanosecond, _) => {
+                let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+                parsed.set_nanosecond(scaled(&format!(".{digits}"), 9).ok()?.0 as i64).ok()?;
+                rest
+            }
+            Item::Fixed(Fixed::TimezoneOffset | Fixed::TimezoneOffsetColon) if text.starts_with('Z') => {
+                parsed.set_offset(0).ok()?;
+                &text[1..]
+            }
+            item => chrono::format::parse_and_remainder(&mut parsed, text, std::iter::once(item)).ok()?,
+        };
+    }
+    if parsed.year().is_none() && parsed.year_div_100().is_none() && parsed.year_mod_100() == Some(69) {
+        parsed.set_year_div_100(19).ok()?;
+    }
+    if parsed.month().is_some() && parsed.day().is_none() && parsed.ordinal().is_none() {
+        parsed.set_day(1).ok()?;
+    }
+    // A pattern that spells out the zone is for times in UTC, whatever the stream's own zone is.
+    if parsed.offset().is_none() && ["Z", "UTC", "GMT"].iter().any(|zone| format.ends_with(zone)) {
+        parsed.set_offset(0).ok()?;
+    }
+    text.is_empty().then_some(parsed)
+}
+
+fn with_format(text: &str, format: &str) -> Option<Written> {
+    let mut parsed = parse_fields(text, format)?;
     if parsed.timestamp().is_some() {
         return Some(Written(parsed.to_naive_datetime_with_offset(0).ok()?, FixedOffset::east_opt(0)));
     }

@@ -67,16 +67,21 @@ impl<'a> Raw<'a> {
     fn parse<T>(self, parse: impl FnOnce(Scalar) -> Result<T, String>) -> Result<Option<T>, String> {
         let Some(content) = self.text()? else { return Ok(None) };
         let text = content.trim();
-        let is_null = match text.as_bytes() {
-            [] | b"\\N" => true,
-            [b'N' | b'n', ..] => ["NA", "N/A", "NULL"].iter().any(|null| text.eq_ignore_ascii_case(null)),
-            _ => false,
-        };
-        if is_null {
+        if is_null(text) {
             return Ok(None);
         }
         let scalar = Scalar { text, quoted: self.json.starts_with('"') };
         parse(scalar).map(Some).map_err(|cause| format!("{} {cause}", quote(text)))
+    }
+}
+
+/// Whether a trimmed value stands for null in a column that is not text.
+#[inline]
+pub fn is_null(text: &str) -> bool {
+    match text.as_bytes() {
+        [] | b"\\N" => true,
+        [b'N' | b'n', ..] => ["NA", "N/A", "NULL"].iter().any(|null| text.eq_ignore_ascii_case(null)),
+        _ => false,
     }
 }
 
@@ -97,7 +102,7 @@ pub struct Reading<'a> {
 impl Reading<'_> {
     /// A value that cannot be read becomes null and is passed to `refuse`.
     pub fn build<'a>(&self, kind: &ColumnType, raws: impl Iterator<Item = Raw<'a>>, refuse: &mut Refuse) -> ArrayRef {
-        let (format, comma) = (self.column.format.as_deref(), self.column.decimal_comma);
+        let (format, notation) = (self.column.format.as_deref(), &self.column.notation);
         match *kind {
             ColumnType::Text => strings(raws, refuse, Raw::text),
             ColumnType::Json => strings(raws, refuse, json),
@@ -106,20 +111,25 @@ impl Reading<'_> {
                 Arc::new(BooleanArray::from(values.collect::<Vec<_>>()))
             }
             ColumnType::Int => primitives::<Int32Type>(kind, raws, refuse, Raw::small_integer, |value| {
-                i32::try_from(number::integer(value)?).map_err(|_| "is too large for INT; declare BIGINT".into())
+                i32::try_from(number::integer(value, notation)?)
+                    .map_err(|_| "is too large for INT; declare BIGINT".into())
             }),
-            ColumnType::BigInt => {
-                primitives::<Int64Type>(kind, raws, refuse, |raw| raw.small_integer().map(i64::from), number::integer)
-            }
+            ColumnType::BigInt => primitives::<Int64Type>(
+                kind,
+                raws,
+                refuse,
+                |raw| raw.small_integer().map(i64::from),
+                |value| number::integer(value, notation),
+            ),
             ColumnType::Double => {
-                primitives::<Float64Type>(kind, raws, refuse, |_| None, |value| number::double(value, comma))
+                primitives::<Float64Type>(kind, raws, refuse, |_| None, |value| number::double(value, notation))
             }
             ColumnType::Decimal { precision, scale } => primitives::<Decimal128Type>(
                 kind,
                 raws,
                 refuse,
                 |_| None,
-                |value| number::decimal(value, comma, precision, scale),
+                |value| number::decimal(value, notation, precision, scale),
             ),
             ColumnType::Timestamp => primitives::<TimestampMicrosecondType>(
                 kind,
@@ -219,13 +229,21 @@ fn strings<'a>(
 
 fn json(raw: Raw<'_>) -> Result<Option<Cow<'_, str>>, String> {
     if !raw.cell {
+        // Writers that have no type for JSON put a document in a string.
+        if raw.json.starts_with('"')
+            && let Some(text) = raw.text()?.filter(|text| text.trim_start().starts_with(['{', '[']))
+            && check_json(&text).is_ok()
+        {
+            return Ok(Some(text));
+        }
         return Ok((!matches!(raw.json, "" | "null")).then_some(raw.json.into()));
     }
-    raw.parse(|cell| {
-        let mut jiter = Jiter::new(cell.text.as_bytes());
-        let checked = jiter.next_skip().and_then(|()| jiter.finish());
-        checked.map(|()| cell.text.to_owned().into()).map_err(|error| format!("is not JSON: {}", error.error_type))
-    })
+    raw.parse(|cell| check_json(cell.text).map(|()| cell.text.to_owned().into()))
+}
+
+fn check_json(text: &str) -> Result<(), String> {
+    let mut jiter = Jiter::new(text.as_bytes());
+    jiter.next_skip().and_then(|()| jiter.finish()).map_err(|error| format!("is not JSON: {}", error.error_type))
 }
 
 fn boolean(value: Scalar) -> Result<bool, String> {

@@ -5,12 +5,13 @@ use sqlparser::ast::{ArrayElemTypeDef, DataType, ExactNumberInfo};
 
 use super::cursor::Cursor;
 use super::options::Options;
-use crate::{Column, ColumnType, Mistake, Mistakes, Step, did_you_mean};
+use crate::{Column, ColumnType, Mistake, Mistakes, Notation, Origin, Step, did_you_mean};
 
 pub const MAX_COLUMNS: usize = 2_000;
 const MAX_LIST_DEPTH: usize = 8;
 /// The columns that Brackish adds to `events`.
 const RESERVED: [&str; 6] = ["_epoch", "_partition", "_offset", "_timestamp", "_hour", "_day"];
+const OPTIONS: [&str; 5] = ["path", "format", "decimal_separator", "thousands_separator", "currency"];
 const TYPES: [&str; 9] = ["TEXT", "BOOLEAN", "INT", "BIGINT", "DOUBLE", "DECIMAL", "TIMESTAMP", "DATE", "JSON"];
 
 pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Vec<Column>, Mistake> {
@@ -38,7 +39,7 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
     let kind = mistakes.note(column_type(&written, 0).map_err(|cause| cursor.origin.mistake(span, cause)));
     let mut column = Column::new(name, kind.unwrap_or(ColumnType::Text));
     column.required = not_null(cursor)?;
-    let options = Options::parse(cursor, "OPTIONS", &["path", "format", "decimal_separator"], mistakes)?;
+    let options = Options::parse(cursor, "OPTIONS", &OPTIONS, mistakes)?;
     column.required |= not_null(cursor)?;
 
     let origin = &cursor.origin;
@@ -56,13 +57,34 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
         }
         Ok(format.to_owned())
     });
-    let comma = options.read("decimal_separator", origin, mistakes, |separator| match (separator, &leaf) {
-        ("," | ".", ColumnType::Double | ColumnType::Decimal { .. }) => Ok(separator == ","),
-        ("," | ".", _) => Err("only DOUBLE and DECIMAL columns have a decimal separator".into()),
+    column.notation = notation(&options, &leaf, origin, mistakes);
+    column.options = options.pairs().collect();
+    Ok(column)
+}
+
+fn notation(options: &Options, kind: &ColumnType, origin: &Origin, mistakes: &mut Mistakes) -> Notation {
+    let has_decimals = matches!(kind, ColumnType::Double | ColumnType::Decimal { .. });
+    let is_number = has_decimals || matches!(kind, ColumnType::Int | ColumnType::BigInt);
+    let decimal = options.read("decimal_separator", origin, mistakes, |separator| match separator.parse() {
+        Ok(mark @ (',' | '.')) if has_decimals => Ok(mark),
+        Ok(',' | '.') => Err("only DOUBLE and DECIMAL columns have a decimal separator".into()),
         _ => Err("the choices are '.' and ','".into()),
     });
-    (column.decimal_comma, column.options) = (comma.unwrap_or(false), options.pairs().collect());
-    Ok(column)
+    let thousands = options.read("thousands_separator", origin, mistakes, |separator| match separator.parse() {
+        _ if !is_number => Err("only numbers have a thousands separator".into()),
+        Ok(mark) if decimal == Some(mark) => Err("it is the decimal separator too".into()),
+        Ok(mark @ (',' | '.' | ' ' | '\'')) => Ok(mark),
+        _ => Err("the choices are a comma, a point, a space and an apostrophe".into()),
+    });
+    let currency = options.read("currency", origin, mistakes, |symbol| {
+        if !is_number {
+            return Err("only numbers have a currency".into());
+        } else if symbol.trim().is_empty() || symbol.contains(|ch: char| ch.is_ascii_digit() || ch == '-') {
+            return Err("must be a sign or a code, such as '$' or 'EUR'".into());
+        }
+        Ok(symbol.trim().to_owned())
+    });
+    Notation { decimal_comma: decimal == Some(',') || thousands == Some('.'), thousands, currency }
 }
 
 fn not_null(cursor: &mut Cursor) -> Result<bool, Mistake> {
@@ -105,7 +127,7 @@ fn column_type(written: &DataType, depth: usize) -> Result<ColumnType, String> {
 }
 
 /// Reads `a.b[0]`. A key that has a dot or a bracket in it is written `["a.b"]`.
-fn path(text: &str) -> Result<(String, Vec<Step>), String> {
+pub fn path(text: &str) -> Result<(String, Vec<Step>), String> {
     let refusal = || format!("`{text}` is not a path such as 'a.b[0]' or '[\"key.with.dots\"]'");
     let mut rest = text.strip_prefix("$.").unwrap_or(text);
     let mut steps = Vec::new();

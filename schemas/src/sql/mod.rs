@@ -12,9 +12,9 @@ use std::sync::Arc;
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-pub use columns::MAX_COLUMNS;
+pub use columns::{MAX_COLUMNS, path};
 pub use dialect::Dialect;
-pub use options::{Options, check_topic, duration, partitions};
+pub use options::{Options, check_topic, duration, flag, partitions};
 pub use steps::{parser, take_step};
 
 use crate::{Definitions, Mistake, Mistakes, Source, SourceFile, did_you_mean};

@@ -14,6 +14,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     length.ok_or_else(|| "must be a length of time such as '30s', '12h' or '90 days'".into())
 }
 
+pub fn flag(text: &str) -> Result<bool, String> {
+    text.to_ascii_lowercase().parse().map_err(|_| "must be true or false".into())
+}
+
 pub fn partitions(count: &str) -> Result<u32, String> {
     let count = count.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count));
     count.ok_or(format!("must be a whole number from 1 to {MAX_PARTITIONS}"))

@@ -7,11 +7,11 @@ use sqlparser::ast::{Expr, Query};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::cursor::Cursor;
-use super::options::{Options, check_topic, duration, partitions};
+use super::options::{Options, check_topic, duration, flag, partitions};
 use super::{Dialect, columns, tokenize};
 use crate::{
-    Column, ColumnType, Definitions, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Sink, Source, SourceFile,
-    Stream, Table, View, did_you_mean,
+    Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Sink,
+    Source, SourceFile, Stream, Table, View, did_you_mean,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -168,12 +168,13 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
 }
 
 fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
-    const OPTIONS: [&str; 11] = [
+    const OPTIONS: [&str; 12] = [
         "event_time",
         "dedup_key",
         "exclude",
         "time_zone",
         "format",
+        "envelope",
         "topic",
         "partitions",
         "partition_by",
@@ -203,8 +204,12 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         names.split(',').map(|name| find_column(&columns, name)).collect()
     });
     let format = options.read("format", &origin, mistakes, str::parse);
+    let envelope = options.read("envelope", &origin, mistakes, |name| match (name, format) {
+        ("connect", None | Some(Format::Json)) => Ok(Envelope::Connect),
+        ("connect", _) => Err("only JSON has this envelope; Kafka Connect's Avro needs none".into()),
+        _ => Err("the one choice is 'connect'".into()),
+    });
     let start_from = options.read("start_from", &origin, mistakes, str::parse);
-    let flag = |text: &str| text.to_ascii_lowercase().parse().map_err(|_| "must be true or false".to_owned());
     let writable = options.read("writable", &origin, mistakes, flag);
     let allow_compacted = options.read("allow_compacted", &origin, mistakes, flag).unwrap_or(false);
     let partitions = options.read("partitions", &origin, mistakes, partitions);
@@ -227,6 +232,7 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         exclude: exclude.map(Opaque::from).zip(options.get("exclude").map(|(_, span)| span)),
         time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
         format: format.unwrap_or_default(),
+        envelope,
         topic: topic.to_owned(),
         start_from,
         writable,

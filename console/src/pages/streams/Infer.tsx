@@ -3,11 +3,12 @@ import { useState } from "react";
 import { call, path } from "../../api/client";
 import type { DeclaredColumn } from "../../api/types";
 import { Button } from "../../ui/controls";
-import { Failure } from "../../ui/states";
+import { Failure, Messages, Notice } from "../../ui/states";
 
 interface Inferred {
   columns: DeclaredColumn[];
   event_time: string | null;
+  warnings: string[];
 }
 
 export function Infer({ onInferred }: { onInferred: (inferred: Inferred) => void }) {
@@ -32,6 +33,11 @@ export function Infer({ onInferred }: { onInferred: (inferred: Inferred) => void
           onChange={(event) => setSample(event.target.value)}
         />
         <Failure error={infer.error} />
+        {!!infer.data?.warnings.length && (
+          <Notice tone="warn">
+            <Messages texts={infer.data.warnings} />
+          </Notice>
+        )}
         <div className="row">
           <Button busy={infer.isPending} onClick={() => infer.mutate()}>
             Infer columns

@@ -4,7 +4,7 @@ import { useAction } from "../../api/resources";
 import { isRefusal, writeOnce } from "../../api/submissions";
 import { count, counted } from "../../format";
 import { href } from "../../route";
-import { Button, Check, Form, Select } from "../../ui/controls";
+import { Button, Check, Form, Input, Select } from "../../ui/controls";
 import { Code } from "../../ui/layout";
 import { Failure, Messages, Notice } from "../../ui/states";
 
@@ -28,11 +28,15 @@ export function Upload({ name }: { name: string }) {
   const [file, setFile] = useState<File>();
   const [keepBad, setKeepBad] = useState(false);
   const [encoding, setEncoding] = useState("");
+  const [lacksHeader, setLacksHeader] = useState(false);
+  const [records, setRecords] = useState("");
   const upload = useAction(() => {
     if (!file) throw new Error("Choose a file.");
     const address =
       path`/v1/streams/${name}/events?name=${file.name}&keep_bad=${keepBad}` +
-      (encoding && path`&encoding=${encoding}`);
+      (encoding && path`&encoding=${encoding}`) +
+      (lacksHeader ? "&header=false" : "") +
+      (records && path`&records=${records}`);
     const submission = JSON.stringify([address, file.size, file.lastModified]);
     // Without the browser's guess at a type, which on Windows calls a CSV file an Excel one.
     return writeOnce(submission, (headers) => call<Written>("POST", address, { body: file.slice(), headers }));
@@ -54,6 +58,10 @@ export function Upload({ name }: { name: string }) {
       </label>
       <div className="row bottom">
         <Select label="Encoding" value={encoding} choices={ENCODINGS} onChange={setEncoding} />
+        <Input label="Path of the records" placeholder="if inside a JSON document" value={records} onChange={setRecords} />
+      </div>
+      <div className="row bottom">
+        <Check label="The CSV has no header" checked={lacksHeader} onChange={setLacksHeader} />
         <Check label="Set bad rows aside and keep the rest" checked={keepBad} onChange={setKeepBad} />
         <Button type="submit" className="primary" busy={upload.isPending}>
           Upload

@@ -1,0 +1,113 @@
+//! Reading input to learn how each field can be read.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use arrow::array::{Array, BinaryArray};
+use brackish_infra::input::{self, BadInput, Chunk, Input, Layout};
+use brackish_schemas::decode::{Decoder, items, members};
+use brackish_schemas::sql::MAX_COLUMNS;
+use brackish_schemas::{Column, Encoding, Tz};
+
+use super::candidates::Field;
+
+/// Most candidates fail on the first value, and a refusal takes far longer than a value that fits.
+const FIRST_ROWS: usize = 16;
+
+/// The input is not laid out as it was read.
+#[derive(Debug, thiserror::Error)]
+#[error("{finding}; read it with {remedy}")]
+pub struct Mislaid {
+    pub finding: String,
+    remedy: String,
+    pub layout: Layout,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    /// In the order in which they first appear.
+    pub fields: Vec<Field>,
+    pub good_rows: usize,
+    pub bad_rows: usize,
+    pub warnings: Vec<String>,
+    by_name: HashMap<String, usize>,
+    first_refusal: Option<BadInput>,
+}
+
+impl Survey {
+    pub fn read(&mut self, input: Input) -> Result<()> {
+        let (name, layout, nothing) = (input.name.clone(), input.layout.clone(), Decoder::new(&[], Tz::UTC));
+        let (mut is_first, mut is_table) = (true, false);
+        let notes = input::read(input, &nothing, |chunk| {
+            if std::mem::take(&mut is_first)
+                && layout.records.is_none()
+                && let Some(path) = wrapped(&chunk)
+            {
+                let finding = format!("the records of {name} seem to be in its list `{path}`");
+                let remedy = format!("--records {path} or ?records={path}, or take it whole with the path $");
+                return Err(Mislaid { finding, remedy, layout: Layout { records: Some(path), header: None } }.into());
+            }
+            is_table |= chunk.encodings.contains(&Encoding::Cells);
+            let decoded = nothing.decode(&chunk.values, &chunk.encodings);
+            self.good_rows += chunk.values.len() - decoded.bad.len();
+            self.bad_rows += decoded.bad.len();
+            self.first_refusal = self.first_refusal.take().or_else(|| chunk.refuse_bad(&decoded).err());
+            let (rows, first) = (chunk.values.len(), FIRST_ROWS.min(chunk.values.len()));
+            self.add(&chunk.values.slice(0, first), &chunk.encodings[..first]);
+            self.add(&chunk.values.slice(first, rows - first), &chunk.encodings[first..]);
+            Ok(())
+        })?;
+        self.warnings.extend(notes);
+        if is_table && layout.header.is_none() && self.fields.iter().any(Field::is_named_like_its_values) {
+            let finding = format!("the first row of {name} seems to be data, and no header");
+            let remedy = "--no-header or ?header=false, or else with --header or ?header=true".to_owned();
+            return Err(Mislaid { finding, remedy, layout: Layout { header: Some(false), ..layout } }.into());
+        }
+        Ok(())
+    }
+
+    /// Fails if there are rows, and none is good.
+    pub fn check_rows(&mut self) -> Result<(), BadInput> {
+        self.first_refusal.take().filter(|_| self.fields.is_empty()).map_or(Ok(()), Err)
+    }
+
+    fn add(&mut self, records: &BinaryArray, encodings: &[Encoding]) {
+        for (record, encoding) in records.iter().flatten().zip(encodings) {
+            for (name, json) in std::str::from_utf8(record).ok().and_then(members).unwrap_or_default() {
+                if !self.by_name.contains_key(&name) && self.fields.len() < MAX_COLUMNS {
+                    self.by_name.insert(name.clone(), self.fields.len());
+                    self.fields.push(Field::new(&name));
+                }
+                if let Some(index) = self.by_name.get(&name) {
+                    self.fields[*index].see(json, *encoding == Encoding::Cells);
+                }
+            }
+        }
+        let columns: Vec<Column> = self.fields.iter_mut().flat_map(Field::columns_to_try).collect();
+        let decoded = Decoder::new(&columns, Tz::UTC).decode(records, encodings);
+        let mut has_refused = decoded.has_refused.into_iter();
+        for field in &mut self.fields {
+            field.rule_out(&mut has_refused);
+        }
+    }
+}
+
+/// The path of the list that an API's answer or an export holds its records in. Among several records with other
+/// fields, a list of objects is a part of each, as the lines of an order are.
+fn wrapped(chunk: &Chunk) -> Option<String> {
+    fn longest_list(json: &str, depth: usize) -> Option<(usize, String)> {
+        let list = |(name, json): (String, &str)| {
+            let step = if name.contains(['.', '[']) { format!("[\"{name}\"]") } else { format!(".{name}") };
+            match items(json) {
+                Ok(items) => items.first().filter(|item| item.starts_with('{')).map(|_| (items.len(), step)),
+                Err(_) => longest_list(json, depth.checked_sub(1)?).map(|(length, rest)| (length, step + &rest)),
+            }
+        };
+        members(json)?.into_iter().filter_map(list).max()
+    }
+    let first = std::str::from_utf8(chunk.values.value(0)).ok().filter(|_| chunk.unit() == "line")?;
+    if chunk.values.len() > 1 && members(first)?.len() > 1 {
+        return None;
+    }
+    longest_list(first, 2).map(|(_, path)| path.trim_start_matches('.').to_owned())
+}

@@ -1,0 +1,30 @@
+"""The folders under `input` in BRACKISH_TEST_CASES that have a file: perhaps definitions, a query and its answer."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+from cases import cells
+
+FOLDER = os.environ.get("BRACKISH_TEST_CASES")
+CASES = sorted(case for case in (Path(FOLDER) / "input").iterdir() if not (case / "s.txt").exists()) if FOLDER else []
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_case_holds(case, project):
+    [file], expected = case.glob("s.*"), cells((case / "expected.csv").read_text())
+    ingest = ["ingest", "s", file]
+    if (case / "project.sql").exists():
+        project.write("project.sql", (case / "project.sql").read_text())
+    else:
+        [step] = [line for line in project.run("init", "--from", file).stdout.splitlines() if " ingest " in line]
+        ingest = shlex.split(step)[3:]
+    project.run("apply")
+    if expected[0] == ["error"]:
+        word = "dedup_key" if "dedup_key" in expected[1][0] else "ambiguous"
+        assert word in project.refusal(*ingest)
+        return
+    project.run(*ingest)
+    project.run("recompute")
+    assert cells(project.run("sql", "--format", "csv", (case / "query.sql").read_text()).stdout) == expected
