@@ -65,6 +65,17 @@ def test_truncated_and_null_values_are_set_aside(project, topic):
         project.run("recompute")
 
 
+def test_the_messages_of_kafka_connect_and_of_a_registrys_serializer_are_read(project, topic):
+    topic.create(1)
+    wrapped = {"schema": {"type": "struct"}, "payload": sale(1)}
+    topic.send([b"\0\0\0\0\7" + json.dumps(sale(0)).encode(), wrapped])
+    project.apply(topic.sql(), topic.settings)
+    assert project.sql(DAILY) == daily(sales(0, 1))
+    assert "envelope = 'connect'" in project.value("SELECT reason FROM system.set_aside")
+    project.apply(topic.sql().replace("WITH (", "WITH (envelope = 'connect', "))
+    assert_holds(project, sales(0, 2))
+
+
 def test_a_range_lost_to_retention_is_named_and_must_be_accepted(project, topic):
     topic.create(1)
     project.apply(topic.sql(), topic.settings)

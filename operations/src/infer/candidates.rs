@@ -22,10 +22,10 @@ enum Mark {
 #[derive(Clone, PartialEq)]
 enum Candidate {
     Integer,
-    /// With its decimal mark. If it is grouped, the other mark separates thousands.
+    /// With its decimal mark.
     Number {
         mark: Mark,
-        is_grouped: bool,
+        thousands: Option<char>,
     },
     Boolean,
     /// A time or a date that needs no format.
@@ -42,8 +42,8 @@ impl Candidate {
     /// In the order of preference.
     fn all() -> Vec<Self> {
         let mut all = vec![Self::Integer];
-        for mark in [Mark::Point, Mark::Comma] {
-            all.extend([false, true].map(|is_grouped| Self::Number { mark, is_grouped }));
+        for (mark, other) in [(Mark::Point, ','), (Mark::Comma, '.')] {
+            all.extend([None, Some(other), Some(' '), Some('\'')].map(|thousands| Self::Number { mark, thousands }));
         }
         for date in ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y", "%d-%m-%Y", "%m-%d-%Y"] {
             all.extend(CLOCKS.map(|clock| Self::Formatted(format!("{date}{clock}"))));
@@ -80,10 +80,9 @@ impl Candidate {
         let formatted = |kind, format: &str| Column { format: Some(format.to_owned()), ..of(kind) };
         match self {
             Self::Integer => of(ColumnType::BigInt),
-            Self::Number { mark, is_grouped } => {
-                let decimal_comma = *mark == Mark::Comma;
-                let thousands = is_grouped.then_some(if decimal_comma { '.' } else { ',' });
-                let notation = Notation { decimal_comma, thousands, currency: values.currency.map(String::from) };
+            Self::Number { mark, thousands } => {
+                let currency = values.currency.map(String::from);
+                let notation = Notation { decimal_comma: *mark == Mark::Comma, thousands: *thousands, currency };
                 Column { notation, ..of(ColumnType::Double) }
             }
             Self::Boolean => of(ColumnType::Boolean),
@@ -146,9 +145,9 @@ impl Field {
         fold_name(&spaced).split(|ch: char| !ch.is_alphanumeric()).any(|own| words.split(' ').any(|word| word == own))
     }
 
-    /// Whether it is grouped, if the values are numbers with this decimal mark.
-    fn number_with(&self, mark: Mark) -> Option<bool> {
-        [false, true].into_iter().find(|&is_grouped| self.candidates.contains(&Candidate::Number { mark, is_grouped }))
+    /// The plainest way to read the values as numbers with this decimal mark.
+    fn number_with(&self, wanted: Mark) -> Option<&Candidate> {
+        self.candidates.iter().find(|candidate| matches!(candidate, Candidate::Number { mark, .. } if *mark == wanted))
     }
 
     /// The decimal mark, if the values are numbers under that one alone.
@@ -208,12 +207,17 @@ impl Field {
             [] if self.values.number.all() && self.values.quoted.some && !self.values.code.some => {
                 self.text(Some("its numbers are in quotes; to compute with them, declare a number's type".into()))
             }
-            [] => self.text(None),
+            [] => self.text(self.values.odd_one_out().map(|odd| {
+                format!(
+                    "most of its values look like numbers or times, and {odd:?} does not. If that is a row of totals or \
+                     units, declare the type and ingest with --keep-bad"
+                )
+            })),
         }
     }
 
     fn number(&self, usual: Option<Mark>) -> Guess {
-        let read_with = |mark| self.number_with(mark).map(|is_grouped| self.exact(mark, is_grouped));
+        let read_with = |mark| self.number_with(mark).map(|number| self.exact(number));
         match (read_with(Mark::Point), read_with(Mark::Comma)) {
             (Some(point), Some(comma)) if self.values.point.some || self.values.comma.some => {
                 let (as_point, as_comma) = (declaration(&point), declaration(&comma));
@@ -234,9 +238,9 @@ impl Field {
     }
 
     /// A type that keeps money, and numbers with more digits than a float has, as they are.
-    fn exact(&self, mark: Mark, is_grouped: bool) -> Column {
-        let (values, column) = (&self.values, self.guess(&Candidate::Number { mark, is_grouped }, None).column);
-        let decimals = if mark == Mark::Point { values.after_point } else { values.after_comma };
+    fn exact(&self, number: &Candidate) -> Column {
+        let (values, column) = (&self.values, number.column(&self.name, &self.values));
+        let decimals = if column.notation.decimal_comma { values.after_comma } else { values.after_point };
         let is_money = values.currency.is_some()
             || decimals.are_two.all()
             || (1..=MAX_MONEY_DECIMALS).contains(&decimals.most) && self.has_word(MONEY_WORDS);

@@ -6,6 +6,7 @@ use brackish_schemas::decode::{CURRENCIES, is_null};
 
 /// The years 2000 to 2099 in Unix seconds.
 const RECENT: Range<f64> = 946_684_800.0..4_102_444_800.0;
+const SHOWN_CHARS: usize = 40;
 
 /// Whether a test holds for some of the values, and whether it fails for some.
 #[derive(Clone, Copy, Default)]
@@ -59,6 +60,9 @@ pub struct Evidence {
     pub most_digits: usize,
     /// A `DOUBLE` would change it.
     pub too_precise: Seen,
+    /// How many values begin as no number or time does, and the start of the first.
+    wordy: usize,
+    first_wordy: String,
 }
 
 /// A value's text without its quotes. Escapes stay, since no number or time has any.
@@ -67,6 +71,11 @@ pub fn content(json: &str) -> &str {
 }
 
 impl Evidence {
+    /// A value that begins with no digit, if most do.
+    pub fn odd_one_out(&self) -> Option<&str> {
+        (self.wordy > 0 && 2 * self.wordy < self.count).then_some(&self.first_wordy)
+    }
+
     pub fn see(&mut self, json: &str, is_cell: bool) {
         let (text, is_string) = (content(json), json.starts_with('"'));
         if is_null(text) {
@@ -85,6 +94,12 @@ impl Evidence {
         let is_recent = |number: f64| [1.0, 1e3, 1e6, 1e9].iter().any(|unit| RECENT.contains(&(number / unit)));
         self.recent_unix_time.note(number.is_some_and(is_recent));
         let leading = text.bytes().take_while(u8::is_ascii_digit).count();
+        if leading == 0 && number.is_none() {
+            if self.wordy == 0 {
+                self.first_wordy = text.chars().take(SHOWN_CHARS).collect();
+            }
+            self.wordy += 1;
+        }
         self.eight_digits.note(leading == 8 && text.len() == 8);
         self.fourteen_digits.note(leading == 14 && text.len() == 14);
         self.day_or_month_first.note((1..=2).contains(&leading) && text[leading..].starts_with(['/', '.', '-']));

@@ -5,6 +5,7 @@
 
 mod compatibility;
 mod datum;
+mod lenient;
 mod schema;
 
 use std::collections::{BTreeMap, HashMap};

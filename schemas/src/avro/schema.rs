@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use apache_avro::Schema;
 use apache_avro::schema::{InnerDecimalSchema, UuidSchema};
 
+use super::lenient;
+
 #[derive(Debug)]
 pub enum Node {
     Null,
@@ -42,9 +44,11 @@ pub struct WriterSchema {
 impl WriterSchema {
     /// `references` are the schemas of the types that `text` only names.
     pub fn parse(text: &str, references: &[String]) -> Result<Self, String> {
-        let parsed = match references {
-            [] => Schema::parse_str(text).map(|root| (root, Vec::new())),
-            _ => Schema::parse_str_with_list(text, references),
+        let text = lenient::prepare(text)?;
+        let references = references.iter().map(|text| lenient::prepare(text)).collect::<Result<Vec<_>, _>>()?;
+        let parsed = match references[..] {
+            [] => Schema::parse_str(&text).map(|root| (root, Vec::new())),
+            _ => Schema::parse_str_with_list(&text, &references),
         };
         let (root, others) = parsed.map_err(|error| error.to_string())?;
         let mut schema = Self { root: Node::Null, named: HashMap::new() };
