@@ -106,7 +106,7 @@ fn doubtful_values_are_refused_with_the_cause() {
         ("DOUBLE", "NaN", "finite"),
         ("DOUBLE", r#""$5""#, "currency = '$'"),
         ("DOUBLE OPTIONS (currency = '$')", r#""€5""#, "currency = '€'"),
-        ("DOUBLE OPTIONS (currency = '$')", r#""-$-5""#, "not a number"),
+        ("DOUBLE OPTIONS (currency = '$')", r#""-$-5""#, "not a plain number"),
         ("DOUBLE OPTIONS (thousands_separator = ',')", r#""1,20""#, "groups of three"),
         ("TIMESTAMP", "20250314", "'%Y%m%d'"),
         ("TIMESTAMP", "20250314150926", "'%Y%m%d%H%M%S'"),
