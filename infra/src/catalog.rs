@@ -116,7 +116,9 @@ impl Catalog {
     }
 
     pub async fn revision(&self, number: RevisionNumber) -> Result<Revision> {
-        self.revisions.get(number.0).await?.with_context(|| format!("the catalog has no revision {number}"))
+        let path = self.revisions.path(number.0);
+        let missing = || format!("the catalog has no revision {number}; if it was lost, restore {path} from a backup");
+        self.revisions.get(number.0).await?.with_context(missing)
     }
 
     /// Returns false if another revision took the number first.

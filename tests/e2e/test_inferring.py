@@ -1,9 +1,14 @@
 """`init --from` writes a stream that takes the same file, and says where it had to guess."""
 
+import io
 import json
+import math
 import re
 import shlex
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 
@@ -35,6 +40,8 @@ def lines(*records):
         ("x", ["0.30000000000000004", "1e-7"], "DOUBLE"),
         ("x", ["7E2", "12E3"], "TEXT"),
         ("x", ["17.20", "3.00"], "DECIMAL(18,2)"),
+        ("version", ["1.1", "1.10"], "TEXT"),
+        ("parent_id", ["1234567890123456789"], "BIGINT"),
         ("unitPrice", ["17.2", "3"], "DECIMAL(18,2)"),
         ("x", ["$1,120.50", "($3)"], "DECIMAL(18,2) OPTIONS (thousands_separator = ',', currency = '$')"),
         ("x", ["1.120,5", "3,25"], "DOUBLE OPTIONS (decimal_separator = ',', thousands_separator = '.')"),
@@ -74,14 +81,33 @@ def test_a_doubt_is_a_warning_and_a_comment_with_the_option(project, field, valu
 
 
 def test_other_columns_settle_what_a_point_means(project):
-    assert follow_init(project, "s.csv", "gäste;umsatz\n1.250;17,20\n980;3,00\n") == ""
+    assert "if the point marks decimals" in follow_init(project, "s.csv", "gäste;umsatz\n1.250;17,20\n980;3,00\n")
     assert project.sql('SELECT sum("gäste") AS a, sum(umsatz) AS b FROM s') == [{"a": 2230, "b": 20.2}]
 
 
 def test_strings_in_json_stay_text(project):
     records = [{"version": "1.1", "ok": "true", "n": 1.25}, {"version": "1.10", "ok": "false", "n": 1.125}]
-    follow_init(project, "s.jsonl", lines(*records))
+    assert "`n`" not in follow_init(project, "s.jsonl", lines(*records))
     assert project.sql("SELECT * FROM s ORDER BY version") == records
+
+
+def test_the_numbers_of_a_parquet_file_keep_their_types(project):
+    rate = pa.array([Decimal("0.1"), Decimal("0.2")], pa.decimal128(18, 5))
+    pq.write_table(pa.table({"rate": rate, "price": [1.25, 2.75], "odd": [1.5, math.nan]}), file := io.BytesIO())
+    [warning] = follow_init(project, "s.parquet", file.getvalue()).splitlines()
+    assert "`odd`: it has NaN" in warning
+    assert declarations(project) == {"rate": "DECIMAL(18,5)", "price": "DOUBLE", "odd": "TEXT"}
+
+
+def test_the_envelope_of_kafka_connect_is_opened(project):
+    schema = {"fields": [{"field": "due", "name": "org.apache.kafka.connect.data.Date"}]}
+    follow_init(project, "s.jsonl", lines({"schema": schema, "payload": {"id": 1, "due": 20161}}))
+    assert project.sql("SELECT * FROM s") == [{"id": 1, "due": "2025-03-14"}]
+
+
+def test_rows_may_end_in_a_separator_that_the_header_lacks(project):
+    assert follow_init(project, "s.csv", "date,text,amount\n" + "2025-03-14,Coffee,-4.50,\n" * 20) == ""
+    assert project.value("SELECT sum(amount) FROM s") == -90
 
 
 def test_the_last_row_of_a_long_file_counts(project):
@@ -99,7 +125,15 @@ def test_broken_rows_are_announced(project):
     assert project.value("SELECT sum(a) FROM s") == 4
 
 
-@pytest.mark.parametrize("rows", ["2025-03-14,Ann\n2025-03-15,Bo\n", "Ann;17\nBo;25\n", "buy,Ann\nbuy,Bo\n"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "2025-03-14,Ann\n2025-03-15,Bo\n",
+        "Ann;17\nBo;25\n",
+        "buy,Ann\nbuy,Bo\n",
+        "".join(f"10.0.0.{n} [14/Mar/2025] (KHTML, like Gecko/{n})\n" for n in (1, 2)),
+    ],
+)
 def test_a_missing_header_loses_no_row(project, rows):
     assert "--header" in follow_init(project, "s.csv", rows)
     assert project.value("SELECT count(column_2) FROM s") == 2

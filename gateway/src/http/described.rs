@@ -187,7 +187,8 @@ pub async fn infer(
     let infer = async { infer::columns([Ok(input)]).map_err(|error| Problem::invalid(format!("{error:#}"))) };
     let found = gateway.apart(infer).await?;
     let event_time = found.event_time().map(|column| column.name.clone());
-    let warnings = found.warnings.iter().cloned().chain(found.doubts()).collect();
+    let envelope = found.has_envelope.then(|| "the stream needs `envelope = 'connect'`".to_owned());
+    let warnings = found.warnings.iter().cloned().chain(envelope).chain(found.doubts()).collect();
     let guessed: Vec<_> = found.columns.into_iter().map(|guess| guess.column).collect();
     // That a sample has no gap in a column is no reason to refuse a later record that has.
     let columns = columns(&guessed).into_iter().map(|column| Column { required: false, ..column }).collect();

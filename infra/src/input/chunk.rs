@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use arrow::array::BinaryArray;
 use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::SchemaRef;
 use brackish_schemas::decode::Decoded;
 use brackish_schemas::{Encoding, MAX_RECORD_BYTES};
 
@@ -19,6 +20,8 @@ const LISTED: usize = 10;
 pub struct Chunk {
     pub values: BinaryArray,
     pub encodings: Vec<Encoding>,
+    /// Of a Parquet or Avro file.
+    pub schema: Option<SchemaRef>,
     input: Arc<str>,
     unit: &'static str,
     lines: Vec<u64>,
@@ -27,11 +30,6 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// What its records' numbers count: `line` in a text, and otherwise `row`.
-    pub fn unit(&self) -> &str {
-        self.unit
-    }
-
     pub fn refuse_bad(&self, decoded: &Decoded) -> Result<(), BadInput> {
         if decoded.bad.is_empty() {
             return Ok(());
@@ -50,6 +48,7 @@ pub struct Chunker<'a> {
     pub bytes: Vec<u8>,
     /// What a record's number counts.
     pub unit: &'static str,
+    pub schema: Option<SchemaRef>,
     input: Arc<str>,
     ends: Vec<i32>,
     encodings: Vec<Encoding>,
@@ -63,7 +62,18 @@ pub struct Chunker<'a> {
 impl<'a> Chunker<'a> {
     pub fn new(input: &str, take: &'a mut dyn FnMut(Chunk) -> bool) -> Self {
         let (bytes, encodings, lines, causes, notes) = Default::default();
-        Self { bytes, unit: "line", input: input.into(), ends: vec![0], encodings, lines, causes, notes, take }
+        Self {
+            bytes,
+            unit: "line",
+            schema: None,
+            input: input.into(),
+            ends: vec![0],
+            encodings,
+            lines,
+            causes,
+            notes,
+            take,
+        }
     }
 
     pub fn note(&mut self, note: String) {
@@ -110,6 +120,7 @@ impl<'a> Chunker<'a> {
         let chunk = Chunk {
             values: BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None),
             encodings: std::mem::take(&mut self.encodings),
+            schema: self.schema.clone(),
             input: Arc::clone(&self.input),
             unit: self.unit,
             lines: std::mem::take(&mut self.lines),

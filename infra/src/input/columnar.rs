@@ -62,7 +62,9 @@ fn write_rows(
     let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(spellings));
     let mut number = 0;
     for batch in batches {
-        let rows = as_declared(batch.with_context(|| format!("cannot read past row {number}"))?, declared)?;
+        let batch = batch.with_context(|| format!("cannot read past row {number}"))?;
+        chunker.schema = Some(batch.schema());
+        let rows = as_declared(batch, declared)?;
         let field = Arc::new(Field::new("", rows.data_type().clone(), false));
         let mut encoder = make_encoder(&field, &rows, &options)?;
         for row in 0..rows.len() {

@@ -60,11 +60,12 @@ fn candidates(sample: &[u8], preferred: u8) -> Result<Vec<Candidate>> {
     Ok(candidates)
 }
 
-/// How much of the sample is laid out like this row.
+/// How many cells of the sample lie under this row. Some banks end each row of data with a separator, and not the header.
 fn regularity(row: &Candidate, candidates: &[Candidate]) -> usize {
-    let alike =
-        candidates.iter().filter(|other| other.separator == row.separator && other.cells.len() == row.cells.len());
-    alike.count() * row.cells.len()
+    let (width, unpadded) =
+        (row.cells.len(), |row: &Candidate| row.cells.len() - usize::from(row.cells.ends_with(&[String::new()])));
+    let is_alike = |other: &&Candidate| other.cells.len() == width || unpadded(other) == width;
+    candidates.iter().filter(|other| other.separator == row.separator).filter(is_alike).count() * unpadded(row)
 }
 
 /// For a table that has no header: the declared fields in their order, or else `column_1` and so on.

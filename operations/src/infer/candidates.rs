@@ -1,5 +1,6 @@
 //! The ways to read a field, and the choice among those that all its values fit.
 
+use arrow::datatypes::DataType;
 use brackish_schemas::decode::{self, fold_name};
 use brackish_schemas::{Column, ColumnType, Notation};
 
@@ -8,6 +9,8 @@ use super::evidence::{Evidence, content};
 
 const MAX_PRECISION: usize = 38;
 const MAX_MONEY_DECIMALS: usize = 4;
+/// A date has as many. A line of a log has more.
+const MOST_DIGITS_IN_A_HEADING: usize = 8;
 const MONEY_WORDS: &str =
     "amount balance cost discount fare fee paid payment price revenue salary subtotal tax tip total";
 const TIME_WORDS: &str = "at created date datetime day epoch modified time timestamp ts updated";
@@ -60,7 +63,8 @@ impl Candidate {
         let may_be_number = !values.quoted.some && !values.code.some;
         match self {
             Self::Integer => may_be_number && !values.point.some,
-            Self::Number { .. } => may_be_number,
+            Self::Number { mark: Mark::Point, thousands: None } => may_be_number,
+            Self::Number { .. } => may_be_number && !values.unquoted.some,
             Self::Boolean => !values.quoted.some,
             Self::Plain(ColumnType::Date) => !values.number.some && !values.colon.some,
             Self::Plain(_) => !values.number.some,
@@ -102,17 +106,34 @@ pub struct Field {
     name: String,
     values: Evidence,
     has_own_name: bool,
+    /// What a Parquet or Avro file says that its numbers are.
+    stored: Option<ColumnType>,
     candidates: Vec<Candidate>,
 }
 
 impl Field {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), values: Evidence::default(), has_own_name: false, candidates: Candidate::all() }
+        Self {
+            name: name.into(),
+            values: Evidence::default(),
+            has_own_name: false,
+            stored: None,
+            candidates: Candidate::all(),
+        }
     }
 
     pub fn see(&mut self, json: &str, is_cell: bool) {
         self.has_own_name |= content(json) == self.name;
         self.values.see(json, is_cell);
+    }
+
+    pub fn note_stored_type(&mut self, stored: &DataType) {
+        self.stored = match *stored {
+            DataType::Decimal32(precision, scale @ 0..)
+            | DataType::Decimal64(precision, scale @ 0..)
+            | DataType::Decimal128(precision, scale @ 0..) => Some(ColumnType::Decimal { precision, scale }),
+            _ => stored.is_floating().then_some(ColumnType::Double),
+        };
     }
 
     /// None while it has no value, which any type would take.
@@ -133,7 +154,10 @@ impl Field {
     pub fn is_named_like_its_values(&self) -> bool {
         let is_heading = self.name.parse().is_ok_and(|number: u32| (1900..2100).contains(&number) || number < 10);
         let Guess { column, .. } = self.choose(None);
-        let fits = column.kind != ColumnType::Text && decode::value_of(&self.name, &column).is_some();
+        let fits = match column.kind {
+            ColumnType::Text => self.name.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS_IN_A_HEADING,
+            _ => decode::value_of(&self.name, &column).is_some(),
+        };
         !is_heading && (fits || self.has_own_name)
     }
 
@@ -153,6 +177,7 @@ impl Field {
     /// The decimal mark, if the values are numbers under that one alone.
     fn sure_mark(&self) -> Option<Mark> {
         match (self.number_with(Mark::Point), self.number_with(Mark::Comma)) {
+            _ if self.has_word("version") => None,
             (Some(_), None) => Some(Mark::Point),
             (None, Some(_)) => Some(Mark::Comma),
             _ => None,
@@ -172,16 +197,21 @@ impl Field {
         let as_time = [Candidate::CompactDate, Candidate::CompactTime, Candidate::UnixTime];
         let as_time = as_time.iter().find(|candidate| self.candidates.contains(candidate));
         match as_time {
+            _ if self.values.not_finite.some && self.values.number.all() => self.text(Some(
+                "it has NaN or an infinity, which DOUBLE refuses; with --keep-bad such rows are set aside".into(),
+            )),
+            _ if let Some(kind) = &self.stored => Guess { column: Column::new(&self.name, kind.clone()), doubt: None },
+            _ if self.values.point.some && !self.values.unquoted.some && self.has_word("version") => self.text(None),
             _ if self.values.count == 0 => self.text(Some("it has no value, so its type is unknown".into())),
             Some(time) if self.has_word(TIME_WORDS) => {
                 let doubt = "its numbers are read as Unix times; if they are none, declare a number's type";
                 self.guess(time, (*time == Candidate::UnixTime).then(|| doubt.into()))
             }
-            Some(time) => {
+            Some(time) if !self.has_word("id") => {
                 let doubt = format!("if these are times, declare {}", declaration(&self.guess(time, None).column));
                 Guess { doubt: Some(doubt), ..self.choose_apart_from_numeric_times(usual) }
             }
-            None => self.choose_apart_from_numeric_times(usual),
+            _ => self.choose_apart_from_numeric_times(usual),
         }
     }
 
@@ -221,15 +251,11 @@ impl Field {
         match (read_with(Mark::Point), read_with(Mark::Comma)) {
             (Some(point), Some(comma)) if self.values.point.some || self.values.comma.some => {
                 let (as_point, as_comma) = (declaration(&point), declaration(&comma));
+                let doubt = format!("if the point marks decimals, it is {as_point}, and if the comma does, {as_comma}");
                 match usual {
-                    Some(mark) => Guess { column: if mark == Mark::Point { point } else { comma }, doubt: None },
-                    None if self.values.comma.some => self.text(Some(format!(
-                        "if the comma separates thousands, declare {as_point}, and if decimals, {as_comma}"
-                    ))),
-                    None => {
-                        let doubt = format!("if the point separates thousands, declare {as_comma}");
-                        Guess { column: point, doubt: Some(doubt) }
-                    }
+                    Some(Mark::Comma) => Guess { column: comma, doubt: Some(doubt) },
+                    None if self.values.comma.some => self.text(Some(doubt)),
+                    _ => Guess { column: point, doubt: Some(doubt) },
                 }
             }
             (Some(column), _) | (_, Some(column)) => Guess { column, doubt: None },

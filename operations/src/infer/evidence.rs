@@ -38,6 +38,9 @@ pub struct Evidence {
     pub count: usize,
     /// In JSON, whose writer thereby said that it is text.
     pub quoted: Seen,
+    /// In JSON, where a point is always a decimal one.
+    pub unquoted: Seen,
+    pub not_finite: Seen,
     /// It would lose something as a number: `01234`, `+4712345678`, `12E3`.
     pub code: Seen,
     pub number: Seen,
@@ -84,6 +87,8 @@ impl Evidence {
         self.count += 1;
         self.quoted.note(is_string && !is_cell);
         let number = text.parse::<f64>().ok();
+        self.unquoted.note(!is_string);
+        self.not_finite.note(number.is_some_and(|number| !number.is_finite()));
         let has_exponent = number.is_some() && text.contains(['e', 'E']);
         let has_prefix = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
         self.code.note(has_prefix || is_string && has_exponent && !text.contains(['.', '-', '+']));

@@ -27,6 +27,8 @@ use survey::Survey;
 
 pub struct Inferred {
     pub columns: Vec<Guess>,
+    /// The stream needs `envelope = 'connect'`.
+    pub has_envelope: bool,
     /// No column's type would make these good.
     pub bad_rows: usize,
     /// About the input as a whole.
@@ -63,7 +65,7 @@ pub fn columns(inputs: impl IntoIterator<Item = Result<Input>>) -> Result<Inferr
     ensure!(!survey.fields.is_empty(), "{source} has no rows to infer columns from");
     let mut columns = candidates::choose_all(&survey.fields, survey.good_rows);
     name(&mut columns);
-    Ok(Inferred { columns, bad_rows: survey.bad_rows, warnings: survey.warnings })
+    Ok(Inferred { columns, has_envelope: survey.has_envelope, bad_rows: survey.bad_rows, warnings: survey.warnings })
 }
 
 /// Gives each column a name of its own, and a `path` if that would not find its field.

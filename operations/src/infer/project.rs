@@ -42,22 +42,25 @@ pub fn project(file: &Path, inferred: &Inferred) -> Project {
         format!("{comment}  {:width$} {}", identifier(&column.name), type_and_options(column))
     };
     let declared = columns.iter().map(declare).collect::<Vec<_>>().join(",\n");
-    let (ending, view, query) = match inferred.event_time() {
-        Some(Column { name, .. }) => (
-            format!(" WITH (event_time = {});", literal(name)),
+    let time = inferred.event_time().map(|column| &column.name);
+    let options = time.map(|name| format!("event_time = {}", literal(name))).into_iter();
+    let options: Vec<_> = options.chain(inferred.has_envelope.then(|| "envelope = 'connect'".to_owned())).collect();
+    let options = if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) };
+    let (dating, view, query) = match time {
+        Some(name) => (
+            "",
             format!("{stream}_by_day"),
             format!("SELECT CAST({} AS DATE) AS day, count(*) AS events\nFROM {stream}\nGROUP BY 1", identifier(name)),
         ),
         None => (
-            ";\n-- Events are dated by their arrival. To date them by a column, add WITH (event_time = '…')."
-                .to_owned(),
+            "-- Events are dated by their arrival. To date them by a column, add WITH (event_time = '…').\n",
             format!("{stream}_count"),
             format!("SELECT count(*) AS events FROM {stream}"),
         ),
     };
     let sql = format!(
         "-- The types are inferred. Correcting one later applies to all that was ingested.\n\
-         CREATE STREAM {stream} (\n{declared}\n){ending}\n\nCREATE MATERIALIZED VIEW {view} AS\n{query};\n"
+         {dating}CREATE STREAM {stream} (\n{declared}\n){options};\n\nCREATE MATERIALIZED VIEW {view} AS\n{query};\n"
     );
     Project { stream, view, sql }
 }

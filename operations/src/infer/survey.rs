@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use arrow::array::{Array, BinaryArray};
 use brackish_infra::input::{self, BadInput, Chunk, Input, Layout};
-use brackish_schemas::decode::{Decoder, items, members};
+use brackish_schemas::decode::{Decoder, connect_payload, items, members};
 use brackish_schemas::sql::MAX_COLUMNS;
 use brackish_schemas::{Column, Encoding, Tz};
 
@@ -30,6 +30,8 @@ pub struct Survey {
     pub good_rows: usize,
     pub bad_rows: usize,
     pub warnings: Vec<String>,
+    /// The first record is in the envelope of Kafka Connect.
+    pub has_envelope: bool,
     by_name: HashMap<String, usize>,
     first_refusal: Option<BadInput>,
 }
@@ -38,14 +40,23 @@ impl Survey {
     pub fn read(&mut self, input: Input) -> Result<()> {
         let (name, layout, nothing) = (input.name.clone(), input.layout.clone(), Decoder::new(&[], Tz::UTC));
         let (mut is_first, mut is_table) = (true, false);
-        let notes = input::read(input, &nothing, |chunk| {
-            if std::mem::take(&mut is_first)
-                && layout.records.is_none()
-                && let Some(path) = wrapped(&chunk)
-            {
-                let finding = format!("the records of {name} seem to be in its list `{path}`");
-                let remedy = format!("--records {path} or ?records={path}, or take it whole with the path $");
-                return Err(Mislaid { finding, remedy, layout: Layout { records: Some(path), header: None } }.into());
+        let notes = input::read(input, &nothing, |mut chunk| {
+            if std::mem::take(&mut is_first) && chunk.schema.is_none() && chunk.encodings[0] == Encoding::Json {
+                self.has_envelope |= connect_payload(chunk.values.value(0)).is_some_and(|payload| payload.is_ok());
+                if let Some(path) = wrapped(&chunk).filter(|_| layout.records.is_none() && !self.has_envelope) {
+                    let finding = format!("the records of {name} seem to be in its list `{path}`");
+                    let remedy = format!("--records {path} or ?records={path}, or take it whole with the path $");
+                    return Err(
+                        Mislaid { finding, remedy, layout: Layout { records: Some(path), header: None } }.into()
+                    );
+                }
+            }
+            if self.has_envelope {
+                let unwrap = |record: &[u8]| match connect_payload(record) {
+                    Some(payload) => payload.ok().map(String::into_bytes),
+                    None => Some(record.to_vec()),
+                };
+                chunk.values = chunk.values.iter().map(|record| unwrap(record?)).collect();
             }
             is_table |= chunk.encodings.contains(&Encoding::Cells);
             let decoded = nothing.decode(&chunk.values, &chunk.encodings);
@@ -55,6 +66,11 @@ impl Survey {
             let (rows, first) = (chunk.values.len(), FIRST_ROWS.min(chunk.values.len()));
             self.add(&chunk.values.slice(0, first), &chunk.encodings[..first]);
             self.add(&chunk.values.slice(first, rows - first), &chunk.encodings[first..]);
+            for stored in chunk.schema.iter().flat_map(|schema| schema.fields()) {
+                if let Some(index) = self.by_name.get(stored.name()) {
+                    self.fields[*index].note_stored_type(stored.data_type());
+                }
+            }
             Ok(())
         })?;
         self.warnings.extend(notes);
@@ -105,7 +121,7 @@ fn wrapped(chunk: &Chunk) -> Option<String> {
         };
         members(json)?.into_iter().filter_map(list).max()
     }
-    let first = std::str::from_utf8(chunk.values.value(0)).ok().filter(|_| chunk.unit() == "line")?;
+    let first = std::str::from_utf8(chunk.values.value(0)).ok()?;
     if chunk.values.len() > 1 && members(first)?.len() > 1 {
         return None;
     }

@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, BinaryArray};
 use chrono_tz::Tz;
 
+pub use connect::payload as connect_payload;
 pub use fields::{FieldNames, fold_name};
 pub use nested::{items, members};
 pub use number::CURRENCIES;

@@ -58,12 +58,7 @@ export function Upload({ name }: { name: string }) {
       </label>
       <div className="row bottom">
         <Select label="Encoding" value={encoding} choices={ENCODINGS} onChange={setEncoding} />
-        <Input
-          label="Path of the records"
-          placeholder="if inside a JSON document"
-          value={records}
-          onChange={setRecords}
-        />
+        <Input label="Path of the records" placeholder="such as data.items" value={records} onChange={setRecords} />
       </div>
       <div className="row bottom">
         <Check label="The CSV has no header" checked={lacksHeader} onChange={setLacksHeader} />
