@@ -238,7 +238,13 @@ DAY = "2025-03-04T00:00:00Z"
 # The stream before and after, two records, why the second is set aside at first, and their `x` in the end.
 CORRECTIONS = {
     "type": ("(x INT)", "(x DOUBLE)", [{"x": 1}, {"x": 2.5}], "bad", [1, 2.5]),
-    "path": ("(x INT NOT NULL)", "(x INT OPTIONS (path = 'a.x'))", [{"x": 1}, {"a": {"x": 2}}], "bad", [2, None]),
+    "path": (
+        "(id INT, x INT NOT NULL)",
+        "(id INT, x INT OPTIONS (path = 'a.x'))",
+        [{"id": 1, "x": 1}, {"id": 2, "a": {"x": 2}}],
+        "bad",
+        [2, None],
+    ),
     "format": (
         "(x DATE OPTIONS (format = '%m/%d/%Y'))",
         "(x DATE OPTIONS (format = '%d/%m/%Y'))",

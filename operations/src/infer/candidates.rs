@@ -79,6 +79,11 @@ impl Candidate {
         }
     }
 
+    /// It need not be tried on the values so far.
+    fn surely_fits(&self, values: &Evidence) -> bool {
+        values.count == 0 || values.integer.all() && matches!(self, Self::Integer | Self::Number { .. })
+    }
+
     fn column(&self, field: &str, values: &Evidence) -> Column {
         let of = |kind| Column::new(field, kind);
         let formatted = |kind, format: &str| Column { format: Some(format.to_owned()), ..of(kind) };
@@ -136,18 +141,15 @@ impl Field {
         };
     }
 
-    /// None while it has no value, which any type would take.
     pub fn columns_to_try(&mut self) -> Vec<Column> {
         self.candidates.retain(|candidate| candidate.is_plausible(&self.values));
-        let candidates = self.candidates.iter().filter(|_| self.values.count > 0);
+        let candidates = self.candidates.iter().filter(|candidate| !candidate.surely_fits(&self.values));
         candidates.map(|candidate| candidate.column(&self.name, &self.values)).collect()
     }
 
     /// Takes an item for each of [`Self::columns_to_try`].
     pub fn rule_out(&mut self, has_refused: &mut impl Iterator<Item = bool>) {
-        if self.values.count > 0 {
-            self.candidates.retain(|_| has_refused.next() == Some(false));
-        }
+        self.candidates.retain(|candidate| candidate.surely_fits(&self.values) || has_refused.next() == Some(false));
     }
 
     /// Whether its name could be one of its values. Years and the columns' own numbers are common headings.

@@ -44,6 +44,7 @@ pub struct Evidence {
     /// It would lose something as a number: `01234`, `+4712345678`, `12E3`.
     pub code: Seen,
     pub number: Seen,
+    pub integer: Seen,
     pub exponent: Seen,
     pub point: Seen,
     pub comma: Seen,
@@ -93,6 +94,7 @@ impl Evidence {
         let has_prefix = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
         self.code.note(has_prefix || is_string && has_exponent && !text.contains(['.', '-', '+']));
         self.number.note(number.is_some());
+        self.integer.note(text.parse::<i64>().is_ok());
         self.exponent.note(has_exponent);
         self.colon.note(text.contains(':'));
         self.true_or_false.note(text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
