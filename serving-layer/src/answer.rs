@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use brackish_budget::unmetered;
 use brackish_compute::{Needs, Program, Reading, ViewPlan};
 use brackish_infra::generations::{Generation, GenerationId};
+use brackish_infra::storage::Stamp;
 use brackish_infra::tracker::{Demand, Followed, Progress};
 use brackish_infra::{Ends, Snapshot, Stores, now};
 use brackish_schemas::{Offsets, Position, Time};
@@ -40,7 +41,8 @@ pub struct Mark(GenerationId, Vec<Offsets>);
 
 pub struct Serving {
     pub(crate) stores: Arc<Stores>,
-    newest: Mutex<Option<Arc<Followed>>>,
+    /// With the stamp that the latest generation had before it was read.
+    newest: Mutex<Option<(Arc<Followed>, Option<Stamp>)>>,
     /// Answers `live` queries while a newer generation catches up.
     pub(crate) warm: Mutex<Option<Arc<Followed>>>,
     pub(crate) older: OlderGenerations,
@@ -67,24 +69,23 @@ impl Serving {
         let is_followed = !self.stores.storage.is_local() && *level != Level::Batch && self.warm.lock().is_some();
         let known = self.newest.lock().clone();
         match known {
-            Some(known)
-                if is_followed
-                    || self.stores.generations.highest().await? == Some(known.generation.manifest.number) =>
-            {
-                Ok(known)
-            }
+            Some((known, _)) if is_followed => Ok(known),
+            Some((known, Some(stamp))) if self.stores.generations.latest_stamp().await? == Some(stamp) => Ok(known),
             _ => unmetered(self.load_newest()).await,
         }
     }
 
     pub(crate) async fn load_newest(&self) -> Result<Arc<Followed>> {
+        let stamp = self.stores.generations.latest_stamp().await?;
         let generation = self.stores.latest_generation().await?;
         let generation = generation.context("there is no generation to answer from; run `brackish recompute`")?;
         let mut newest = self.newest.lock();
-        if let Some(known) = newest.as_ref().filter(|known| known.generation.manifest.id == generation.manifest.id) {
-            return Ok(Arc::clone(known));
-        }
-        Ok(Arc::clone(newest.insert(Arc::new(Followed::new(&self.stores, &generation)?))))
+        let followed = match &*newest {
+            Some((known, _)) if known.generation.manifest.id == generation.manifest.id => Arc::clone(known),
+            _ => Arc::new(Followed::new(&self.stores, &generation)?),
+        };
+        *newest = Some((Arc::clone(&followed), stamp));
+        Ok(followed)
     }
 
     /// The definitions that a query at this level would be planned by.
@@ -97,7 +98,7 @@ impl Serving {
         const FEW_ROWS: usize = 100;
         match (ask, &*self.newest.lock()) {
             (Ask::Predict { rows, .. }, _) => rows.len() <= FEW_ROWS,
-            (Ask::Lookup { view, keys }, Some(newest)) => {
+            (Ask::Lookup { view, keys }, Some((newest, _))) => {
                 !keys.is_empty() && newest.generation.program.views.get(view).is_none_or(ViewPlan::is_direct)
             }
             _ => false,
@@ -122,7 +123,7 @@ impl Serving {
         };
         let gone = || Refusal::NotFound(format!("generation {number} does not exist, or is no longer kept"));
         let manifest = self.stores.generations.manifest(*number).await?.ok_or_else(gone)?;
-        let newest = self.newest.lock().as_ref().map(|newest| Arc::clone(&newest.generation));
+        let newest = self.newest.lock().as_ref().map(|(newest, _)| Arc::clone(&newest.generation));
         match newest.filter(|newest| newest.manifest.id == manifest.id) {
             Some(newest) => Ok((newest, None)),
             None => Ok((unmetered(self.older.get(&self.stores, manifest)).await?, None)),

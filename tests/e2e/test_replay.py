@@ -124,6 +124,19 @@ def test_no_live_answer_after_a_replay_has_the_records_that_it_gave_up(copy):
     assert server.sql(DAILY) == daily(ARCHIVED)
 
 
+def test_a_generation_is_not_taken_for_the_lost_one_that_had_its_number(copy):
+    server = copy.up("speed,serving")
+    assert server.sql(DAILY, read="strong") == daily(ARCHIVED + LOGGED)
+    known = status(server)["generation"]["number"]
+    server.process.send_signal(signal.SIGSTOP)
+    destroy(copy, ["generations", "log"])
+    for _ in range(known):
+        copy.run("replay")
+    threading.Timer(0.5, server.process.send_signal, [signal.SIGCONT]).start()
+    assert server.sql(DAILY, read="strong") == daily(ARCHIVED)
+    assert status(server)["generation"]["number"] == known
+
+
 def test_the_archive_and_the_catalog_need_no_files_of_the_project(original, project, weights):
     back_up(original, project.data)
     project.run("replay")

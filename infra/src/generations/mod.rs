@@ -20,7 +20,7 @@ pub use manifest::{
 pub use shards::{SHARD_BYTES, Shard};
 
 use crate::numbered::Numbered;
-use crate::storage::{FileRef, Storage};
+use crate::storage::{FileRef, Stamp, Storage};
 use crate::{Commit, blocking, document, sealed};
 
 /// Where a generation's files are, apart from its events.
@@ -47,6 +47,13 @@ impl Generations {
 
     pub async fn highest(&self) -> Result<Option<GenerationNumber>> {
         Ok(self.numbers().await?.pop())
+    }
+
+    /// Changes with the latest generation, where that is cheap to tell. Its number alone would not do: when the folder is
+    /// deleted, numbers start again.
+    pub async fn latest_stamp(&self) -> Result<Option<Stamp>> {
+        let highest = if self.storage.is_local() { self.highest().await? } else { None };
+        highest.map_or(Ok(None), |number| self.storage.stamp(&self.path(number)))
     }
 
     /// `None` if it is gone, or is not one that this binary can use. Either way the remedy is a recompute.

@@ -13,8 +13,8 @@ use super::local;
 /// Two changes within one tick of a file system's clock leave the same time. No tick is this long.
 const TICK: Duration = Duration::from_secs(3);
 
-/// A folder's inode, and the seconds and nanoseconds of its last change, which no program can set.
-type Stamp = (u64, i64, i64);
+/// A file's or a folder's inode, and the seconds and nanoseconds of its last change, which no program can set.
+pub type Stamp = (u64, i64, i64);
 
 /// One entry for each such folder, of which a project has a few for each stream, source and sink.
 #[derive(Default)]
@@ -35,8 +35,8 @@ impl Listings {
     }
 }
 
-fn stamp(folder: &Path) -> Result<Option<Stamp>> {
-    match folder.metadata() {
+pub fn stamp(path: &Path) -> Result<Option<Stamp>> {
+    match path.metadata() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         found => Ok(found.map(|found| Some((found.ino(), found.ctime(), found.ctime_nsec())))?),
     }

@@ -19,6 +19,7 @@ use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use listings::Stamp;
 pub(crate) use s3::Bucket;
 pub use s3::StorageSettings;
 
@@ -27,6 +28,10 @@ use listings::Listings;
 
 /// How many requests one call has under way on S3.
 const REQUESTS_AT_ONCE: usize = 16;
+
+/// S3 takes no part under 5 MiB but the last.
+const PART_BYTES: usize = 8 << 20;
+const PARTS_AT_ONCE: usize = 4;
 
 /// Past this many files, one sync of their file system is much quicker than one of each.
 const SYNC_EACH_UP_TO: usize = 16;
@@ -236,10 +241,7 @@ impl Storage {
         let Some(folder) = self.folder.clone() else {
             let writes = futures::stream::iter(files).map(|(path, content)| async move {
                 let file = FileRef::new(path, &content);
-                self.store
-                    .put(&Path::parse(&file.path)?, content.into())
-                    .await
-                    .map_err(|error| self.failed("write", &file.path, error))?;
+                self.upload(&file.path, content).await.map_err(|error| self.failed("write", &file.path, error))?;
                 Ok(file)
             });
             return writes.buffered(REQUESTS_AT_ONCE).try_collect().await;
@@ -255,6 +257,24 @@ impl Storage {
             Ok(FileRef::new(path, &content))
         };
         blocking(move || files.into_iter().map(write).collect()).await
+    }
+
+    /// A large file goes in parts, each of which has the time-out to itself and is tried again alone.
+    async fn upload(&self, path: &str, content: Vec<u8>) -> Result<(), Error> {
+        let (path, content) = (Path::parse(path)?, Bytes::from(content));
+        if content.len() <= PART_BYTES {
+            return self.store.put(&path, content.into()).await.map(drop);
+        }
+        let mut upload = self.store.put_multipart(&path).await?;
+        let parts: Vec<_> =
+            content.chunks(PART_BYTES).map(|part| upload.put_part(content.slice_ref(part).into())).collect();
+        let sent = futures::stream::iter(parts).buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await;
+        let outcome = if sent.is_ok() { upload.complete().await.map(drop) } else { sent };
+        if outcome.is_err() {
+            // The store would keep the parts, and charge for them.
+            upload.abort().await.ok();
+        }
+        outcome
     }
 
     /// Makes staged files durable.
@@ -308,6 +328,11 @@ impl Storage {
             Some(root) => self.listings.names(root.join(folder)).with_context(|| format!("cannot list {folder}")),
             None => self.names(folder).await,
         }
+    }
+
+    /// What tells a local file from an earlier one of its name. `None` in any other store.
+    pub fn stamp(&self, path: &str) -> Result<Option<Stamp>> {
+        self.folder.as_ref().map_or(Ok(None), |root| listings::stamp(&root.join(path)))
     }
 
     /// Files that are already gone are no error.
