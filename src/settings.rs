@@ -21,6 +21,10 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Value;
 
+/// Unless `batch.grace` sets both. Our own queries have a time limit, and those of other engines do not.
+const GRACE: Duration = Duration::from_mins(5);
+const TABLE_GRACE: Duration = Duration::from_hours(1);
+
 /// A state that is held whole has each column in one Arrow array, which cannot pass 2 GiB.
 const VIEW_MEMORY: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::gib(1);
 
@@ -62,7 +66,7 @@ struct Batch {
     #[serde(with = "humantime_serde")]
     vacuum_every: Duration,
     #[serde(with = "humantime_serde")]
-    grace: Duration,
+    grace: Option<Duration>,
     keep_generations: usize,
     links_budget: ByteSize,
     view_memory: ByteSize,
@@ -77,7 +81,7 @@ impl Default for Batch {
             recompute_every: Duration::from_mins(10),
             full_recompute_every: Duration::from_hours(24),
             vacuum_every: Duration::from_mins(10),
-            grace: Duration::from_mins(5),
+            grace: None,
             keep_generations: 3,
             links_budget: ByteSize::mib(256),
             view_memory: ByteSize(Capacity::default().view_memory),
@@ -144,7 +148,12 @@ impl Settings {
             links_budget,
             ..
         } = self.batch;
-        let retention = Retention { generations: keep_generations, grace, stray_age: Duration::ZERO };
+        let retention = Retention {
+            generations: keep_generations,
+            grace: grace.unwrap_or(GRACE),
+            table_grace: grace.unwrap_or(TABLE_GRACE),
+            stray_age: Duration::ZERO,
+        };
         Schedule {
             archive_every,
             recompute_every,

@@ -14,7 +14,7 @@ use brackish_infra::generations::Generation;
 use brackish_infra::input::{self, Input};
 use brackish_infra::{Stores, blocking, now};
 use brackish_schemas::decode::Decoder;
-use brackish_schemas::sql::parse;
+use brackish_schemas::sql::{MAX_SQL_BYTES, parse};
 use brackish_schemas::{Definitions, Mistakes, SourceFile, Stream, Table};
 
 use crate::audit::preview::rejections;
@@ -65,7 +65,7 @@ impl Base {
     }
 }
 
-/// Opens the file that a `CREATE TABLE` names.
+/// Opens a file that a definition names, or that such a file imports.
 pub type Opener<'a> = &'a (dyn Fn(&str) -> Result<Box<dyn Read + Send>> + Send + Sync);
 
 /// Definitions that have no mistakes, and how they differ from the current ones.
@@ -104,7 +104,8 @@ impl Proposal {
         // They go first, so that a name which both have is a mistake in the file, where it can be corrected.
         let owned = base.revision.files.iter().filter(|file| owners.contains_key(&file.path));
         let files: Vec<_> = owned.cloned().chain(files).collect();
-        let (definitions, mut mistakes) = parse(&files);
+        let (mut definitions, mut mistakes) = parse(&files);
+        let schemas = definitions.load_schemas(&|path| read_schema(open, path), &mut mistakes);
         let (mut tables, mut warnings) = (BTreeMap::new(), Vec::new());
         for (name, table) in definitions.tables.iter().filter(|(name, _)| !definitions.broken.contains(*name)) {
             let file = open(&table.file).with_context(|| format!("cannot open {}", table.file));
@@ -122,7 +123,7 @@ impl Proposal {
         }
         let rows = tables.iter().map(|(name, file)| (name.clone(), file.table.clone())).collect();
         let table_files = tables.iter().map(|(name, table)| (name.clone(), table.file.clone())).collect();
-        let revision = Revision { files, tables: table_files, owners, ..Revision::default() };
+        let revision = Revision { files, tables: table_files, schemas, owners, ..Revision::default() };
         let mut proposal = Self::plan(stores, base, Parsed { revision, definitions, mistakes, rows }).await?;
         proposal.warnings.splice(..0, warnings);
         Ok(Self { tables: tables.into_values().collect(), ..proposal })
@@ -152,7 +153,8 @@ impl Proposal {
     }
 
     async fn of_revision(stores: &Stores, base: Base, mut revision: Revision) -> Result<Self> {
-        let (definitions, mistakes) = parse(&revision.files);
+        let (definitions, mistakes, schemas) = revision.parse();
+        revision.schemas = schemas;
         revision.tables.retain(|name, _| definitions.tables.contains_key(name));
         let rows = stores.catalog.tables(&revision).await?;
         Self::plan(stores, base, Parsed { revision, definitions, mistakes, rows }).await
@@ -235,7 +237,8 @@ impl Proposal {
             let revision = Revision { created: now(), author, changes, dialect: DIALECT, ..self.revision };
             if !stores.catalog.add(number, &revision, self.tables).await? {
                 let other = stores.catalog.revision(number).await?;
-                let is_same = other.files == revision.files && other.tables == revision.tables;
+                let is_same =
+                    (other.files, other.tables, other.schemas) == (revision.files, revision.tables, revision.schemas);
                 ensure!(is_same && !self.is_exclusive, Raced(number));
             }
         }
@@ -245,6 +248,18 @@ impl Proposal {
             _ => recompute(stores, Mode::Incremental).await,
         }
     }
+}
+
+/// The text of a `.proto` file.
+pub fn read_schema(open: Opener, path: &str) -> Result<String, String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        open(path)?.take(MAX_SQL_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= MAX_SQL_BYTES, "it is larger than the limit of {MAX_SQL_BYTES} bytes");
+        // Only its comments can have other than ASCII in them, so another encoding of those does no harm.
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    };
+    read().map_err(|error| format!("{error:#}"))
 }
 
 fn read_table(table: &Table, file: Box<dyn Read + Send>, scratch: &Path) -> Result<(TableFile, Vec<String>)> {
@@ -262,7 +277,8 @@ fn contents(definitions: &Definitions, revision: &Revision) -> Contents {
         let owner = revision.owners.get(&origin.file.path);
         // The catalog has the only copy of such a text, so its layout and comments count too.
         let text = if owner.is_some() { origin.file.text.clone() } else { origin.canonical() };
-        (name.to_owned(), (kind, format!("{text} {owner:?} {:?}", revision.tables.get(name))))
+        let schema = definitions.streams.get(name).and_then(Stream::schema_digest);
+        (name.to_owned(), (kind, format!("{text} {owner:?} {:?} {schema:?}", revision.tables.get(name))))
     };
     definitions.origins().map(describe).collect()
 }

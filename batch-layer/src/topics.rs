@@ -1,9 +1,10 @@
-//! Checking a stream against the topic that it reads, and against that topic's registered schema.
+//! Checking a stream against the topic that it reads, and against the schema of that topic's records.
 
 use anyhow::Result;
 use brackish_infra::Stores;
-use brackish_schemas::avro::{self, WriterSchema};
-use brackish_schemas::{Format, Mistakes, StartFrom, Stream};
+use brackish_schemas::avro::{self, Finding};
+use brackish_schemas::registered::WriterSchema;
+use brackish_schemas::{Column, Format, Mistakes, Part, StartFrom, Stream, protobuf};
 
 pub async fn check(
     stores: &Stores,
@@ -58,30 +59,57 @@ pub async fn check(
         mistake("topic", brackish_infra::log::compaction_refusal(topic));
     }
 
-    if stream.format == Format::AvroConfluent {
-        let Some(registry) = stores.registry() else {
-            warnings.push(format!(
-                "without [schema_registry] in brackish.toml, `{name}` can use only the schemas that it has archived"
-            ));
-            return Ok(());
+    check_schema(stores, stream, mistakes, warnings).await
+}
+
+async fn check_schema(
+    stores: &Stores,
+    stream: &Stream,
+    mistakes: &mut Mistakes,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let Stream { name, topic, origin, format, .. } = stream;
+    let columns: Vec<Column> = stream.columns.iter().filter(|column| column.part == Part::Value).cloned().collect();
+    let mut findings = Vec::new();
+    if let Some(declared) = stream.proto.as_ref().and_then(|file| file.declared.as_ref()) {
+        findings = missing_fields(&columns, &declared.schema, Some(declared.message));
+    } else if let Some(registry) = stores.registry().filter(|_| format.has_registry()) {
+        let mut refuse = |cause: String| {
+            let message = format!("the latest schema of `{topic}-value` {cause}");
+            mistakes.0.push(origin.mistake(origin.find("format").unwrap_or(origin.name), message));
         };
-        match registry.latest(topic).await?.map(|latest| WriterSchema::parse(&latest.schema, &latest.references)) {
-            None => warnings.push(format!(
+        match (registry.latest(topic).await?.map(|latest| latest.parse()), format) {
+            (None, _) => warnings.push(format!(
                 "the registry has no subject `{topic}-value` yet, so `{name}` was not checked against it"
             )),
-            Some(Err(cause)) => {
-                mistake("format", format!("the latest schema of `{topic}-value` is not Avro that can be used: {cause}"))
+            (Some(Err(cause)), _) => refuse(format!("is not Avro or Protobuf that can be used: {cause}")),
+            (Some(Ok(WriterSchema::Avro(schema))), Format::AvroConfluent) => findings = avro::check(&columns, &schema),
+            (Some(Ok(WriterSchema::Avro(_))), _) => refuse("is Avro, so write format = 'avro-confluent'".into()),
+            (Some(Ok(WriterSchema::Protobuf(schema))), Format::ProtobufConfluent) => {
+                findings = missing_fields(&columns, &schema, None);
             }
-            Some(Ok(schema)) => {
-                for finding in avro::check(&stream.columns, &schema) {
-                    let span = origin.find(&finding.column).unwrap_or(origin.name);
-                    match finding.is_mistake {
-                        true => mistakes.0.push(origin.mistake(span, finding.message)),
-                        false => warnings.push(format!("`{name}`: {}, which will be null", finding.message)),
-                    }
-                }
-            }
+            (Some(Ok(_)), _) => refuse("is Protobuf, so write format = 'protobuf-confluent'".into()),
+        }
+    } else if format.has_registry() {
+        warnings.push(format!(
+            "without [schema_registry] in brackish.toml, `{name}` can use only the schemas that it has archived"
+        ));
+    }
+    for finding in findings {
+        let span = origin.find(&finding.column).unwrap_or(origin.name);
+        match finding.is_mistake {
+            true => mistakes.0.push(origin.mistake(span, finding.message)),
+            false => warnings.push(format!("`{name}`: {}, which will be null", finding.message)),
         }
     }
     Ok(())
+}
+
+fn missing_fields(columns: &[Column], schema: &protobuf::Schema, message: Option<usize>) -> Vec<Finding> {
+    let finding = |column: &Column| Finding {
+        column: column.name.clone(),
+        message: format!("the Protobuf schema has no field for `{}`", column.name),
+        is_mistake: column.required,
+    };
+    columns.iter().filter(|column| !schema.has_field(message, column)).map(finding).collect()
 }

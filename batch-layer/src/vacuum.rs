@@ -11,7 +11,7 @@ use brackish_infra::clock::age;
 use brackish_infra::generations::{FILES, GenerationNumber, Manifest};
 use brackish_infra::storage::{Damaged, Listed};
 use brackish_infra::supervisor::REPORTS;
-use brackish_infra::{Commit, Feed, SCRATCH, Stores, blocking, mirror_events, now};
+use brackish_infra::{Commit, Feed, SCRATCH, Stores, blocking, mirror_events, now, removed_events};
 use brackish_schemas::Offsets;
 
 use crate::recompute::check_reach;
@@ -25,6 +25,8 @@ pub struct Retention {
     pub generations: usize,
     /// How long anything is kept after it was replaced, for the queries that still read it.
     pub grace: Duration,
+    /// The same for a file that has left a Delta table, which another engine may be reading.
+    pub table_grace: Duration,
     /// How old a file that never became a part of the archive must be.
     pub stray_age: Duration,
 }
@@ -130,6 +132,14 @@ impl Vacuum<'_> {
                 mirror_events(stores, stream).await?;
             }
         }
+        for stream in latest.streams.keys() {
+            // A dry run has not mended a table that cannot be read.
+            let removed = removed_events(stores, stream)
+                .await
+                .or_else(|error| self.dry_run.then(Default::default).ok_or(error))?;
+            let recent = removed.into_iter().filter(|(_, time)| now().since(*time) < self.retention.table_grace);
+            referenced.extend(recent.map(|(path, _)| path));
+        }
 
         // Only a recompute that is making the next generation can still win, so all others' files are strays.
         let is_stray = |file: &Listed| match (GenerationNumber::of_path(&file.path), file.path.strip_prefix("events/"))
@@ -167,7 +177,7 @@ impl Vacuum<'_> {
         let (abandoned, mut unlisted): (Vec<_>, Vec<_>) = files.into_iter().partition(is_abandoned);
         unlisted.retain(|file| {
             let is_old = match removals.get(&file.path) {
-                Some(replaced) => now().since(*replaced) >= retention.grace,
+                Some(replaced) => now().since(*replaced) >= retention.table_grace,
                 None => now().since(file.modified) >= retention.stray_age,
             };
             is_old && !present.contains(file.path.as_str())

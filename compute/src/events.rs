@@ -11,8 +11,9 @@ use arrow::array::{
 use arrow::compute::{cast, filter, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
-use brackish_schemas::decode::{Decoded, Decoder};
-use brackish_schemas::{Encoding, Format, Offset, Partition, Place, Records, Stream, avro, timestamp_type};
+use brackish_schemas::decode::{Decoded, Entries, StreamDecoder};
+use brackish_schemas::registered::Writers;
+use brackish_schemas::{Format, Offset, Partition, Place, Records, Stream, timestamp_type};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -20,7 +21,7 @@ use crate::pipeline::{Expression, catching_panics, truth};
 use crate::{Fold, explain};
 
 /// A batch of events has the declared columns, then the log's timestamp, then these.
-pub const PLACE_COLUMNS: [&str; 3] = ["_epoch", "_partition", "_offset"];
+pub const PLACE_COLUMNS: [&str; 4] = ["_epoch", "_partition", "_offset", "_offset_item"];
 
 /// A 128-bit hash of an event's dedup key and event time. It is never stored.
 pub type Identity = u128;
@@ -33,17 +34,23 @@ pub struct Counts {
     pub bad: u64,
     pub duplicate: u64,
     pub excluded: u64,
+    /// Of all those, the ones that are not the first in their record.
+    pub further_items: u64,
 }
 
 impl Counts {
-    pub fn records(self) -> u64 {
+    pub fn items(self) -> u64 {
         self.events + self.bad + self.duplicate + self.excluded
+    }
+
+    pub fn records(self) -> u64 {
+        self.items() - self.further_items
     }
 }
 
 impl std::fmt::Display for Counts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { events, bad, duplicate, excluded } = self;
+        let Self { events, bad, duplicate, excluded, .. } = self;
         write!(f, "{events} events + {bad} bad + {duplicate} duplicate + {excluded} excluded")
     }
 }
@@ -57,6 +64,7 @@ impl std::ops::Add for Counts {
             bad: self.bad + other.bad,
             duplicate: self.duplicate + other.duplicate,
             excluded: self.excluded + other.excluded,
+            further_items: self.further_items + other.further_items,
         }
     }
 }
@@ -94,6 +102,7 @@ pub fn set_aside_schema() -> SchemaRef {
             Field::new("kind", DataType::Utf8, false),
             Field::new("reason", DataType::Utf8, false),
             Field::new("raw", DataType::Utf8, true),
+            Field::new("item", DataType::Int32, false),
         ]))
     });
     Arc::clone(&SCHEMA)
@@ -101,10 +110,11 @@ pub fn set_aside_schema() -> SchemaRef {
 
 pub(crate) fn places(events: &RecordBatch) -> impl Iterator<Item = Place> + '_ {
     let from_end = |back: usize| events.column(events.num_columns() - back);
-    let (epochs, indices) = (from_end(3).as_primitive::<Int32Type>(), from_end(2).as_primitive::<Int32Type>());
-    from_end(1).as_primitive::<Int64Type>().values().iter().enumerate().map(|(row, offset)| Place {
+    let [epochs, indices, items] = [4, 3, 1].map(|back| from_end(back).as_primitive::<Int32Type>());
+    from_end(2).as_primitive::<Int64Type>().values().iter().enumerate().map(|(row, offset)| Place {
         partition: Partition { epoch: epochs.value(row), index: indices.value(row) },
         offset: Offset(*offset),
+        item: items.value(row),
     })
 }
 
@@ -115,7 +125,7 @@ pub struct StreamPlan {
     pub fingerprint: String,
     /// The columns of a batch of events.
     pub schema: SchemaRef,
-    pub decoder: Decoder,
+    pub decoder: StreamDecoder,
     /// Set once a model of it has been planned.
     pub has_models: AtomicBool,
     pub(crate) exclude: Option<Expression>,
@@ -123,11 +133,11 @@ pub struct StreamPlan {
 
 impl StreamPlan {
     pub(crate) fn new(definition: &Stream, fingerprint: String) -> Self {
-        let place = PLACE_COLUMNS.into_iter().zip([DataType::Int32, DataType::Int32, DataType::Int64]);
+        let place = PLACE_COLUMNS.into_iter().zip([DataType::Int32, DataType::Int32, DataType::Int64, DataType::Int32]);
         let added = [("_timestamp", timestamp_type())].into_iter().chain(place);
         let declared = definition.columns.iter().map(|column| column.arrow());
         let fields: Vec<Field> = declared.chain(added.map(|(name, kind)| Field::new(name, kind, false))).collect();
-        let decoder = Decoder::for_stream(definition);
+        let decoder = StreamDecoder::new(definition);
         Self {
             definition: definition.clone(),
             fingerprint,
@@ -185,35 +195,33 @@ impl StreamPlan {
         Ok(converter.convert_columns(keys.columns())?.iter().map(|key| xxh3_128(key.data())).collect())
     }
 
-    /// Decodes values, and finds the bad ones. Producers check their input with this.
-    pub fn decode(&self, values: &arrow::array::BinaryArray, encodings: &[Encoding]) -> Decoded {
-        let mut decoded = self.decoder.decode(values, encodings);
+    /// Decodes records, and finds the bad ones. Producers check their input with this.
+    pub fn decode(&self, records: Records, format: Format, writers: &Writers) -> Entries {
+        let mut entries = self.decoder.decode(records, format, writers);
+        let decoded = &mut entries.decoded;
         let key: Vec<&ArrayRef> = self.definition.dedup_key.iter().map(|column| &decoded.columns[*column]).collect();
         // Taking such records for copies of each other would lose events.
         if !key.is_empty() && key.iter().all(|column| column.null_count() > 0) {
             let names = self.definition.dedup_key.iter().map(|column| self.definition.columns[*column].name.as_str());
             let cause = format!("the dedup_key (`{}`) has no value", names.collect::<Vec<_>>().join("`, `"));
-            for row in (0..values.len()).filter(|row| key.iter().all(|column| column.is_null(*row))) {
+            for row in (0..entries.items.len()).filter(|row| key.iter().all(|column| column.is_null(*row))) {
                 decoded.bad.entry(row).or_insert_with(|| cause.clone());
             }
         }
-        decoded
+        entries
     }
 
     /// Sets aside the bad and the excluded records. Duplicates are the caller's to find.
-    pub fn sift(&self, records: Records, writers: &avro::Writers) -> Result<Sifting> {
-        let (values, unreadable) = match self.definition.format {
-            Format::Json => (records.values.clone(), BTreeMap::new()),
-            Format::AvroConfluent => avro::to_json(&records, writers),
-        };
-        let Decoded { mut columns, mut bad, .. } = self.decode(&values, &records.encodings);
-        bad.extend(unreadable);
+    pub fn sift(&self, records: Records, writers: &Writers) -> Result<Sifting> {
+        let Entries { records, items, decoded } = self.decode(records, self.definition.format, writers);
+        let (Decoded { mut columns, bad, .. }, items) = (decoded, Int32Array::from(items));
         let count = records.len();
         columns.extend([
             cast(&records.timestamps, &timestamp_type())?,
             Arc::new(Int32Array::from_value(records.partition.epoch, count)),
             Arc::new(Int32Array::from_value(records.partition.index, count)),
             Arc::new(records.offsets.clone()),
+            Arc::new(items.clone()),
         ]);
         let mut rows: Vec<usize> = (0..count).collect();
         if !bad.is_empty() {
@@ -223,7 +231,7 @@ impl StreamPlan {
         }
         let events = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
         let verdicts = bad.into_iter().map(|(row, cause)| (row, Verdict::Bad(cause))).collect();
-        let mut sifting = Sifting { stream: self.definition.name.clone(), records, events, rows, verdicts };
+        let mut sifting = Sifting { stream: self.definition.name.clone(), records, items, events, rows, verdicts };
         if let Some(condition) = &self.exclude {
             let mut verdicts = Vec::with_capacity(count);
             judge(condition, &sifting.events, &mut verdicts);
@@ -250,9 +258,11 @@ fn judge(exclude: &Expression, events: &RecordBatch, verdicts: &mut Vec<Option<V
 /// A batch of records on its way to being events.
 pub struct Sifting {
     stream: String,
+    /// With a row for each item.
     records: Records,
+    items: Int32Array,
     events: RecordBatch,
-    /// For each event, its record's row.
+    /// For each event, its row among those.
     rows: Vec<usize>,
     verdicts: BTreeMap<usize, Verdict>,
 }
@@ -272,7 +282,7 @@ impl Sifting {
     /// The place and the cause of each bad record.
     pub fn bad(self) -> Vec<(Place, String)> {
         let bad = self.verdicts.into_iter().filter_map(|(row, verdict)| match verdict {
-            Verdict::Bad(cause) => Some((self.records.place(row), cause)),
+            Verdict::Bad(cause) => Some((Place { item: self.items.value(row), ..self.records.place(row) }, cause)),
             _ => None,
         });
         bad.collect()
@@ -294,7 +304,8 @@ impl Sifting {
     }
 
     pub fn finish(self) -> Result<Sifted> {
-        let mut counts = Counts { events: self.rows.len() as u64, ..Counts::default() };
+        let further_items = self.items.values().iter().filter(|item| **item > 0).count() as u64;
+        let mut counts = Counts { events: self.rows.len() as u64, further_items, ..Counts::default() };
         for verdict in self.verdicts.values() {
             match verdict {
                 Verdict::Bad(_) => counts.bad += 1,
@@ -303,22 +314,29 @@ impl Sifting {
             }
         }
         Ok(Sifted {
-            set_aside: set_aside_rows(&self.stream, &self.records, &self.verdicts)?,
+            set_aside: set_aside_rows(&self.stream, &self.records, self.items.values(), &self.verdicts)?,
             events: self.events,
             counts,
         })
     }
 }
 
-/// The rows of `system.set_aside` for those of `records` that are at the sorted `offsets`.
-pub fn duplicates(stream: &str, records: &Records, offsets: &[Offset]) -> Result<RecordBatch> {
-    let rows = (0..records.len()).filter(|row| offsets.binary_search(&records.place(*row).offset).is_ok());
-    set_aside_rows(stream, records, &rows.map(|row| (row, Verdict::Duplicate)).collect())
+/// The rows of `system.set_aside` for those events of `records` that are at the sorted `places`.
+pub fn duplicates(stream: &StreamPlan, records: Records, places: &[Place]) -> Result<RecordBatch> {
+    let (records, items) = stream.decoder.split(records);
+    let is_listed = |row: &usize| places.binary_search(&Place { item: items[*row], ..records.place(*row) }).is_ok();
+    let verdicts = (0..records.len()).filter(is_listed).map(|row| (row, Verdict::Duplicate)).collect();
+    set_aside_rows(&stream.definition.name, &records, &items, &verdicts)
 }
 
-fn set_aside_rows(stream: &str, records: &Records, verdicts: &BTreeMap<usize, Verdict>) -> Result<RecordBatch> {
+fn set_aside_rows(
+    stream: &str,
+    records: &Records,
+    items: &[i32],
+    verdicts: &BTreeMap<usize, Verdict>,
+) -> Result<RecordBatch> {
     let count = verdicts.len();
-    let raw = |row: &usize| records.values.is_valid(*row).then(|| String::from_utf8_lossy(records.values.value(*row)));
+    let raw = |row: &usize| records.value(*row).map(String::from_utf8_lossy);
     let columns: Vec<ArrayRef> = vec![
         Arc::new(StringArray::from(vec![stream; count])),
         Arc::new(Int32Array::from_value(records.partition.epoch, count)),
@@ -327,6 +345,7 @@ fn set_aside_rows(stream: &str, records: &Records, verdicts: &BTreeMap<usize, Ve
         Arc::new(StringArray::from_iter_values(verdicts.values().map(|verdict| verdict.kind_and_reason().0))),
         Arc::new(StringArray::from_iter_values(verdicts.values().map(|verdict| verdict.kind_and_reason().1))),
         Arc::new(verdicts.keys().map(raw).collect::<StringArray>()),
+        Arc::new(Int32Array::from_iter_values(verdicts.keys().map(|row| items[*row]))),
     ];
     Ok(RecordBatch::try_new(set_aside_schema(), columns)?)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use arrow::array::{AsArray, Int32Array, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::{Int64Type, SchemaRef};
 use brackish_dialect::nullable;
@@ -61,12 +61,9 @@ impl Select {
         // With its index for a place, each event can be found again from its rows.
         let (count, mut columns) = (events.num_rows(), events.columns().to_vec());
         columns.truncate(columns.len() - PLACE_COLUMNS.len());
-        let zeros = Arc::new(Int32Array::from_value(0, count));
-        columns.extend([
-            Arc::clone(&zeros) as _,
-            zeros as _,
-            Arc::new(Int64Array::from_iter_values(0..count as i64)) as _,
-        ]);
+        let zeros: ArrayRef = Arc::new(Int32Array::from_value(0, count));
+        let indices = Arc::new(Int64Array::from_iter_values(0..count as i64));
+        columns.extend([Arc::clone(&zeros), Arc::clone(&zeros), indices, zeros]);
         let mut folding = Folding::new(&self.fold)?;
         folding.add_events(&RecordBatch::try_new(events.schema(), columns)?)?;
         let mut rows = match folding.into_partial()? {

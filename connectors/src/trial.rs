@@ -31,7 +31,7 @@ pub async fn try_out(stores: &Arc<Stores>, connections: &Connections, program: P
             return Ok(Trial { message, sample: Vec::new() });
         };
         let records = sources::configure(source, connections)?.poll(&task, None).await?.records;
-        let start = |record: &Vec<u8>| String::from_utf8_lossy(&record[..record.len().min(SAMPLE_BYTES)]).into_owned();
+        let start = |record: &sources::Message| String::from_utf8_lossy(record.start(SAMPLE_BYTES)).into_owned();
         let message = format!("It answers. Records in the first poll: {}.", records.len());
         Ok(Trial { message, sample: records.iter().take(SAMPLE_RECORDS).map(start).collect() })
     };

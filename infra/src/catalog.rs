@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use brackish_compute::{ReferenceTable, revisions_schema};
-use brackish_schemas::{Offset, Partition, SourceFile, Time, UTC};
+use brackish_schemas::{Definitions, Mistakes, Offset, Partition, SourceFile, Time, UTC};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -35,11 +35,26 @@ pub struct Revision {
     pub restores: Option<RevisionNumber>,
     pub files: Vec<SourceFile>,
     pub tables: BTreeMap<String, FileRef>,
+    /// The text of each `.proto` file that a stream needs, by its path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub schemas: BTreeMap<String, String>,
     /// The account that made a file through the API, by the file's path. Such a file has one statement.
     pub owners: BTreeMap<String, String>,
     /// What its SQL meant when it was applied: [`brackish_compute::DIALECT`], or 0 for DataFusion's own dialect.
     #[serde(default)]
     pub dialect: u32,
+}
+
+impl Revision {
+    /// Also gives the `.proto` files that its definitions need, which may be fewer than it has.
+    pub fn parse(&self) -> (Definitions, Mistakes, BTreeMap<String, String>) {
+        const MISSING: &str =
+            "the catalog has no such file; put the stream in the project's files, and run `brackish apply`";
+        let (mut definitions, mut mistakes) = brackish_schemas::sql::parse(&self.files);
+        let open = |path: &str| self.schemas.get(path).cloned().ok_or(MISSING.to_owned());
+        let schemas = definitions.load_schemas(&open, &mut mistakes);
+        (definitions, mistakes, schemas)
+    }
 }
 
 /// What a stream reads, and what the user has decided about it.

@@ -8,11 +8,13 @@
 //! checkpoints keep and other engines pass over.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use brackish_schemas::Time;
+use chrono::SecondsFormat;
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, TransactionError};
 use deltalake_core::kernel::{Action, Add, MetadataExt, Remove, StructType, Transaction, new_metadata};
@@ -21,12 +23,14 @@ use deltalake_core::protocol::{DeltaOperation, SaveMode};
 use deltalake_core::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
 use object_store::prefix::PrefixStore;
+use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::now;
 use crate::storage::Storage;
 
 const CHECKSUM: &str = "brackish.checksum";
+const LAST_MILLISECOND: i64 = 253_402_300_799_999_000;
 
 #[derive(Debug, PartialEq, Eq)]
 #[must_use]
@@ -48,6 +52,31 @@ pub struct DataFile {
     pub path: String,
     pub bytes: u64,
     pub rows: u64,
+    /// What lets other engines skip it. `None` if it has no rows.
+    pub times: Option<TimeBounds>,
+}
+
+/// The least and the greatest value of a column of times or dates that has no nulls.
+#[derive(Clone)]
+pub struct TimeBounds {
+    pub column: FieldRef,
+    pub range: RangeInclusive<Time>,
+}
+
+impl DataFile {
+    fn statistics(&self) -> String {
+        let Some(TimeBounds { column, range }) = &self.times else {
+            return json!({"numRecords": self.rows}).to_string();
+        };
+        // Delta keeps milliseconds, so both ends are rounded outwards. No reader takes a year past 9999.
+        let spell = |micros: i64| match (column.data_type(), Time(micros.min(LAST_MILLISECOND)).utc()) {
+            (DataType::Date32, time) => time.date_naive().to_string(),
+            (_, time) => time.to_rfc3339_opts(SecondsFormat::Millis, true),
+        };
+        let (name, least, greatest) = (column.name(), spell(range.start().0), spell(range.end().0 + 999));
+        json!({"numRecords": self.rows, "minValues": {name: least}, "maxValues": {name: greatest}, "nullCount": {name: 0}})
+            .to_string()
+    }
 }
 
 /// The columns of a table. The last is the one that it is partitioned by.
@@ -229,7 +258,7 @@ impl Table {
                     .map(|(column, value)| (column.into(), Some(value.into())))
                     .into_iter()
                     .collect(),
-                stats: Some(format!(r#"{{"numRecords":{}}}"#, file.rows)),
+                stats: Some(file.statistics()),
                 size: file.bytes as i64,
                 path: file.path,
                 modification_time: millis,

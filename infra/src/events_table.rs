@@ -3,14 +3,22 @@
 //! Brackish itself reads the list of files in a generation, and the table mirrors the latest one. So a recompute that
 //! loses or dies leaves no trace in it, and bringing it up to date can be repeated at any time.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::datatypes::{DataType, Field, Schema};
+use brackish_schemas::Time;
 
 use crate::Stores;
-use crate::delta::{Change, Commit, DataFile, Shape, Table, Unreadable};
+use crate::delta::{Change, Commit, DataFile, Shape, Table, TimeBounds, Unreadable};
+
+/// When each file left the table, by its path in the storage.
+pub async fn removed_events(stores: &Stores, stream: &str) -> Result<HashMap<String, Time>> {
+    let mut table = Table::new(&stores.storage, format!("events/{stream}"))?;
+    let removals = if table.refresh(&stores.storage).await? { table.removals().await? } else { HashMap::new() };
+    Ok(removals.into_iter().map(|(path, time)| (format!("{}/{path}", table.folder), time)).collect())
+}
 
 pub async fn mirror_events(stores: &Stores, stream: &str) -> Result<()> {
     let mut table = Table::new(&stores.storage, format!("events/{stream}"))?;
@@ -40,7 +48,9 @@ pub async fn mirror_events(stores: &Stores, stream: &str) -> Result<()> {
         for file in &generation.files(stream).await?.events {
             let path = &file.file.path[table.folder.len() + 1..];
             if !stale.remove(path) {
-                change.add.push(DataFile { path: path.to_owned(), bytes: file.file.bytes, rows: file.rows });
+                let column = Arc::clone(&plan.schema.fields()[plan.time_column()]);
+                let times = file.times.clone().map(|range| TimeBounds { column, range });
+                change.add.push(DataFile { path: path.to_owned(), bytes: file.file.bytes, rows: file.rows, times });
             }
         }
         change.remove = stale.into_iter().collect();

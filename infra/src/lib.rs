@@ -4,6 +4,7 @@
 //! ending cleanly: a write either is durable and whole, or is as if it had not been tried.
 
 pub mod archive;
+mod aws;
 pub mod catalog;
 pub mod clock;
 pub mod connectors;
@@ -39,11 +40,12 @@ mod tail;
 mod threads;
 pub mod tls;
 pub mod tracker;
+mod web;
 mod witness;
 
 pub use clock::now;
 pub use delta::Commit;
-pub use events_table::mirror_events;
+pub use events_table::{mirror_events, removed_events};
 pub use feed::{Ends, Feed, PartitionReader, Portion, Stopped};
 pub use known::Known;
 pub use limiter::Turn;

@@ -14,16 +14,17 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 /// Below this, as in most hours of most streams, dictionaries and statistics cost more than they save.
 const SMALL_ROWS: usize = 1_024;
 
+/// Snappy is the one codec that every engine reads.
 pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
     let properties = if rows.num_rows() < SMALL_ROWS {
         WriterProperties::builder().set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None)
     } else {
         WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk)
     };
-    encode_with(rows, properties.set_offset_index_disabled(true).set_compression(Compression::LZ4_RAW).build())
+    encode_with(rows, properties.set_offset_index_disabled(true).set_compression(Compression::SNAPPY).build())
 }
 
-/// Snappy is the one codec that every engine reads.
+/// With the statistics and the indexes that a reader of single files may use.
 pub fn encode_for_others(rows: &RecordBatch) -> Result<Vec<u8>> {
     encode_with(rows, WriterProperties::builder().set_compression(Compression::SNAPPY).build())
 }

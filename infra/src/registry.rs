@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use brackish_schemas::registered::Registered;
 use parking_lot::Mutex;
 use reqwest::{Client, Method, StatusCode, Url};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
@@ -28,13 +29,6 @@ pub struct RegistrySettings {
     pub plain_text: bool,
 }
 
-/// A schema, with those of the types that it names.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Registered {
-    pub schema: String,
-    pub references: Vec<String>,
-}
-
 #[derive(Deserialize)]
 struct Answer {
     id: Option<u32>,
@@ -47,6 +41,8 @@ struct Answer {
 
 #[derive(Clone, PartialEq, Deserialize)]
 struct Reference {
+    #[serde(default)]
+    name: String,
     subject: String,
     version: i64,
 }
@@ -81,15 +77,8 @@ impl Registry {
                 request =
                     request.header("content-type", "application/vnd.schemaregistry.v1+json").body(body.to_string());
             }
-            let (mut response, mut bytes) = (request.send().await.map_err(reqwest::Error::without_url)?, Vec::new());
-            while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-                bytes.extend(chunk);
-                ensure!(
-                    bytes.len() <= MAX_ANSWER_BYTES,
-                    "its answer is larger than the limit of {MAX_ANSWER_BYTES} bytes"
-                );
-            }
-            match (response.status(), serde_json::from_slice::<Answer>(&bytes).ok()) {
+            let (status, body) = crate::web::send(request, MAX_ANSWER_BYTES).await?;
+            match (status, serde_json::from_slice::<Answer>(&body).ok()) {
                 (StatusCode::OK, Some(answer)) => Ok(Some(answer)),
                 (StatusCode::NOT_FOUND, Some(Answer { error_code: Some(code), .. })) if NOT_FOUND.contains(&code) => {
                     Ok(None)
@@ -110,14 +99,16 @@ impl Registry {
         let mut registered = Registered {
             schema: schema.context("the schema registry's answer has no schema")?,
             references: Vec::new(),
+            names: Vec::new(),
         };
-        while let Some(Reference { subject, version }) = named.get(registered.references.len()).cloned() {
+        while let Some(Reference { name, subject, version }) = named.get(registered.references.len()).cloned() {
             ensure!(named.len() <= MAX_REFERENCES, "a schema has more than the limit of {MAX_REFERENCES} references");
             let answer =
                 self.call(Method::GET, &["subjects", &subject, "versions", &version.to_string()], None).await?;
             let answer = answer.with_context(|| {
                 format!("the schema registry lacks version {version} of `{subject}`, which a schema names")
             })?;
+            registered.names.push(name);
             registered.references.push(answer.schema.unwrap_or_default());
             let new: Vec<_> = answer.references.into_iter().filter(|reference| !named.contains(reference)).collect();
             named.extend(new);

@@ -210,8 +210,8 @@ impl Stores {
         }
         let revision = self.catalog.revision(number).await?;
         let tables = self.catalog.tables(&revision).await?;
-        let definitions = brackish_schemas::sql::parse(&revision.files);
-        let program = Program::stored(definitions, &tables, Arc::clone(&self.runtime)).boxed().await;
+        let (definitions, mistakes, _) = revision.parse();
+        let program = Program::stored((definitions, mistakes), &tables, Arc::clone(&self.runtime)).boxed().await;
         let program = Arc::new(program.with_context(|| format!("cannot plan revision {number} of the catalog"))?);
         if cached.as_ref().is_none_or(|(cached, _)| *cached < number) {
             *cached = Some((number, Arc::clone(&program)));

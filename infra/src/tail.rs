@@ -70,7 +70,7 @@ impl Tail {
             brackish_budget::shared(|| {
                 let mut repeats = repeats.lock();
                 for (duplicate, (place, identity)) in duplicates.iter_mut().zip(events) {
-                    *duplicate = *duplicate || repeats.is_repeat(place.offset, identity);
+                    *duplicate = *duplicate || repeats.is_repeat(place, identity);
                 }
             });
             sifting.set_aside_duplicates(&duplicates)?;
@@ -101,7 +101,7 @@ impl Tail {
         let folds = generation.program.folds(&self.stream.definition.name);
         let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
         let mut counts = Counts::default();
-        while counts.records() < LINK_RECORDS {
+        while counts.items() < LINK_RECORDS {
             let sifted;
             (self, sifted) = self.next(until).await?;
             let Some(Sifted { events, counts: added, .. }) = sifted else { break };

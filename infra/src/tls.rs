@@ -34,15 +34,19 @@ impl Tls {
         self
     }
 
-    pub fn client(&self) -> Result<ClientConfig> {
+    pub(crate) fn roots(&self) -> Result<RootCertStore> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             self.ca_file.as_deref().map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
         );
         ensure!(!roots.is_empty(), "`tls` has no authority to trust; give it a `ca_file` with a PEM certificate");
+        Ok(roots)
+    }
+
+    pub fn client(&self) -> Result<ClientConfig> {
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
+            .with_root_certificates(self.roots()?);
         Ok(match (&self.certificate_file, &self.key_file) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => {

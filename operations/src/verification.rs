@@ -15,7 +15,13 @@ pub fn describe(report: &Report) -> Result<String> {
         let ledger = counts.map_or("its records cannot be read".into(), |counts| {
             let kinds = [(counts.bad, "bad"), (counts.duplicate, "duplicate"), (counts.excluded, "excluded")];
             let aside = kinds.map(|(count, kind)| format!(" + {} {kind}", HumanCount(count))).concat();
-            format!("{} = {}{aside}", counted(counts.records(), "record"), counted(counts.events, "event"))
+            let items = (counts.further_items > 0).then(|| format!(" with {}", counted(counts.items(), "item")));
+            format!(
+                "{}{} = {}{aside}",
+                counted(counts.records(), "record"),
+                items.unwrap_or_default(),
+                counted(counts.events, "event")
+            )
         });
         lines.push(format!("Stream {stream}: {ledger}; {} read", counted(*archive_files as u64, "archive file")));
     }

@@ -9,8 +9,9 @@ use chrono_tz::Tz;
 use sqlparser::ast::{Expr, Query};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
+use crate::protobuf::ProtoFile;
 use crate::sql::Options;
-use crate::{Column, Mistake, Opaque, SourceFile};
+use crate::{Column, Mistake, Opaque, Part, SourceFile};
 
 /// The statement that a definition came from.
 #[derive(Clone, Debug)]
@@ -105,6 +106,15 @@ pub enum Format {
     #[default]
     Json,
     AvroConfluent,
+    Protobuf,
+    ProtobufConfluent,
+}
+
+impl Format {
+    /// Whether each record names its schema by an id.
+    pub fn has_registry(self) -> bool {
+        matches!(self, Self::AvroConfluent | Self::ProtobufConfluent)
+    }
 }
 
 impl FromStr for Format {
@@ -114,7 +124,11 @@ impl FromStr for Format {
         match format {
             "json" => Ok(Self::Json),
             "avro-confluent" => Ok(Self::AvroConfluent),
-            _ => Err("the choices are 'json', which also takes CSV and other files, and 'avro-confluent'".into()),
+            "protobuf" => Ok(Self::Protobuf),
+            "protobuf-confluent" => Ok(Self::ProtobufConfluent),
+            _ => Err("the choices are 'json', which also takes CSV and other files, 'avro-confluent', 'protobuf' and \
+                      'protobuf-confluent'"
+                .into()),
         }
     }
 }
@@ -159,6 +173,7 @@ pub struct Stream {
     pub exclude: Option<(Opaque<Expr>, Span)>,
     pub time_zone: Tz,
     pub format: Format,
+    pub proto: Option<ProtoFile>,
     pub envelope: Option<Envelope>,
     pub topic: String,
     pub start_from: Option<StartFrom>,
@@ -168,6 +183,18 @@ pub struct Stream {
     pub allow_compacted: bool,
     pub partitions: u32,
     pub partition_by: Granularity,
+}
+
+impl Stream {
+    /// Whether a column reads keys as text, or under their schema.
+    pub fn reads_keys(&self) -> bool {
+        self.columns.iter().any(|column| matches!(column.part, Part::Key | Part::WholeKey) && !column.is_big_endian())
+    }
+
+    /// Changes with the `.proto` files that it reads.
+    pub fn schema_digest(&self) -> Option<&str> {
+        Some(&self.proto.as_ref()?.declared.as_ref()?.digest)
+    }
 }
 
 /// Reference data, copied from a file at `apply`.

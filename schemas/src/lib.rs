@@ -7,10 +7,13 @@ pub mod avro;
 pub mod decode;
 mod definitions;
 mod hash;
+mod metadata;
 mod mistake;
 mod opaque;
 mod place;
+pub mod protobuf;
 mod records;
+pub mod registered;
 pub mod sql;
 mod types;
 
@@ -19,8 +22,10 @@ pub use definitions::{
     Definitions, Envelope, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View,
 };
 pub use hash::{partition_hashes, stable_hashes};
+pub use metadata::{Metadata, MetadataBuilder, ORIGIN_HEADER, Provenance, header_field};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use opaque::Opaque;
 pub use place::{Offset, Offsets, Partition, Place, Position};
-pub use records::{Encoding, Envelopes, MAX_RECORD_BYTES, Records, bytes_as_text, bytes_in_memory, header_field};
-pub use types::{Column, ColumnType, Notation, Step, Time, UTC, timestamp_type, type_name};
+pub use records::{Encoding, MAX_RECORD_BYTES, Records, bytes_as_text, bytes_in_memory};
+pub(crate) use types::decimal_text;
+pub use types::{Column, ColumnType, Notation, Part, Step, Time, UTC, timestamp_type, type_name};

@@ -19,11 +19,14 @@ pub struct Partition {
     pub index: i32,
 }
 
-/// Where one record is. The order of places settles every tie.
+/// Where one event is. The order of places settles every tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub partition: Partition,
     pub offset: Offset,
+    /// How many events of its record come before it. Most records have one.
+    #[serde(default)]
+    pub item: i32,
 }
 
 impl fmt::Display for Offset {
@@ -40,13 +43,14 @@ impl fmt::Display for Partition {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, offset {}", self.partition, self.offset)
+        write!(f, "{}, offset {}", self.partition, self.offset)?;
+        if self.item > 0 { write!(f, ", item {}", self.item) } else { Ok(()) }
     }
 }
 
 /// The next offset in each partition of one stream. A partition that is not listed is at zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Vec<Place>", into = "Vec<Place>")]
+#[serde(from = "Vec<End>", into = "Vec<End>")]
 pub struct Offsets(BTreeMap<Partition, Offset>);
 
 impl Offsets {
@@ -87,15 +91,22 @@ impl FromIterator<(Partition, Offset)> for Offsets {
     }
 }
 
-impl From<Vec<Place>> for Offsets {
-    fn from(places: Vec<Place>) -> Self {
-        places.into_iter().map(|place| (place.partition, place.offset)).collect()
+/// How [`Offsets`] are stored.
+#[derive(Serialize, Deserialize)]
+struct End {
+    partition: Partition,
+    offset: Offset,
+}
+
+impl From<Vec<End>> for Offsets {
+    fn from(ends: Vec<End>) -> Self {
+        ends.into_iter().map(|end| (end.partition, end.offset)).collect()
     }
 }
 
-impl From<Offsets> for Vec<Place> {
+impl From<Offsets> for Vec<End> {
     fn from(offsets: Offsets) -> Self {
-        offsets.iter().map(|(partition, offset)| Place { partition, offset }).collect()
+        offsets.iter().map(|(partition, offset)| End { partition, offset }).collect()
     }
 }
 

@@ -1,12 +1,11 @@
 //! Records as the log and the archive hand them out.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BinaryArray, Int64Array, ListArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::array::{Array, AsArray, BinaryArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::compute::take;
 
-use crate::{Offset, Partition, Place};
+use crate::{Metadata, ORIGIN_HEADER, Offset, Partition, Place, Provenance, Time};
 
 /// The largest record that a producer accepts.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -24,10 +23,12 @@ pub enum Encoding {
     Declared = 3,
     /// The start of a source's record that the log could not take whole.
     TooLarge = 4,
+    /// The value of another producer's record, which a source has turned into JSON.
+    Converted = 5,
 }
 
 impl Encoding {
-    const ALL: [Self; 5] = [Self::Json, Self::Cells, Self::BrokenRow, Self::Declared, Self::TooLarge];
+    const ALL: [Self; 6] = [Self::Json, Self::Cells, Self::BrokenRow, Self::Declared, Self::TooLarge, Self::Converted];
 
     /// The name in the archive's `encoding` column.
     pub fn name(self) -> &'static str {
@@ -37,6 +38,7 @@ impl Encoding {
             Self::BrokenRow => "broken-row",
             Self::Declared => "declared",
             Self::TooLarge => "too-large",
+            Self::Converted => "converted",
         }
     }
 
@@ -64,20 +66,6 @@ pub fn bytes_in_memory(rows: &RecordBatch) -> usize {
     rows.columns().iter().map(|column| size(column)).sum()
 }
 
-/// One item of a list of headers, and its members.
-pub fn header_field() -> (FieldRef, Fields) {
-    let members =
-        Fields::from(vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)]);
-    (Arc::new(Field::new("element", DataType::Struct(members.clone()), true)), members)
-}
-
-/// What a record may have besides its value. It is archived, and plays no part in decoding.
-#[derive(Clone, Debug)]
-pub struct Envelopes {
-    pub keys: BinaryArray,
-    pub headers: ListArray,
-}
-
 /// Every record of one partition in the range `[start, end)`, in offset order.
 #[derive(Clone, Debug)]
 pub struct Records {
@@ -89,7 +77,7 @@ pub struct Records {
     pub timestamps: Int64Array,
     pub encodings: Vec<Encoding>,
     pub values: BinaryArray,
-    pub envelopes: Option<Envelopes>,
+    pub metadata: Option<Metadata>,
 }
 
 impl Records {
@@ -97,7 +85,24 @@ impl Records {
     pub fn empty(partition: Partition, start: Offset, end: Offset) -> Self {
         let (offsets, timestamps, values) =
             (Int64Array::new_null(0), Int64Array::new_null(0), BinaryArray::new_null(0));
-        Self { partition, start, end, offsets, timestamps, encodings: Vec::new(), values, envelopes: None }
+        Self { partition, start, end, offsets, timestamps, encodings: Vec::new(), values, metadata: None }
+    }
+
+    /// Records that are yet to be written, and so have no place.
+    pub fn unplaced(values: BinaryArray, encodings: Vec<Encoding>, metadata: Option<Metadata>, time: Time) -> Self {
+        let (partition, count) = (Partition { epoch: 0, index: 0 }, values.len());
+        let (offsets, timestamps) =
+            (Int64Array::from_iter_values(0..count as i64), Int64Array::from_value(time.0, count));
+        Self {
+            partition,
+            start: Offset(0),
+            end: Offset(count as i64),
+            offsets,
+            timestamps,
+            encodings,
+            values,
+            metadata,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -112,21 +117,59 @@ impl Records {
     pub fn bytes(&self) -> usize {
         size(&self.values)
             + 32 * self.len()
-            + self.envelopes.as_ref().map_or(0, |all| size(&all.keys) + size(&all.headers))
+            + self.metadata.as_ref().map_or(0, |all| size(&all.keys) + size(&all.headers))
     }
 
-    /// The value of each header of this name.
+    /// `None` for a tombstone.
+    #[inline]
+    pub fn value(&self, row: usize) -> Option<&[u8]> {
+        self.values.is_valid(row).then(|| self.values.value(row))
+    }
+
+    pub fn key(&self, row: usize) -> Option<&[u8]> {
+        self.metadata.as_ref().filter(|all| all.keys.is_valid(row)).map(|all| all.keys.value(row))
+    }
+
+    /// Each one's name and value.
+    pub fn headers_of(&self, row: usize) -> impl DoubleEndedIterator<Item = (&str, Option<&[u8]>)> {
+        self.metadata.iter().flat_map(move |all| all.headers_of(row..row + 1))
+    }
+
+    /// The value of each header of this name, in all the records.
     pub fn headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
-        self.envelopes.iter().flat_map(move |Envelopes { headers, .. }| {
-            let (pairs, ends) = (headers.values().as_struct(), headers.value_offsets());
-            let (names, values) = (pairs.column(0).as_string::<i32>(), pairs.column(1).as_binary::<i32>());
-            let own = ends[0] as usize..ends[ends.len() - 1] as usize;
-            own.filter(move |pair| names.value(*pair) == name).map(|pair| values.value(pair))
-        })
+        let all = self.metadata.iter().flat_map(|all| all.headers_of(0..self.len()));
+        all.filter_map(move |(own, value)| value.filter(|_| own == name))
     }
 
     pub fn place(&self, row: usize) -> Place {
-        Place { partition: self.partition, offset: Offset(self.offsets.value(row)) }
+        Place { partition: self.partition, offset: Offset(self.offsets.value(row)), item: 0 }
+    }
+
+    /// Where and when a record was first written: here, unless a source copied it from another topic.
+    pub fn origin(&self, row: usize) -> Provenance {
+        let noted = self.headers_of(row).rfind(|(name, _)| *name == ORIGIN_HEADER).and_then(|(_, value)| value);
+        noted.and_then(Provenance::parse).unwrap_or_else(|| self.own_origin(row))
+    }
+
+    pub fn own_origin(&self, row: usize) -> Provenance {
+        let (partition, offset) = (self.partition.index, self.place(row).offset);
+        Provenance { partition, offset, time: Time(self.timestamps.value(row)) }
+    }
+
+    /// These rows, which may repeat, with `values` in place of their own.
+    pub(crate) fn pick(&self, rows: &UInt32Array, values: Option<BinaryArray>) -> Self {
+        let pick = |array: &dyn Array| take(array, rows, None).expect("the rows are of these records, and bounded");
+        Self {
+            offsets: pick(&self.offsets).as_primitive().clone(),
+            timestamps: pick(&self.timestamps).as_primitive().clone(),
+            encodings: rows.values().iter().map(|row| self.encodings[*row as usize]).collect(),
+            values: values.unwrap_or_else(|| pick(&self.values).as_binary().clone()),
+            metadata: self.metadata.as_ref().map(|all| Metadata {
+                keys: pick(&all.keys).as_binary().clone(),
+                headers: pick(&all.headers).as_list().clone(),
+            }),
+            ..*self
+        }
     }
 
     /// The part that lies in `[start, end)`, sharing the bytes.
@@ -142,10 +185,10 @@ impl Records {
             timestamps: self.timestamps.slice(first, len),
             encodings: self.encodings[first..first + len].to_vec(),
             values: self.values.slice(first, len),
-            envelopes: self
-                .envelopes
+            metadata: self
+                .metadata
                 .as_ref()
-                .map(|all| Envelopes { keys: all.keys.slice(first, len), headers: all.headers.slice(first, len) }),
+                .map(|all| Metadata { keys: all.keys.slice(first, len), headers: all.headers.slice(first, len) }),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, Decimal256Type, DecimalType, Field, TimeUnit, i256};
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -119,6 +119,28 @@ pub fn type_name(kind: &DataType) -> String {
     }
 }
 
+/// A decimal from its digits as one number in two's complement, highest byte first. `None` if it is too wide or too fine.
+pub(crate) fn decimal_text(unscaled: &[u8], scale: i64) -> Option<String> {
+    let mut wide = [if unscaled.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 }; 32];
+    wide[32_usize.checked_sub(unscaled.len())?..].copy_from_slice(unscaled);
+    let (units, scale) = (i256::from_be_bytes(wide), i8::try_from(scale).ok().filter(|scale| *scale > i8::MIN)?);
+    Some(Decimal256Type::format_decimal(units, u8::MAX, if units == i256::ZERO { scale.max(0) } else { scale }))
+}
+
+/// The part of a record that a column comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Part {
+    #[default]
+    Value,
+    /// A field of the key, or all of a key that has no fields.
+    Key,
+    WholeKey,
+    Header,
+    Timestamp,
+    Partition,
+    Offset,
+}
+
 /// One step of a column's `path` below its top-level field.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -139,10 +161,11 @@ pub struct Column {
     pub name: String,
     pub kind: ColumnType,
     pub required: bool,
-    /// The top-level field that holds the value.
+    pub part: Part,
+    /// The top-level field, or the header, that holds the value.
     pub field: String,
     pub steps: Vec<Step>,
-    /// A `strftime` pattern, for times and dates.
+    /// A `strftime` pattern for times and dates, or [`Column::BIG_ENDIAN`] for an integer.
     pub format: Option<String>,
     pub notation: Notation,
     /// Its `OPTIONS` list, as written.
@@ -150,11 +173,17 @@ pub struct Column {
 }
 
 impl Column {
+    pub const BIG_ENDIAN: &str = "big-endian";
+
+    pub fn is_big_endian(&self) -> bool {
+        self.format.as_deref() == Some(Self::BIG_ENDIAN)
+    }
+
     /// An optional column that reads the field of the same name.
     pub fn new(name: &str, kind: ColumnType) -> Self {
         let (name, field) = (name.to_owned(), name.to_owned());
-        let (steps, notation, options) = Default::default();
-        Self { name, kind, required: false, field, steps, format: None, notation, options }
+        let (part, steps, notation, options) = Default::default();
+        Self { name, kind, required: false, part, field, steps, format: None, notation, options }
     }
 
     pub fn arrow(&self) -> Field {

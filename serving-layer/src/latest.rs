@@ -45,6 +45,7 @@ impl Latest {
         let arrivals = events[TIMESTAMP].as_primitive::<TimestampMicrosecondType>();
         let mut rows: Vec<u32> = (0..events.num_rows() as u32).collect();
         rows.sort_unstable_by_key(|row| Reverse((arrivals.value(*row as usize), *row)));
+        rows.truncate(BATCH_ROWS);
         Ok(take_record_batch(&events, &UInt32Array::from(rows))?)
     }
 }

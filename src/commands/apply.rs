@@ -1,12 +1,13 @@
 //! `brackish apply` and `rollback`
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{Write, stdout};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use brackish_batch::apply::Proposal;
+use brackish_batch::apply::{Proposal, read_schema};
 use brackish_batch::audit::preview::{Preview, preview};
 use brackish_infra::catalog::RevisionNumber;
 use brackish_operations::change::{Applied, Care, carry_out};
@@ -59,8 +60,12 @@ pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_los
             make_live(project, Proposal::new(&project.stores, files, folder).await?, care).await?
         }
         Target::Server(client) => {
-            let mut tables = BTreeMap::new();
-            for file in parse(&files).0.tables.into_values().map(|table| table.file) {
+            let (mut definitions, mut mistakes) = parse(&files);
+            let open = |path: &str| read_schema(&|path| Ok(Box::new(File::open(folder.join(path))?)), path);
+            let schemas = definitions.load_schemas(&open, &mut mistakes);
+            let mut tables: BTreeMap<_, _> =
+                schemas.into_iter().map(|(path, text)| (path, BASE64_STANDARD.encode(text))).collect();
+            for file in definitions.tables.into_values().map(|table| table.file) {
                 let content = std::fs::read(folder.join(&file)).with_context(|| format!("cannot open {file}"))?;
                 tables.insert(file, BASE64_STANDARD.encode(content));
             }

@@ -91,9 +91,13 @@ impl World {
 
     /// Keeps nothing that it need not.
     pub async fn vacuum(&self) -> Freed {
-        vacuum(&self.stores, Retention { generations: 1, grace: Duration::ZERO, stray_age: Duration::ZERO }, false)
-            .await
-            .unwrap()
+        vacuum(
+            &self.stores,
+            Retention { generations: 1, grace: Duration::ZERO, table_grace: Duration::ZERO, stray_age: Duration::ZERO },
+            false,
+        )
+        .await
+        .unwrap()
     }
 
     /// Writes links to the end of every partition.

@@ -26,19 +26,22 @@ use crate::site::{Site, Task};
 /// Before the cut, the first copy wins. Past it, a copy is found only if an earlier one is before the cut or in its own
 /// partition.
 const DUPLICATES: &str = "
-    SELECT _epoch, _partition, _offset FROM (
+    SELECT _epoch, _partition, _offset, item FROM (
         SELECT *, row_number() OVER all_copies AS nth, first_value(is_past_cut) OVER all_copies AS all_are_past_cut,
-               row_number() OVER (PARTITION BY identity, _epoch, _partition ORDER BY _offset) AS nth_in_partition
+               row_number() OVER (PARTITION BY identity, _epoch, _partition ORDER BY _offset, item) AS nth_in_partition
         FROM copies
-        WINDOW all_copies AS (PARTITION BY identity ORDER BY is_past_cut, taken, _epoch, _partition, _offset)
+        WINDOW all_copies AS (PARTITION BY identity ORDER BY is_past_cut, taken, _epoch, _partition, _offset, item)
     ) WHERE nth > 1 AND (NOT all_are_past_cut OR nth_in_partition > 1)";
+
+/// An event's offset and item.
+type Within = (i64, i32);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Decoded {
     /// Each has the events of one partition, duplicates too.
     files: Vec<(Partition, PeriodFile)>,
     /// Sorted.
-    duplicates: Vec<(Partition, Vec<i64>)>,
+    duplicates: Vec<(Partition, Vec<Within>)>,
     pub counts: Counts,
 }
 
@@ -127,7 +130,7 @@ impl Task for Unpack {
 async fn keep(site: &Site, rows: RecordBatch) -> Result<PeriodFile> {
     let (count, decoded_bytes) = (rows.num_rows() as u64, bytes_in_memory(&rows) as u64);
     let file = site.scratch.stage(site.temporary(), blocking(move || parquet_file::encode(&rows)).await?).await?;
-    Ok(PeriodFile { period: Time(0), rows: count, decoded_bytes, file })
+    Ok(PeriodFile { period: Time(0), times: None, rows: count, decoded_bytes, file })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,19 +142,19 @@ pub struct FindDuplicates {
 #[async_trait]
 impl Task for FindDuplicates {
     const KIND: &'static str = "duplicates";
-    type Output = Vec<(Partition, Vec<i64>)>;
+    type Output = Vec<(Partition, Vec<Within>)>;
 
     async fn run(self, site: &Site) -> Result<Self::Output> {
-        let mut found: BTreeMap<Partition, Vec<i64>> = BTreeMap::new();
+        let mut found: BTreeMap<Partition, Vec<Within>> = BTreeMap::new();
         let schema = parquet_file::decode(site.scratch.read(&self.copies[0].file).await?, None)?.schema();
         let session = SessionContext::new_with_config_rt(SessionConfig::new(), Arc::clone(&site.stores.runtime));
         session.register_table("copies", table_of(schema, Snapshot::scan(&site.scratch, self.copies, None))?)?;
         let mut places = session.sql(DUPLICATES).await?.execute_stream().await?;
         while let Some(places) = places.try_next().await? {
-            let [epochs, indices] = [0, 1].map(|column| places.column(column).as_primitive::<Int32Type>());
+            let [epochs, indices, items] = [0, 1, 3].map(|column| places.column(column).as_primitive::<Int32Type>());
             for (row, offset) in places.column(2).as_primitive::<Int64Type>().values().iter().enumerate() {
                 let partition = Partition { epoch: epochs.value(row), index: indices.value(row) };
-                found.entry(partition).or_default().push(*offset);
+                found.entry(partition).or_default().push((*offset, items.value(row)));
             }
         }
         found.values_mut().for_each(|offsets| offsets.sort_unstable());
@@ -164,8 +167,8 @@ fn identities(plan: &StreamPlan, events: &RecordBatch, cut: Offset, by_log_time:
     let Some(key) = plan.identity_columns() else { return Ok(None) };
     let identities = plan.identities(&events.project(&key)?)?.into_iter().map(u128::to_le_bytes);
     let is_past_cut: Vec<bool> = plan.places(events).map(|place| place.offset >= cut).collect();
-    let [timestamp, epoch, partition, offset] =
-        [0, 1, 2, 3].map(|added| Arc::clone(events.column(plan.definition.columns.len() + added)));
+    let [timestamp, epoch, partition, offset, item] =
+        [0, 1, 2, 3, 4].map(|added| Arc::clone(events.column(plan.definition.columns.len() + added)));
     let never: ArrayRef = Arc::new(Int64Array::from_value(0, events.num_rows()));
     Ok(Some(RecordBatch::try_from_iter([
         ("identity", Arc::new(FixedSizeBinaryArray::try_from_iter(identities)?) as ArrayRef),
@@ -174,6 +177,7 @@ fn identities(plan: &StreamPlan, events: &RecordBatch, cut: Offset, by_log_time:
         ("_epoch", epoch),
         ("_partition", partition),
         ("_offset", offset),
+        ("item", item),
     ])?))
 }
 
@@ -188,20 +192,23 @@ pub struct Plain {
 impl Reading for Plain {
     async fn events(&self, stream: &Arc<StreamPlan>, columns: &[usize], _: &Periods) -> Result<Vec<BatchSource>> {
         let decoded = self.streams.get(&stream.fingerprint).context("a stream was not decoded")?;
-        let (wanted, offset) = (columns.to_vec(), stream.schema.fields().len() - 1);
-        let read = [columns, &[offset][usize::from(columns.contains(&offset))..]].concat();
-        let offset = read.iter().take_while(|column| **column != offset).count();
+        let (wanted, width) = (columns.to_vec(), stream.schema.fields().len());
+        let within = [width - 2, width - 1];
+        let read: Vec<usize> =
+            wanted.iter().copied().chain(within.into_iter().filter(|own| !wanted.contains(own))).collect();
+        let [offset, item] = within.map(|own| read.iter().take_while(|column| **column != own).count());
         let mut parts = Vec::new();
         for files in decoded.files.chunk_by(|a, b| a.0 == b.0) {
             let (partition, files) = (files[0].0, files.iter().map(|(_, file)| file.clone()).collect());
             let duplicates = decoded.duplicates.iter().find(|(of, _)| *of == partition);
-            let duplicates: Arc<[i64]> = duplicates.map(|(_, offsets)| offsets[..].into()).unwrap_or_default();
+            let duplicates: Arc<[Within]> = duplicates.map(|(_, offsets)| offsets[..].into()).unwrap_or_default();
             for part in Snapshot::scan(&self.storage, files, Some(&read)) {
                 let (duplicates, width) = (Arc::clone(&duplicates), wanted.len());
                 let originals = move |events: Result<RecordBatch>| {
                     let events = events?;
-                    let offsets = events.column(offset).as_primitive::<Int64Type>().values().iter();
-                    let kept: Vec<bool> = offsets.map(|offset| duplicates.binary_search(offset).is_err()).collect();
+                    let offsets = events.column(offset).as_primitive::<Int64Type>().values().iter().copied();
+                    let places = offsets.zip(events.column(item).as_primitive::<Int32Type>().values().iter().copied());
+                    let kept: Vec<bool> = places.map(|place| duplicates.binary_search(&place).is_err()).collect();
                     Ok(filter_record_batch(&events, &kept.into())?.project(&(0..width).collect::<Vec<_>>())?)
                 };
                 parts.push(Arc::new(move || part().map(originals.clone()).boxed()) as BatchSource);

@@ -1,5 +1,6 @@
 //! Writing a generation's Parquet files, and merging the small ones.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -24,6 +25,7 @@ const SMALL_BYTES: u64 = FILE_BYTES / 4;
 /// The rows of one file.
 struct Rows {
     period: Time,
+    times: Option<RangeInclusive<Time>>,
     batches: Vec<RecordBatch>,
     bytes: u64,
 }
@@ -63,7 +65,11 @@ impl FileWriter {
                 (period, times.partition_point(|time| *time < period.0 + granularity.micros()))
             });
             closed.extend(self.open.take_if(|open| open.period != period || open.bytes >= FILE_BYTES));
-            let open = self.open.get_or_insert(Rows { period, batches: Vec::new(), bytes: 0 });
+            let open = self.open.get_or_insert(Rows { period, times: None, batches: Vec::new(), bytes: 0 });
+            if self.granularity.is_some() {
+                let earliest = open.times.as_ref().map_or(Time(times[first]), |earlier| *earlier.start());
+                open.times = Some(earliest..=Time(times[end - 1]));
+            }
             open.batches.push(rows.slice(first, end - first));
             open.bytes += (bytes * (end - first) / count) as u64;
             first = end;
@@ -91,6 +97,7 @@ impl FileWriter {
             let staged = storage.stage_all(paths.into_iter().zip(contents).collect()).await?;
             let describe = |(file, rows): (_, Rows)| PeriodFile {
                 period: rows.period,
+                times: rows.times,
                 rows: rows.batches.iter().map(|batch| batch.num_rows() as u64).sum(),
                 decoded_bytes: rows.bytes,
                 file,
@@ -157,7 +164,9 @@ impl Task for Compact {
             let batches =
                 blocking(|| contents.into_iter().map(|content| parquet_file::decode(content, None)).collect()).await?;
             let bytes = files.iter().map(|file| file.decoded_bytes).sum();
-            writer.write(vec![Rows { period: files[0].period, batches, bytes }]).await?;
+            let ranges = files.iter().filter_map(|file| file.times.clone());
+            let times = ranges.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()));
+            writer.write(vec![Rows { period: files[0].period, times, batches, bytes }]).await?;
         }
         writer.finish().await
     }

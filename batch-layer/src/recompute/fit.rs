@@ -130,7 +130,7 @@ impl Reader<'_> {
             // By offset before partition, which mixes the partitions as they arrived.
             order.sort_by_key(|row| {
                 let (time, place) = keys[*row as usize];
-                (time, place.offset, place.partition)
+                (time, place.offset, place.partition, place.item)
             });
             let order = UInt32Array::from(order.split_off(order.len().saturating_sub(KEPT)));
             kept = Some(take_record_batch(&events, &order)?);

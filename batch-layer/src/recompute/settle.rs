@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use brackish_compute::{Counts, Seen, StreamPlan, duplicates};
 use brackish_infra::Known;
 use brackish_infra::generations::{PeriodFile, StreamFiles};
-use brackish_schemas::{Offset, Offsets, Partition};
+use brackish_schemas::{Offset, Offsets, Partition, Place};
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Input, Rejects, sorted_events};
@@ -61,16 +61,17 @@ impl Task for Settle {
         // The sort does not carry the records' bytes, so those of the duplicates are read again.
         let Rejects { writer: set_aside, counts } = &mut *rejects.lock().await;
         let (feed, mut copies) = (stores.feed(&plan.definition)?, 0);
-        for (partition, mut offsets) in dedup.duplicates {
-            offsets.sort_unstable();
-            copies += offsets.len() as u64;
-            let (mut reader, mut rest) = (feed.archive_reader(partition, Offset(0)), &offsets[..]);
+        for (partition, mut places) in dedup.duplicates {
+            places.sort_unstable();
+            copies += places.len() as u64;
+            let (mut reader, mut rest) =
+                (feed.archive_reader(partition, Offset(0)).for_decoding(&plan.definition), &places[..]);
             while let Some(next) = rest.first() {
-                reader.seek(*next);
+                reader.seek(next.offset);
                 let Some(records) = reader.next(self.cut.get(partition)).await? else { break };
                 let here;
-                (here, rest) = rest.split_at(rest.partition_point(|offset| *offset < records.end));
-                set_aside.add(&duplicates(&plan.definition.name, &records, here)?, &[]).await?;
+                (here, rest) = rest.split_at(rest.partition_point(|place| place.offset < records.end));
+                set_aside.add(&duplicates(plan, records, here)?, &[]).await?;
             }
         }
         let files = StreamFiles { events: writer.finish().await?, set_aside: set_aside.finish().await? };
@@ -85,7 +86,7 @@ struct Dedup<'a> {
     known: Known,
     time: i64,
     seen: Seen,
-    duplicates: BTreeMap<Partition, Vec<Offset>>,
+    duplicates: BTreeMap<Partition, Vec<Place>>,
 }
 
 impl<'a> Dedup<'a> {
@@ -106,7 +107,7 @@ impl<'a> Dedup<'a> {
             }
             kept.push(!known[row] && self.seen.insert(identities[row]));
             if !kept[row] {
-                self.duplicates.entry(place.partition).or_default().push(place.offset);
+                self.duplicates.entry(place.partition).or_default().push(place);
             }
         }
         Ok(filter_record_batch(&events, &BooleanArray::from(kept))?)

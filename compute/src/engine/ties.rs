@@ -13,7 +13,7 @@ use crate::events::PLACE_COLUMNS;
 use crate::reading::{Source, source_of};
 
 /// The names under which the place travels from the stream up to the aggregate.
-const CARRIED: [&str; 3] = ["__place_epoch", "__place_partition", "__place_offset"];
+const CARRIED: [&str; 4] = ["__place_epoch", "__place_partition", "__place_offset", "__place_item"];
 
 #[derive(Debug)]
 pub struct TiesByPlace;
@@ -63,7 +63,7 @@ fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 
 /// The plan with more columns after its own, and the one among them that has the offset of each row's event.
 pub fn with_offset(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Expr)>> {
-    Ok(carry_place(plan)?.and_then(|plan| place_of(&plan)?.pop().map(|offset| (plan, offset))))
+    Ok(carry_place(plan)?.and_then(|plan| place_of(&plan)?.into_iter().nth(2).map(|offset| (plan, offset))))
 }
 
 /// The same plan with the place as extra columns, if each of its rows comes from one event of one stream.

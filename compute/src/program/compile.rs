@@ -183,7 +183,7 @@ impl Compiler {
     }
 
     fn stream(&mut self, stream: &Stream) -> Result<()> {
-        let mut plan = StreamPlan::new(stream, fingerprint(&stream.origin, []));
+        let mut plan = StreamPlan::new(stream, fingerprint(&stream.origin, stream.schema_digest()));
         if let Some((condition, span)) = &stream.exclude {
             plan.exclude = Some(exclusion(condition, &plan, &self.program.session).unwrap_or_else(|error| {
                 self.mistakes.0.push(stream.origin.mistake(*span, format!("exclude: {}", explain(&error))));

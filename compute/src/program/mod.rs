@@ -29,7 +29,7 @@ use crate::pipeline::Pipeline;
 use crate::{Fold, Needs, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 5;
+const STATE_FORMAT: u32 = 6;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {

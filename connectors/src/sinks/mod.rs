@@ -45,9 +45,11 @@ impl Delivery {
         Ok(Self { rows, places, times })
     }
 
-    /// For each row, how many rows of the same event come before it.
-    fn ordinals(&self) -> impl Iterator<Item = usize> {
-        self.places.chunk_by(|a, b| a == b).flat_map(|rows| 0..rows.len())
+    /// What tells each row from the others of its record: how many rows of the same event come before it, and above
+    /// the 32 bits of that, how many events.
+    fn ordinals(&self) -> impl Iterator<Item = u64> {
+        let of_event = |rows: &[Place]| ((rows[0].item as u64) << 32..).take(rows.len());
+        self.places.chunk_by(|a, b| a == b).flat_map(of_event)
     }
 }
 

@@ -40,7 +40,7 @@ pub fn configure(site: &Site, plan: &SinkPlan, given: &mut Given) -> Option<Box<
 fn objects(delivery: &Delivery) -> Result<Vec<Vec<u8>>> {
     let mut objects = json_rows(&delivery.rows)?;
     for ((object, place), ordinal) in objects.iter_mut().zip(&delivery.places).zip(delivery.ordinals()) {
-        let Place { partition: Partition { epoch, index }, offset } = place;
+        let Place { partition: Partition { epoch, index }, offset, .. } = place;
         object.pop();
         write!(object, r#","_epoch":{epoch},"_partition":{index},"_offset":{offset},"_row":{ordinal}}}"#)?;
     }

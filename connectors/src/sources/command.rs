@@ -201,6 +201,6 @@ impl Input for Command {
             }
         }
         let state = if self.lines.is_empty() { None } else { pack(&self.batch_id)? };
-        Ok(Polled { records: self.lines.clone(), state, ..Polled::default() })
+        Ok(Polled { records: super::Message::all_json(self.lines.clone()), state, ..Polled::default() })
     }
 }

@@ -92,7 +92,12 @@ impl Input for Poller {
         if let Some((stream, kept)) = &self.polls {
             self.summary = Some((stream.clone(), summary(&records, kept, started)?));
         }
-        Ok(Polled { records, state: pack(&started)?, pause: self.every, warning: None })
+        Ok(Polled {
+            records: super::Message::all_json(records),
+            state: pack(&started)?,
+            pause: self.every,
+            warning: None,
+        })
     }
 }
 

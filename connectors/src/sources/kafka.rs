@@ -1,8 +1,7 @@
-//! The values of a topic on another cluster. The cursor is the topic's id, its offsets, and the last record that
+//! The records of a topic on another cluster. The cursor is the topic's id, its offsets, and the last record that
 //! was read in each partition, by which a log that has lost records and reused their offsets is noticed.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,10 +9,10 @@ use async_trait::async_trait;
 use brackish_infra::log::kafka::{KafkaLog, KafkaSettings};
 use brackish_infra::log::{Cursor, Landmark, Log};
 use brackish_infra::registry::{Registry, RegistrySettings};
-use brackish_schemas::avro::{self, Writer, WriterSchema, Writers};
-use brackish_schemas::{Encoding, Offset, Partition, Records, StartFrom, Time};
+use brackish_schemas::{Offset, Partition, StartFrom, Time};
 use serde::{Deserialize, Serialize};
 
+use super::copy::Copier;
 use super::{Input, POLL_BYTES, Polled, pack};
 use crate::given::{self, Given};
 use crate::supervisor::Task;
@@ -43,9 +42,8 @@ struct Mirror {
     allow_compacted: bool,
     /// The id of the topic that was found not to be compacted.
     checked: Option<String>,
-    clients: Option<(KafkaLog, Option<Registry>)>,
+    clients: Option<(KafkaLog, Copier)>,
     cursors: BTreeMap<usize, Box<dyn Cursor>>,
-    writers: Writers,
     turn: usize,
 }
 
@@ -57,18 +55,8 @@ pub fn configure(
     let start_from = given.optional("start_from", str::parse).unwrap_or_default();
     let allow_compacted = given.optional("allow_compacted", brackish_schemas::sql::flag).unwrap_or(false);
     let (settings, topic) = ((settings.clone(), registry.cloned()), given.required("topic", given::topic)?);
-    let (clients, cursors, writers, turn) = Default::default();
-    Some(Box::new(Mirror {
-        settings,
-        topic,
-        start_from,
-        allow_compacted,
-        checked: None,
-        clients,
-        cursors,
-        writers,
-        turn,
-    }))
+    let (clients, cursors, turn) = Default::default();
+    Some(Box::new(Mirror { settings, topic, start_from, allow_compacted, checked: None, clients, cursors, turn }))
 }
 
 #[async_trait]
@@ -81,15 +69,13 @@ impl Input for Mirror {
         IDLE
     }
 
-    fn encoding(&self) -> Encoding {
-        if self.settings.1.is_some() { Encoding::Json } else { Encoding::Declared }
-    }
-
     async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled> {
-        let (log, registry) = match &mut self.clients {
+        let (log, copier) = match &mut self.clients {
             Some(clients) => clients,
-            none => none
-                .insert((KafkaLog::new(&self.settings.0)?, self.settings.1.as_ref().map(Registry::new).transpose()?)),
+            none => {
+                let registry = self.settings.1.as_ref().map(Registry::new).transpose()?;
+                none.insert((KafkaLog::new(&self.settings.0)?, Copier::new(registry)))
+            }
         };
         let topic = log.describe(&self.topic).await?.with_context(|| format!("it has no topic `{}`", self.topic))?;
         if !self.allow_compacted && self.checked.as_ref() != Some(&topic.id) {
@@ -159,10 +145,7 @@ impl Input for Mirror {
             self.cursors.insert(index, cursor);
             landmarks.extend(Landmark::last_of(&read).map(|last| (index, last)));
             (state.offsets[index], bytes) = (read.end, bytes + read.bytes());
-            records.extend(match registry {
-                Some(registry) => as_json(&read, registry, &mut self.writers).await?,
-                None => read.values.iter().map(|value| value.unwrap_or_default().to_vec()).collect(),
-            });
+            records.extend(copier.copy(&read).await?);
         }
         let pause = if state.offsets.iter().zip(&topic.ends).all(|(offset, end)| offset >= end) {
             IDLE
@@ -171,18 +154,4 @@ impl Input for Mirror {
         };
         Ok(Polled { records, state: pack(&(state, landmarks))?, pause, warning: None })
     }
-}
-
-/// A schema's id means nothing outside its own registry. A record that is not Avro stays as it is.
-async fn as_json(records: &Records, registry: &Registry, writers: &mut Writers) -> Result<Vec<Vec<u8>>> {
-    const MAX_SCHEMAS: usize = 10_000;
-    writers.retain(|_, writer| writer.schema.is_some());
-    for id in avro::schema_ids(records).into_keys().filter(|id| !writers.contains_key(id)).collect::<Vec<_>>() {
-        ensure!(writers.len() < MAX_SCHEMAS, "its records name more than the limit of {MAX_SCHEMAS} schemas");
-        let schema =
-            registry.by_id(id).await?.map(|found| Arc::new(WriterSchema::parse(&found.schema, &found.references)));
-        writers.insert(id, Writer { known_from: Offset(0), schema });
-    }
-    let (json, _) = avro::to_json(records, writers);
-    Ok(json.iter().zip(&records.values).map(|(json, raw)| json.or(raw).unwrap_or_default().to_vec()).collect())
 }

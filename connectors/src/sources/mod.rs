@@ -2,6 +2,7 @@
 
 pub mod change;
 mod command;
+mod copy;
 mod cursor;
 mod http;
 mod kafka;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use brackish_infra::now;
-use brackish_schemas::{Encoding, Mistakes, Source};
+use brackish_schemas::{Mistakes, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,6 +23,7 @@ use crate::connection::{Connection, Connections};
 use crate::given::Given;
 use crate::supervisor::Task;
 use cursor::Cursors;
+pub use write::Message;
 use write::Write;
 
 /// How many bytes of records one poll takes, unless it is a single answer.
@@ -34,7 +36,7 @@ const WARN_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Polled {
-    pub records: Vec<Vec<u8>>,
+    pub records: Vec<Message>,
     /// Where the input is once they are written.
     pub state: Option<Vec<u8>>,
     /// From the start of this poll to the next.
@@ -53,10 +55,6 @@ pub trait Input: Send {
 
     /// The least time between polls, after a failure too.
     fn period(&self) -> Duration;
-
-    fn encoding(&self) -> Encoding {
-        Encoding::Json
-    }
 
     /// Whether it cannot be asked for a record again. Such an input is polled after a stop, until it has nothing left.
     fn is_volatile(&self) -> bool {
@@ -160,7 +158,7 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<()>
         let (count, is_start) = (records.len() as u64, cursors.state().is_none() && state.is_some());
         let cursor = cursors.advance(state, count)?;
         if count > 0 {
-            let mut write = Write::new(stores, &source.stream, records, input.encoding());
+            let mut write = Write::new(stores, &source.stream, records);
             let position = loop {
                 if let Some(position) = write.attempt(Some((claim.as_ref(), cursor.as_slice()))).await? {
                     break position;
@@ -176,7 +174,7 @@ async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<()>
             cursors.save_start(&feed).await?;
         }
         if let Some((stream, summary)) = input.take_summary() {
-            let mut write = Write::new(stores, &stream, vec![summary], Encoding::Json);
+            let mut write = Write::new(stores, &stream, Message::all_json([summary]));
             while write.attempt(None).await?.is_none() {}
         }
         if let Some(warning) = &warning

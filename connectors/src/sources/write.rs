@@ -3,41 +3,71 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::BinaryArray;
+use arrow::array::BinaryBuilder;
 use brackish_infra::input::BadInput;
 use brackish_infra::log::Claim;
-use brackish_infra::{BATCH_ROWS, Spool, Stores, blocking};
-use brackish_schemas::{Encoding, MAX_RECORD_BYTES, Position};
+use brackish_infra::{BATCH_ROWS, Spool, Stores, blocking, now};
+use brackish_schemas::{Encoding, MAX_RECORD_BYTES, MetadataBuilder, Position, Records};
 
 /// How much of a record that is too large is kept, to know it by.
 const KEPT_BYTES: usize = 4 << 10;
 /// A log that refuses a record of this size is set up wrongly, and the record is not to blame.
 const ALWAYS_FITS: usize = 64 << 10;
 
+/// A record that is yet to be written.
+pub struct Message {
+    /// `None` for a tombstone.
+    pub value: Option<Vec<u8>>,
+    pub encoding: Encoding,
+    pub key: Option<Vec<u8>>,
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+}
+
+impl Message {
+    pub fn all_json(values: impl IntoIterator<Item = Vec<u8>>) -> Vec<Self> {
+        let message = |value| Self { value: Some(value), encoding: Encoding::Json, key: None, headers: Vec::new() };
+        values.into_iter().map(message).collect()
+    }
+
+    fn bytes(&self) -> usize {
+        let headers = self.headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len));
+        self.value.iter().chain(&self.key).map(Vec::len).chain(headers).sum()
+    }
+
+    /// Of its value. It ends between characters, so that text stays text.
+    pub fn start(&self, bytes: usize) -> &[u8] {
+        let value = self.value.as_deref().unwrap_or_default();
+        let start = &value[..bytes.min(value.len())];
+        match std::str::from_utf8(start) {
+            Err(error) if error.error_len().is_none() => &start[..error.valid_up_to()],
+            _ => start,
+        }
+    }
+}
+
 pub struct Write<'a> {
     stores: &'a Stores,
     stream: &'a str,
-    records: Arc<Vec<Vec<u8>>>,
-    encoding: Encoding,
+    records: Arc<Vec<Message>>,
     /// Longer records are set aside.
     limit: usize,
 }
 
 impl<'a> Write<'a> {
-    pub fn new(stores: &'a Stores, stream: &'a str, records: Vec<Vec<u8>>, encoding: Encoding) -> Self {
-        Self { stores, stream, records: Arc::new(records), encoding, limit: MAX_RECORD_BYTES }
+    pub fn new(stores: &'a Stores, stream: &'a str, records: Vec<Message>) -> Self {
+        Self { stores, stream, records: Arc::new(records), limit: MAX_RECORD_BYTES }
     }
 
     /// `claimed` has the source's claim, and the cursor that follows the records. Returns `None` if the log refused a
     /// record as too large and wrote nothing. The next try then sets one more aside.
     pub async fn attempt(&mut self, claimed: Option<(&dyn Claim, &[u8])>) -> Result<Option<Position>> {
         let (stream, limit) = (self.stream, self.limit);
-        let spool = spool(self.stores, stream, Arc::clone(&self.records), self.encoding, limit).await?;
+        let spool = spool(self.stores, stream, Arc::clone(&self.records), limit).await?;
         let written = match claimed {
             Some((claim, cursor)) => spool.commit_claimed(claim, cursor.to_vec()).await,
             None => spool.commit().await,
         };
-        let sizes = self.records.iter().map(Vec::len);
+        let sizes = self.records.iter().map(Message::bytes);
         match written {
             // The log does not say which record it means. The largest is the likeliest.
             Err(error) if error.is::<BadInput>() => {
@@ -55,32 +85,29 @@ impl<'a> Write<'a> {
     }
 }
 
-/// It ends between characters, so that text stays text.
-fn start_of(record: &[u8]) -> &[u8] {
-    let start = &record[..KEPT_BYTES];
-    match std::str::from_utf8(start) {
-        Err(error) if error.error_len().is_none() => &start[..error.valid_up_to()],
-        _ => start,
+/// Those that are longer than `limit` keep only the start of their value.
+fn as_records(messages: &[Message], limit: usize) -> Records {
+    let (mut values, mut encodings, mut metadata) = (BinaryBuilder::new(), Vec::new(), MetadataBuilder::default());
+    for (row, message) in messages.iter().enumerate() {
+        if message.bytes() > limit {
+            values.append_value(message.start(KEPT_BYTES));
+            encodings.push(Encoding::TooLarge);
+        } else {
+            values.append_option(message.value.as_ref());
+            encodings.push(message.encoding);
+            metadata.set_key(row, message.key.as_deref());
+            metadata.set_headers(row, message.headers.iter().map(|(name, value)| (name, value.as_deref())));
+        }
     }
+    Records::unplaced(values.finish(), encodings, metadata.finish(messages.len()), now())
 }
 
-async fn spool(
-    stores: &Stores,
-    stream: &str,
-    records: Arc<Vec<Vec<u8>>>,
-    encoding: Encoding,
-    limit: usize,
-) -> Result<Spool> {
+async fn spool(stores: &Stores, stream: &str, records: Arc<Vec<Message>>, limit: usize) -> Result<Spool> {
     let program = stores.current_program().await?;
     let stream = program.stream(stream)?;
     let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, true).await?;
     let add = move || {
-        for records in records.chunks(BATCH_ROWS) {
-            let values = records.iter().map(|record| if record.len() > limit { start_of(record) } else { record });
-            let encodings =
-                records.iter().map(|record| if record.len() > limit { Encoding::TooLarge } else { encoding });
-            spool.add(BinaryArray::from_iter_values(values), encodings.collect())?;
-        }
+        records.chunks(BATCH_ROWS).try_for_each(|messages| spool.add(&as_records(messages, limit)))?;
         Ok(spool)
     };
     blocking(add).await

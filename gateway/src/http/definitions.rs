@@ -217,7 +217,7 @@ pub async fn test(
 #[serde(deny_unknown_fields)]
 pub struct Files {
     files: Vec<File>,
-    /// The content of each file that a `CREATE TABLE` names, in Base64.
+    /// The content of each file that a table or a stream names, and of each that a `.proto` file imports, in Base64.
     #[serde(default)]
     tables: BTreeMap<String, String>,
     #[serde(default)]

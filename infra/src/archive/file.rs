@@ -9,11 +9,12 @@ use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, UInt
 use arrow::compute::{cast, take_record_batch};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
 use brackish_schemas::{
-    Encoding, Envelopes, Granularity, Offset, Partition, Records, Time, header_field, timestamp_type,
+    Encoding, Granularity, Metadata, Offset, Partition, Records, Time, header_field, timestamp_type,
 };
 use parquet::basic::{self, Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use crate::delta::TimeBounds;
 use crate::parquet_file;
 use crate::storage::FileRef;
 
@@ -72,15 +73,15 @@ impl ArchiveFile {
 }
 
 pub fn to_rows(records: &Records) -> Result<RecordBatch> {
-    let (count, envelopes) = (records.len(), records.envelopes.as_ref());
+    let (count, metadata) = (records.len(), records.metadata.as_ref());
     let nulls = |column| new_null_array(SCHEMA.field(column).data_type(), count);
     let columns: Vec<ArrayRef> = vec![
         Arc::new(Int32Array::from_value(records.partition.epoch, count)),
         Arc::new(Int32Array::from_value(records.partition.index, count)),
         Arc::new(records.offsets.clone()),
         cast(&records.timestamps, &timestamp_type())?,
-        envelopes.map_or_else(|| nulls(KEY), |all| Arc::new(all.keys.clone())),
-        envelopes.map_or_else(|| nulls(HEADERS), |all| Arc::new(all.headers.clone())),
+        metadata.map_or_else(|| nulls(KEY), |all| Arc::new(all.keys.clone())),
+        metadata.map_or_else(|| nulls(HEADERS), |all| Arc::new(all.headers.clone())),
         Arc::new(StringArray::from_iter_values(records.encodings.iter().map(|encoding| encoding.name()))),
         Arc::new(records.values.clone()),
     ];
@@ -98,6 +99,16 @@ pub fn stamps(content: bytes::Bytes) -> Result<Vec<Stamp>> {
     let mut stamps: Vec<Stamp> = offsets.zip(timestamps).collect();
     stamps.sort_unstable();
     Ok(stamps)
+}
+
+/// For the table's statistics.
+pub fn time_bounds(timestamps: impl Iterator<Item = i64> + Clone) -> Option<TimeBounds> {
+    let range = Time(timestamps.clone().min()?)..=Time(timestamps.max()?);
+    Some(TimeBounds { column: Arc::clone(&SCHEMA.fields()[TIMESTAMP]), range })
+}
+
+pub fn timestamps(rows: &RecordBatch) -> impl Iterator<Item = i64> + Clone {
+    rows.column(TIMESTAMP).as_primitive::<TimestampMicrosecondType>().values().iter().copied()
 }
 
 pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>) -> Result<Records> {
@@ -118,7 +129,7 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
         timestamps: cast(rows.column(TIMESTAMP), &DataType::Int64)?.as_primitive().clone(),
         encodings: rows.column(ENCODING).as_string::<i32>().iter().map(known).collect::<Result<_>>()?,
         values: rows.column(VALUE).as_binary().clone(),
-        envelopes: Some(Envelopes {
+        metadata: Some(Metadata {
             keys: rows.column(KEY).as_binary().clone(),
             headers: rows.column(HEADERS).as_list().clone(),
         }),
@@ -130,8 +141,8 @@ pub fn by_hour(parts: Vec<RecordBatch>) -> Result<BTreeMap<Time, Vec<RecordBatch
     let mut hours: BTreeMap<Time, Vec<RecordBatch>> = BTreeMap::new();
     for part in parts {
         let mut rows: BTreeMap<Time, Vec<u32>> = BTreeMap::new();
-        for (row, time) in (0..).zip(part.column(TIMESTAMP).as_primitive::<TimestampMicrosecondType>().values()) {
-            rows.entry(Granularity::Hour.floor(*time)).or_default().push(row);
+        for (row, time) in (0..).zip(timestamps(&part)) {
+            rows.entry(Granularity::Hour.floor(time)).or_default().push(row);
         }
         for (hour, rows) in rows {
             let is_all = rows.len() == part.num_rows();

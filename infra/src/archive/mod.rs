@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use file::ArchiveFile;
 pub use repair::{Repaired, Witnesses};
 
-use crate::delta::{Change, Commit, DataFile, Shape, Table, Unreadable};
+use crate::delta::{Change, Commit, DataFile, Shape, Table, TimeBounds, Unreadable};
 use crate::storage::{Listed, Storage};
 use crate::{blocking, parquet_file};
 
@@ -65,6 +65,7 @@ pub struct Staged {
     partition: Partition,
     bytes: u64,
     rows: u64,
+    times: Option<TimeBounds>,
 }
 
 pub struct Archive {
@@ -208,6 +209,7 @@ impl Archive {
         let mut staged = Vec::new();
         for (hour, parts) in hours {
             let (range, count) = (range.clone(), parts.iter().map(RecordBatch::num_rows).sum::<usize>());
+            let times = file::time_bounds(parts.iter().flat_map(file::timestamps));
             let encoded = blocking(move || {
                 let bytes = parts.iter().map(bytes_in_memory).sum();
                 let content = file::encode(parts)?;
@@ -218,7 +220,7 @@ impl Archive {
                 .storage
                 .stage(format!("{}/hour={}/{name}", self.folder, Granularity::Hour.label(hour)), content)
                 .await?;
-            staged.push(Staged { path: file.path, partition, bytes: file.bytes, rows: count as u64 });
+            staged.push(Staged { path: file.path, partition, bytes: file.bytes, rows: count as u64, times });
         }
         Ok(staged)
     }
@@ -289,7 +291,12 @@ impl Archive {
             let change = Change {
                 add: files
                     .iter()
-                    .map(|file| DataFile { path: self.relative(&file.path), bytes: file.bytes, rows: file.rows })
+                    .map(|file| DataFile {
+                        path: self.relative(&file.path),
+                        bytes: file.bytes,
+                        rows: file.rows,
+                        times: file.times.clone(),
+                    })
                     .collect(),
                 remove: replaced.iter().map(|file| self.relative(&file.file.path)).collect(),
                 rearranges: !replaced.is_empty(),

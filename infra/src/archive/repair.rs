@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use brackish_schemas::{Offset, Offsets, Partition};
 
 use super::{Archive, ArchiveFile, BACKFILL_EPOCH, fencing};
-use crate::delta::{Change, Commit, DataFile, Table, Unreadable};
+use crate::delta::{Change, Commit, DataFile, Table, TimeBounds, Unreadable};
 use crate::storage::nonce;
 
 /// What the other stores know about how far an archive must reach.
@@ -54,6 +54,7 @@ struct Found {
     file: ArchiveFile,
     rows: u64,
     rows_before_cut: u64,
+    times: Option<TimeBounds>,
     is_listed: bool,
     /// For a backfill's file, the timestamp of each stretch of offsets.
     backfills: Vec<(RangeInclusive<i64>, i64)>,
@@ -172,8 +173,12 @@ impl Archive {
             .map_err(|cause| anyhow!("{} cannot be repaired: {cause}. Restore its files from a backup", self.folder))?;
 
         let path_of = |found: &Found| self.relative(&found.file.file.path);
-        let describe =
-            |found: &&Found| DataFile { path: path_of(found), bytes: found.file.file.bytes, rows: found.rows };
+        let describe = |found: &&Found| DataFile {
+            path: path_of(found),
+            bytes: found.file.file.bytes,
+            rows: found.rows,
+            times: found.times.clone(),
+        };
         let add: Vec<DataFile> = chosen.iter().filter(|found| !found.is_listed).map(describe).collect();
         chosen.iter().for_each(|found| _ = listed.remove(&path_of(found)));
         if add.is_empty() && listed.is_empty() && is_intact {
@@ -206,6 +211,7 @@ impl Archive {
                 found.push(Found {
                     rows: stamps.len() as u64,
                     rows_before_cut: stamps.partition_point(|(offset, _)| *offset < cut.0) as u64,
+                    times: super::file::time_bounds(stamps.iter().map(|(_, time)| *time)),
                     is_listed: listed.get(&self.relative(&stored.path)) == Some(&stored.bytes),
                     backfills: stretches.map(|same| (same[0].0..=same[same.len() - 1].0, same[0].1)).collect(),
                     file,
@@ -257,7 +263,7 @@ mod tests {
     fn found(hour: u8, start: i64, end: i64, rows: u64, is_listed: bool) -> Found {
         let name = ArchiveFile::name(PARTITION, &(Offset(start)..Offset(end)), 0, 0);
         let file = ArchiveFile::parse(format!("archive/s/hour={hour}/{name}"), 0).unwrap();
-        Found { file, rows, rows_before_cut: rows, is_listed, backfills: Vec::new() }
+        Found { file, rows, rows_before_cut: rows, times: None, is_listed, backfills: Vec::new() }
     }
 
     fn chosen(files: &[Found], log_start: Option<i64>) -> Result<Vec<usize>> {

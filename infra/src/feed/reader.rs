@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use brackish_schemas::decode::Footprint;
 use brackish_schemas::{Offset, Partition, Records, Stream};
 
 use super::Feed;
@@ -10,15 +11,14 @@ use crate::log::Cursor;
 use crate::storage::Damaged;
 use crate::{BATCH_BYTES, BATCH_ROWS};
 
-/// What a decoded value takes at most, apart from its text. A null takes it too.
-const CELL_BYTES: usize = 16;
+const MAX_RECORDS: usize = 2 * BATCH_ROWS;
 
 pub struct PartitionReader {
     feed: Arc<Feed>,
     partition: Partition,
     next: Offset,
     use_log: bool,
-    max_records: usize,
+    footprint: Option<Footprint>,
     cursor: Option<Box<dyn Cursor>>,
     /// What was fetched and reaches past `next`.
     loaded: Option<Records>,
@@ -31,7 +31,7 @@ impl Feed {
             partition,
             next: from,
             use_log: true,
-            max_records: 2 * BATCH_ROWS,
+            footprint: None,
             cursor: None,
             loaded: None,
         }
@@ -46,7 +46,8 @@ impl Feed {
 impl PartitionReader {
     /// Gives so few records at a time that their events fit in a batch, however many of the columns are null.
     pub fn for_decoding(self, stream: &Stream) -> Self {
-        Self { max_records: self.max_records.min(BATCH_BYTES / (CELL_BYTES * stream.columns.len().max(1))), ..self }
+        let footprint = Footprint::of(stream);
+        Self { footprint: Some(self.footprint.map_or(footprint, |other| other.max(footprint))), ..self }
     }
 
     pub fn position(&self) -> Offset {
@@ -70,7 +71,10 @@ impl PartitionReader {
         let first = offsets.partition_point(|offset| *offset < self.next.0);
         let starts = &found.values.value_offsets()[first..];
         let fitting = starts[1..].partition_point(|end| (end - starts[0]) as usize <= BATCH_BYTES);
-        let limit = offsets.get(first + fitting.clamp(1, self.max_records));
+        let fitting = fitting.min(MAX_RECORDS);
+        let fitting =
+            self.footprint.map_or(fitting, |footprint| footprint.fitting(&found, first, fitting, BATCH_BYTES));
+        let limit = offsets.get(first + fitting.max(1));
         let records = found.range(self.next, limit.map_or(until, |limit| until.min(Offset(*limit))));
         self.next = records.end;
         self.loaded = Some(found).filter(|found| found.end > self.next);

@@ -1,4 +1,4 @@
-//! The Avro schemas that a stream's records were written with, kept beside its archive.
+//! The registered schemas that a stream's records were written with, kept beside its archive.
 //!
 //! That an id is unknown is kept too, with the position at which it was. So every reader sets the same records aside,
 //! even after the id is registered or the registry is gone, until a replay asks again.
@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use brackish_schemas::avro::{Writer, WriterSchema, Writers, schema_ids};
-use brackish_schemas::{Format, Offset, Offsets, Records, Stream};
+use brackish_schemas::registered::{Registered, Writer, WriterSchema, Writers, schema_ids};
+use brackish_schemas::{Offset, Offsets, Records, Stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Feed;
 use crate::numbered::Numbered;
-use crate::registry::Registered;
 
 const MAX_CACHED: usize = 10_000;
 /// A node of the registry may lag, so it is asked this long for the ids of a batch that are new to it.
@@ -42,18 +41,21 @@ pub struct WriterCache(Mutex<HashMap<(i32, u32), Known>>);
 impl Feed {
     /// What decoding some records under `stream` needs. Fails if the registry is needed and does not answer.
     pub async fn writers(&self, stream: &Stream, records: &Records) -> Result<Writers> {
-        if stream.format == Format::AvroConfluent { self.writers_of(records).await } else { Ok(Writers::new()) }
+        match stream.format.has_registry() {
+            true => self.writers_of(records, stream.reads_keys()).await,
+            false => Ok(Writers::new()),
+        }
     }
 
     /// Keeps the schemas that some records name, whatever their stream's format is now.
     pub async fn keep_schemas(&self, records: &Records) -> Result<()> {
-        if self.shared.registry.is_some() { self.writers_of(records).await.map(drop) } else { Ok(()) }
+        if self.shared.registry.is_some() { self.writers_of(records, false).await.map(drop) } else { Ok(()) }
     }
 
-    async fn writers_of(&self, records: &Records) -> Result<Writers> {
+    async fn writers_of(&self, records: &Records, with_keys: bool) -> Result<Writers> {
         let mut writers = Writers::new();
         let deadline = Instant::now() + LAG;
-        for (id, last) in schema_ids(records) {
+        for (id, last) in schema_ids(records, with_keys) {
             let Known { unknown_before, schema } = self.known(id, records, last, deadline).await?;
             writers.insert(id, Writer { known_from: unknown_before.get(records.partition), schema });
         }
@@ -98,8 +100,9 @@ impl Feed {
         let lookups = Numbered { storage: self.shared.storage.clone(), folder };
         loop {
             let (number, mut lookup): (_, Lookup) = lookups.latest().await?.unwrap_or_default();
+            lookup.found.take_if(|found| !found.is_whole() && self.shared.registry.is_some());
             if lookup.found.is_some() || lookup.unknown_before.get(partition) > last {
-                let schema = lookup.found.map(|found| Arc::new(WriterSchema::parse(&found.schema, &found.references)));
+                let schema = lookup.found.map(|found| Arc::new(found.parse()));
                 let (known, mut cache) =
                     (Known { unknown_before: lookup.unknown_before, schema }, self.writers.0.lock());
                 if cache.len() >= MAX_CACHED {

@@ -134,6 +134,8 @@ pub struct StreamFiles {
 pub struct PeriodFile {
     /// The start of the hour or day. The files of set-aside records have none, and say zero.
     pub period: Time,
+    /// Of its first and its last event.
+    pub times: Option<std::ops::RangeInclusive<Time>>,
     pub rows: u64,
     /// Its size in memory, which bounds what is merged.
     pub decoded_bytes: u64,

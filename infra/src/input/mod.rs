@@ -73,7 +73,7 @@ fn split(input: Input, declared: &Decoder, take: &mut dyn FnMut(Chunk) -> bool) 
 pub fn read_table(input: Input, decoder: &Decoder) -> Result<(RecordBatch, Vec<String>)> {
     let schema =
         std::sync::Arc::new(Schema::new(decoder.columns().iter().map(|column| column.arrow()).collect::<Vec<_>>()));
-    let mut absences = Absences::new(&input, decoder);
+    let mut absences = Absences::new(&input, decoder.columns());
     let (mut parts, mut bytes) = (Vec::new(), 0);
     let mut warnings = read(input, decoder, |chunk| {
         let decoded = decoder.decode(&chunk.values, &chunk.encodings);
@@ -101,8 +101,8 @@ pub(crate) struct Absences {
 }
 
 impl Absences {
-    pub fn new(input: &Input, decoder: &Decoder) -> Self {
-        let columns = decoder.columns().iter().map(|column| Some(column.name.clone())).collect();
+    pub fn new(input: &Input, columns: &[brackish_schemas::Column]) -> Self {
+        let columns = columns.iter().map(|column| Some(column.name.clone())).collect();
         Self { input: input.name.clone(), columns, records: 0, bad: 0 }
     }
 

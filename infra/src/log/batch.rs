@@ -1,14 +1,13 @@
 //! A run of records as one packed value, in a spool and in a row of the embedded log.
 //!
 //! Inside the seal: for each record its encoding's code and its length (one byte, then four, little-endian), and after
-//! those all the values.
-
-use std::sync::Arc;
+//! those all the values. Keys, headers and tombstones are sealed apart, as a list of [`Rest`] in postcard.
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{BinaryArray, Int64Array, ListArray, StringArray, StructArray};
-use arrow::buffer::OffsetBuffer;
-use brackish_schemas::{Encoding, Envelopes, Offset, Partition, Records, header_field};
+use arrow::array::{BinaryArray, Int64Array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use brackish_schemas::{Encoding, MetadataBuilder, Offset, Partition, Records};
+use serde::{Deserialize, Serialize};
 
 use crate::sealed;
 
@@ -24,11 +23,29 @@ pub fn encode<'a>(records: impl Iterator<Item = (Encoding, &'a [u8])> + Clone) -
     sealed::seal(&bytes)
 }
 
-pub fn decode(count: usize, packed: &[u8]) -> Result<(Vec<Encoding>, BinaryArray)> {
+/// What a record has besides the bytes of its value.
+#[derive(Default, Serialize, Deserialize)]
+struct Rest<'a> {
+    is_tombstone: bool,
+    #[serde(borrow)]
+    key: Option<&'a [u8]>,
+    headers: Vec<(&'a str, Option<&'a [u8]>)>,
+}
+
+pub fn encode_metadata(records: &Records, rows: &[usize]) -> Result<Vec<u8>> {
+    let rest = |row: &usize| Rest {
+        is_tombstone: records.value(*row).is_none(),
+        key: records.key(*row),
+        headers: records.headers_of(*row).collect(),
+    };
+    Ok(sealed::seal(&postcard::to_stdvec(&rows.iter().map(rest).collect::<Vec<_>>())?))
+}
+
+pub fn decode(count: usize, values: &[u8], metadata: &[u8], cursor: Option<&[u8]>) -> Result<Records> {
     let mut gathered = Gathered::new(Offset(0));
-    gathered.add(count, 0, packed)?;
-    let Records { encodings, values, .. } = gathered.finish(Partition { epoch: 0, index: 0 });
-    Ok((encodings, values))
+    gathered.add(count, 0, values)?;
+    gathered.add_metadata(count, metadata, cursor)?;
+    Ok(gathered.finish(Partition { epoch: 0, index: 0 }))
 }
 
 /// Gathers the rows of one partition that follow each other.
@@ -38,14 +55,15 @@ pub struct Gathered {
     encodings: Vec<Encoding>,
     lengths: Vec<usize>,
     values: Vec<u8>,
-    /// With their records' rows.
-    cursors: Vec<(usize, Vec<u8>)>,
+    metadata: MetadataBuilder,
+    /// Their rows.
+    tombstones: Vec<usize>,
 }
 
 impl Gathered {
     pub fn new(start: Offset) -> Self {
-        let (timestamps, encodings, lengths, values, cursors) = Default::default();
-        Self { start, timestamps, encodings, lengths, values, cursors }
+        let (timestamps, encodings, lengths, values, metadata, tombstones) = Default::default();
+        Self { start, timestamps, encodings, lengths, values, metadata, tombstones }
     }
 
     pub fn end(&self) -> Offset {
@@ -53,7 +71,7 @@ impl Gathered {
     }
 
     pub fn size(&self) -> (usize, usize) {
-        (self.lengths.len(), self.values.len())
+        (self.lengths.len(), self.values.len() + self.metadata.bytes)
     }
 
     pub fn add(&mut self, count: usize, timestamp: i64, row: &[u8]) -> Result<()> {
@@ -72,31 +90,37 @@ impl Gathered {
         Ok(())
     }
 
-    pub fn mark_last(&mut self, cursor: Option<Vec<u8>>) {
-        self.cursors.extend(self.lengths.len().checked_sub(1).zip(cursor));
-    }
-
-    fn envelopes(&self) -> Envelopes {
-        let (count, (item, members), mut lengths) = (self.lengths.len(), header_field(), vec![0; self.lengths.len()]);
-        self.cursors.iter().for_each(|(row, _)| lengths[*row] = 1);
-        let names = Arc::new(StringArray::from(vec![super::CURSOR_HEADER; self.cursors.len()]));
-        let values = Arc::new(BinaryArray::from_iter_values(self.cursors.iter().map(|(_, cursor)| cursor)));
-        let (pairs, nulls) =
-            (StructArray::new(members, vec![names, values], None), lengths.iter().map(|n| *n > 0).collect());
-        let headers = ListArray::new(item, OffsetBuffer::from_lengths(lengths), Arc::new(pairs), Some(nulls));
-        Envelopes { keys: BinaryArray::new_null(count), headers }
+    /// Of the `count` records that were added last. `packed` is empty if they have none, and `cursor` is the last one's.
+    pub fn add_metadata(&mut self, count: usize, packed: &[u8], cursor: Option<&[u8]>) -> Result<()> {
+        let bytes = if packed.is_empty() { None } else { Some(sealed::open(packed)?) };
+        let mut rests: Vec<Rest> = bytes.as_deref().map(postcard::from_bytes).transpose()?.unwrap_or_default();
+        ensure!(bytes.is_none() || rests.len() == count, "it has the keys of other records");
+        if cursor.is_some() && count > 0 {
+            let mut last = rests.pop().unwrap_or_default();
+            last.headers.push((super::CURSOR_HEADER, cursor));
+            rests.push(last);
+        }
+        for (row, Rest { is_tombstone, key, headers }) in (self.lengths.len() - rests.len()..).zip(rests) {
+            self.metadata.set_key(row, key);
+            self.metadata.set_headers(row, headers.into_iter());
+            self.tombstones.extend(is_tombstone.then_some(row));
+        }
+        Ok(())
     }
 
     pub fn finish(self, partition: Partition) -> Records {
+        let (count, end) = (self.lengths.len(), self.end());
+        let has_value = |row| self.tombstones.binary_search(&row).is_err();
+        let nulls = (!self.tombstones.is_empty()).then(|| (0..count).map(has_value).collect::<NullBuffer>());
         Records {
-            envelopes: (!self.cursors.is_empty()).then(|| self.envelopes()),
             partition,
             start: self.start,
-            end: self.end(),
-            offsets: Int64Array::from_iter_values(self.start.0..self.end().0),
+            end,
+            offsets: Int64Array::from_iter_values(self.start.0..end.0),
             timestamps: self.timestamps.into(),
             encodings: self.encodings,
-            values: BinaryArray::new(OffsetBuffer::from_lengths(self.lengths), self.values.into(), None),
+            values: BinaryArray::new(OffsetBuffer::from_lengths(self.lengths), self.values.into(), nulls),
+            metadata: self.metadata.finish(count),
         }
     }
 }

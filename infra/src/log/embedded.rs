@@ -44,6 +44,7 @@ static LAYOUT: Layout = Layout {
              CREATE UNIQUE INDEX batches_by_offset ON batches (topic, number, next)",
         // Rows of version 1 keep a null checksum.
         "ALTER TABLE batches ADD COLUMN checksum INTEGER;
+         ALTER TABLE batches ADD COLUMN metadata BLOB NOT NULL DEFAULT x'';
          CREATE TABLE writes (key TEXT NOT NULL UNIQUE, note TEXT NOT NULL, timestamp INTEGER NOT NULL) STRICT",
     ],
 };
@@ -229,14 +230,25 @@ impl Tip {
     ) -> Result<Appended> {
         self.newest = if clock::is_far_ahead(Time(self.newest)) { now().0 } else { now().0.max(self.newest + 1) };
         let (mut insert, mut ends) =
-            (log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?, BTreeMap::new());
+            (log.prepare_cached("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?, BTreeMap::new());
         for batch in batches {
-            let Batch { partition, count, values, cursor, .. } = batch?;
+            let Batch { partition, count, values, metadata, cursor, .. } = batch?;
             let end =
                 self.ends.get_mut(partition as usize).with_context(|| format!("there is no partition {partition}"))?;
             end.0 += count as i64;
-            let checksum = checksum([partition.into(), end.0, count as i64, self.newest], cursor.as_deref(), &values);
-            insert.execute(params![topic, partition, end.0, count as i64, self.newest, cursor, values, checksum])?;
+            let checksum =
+                checksum([partition.into(), end.0, count as i64, self.newest], cursor.as_deref(), [&values, &metadata]);
+            insert.execute(params![
+                topic,
+                partition,
+                end.0,
+                count as i64,
+                self.newest,
+                cursor,
+                values,
+                checksum,
+                metadata
+            ])?;
             ends.insert(partition, *end);
         }
         Ok(ends.into_iter().collect())
@@ -289,11 +301,11 @@ impl Claim for EmbeddedClaim {
     }
 }
 
-/// Of a row's partition, end, count and timestamp, and its cursor. The records begin with a checksum of their own.
-fn checksum(numbers: [i64; 4], cursor: Option<&[u8]>, records: &[u8]) -> i64 {
+/// Of a row's partition, end, count and timestamp, and its cursor. The sealed parts begin with a checksum of their own.
+fn checksum(numbers: [i64; 4], cursor: Option<&[u8]>, sealed: [&[u8]; 2]) -> i64 {
     let numbers = numbers.map(i64::to_le_bytes);
-    let seal = &records[..records.len().min(8)];
-    xxh3_64(&[numbers.as_flattened(), seal, cursor.unwrap_or_default()].concat()) as i64
+    let [records, metadata] = sealed.map(|part| &part[..part.len().min(8)]);
+    xxh3_64(&[numbers.as_flattened(), records, metadata, cursor.unwrap_or_default()].concat()) as i64
 }
 
 /// Each partition's end is stored twice, so a changed one is noticed before it hides records or reuses their offsets.
@@ -337,15 +349,15 @@ impl Cursor for EmbeddedCursor {
         let (topic, partition) = (self.topic.clone(), self.partition);
         let work = move |log: &rusqlite::Transaction| {
             let mut select = log.prepare_cached(
-                "SELECT next, count, timestamp, records, cursor, checksum FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
+                "SELECT next, count, timestamp, records, cursor, checksum, metadata FROM batches WHERE topic = ? AND number = ? AND next > ? ORDER BY next",
             )?;
             let mut rows = select.query(params![topic, partition.index, range.start.0])?;
             let mut gathered: Option<batch::Gathered> = None;
             while let Some(row) = rows.next()? {
                 let (next, count): (i64, i64) = (row.get(0)?, row.get(1)?);
                 let (timestamp, records) = (row.get(2)?, row.get_ref(3)?.as_blob()?);
-                let cursor: Option<Vec<u8>> = row.get(4)?;
-                let expected = checksum([partition.index.into(), next, count, timestamp], cursor.as_deref(), records);
+                let (cursor, metadata) = (row.get_ref(4)?.as_blob_or_null()?, row.get_ref(6)?.as_blob()?);
+                let expected = checksum([partition.index.into(), next, count, timestamp], cursor, [records, metadata]);
                 ensure!(
                     row.get::<_, Option<i64>>(5)?.is_none_or(|stored| stored == expected),
                     "the batch at {partition}, offset {} is damaged: its checksum does not match",
@@ -358,8 +370,8 @@ impl Cursor for EmbeddedCursor {
                 let gathered = gathered.get_or_insert_with(|| batch::Gathered::new(start));
                 ensure!(gathered.end() == start, "the records from {partition}, offset {} are missing", gathered.end());
                 let added = gathered.add(count as usize, timestamp, records);
+                let added = added.and_then(|()| gathered.add_metadata(count as usize, metadata, cursor));
                 added.with_context(|| format!("the batch at {partition}, offset {start} is damaged"))?;
-                gathered.mark_last(cursor);
                 let (records, bytes) = gathered.size();
                 if next >= range.end.0 || records >= BATCH_ROWS || bytes >= READ_BYTES {
                     break;

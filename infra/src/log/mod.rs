@@ -46,8 +46,10 @@ pub struct Batch {
     pub partition: i32,
     pub count: usize,
     pub values: Vec<u8>,
-    /// Empty if the records have none. A log that keeps keys chooses the partition by them instead.
+    /// The texts of the dedup key, or empty. Kafka takes them for the keys, and chooses the partition by them instead.
     pub keys: Vec<u8>,
+    /// The keys, the headers and the tombstones of copied records, packed by [`batch::encode_metadata`], or empty.
+    pub metadata: Vec<u8>,
     /// The value of the last record's [`CURSOR_HEADER`].
     pub cursor: Option<Vec<u8>>,
 }
@@ -63,7 +65,7 @@ pub struct Batches {
 
 #[async_trait]
 pub trait Log: Send + Sync {
-    /// An embedded log is Brackish's alone: it keeps no keys, and its timestamps rise.
+    /// An embedded log is Brackish's alone, and its timestamps rise.
     fn is_embedded(&self) -> bool;
 
     /// The space that it takes, if that is ours to know.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, ArrayRef, BinaryArray, BinaryBuilder, BooleanArray, RecordBatch};
+use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, RecordBatch};
 use arrow::compute::{cast, filter};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow_avro::schema::{AvroSchema, FingerprintStrategy, SCHEMA_METADATA_KEY};
 use arrow_avro::writer::format::AvroSoeFormat;
 use arrow_avro::writer::{EncodedRows, WriterBuilder};
 use brackish_schemas::decode::Decoded;
-use brackish_schemas::{Encoding, Stream};
+use brackish_schemas::{Encoding, Part, Records, Stream};
 use serde_json::Value;
 
 use crate::registry::Registry;
@@ -29,7 +29,7 @@ impl AvroEncoder {
     pub(super) async fn for_stream(stream: &Stream, registry: Option<&Registry>) -> Result<Self> {
         let registry = registry.context("writing Avro needs [schema_registry] in brackish.toml")?;
         let mut fields = Vec::new();
-        for column in &stream.columns {
+        for column in stream.columns.iter().filter(|column| column.part == Part::Value) {
             let name = &column.field;
             ensure!(
                 Self::is_name(name)
@@ -70,24 +70,20 @@ impl AvroEncoder {
     }
 
     /// Bad records have no Avro form, and stay as they came.
-    pub(super) fn records(
-        &self,
-        raw: &BinaryArray,
-        encodings: &mut [Encoding],
-        decoded: &Decoded,
-    ) -> Result<BinaryArray> {
-        let good: BooleanArray = (0..raw.len()).map(|row| Some(!decoded.bad.contains_key(&row))).collect();
-        let encoded =
-            self.encode(&decoded.columns.iter().map(|column| filter(column, &good)).collect::<Result<Vec<_>, _>>()?)?;
+    pub(super) fn convert(&self, stream: &Stream, records: &mut Records, decoded: &Decoded) -> Result<()> {
+        let good: BooleanArray = (0..records.len()).map(|row| Some(!decoded.bad.contains_key(&row))).collect();
+        let of_value = stream.columns.iter().zip(&decoded.columns).filter(|(column, _)| column.part == Part::Value);
+        let encoded = self.encode(&of_value.map(|(_, all)| filter(all, &good)).collect::<Result<Vec<_>, _>>()?)?;
         let (mut rows, mut values) = (encoded.iter(), BinaryBuilder::new());
-        for (row, encoding) in encodings.iter_mut().enumerate() {
+        for row in 0..records.len() {
             if good.value(row) {
                 values.append_option(rows.next());
-                *encoding = Encoding::Declared;
+                records.encodings[row] = Encoding::Declared;
             } else {
-                values.append_value(raw.value(row));
+                values.append_option(records.value(row));
             }
         }
-        Ok(values.finish())
+        records.values = values.finish();
+        Ok(())
     }
 }

@@ -5,28 +5,26 @@
 
 mod avro;
 mod backfill;
+mod routing;
 
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{Array, ArrayRef, BinaryArray};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use brackish_compute::StreamPlan;
-use brackish_schemas::decode::Decoded;
-use brackish_schemas::{Encoding, Format, MAX_RECORD_BYTES, Position, partition_hashes};
+use brackish_schemas::decode::{Entries, Footprint};
+use brackish_schemas::{Encoding, Format, MAX_RECORD_BYTES, Offset, Part, Position, Records, Stream};
 use tempfile::SpooledTempFile;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use avro::AvroEncoder;
 pub use backfill::Backfill;
 
-use crate::Feed;
 use crate::input::{self, Input};
 use crate::log::{Batch, Batches, Claim, Once, Topic, WriteKey, batch};
+use crate::{BATCH_BYTES, Feed, now};
+use routing::{Router, Routes};
 
 /// Input up to this size, compressed, is spooled in memory.
 const IN_MEMORY_BYTES: usize = 4 << 20;
@@ -57,11 +55,12 @@ enum Author<'a> {
     Source(&'a dyn Claim, Vec<u8>),
 }
 
-/// Where one [`Batch`] is in the spool's file: its values, and then its keys.
+/// Where one [`Batch`] is in the spool's file: its values, then its keys, and then its metadata.
 struct Spooled {
     partition: i32,
     count: usize,
     values: Range<u64>,
+    keys_end: u64,
     end: u64,
 }
 
@@ -70,8 +69,9 @@ impl Spooled {
         let mut values = vec![0; (self.end - self.values.start) as usize];
         file.seek(SeekFrom::Start(self.values.start))?;
         file.read_exact(&mut values)?;
+        let metadata = values.split_off((self.keys_end - self.values.start) as usize);
         let keys = values.split_off((self.values.end - self.values.start) as usize);
-        Ok(Batch { partition: self.partition, count: self.count, values, keys, cursor: None })
+        Ok(Batch { partition: self.partition, count: self.count, values, keys, metadata, cursor: None })
     }
 }
 
@@ -81,8 +81,10 @@ pub struct Spool {
     /// A backfill has none.
     topic: Option<Topic>,
     avro: Option<AvroEncoder>,
+    /// The topic is someone else's, whose consumers expect its format.
+    is_theirs: bool,
     keep_bad: bool,
-    /// Without a dedup key, chunks go round the partitions.
+    /// See [`Router::turn`].
     turn: usize,
     file: SpooledTempFile,
     batches: Vec<Spooled>,
@@ -95,76 +97,110 @@ impl Spool {
         let topic = feed.writable(definition).await?.ok_or_else(|| ReadOnly(definition.topic.clone()))?;
         let avro = match definition.format {
             Format::AvroConfluent => Some(AvroEncoder::for_stream(definition, feed.shared().registry.as_ref()).await?),
-            Format::Json => None,
+            _ => None,
         };
-        Ok(Self { topic: Some(topic), avro, ..Self::without_log(stream, feed, scratch, keep_bad) })
+        let is_theirs = !feed.state().await?.is_ours;
+        Ok(Self { topic: Some(topic), avro, is_theirs, ..Self::without_log(stream, feed, scratch, keep_bad) })
     }
 
     fn without_log(stream: &Arc<StreamPlan>, feed: Arc<Feed>, scratch: &Path, keep_bad: bool) -> Self {
         let (turn, file) =
             (uuid::Uuid::new_v4().as_fields().0 as usize, tempfile::spooled_tempfile_in(IN_MEMORY_BYTES, scratch));
-        let (topic, avro, batches, receipt) = Default::default();
-        Self { stream: Arc::clone(stream), feed, topic, avro, keep_bad, turn, file, batches, receipt }
+        let (topic, avro, is_theirs, batches, receipt) = Default::default();
+        Self { stream: Arc::clone(stream), feed, topic, avro, is_theirs, keep_bad, turn, file, batches, receipt }
     }
 
     /// Reads all of `input`, on this thread and one more. Fails with [`input::BadInput`] if it must be refused.
     pub fn read(mut self, input: Input) -> Result<Self> {
         let stream = Arc::clone(&self.stream);
-        let mut absences = input::Absences::new(&input, &stream.decoder);
-        let notes = input::read(input, &stream.decoder, |chunk| -> Result<()> {
-            let decoded = stream.decode(&chunk.values, &chunk.encodings);
-            absences.note(&decoded);
+        let mut absences = input::Absences::new(&input, &stream.definition.columns);
+        let notes = input::read(input, stream.decoder.for_input(), |chunk| -> Result<()> {
+            let entries = self.decode(Records::unplaced(chunk.values.clone(), chunk.encodings.clone(), None, now()))?;
+            absences.note(&entries.decoded);
             if !self.keep_bad {
-                chunk.refuse_bad(&decoded)?;
+                chunk.refuse_bad(&entries.decoded)?;
             }
-            self.add_decoded(chunk.values, chunk.encodings, &decoded)
+            self.add_entries(entries)
         })?;
         self.receipt.warnings.extend(notes.into_iter().chain(absences.warning()?));
         Ok(self)
     }
 
-    /// Takes records as they are, bad ones too.
-    pub fn add(&mut self, values: BinaryArray, encodings: Vec<Encoding>) -> Result<()> {
-        let longest = values.iter().flatten().map(<[u8]>::len).max().unwrap_or(0);
+    /// Takes [`Records::unplaced`] as they are, bad ones too. Each event of a message becomes a record, so that it can go
+    /// to the partition of its copies.
+    pub fn add(&mut self, records: &Records) -> Result<()> {
+        let longest = records.values.iter().flatten().map(<[u8]>::len).max().unwrap_or(0);
         ensure!(longest <= MAX_RECORD_BYTES, "a record is longer than the limit of {MAX_RECORD_BYTES} bytes");
-        let decoded = self.stream.decode(&values, &encodings);
-        self.add_decoded(values, encodings, &decoded)
+        let (footprint, mut first) = (Footprint::of(&self.stream.definition), 0);
+        while first < records.len() {
+            let end = first + footprint.fitting(records, first, records.len(), BATCH_BYTES).max(1);
+            let entries = self.decode(records.range(Offset(first as i64), Offset(end as i64)))?;
+            self.add_entries(entries)?;
+            first = end;
+        }
+        Ok(())
     }
 
-    fn add_decoded(&mut self, mut values: BinaryArray, mut encodings: Vec<Encoding>, decoded: &Decoded) -> Result<()> {
+    /// Fails if some of the records cannot be written in the form that the topic's readers expect.
+    fn decode(&self, records: Records) -> Result<Entries> {
+        let Stream { name, format, columns, .. } = &self.stream.definition;
+        let has = |wanted: &[Encoding]| records.encodings.iter().any(|encoding| wanted.contains(encoding));
+        let has_parts = columns.iter().any(|column| matches!(column.part, Part::Key | Part::WholeKey | Part::Header));
+        let refuse = |what: &str| {
+            let message =
+                format!("Brackish cannot write {what}, which `{name}` has; use --backfill, or another producer");
+            Err(input::BadInput { message, is_row: false }.into())
+        };
+        let format = match format {
+            Format::AvroConfluent if self.avro.is_some() && has_parts && has(&[Encoding::Json, Encoding::Cells]) => {
+                return refuse("Avro with columns in its key or headers");
+            }
+            Format::Protobuf | Format::ProtobufConfluent
+                if self.is_theirs && has(&[Encoding::Json, Encoding::Cells, Encoding::Converted]) =>
+            {
+                return refuse("Protobuf to another's topic");
+            }
+            // What is JSON here is written as Avro, and what is Avro already passes as it is.
+            Format::AvroConfluent => Format::Json,
+            other => *other,
+        };
+        Ok(self.stream.decode(records, format, &Default::default()))
+    }
+
+    fn add_entries(&mut self, Entries { mut records, decoded, .. }: Entries) -> Result<()> {
         self.receipt.bad += decoded.bad.len() as u64;
         if let Some(avro) = &self.avro {
-            values = avro.records(&values, &mut encodings, decoded)?;
+            avro.convert(&self.stream.definition, &mut records, &decoded)?;
         }
-        let key: Vec<_> = self.stream.definition.dedup_key.iter().map(|column| &decoded.columns[*column]).collect();
-        self.spool(&values, &encodings, &key).context("cannot spool the input")
+        self.turn += 1;
+        let router = Router {
+            stream: &self.stream,
+            partitions: self
+                .topic
+                .as_ref()
+                .map_or(self.stream.definition.partitions as usize, |topic| topic.ends.len()),
+            is_kafka: self.topic.is_some() && !self.feed.shared().log.is_embedded(),
+            turn: self.turn,
+        };
+        let routes = router.route(&records, &decoded)?;
+        self.spool(&records, routes).context("cannot spool the input")
     }
 
-    fn spool(&mut self, values: &BinaryArray, encodings: &[Encoding], key: &[&ArrayRef]) -> Result<()> {
-        let partitions =
-            self.topic.as_ref().map_or(self.stream.definition.partitions as usize, |topic| topic.ends.len());
-        let keeps_keys = self.topic.is_some() && !key.is_empty() && !self.feed.shared().log.is_embedded();
-        let (keys, hashes) =
-            if keeps_keys { (key_texts(key)?, Vec::new()) } else { (Vec::new(), partition_hashes(key)?) };
-        let mut rows = vec![Vec::new(); partitions];
-        // The learners of a model are averaged, which works only if each sees some of what is new.
-        let spreads = !keeps_keys && self.stream.has_models.load(Ordering::Relaxed);
-        self.turn += 1;
-        for row in 0..values.len() {
-            // Taking turns would give each partition one of the things that a poller reports in turn.
-            let keyless =
-                || if spreads { xxh3_64_with_seed(&row.to_le_bytes(), self.turn as u64) } else { self.turn as u64 };
-            let choice = hashes.get(row).copied().unwrap_or_else(keyless);
-            rows[(choice % partitions as u64) as usize].push(row);
-        }
+    fn spool(&mut self, records: &Records, Routes { rows, keys }: Routes) -> Result<()> {
         for (partition, rows) in (0..).zip(rows).filter(|(_, rows)| !rows.is_empty()) {
             let start = self.batches.last().map_or(0, |last| last.end);
-            self.file.write_all(&batch::encode(rows.iter().map(|row| (encodings[*row], values.value(*row)))))?;
+            let values = rows.iter().map(|row| (records.encodings[*row], records.value(*row).unwrap_or_default()));
+            self.file.write_all(&batch::encode(values))?;
             let values = start..self.file.stream_position()?;
-            if keeps_keys {
+            if !keys.is_empty() {
                 self.file.write_all(&batch::encode(keys.iter().map(|key| (Encoding::Declared, key.as_bytes()))))?;
             }
-            self.batches.push(Spooled { partition, count: rows.len(), values, end: self.file.stream_position()? });
+            let keys_end = self.file.stream_position()?;
+            if records.metadata.is_some() {
+                self.file.write_all(&batch::encode_metadata(records, &rows)?)?;
+            }
+            let end = self.file.stream_position()?;
+            self.batches.push(Spooled { partition, count: rows.len(), values, keys_end, end });
             self.receipt.accepted += rows.len() as u64;
         }
         Ok(())
@@ -211,14 +247,4 @@ impl Spool {
         receipt.position.advance(&feed.stream, &ends);
         Ok(receipt)
     }
-}
-
-/// A record's key is the values of the dedup key as text, joined by commas, so that other producers can do the same.
-fn key_texts(key: &[&ArrayRef]) -> Result<Vec<String>> {
-    let columns = key
-        .iter()
-        .map(|column| ArrayFormatter::try_new(column, &FormatOptions::new()))
-        .collect::<Result<Vec<_>, _>>()?;
-    let text = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(",");
-    Ok((0..key[0].len()).map(text).collect())
 }

@@ -1,6 +1,7 @@
 //! S3, and the stores that speak its protocol.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,6 +10,11 @@ use object_store::path::Path;
 use object_store::{BackoffConfig, RetryConfig};
 use serde::Deserialize;
 use url::Url;
+
+use crate::aws::Profile;
+
+/// The one option that is not the library's.
+const PROFILE: &str = "profile";
 
 /// `[storage]`. It has secrets, so it is not `Debug`.
 #[derive(Clone, Default, Deserialize)]
@@ -53,7 +59,7 @@ impl Bucket {
 
 fn configured(options: &BTreeMap<String, String>) -> Result<AmazonS3Builder> {
     let mut own = HashMap::new();
-    for (key, value) in options {
+    for (key, value) in options.iter().filter(|(key, _)| *key != PROFILE) {
         let key: AmazonS3ConfigKey = key.parse().map_err(|_| anyhow!("storage.options: unknown key `{key}`"))?;
         own.insert(key, value);
     }
@@ -64,6 +70,21 @@ fn configured(options: &BTreeMap<String, String>) -> Result<AmazonS3Builder> {
     // The environment describes another identity, whose session token and encryption key this server must not be sent.
     let has_keys =
         own.contains_key(&AmazonS3ConfigKey::AccessKeyId) || own.contains_key(&AmazonS3ConfigKey::SecretAccessKey);
-    let builder = if has_keys { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
+    let mut builder = if has_keys { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
+    ensure!(!has_keys || !options.contains_key(PROFILE), "storage.options: give either keys or a `{PROFILE}`");
+    // As in AWS's own tools, keys in the environment come before the profile that it names.
+    let lacks_keys = !has_keys && builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_none();
+    let of_environment = std::env::var("AWS_PROFILE").ok().filter(|name| lacks_keys && !name.is_empty());
+    if let Some(name) = options.get(PROFILE).cloned().or(of_environment) {
+        let profile = Profile::load(&name)?;
+        for (key, value) in
+            [(AmazonS3ConfigKey::Region, &profile.region), (AmazonS3ConfigKey::Endpoint, &profile.endpoint)]
+        {
+            if let Some(value) = value.as_ref().filter(|_| builder.get_config_value(&key).is_none()) {
+                builder = builder.with_config(key, value);
+            }
+        }
+        builder = builder.with_credentials(Arc::new(profile));
+    }
     Ok(own.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)))
 }

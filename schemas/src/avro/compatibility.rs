@@ -1,6 +1,6 @@
 //! Whether records of a registered schema can fill the declared columns.
 
-use super::schema::{Node, WriterSchema};
+use super::schema::{Node, Schema};
 use crate::decode::fold_name;
 use crate::{Column, ColumnType, Step};
 
@@ -11,7 +11,7 @@ pub struct Finding {
     pub is_mistake: bool,
 }
 
-pub fn check(columns: &[Column], schema: &WriterSchema) -> Vec<Finding> {
+pub fn check(columns: &[Column], schema: &Schema) -> Vec<Finding> {
     let finding = |column: &Column| {
         let steps = [Step::Key(column.field.clone())].into_iter().chain(column.steps.iter().cloned());
         let nodes = steps.fold(branches(schema, &schema.root), |nodes, step| {
@@ -31,7 +31,7 @@ pub fn check(columns: &[Column], schema: &WriterSchema) -> Vec<Finding> {
 }
 
 /// The types, other than null, that a value of this node can have.
-fn branches<'a>(schema: &'a WriterSchema, node: &'a Node) -> Vec<&'a Node> {
+fn branches<'a>(schema: &'a Schema, node: &'a Node) -> Vec<&'a Node> {
     match schema.resolve(node) {
         Some(Node::Union(options)) => options.iter().flat_map(|option| branches(schema, option)).collect(),
         Some(Node::Null) | None => Vec::new(),
@@ -52,7 +52,7 @@ fn below<'a>(node: &'a Node, step: &Step) -> Option<&'a Node> {
     }
 }
 
-fn fits(schema: &WriterSchema, node: &Node, kind: &ColumnType) -> bool {
+fn fits(schema: &Schema, node: &Node, kind: &ColumnType) -> bool {
     use ColumnType::{BigInt, Boolean, Date, Decimal, Double, Int, Json, List, Text, Timestamp};
     match (node, kind) {
         (Node::Array(item), List(kind)) => branches(schema, item).iter().all(|item| fits(schema, item, kind)),

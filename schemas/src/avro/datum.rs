@@ -2,28 +2,23 @@
 
 use std::io::Write;
 
-use arrow::datatypes::i256;
 use chrono::DateTime;
 
-use super::schema::{Node, WriterSchema};
-use crate::MAX_RECORD_BYTES;
+use super::schema::{Node, Schema};
+use crate::registered::room_for;
 
 const MAX_DEPTH: usize = 100;
-/// Field names make JSON longer than Avro, but an array of a billion nulls is no record.
-const MAX_GROWTH: usize = 64;
-const MIN_ROOM: usize = 32 << 10;
 
 type Outcome<T = ()> = Result<T, &'static str>;
 
-pub fn to_json(schema: &WriterSchema, datum: &[u8], out: &mut Vec<u8>) -> Outcome {
-    let room = (datum.len() * MAX_GROWTH).clamp(MIN_ROOM, MAX_RECORD_BYTES);
-    let mut reader = Reader { schema, rest: datum, out, room };
+pub fn to_json(schema: &Schema, datum: &[u8], out: &mut Vec<u8>) -> Outcome {
+    let mut reader = Reader { schema, rest: datum, out, room: room_for(datum) };
     reader.value(&schema.root, 0)?;
     if reader.rest.is_empty() { Ok(()) } else { Err("bytes are left over") }
 }
 
 struct Reader<'a> {
-    schema: &'a WriterSchema,
+    schema: &'a Schema,
     rest: &'a [u8],
     out: &'a mut Vec<u8>,
     room: usize,
@@ -106,15 +101,8 @@ impl<'a> Reader<'a> {
                 ));
             }
             Node::Decimal { size, scale } => {
-                let bytes = self.bytes(*size)?;
-                let mut wide = [if bytes.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 }; 32];
-                wide[32_usize.checked_sub(bytes.len()).ok_or("a decimal is too wide")?..].copy_from_slice(bytes);
-                let units = i256::from_be_bytes(wide).to_string();
-                let (sign, digits) = units.split_at(usize::from(units.starts_with('-')));
-                let digits = format!("{digits:0>width$}", width = scale.min(&100) + 1);
-                let (whole, fraction) =
-                    digits.split_at(digits.len().checked_sub(*scale).ok_or("a decimal is too fine")?);
-                self.put(format_args!("{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." }));
+                let text = crate::decimal_text(self.bytes(*size)?, *scale as i64);
+                self.out.extend(text.ok_or("a decimal is too wide or too fine")?.bytes());
             }
             Node::Date => {
                 let date =
@@ -176,7 +164,7 @@ mod tests {
 
     fn read(kind: &str, datum: &[u8]) -> Outcome<String> {
         let mut json = Vec::new();
-        to_json(&WriterSchema::parse(kind, &[]).unwrap(), datum, &mut json).map(|()| String::from_utf8(json).unwrap())
+        to_json(&Schema::parse(kind, &[]).unwrap(), datum, &mut json).map(|()| String::from_utf8(json).unwrap())
     }
 
     #[test]

@@ -66,7 +66,7 @@ impl RecordFieldNameValidator for AnyName {
 
 #[cfg(test)]
 mod tests {
-    use crate::avro::{WriterSchema, datum};
+    use crate::avro::{Schema, datum};
 
     #[test]
     fn odd_names_and_ill_typed_defaults_are_read() {
@@ -76,7 +76,7 @@ mod tests {
                 {"name": "state", "type": {"type": "enum", "name": "State", "symbols": ["on-hold"], "default": "?"}}]}]},
             {"name": "after", "type": ["null", "shop-db.public.2024-orders.Value"]}]}"#;
         let mut json = Vec::new();
-        datum::to_json(&WriterSchema::parse(schema, &[]).unwrap(), &[0, 2, 14, 0], &mut json).unwrap();
+        datum::to_json(&Schema::parse(schema, &[]).unwrap(), &[0, 2, 14, 0], &mut json).unwrap();
         assert_eq!(String::from_utf8(json).unwrap(), r#"{"before":null,"after":{"order-id":7,"state":"on-hold"}}"#);
     }
 
@@ -84,7 +84,7 @@ mod tests {
     fn no_name_makes_the_library_panic() {
         for name in ["", ".", "a.", ".a", "..", "é.é"] {
             let schema = format!(r#"{{"type": "record", "name": "{name}", "namespace": "{name}", "fields": []}}"#);
-            assert!(std::panic::catch_unwind(|| WriterSchema::parse(&schema, &[])).is_ok(), "{name}");
+            assert!(std::panic::catch_unwind(|| Schema::parse(&schema, &[])).is_ok(), "{name}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use apache_avro::Schema;
+use apache_avro::Schema as Parsed;
 use apache_avro::schema::{InnerDecimalSchema, UuidSchema};
 
 use super::lenient;
@@ -31,24 +31,24 @@ pub enum Node {
     Map(Box<Node>),
     Union(Vec<Node>),
     Record(Vec<(String, Node)>),
-    /// A key of [`WriterSchema::named`].
+    /// A key of [`Schema::named`].
     Named(String),
 }
 
 #[derive(Debug)]
-pub struct WriterSchema {
+pub struct Schema {
     pub(super) root: Node,
     named: HashMap<String, Node>,
 }
 
-impl WriterSchema {
+impl Schema {
     /// `references` are the schemas of the types that `text` only names.
     pub fn parse(text: &str, references: &[String]) -> Result<Self, String> {
         let text = lenient::prepare(text)?;
         let references = references.iter().map(|text| lenient::prepare(text)).collect::<Result<Vec<_>, _>>()?;
         let parsed = match references[..] {
-            [] => Schema::parse_str(&text).map(|root| (root, Vec::new())),
-            _ => Schema::parse_str_with_list(&text, &references),
+            [] => Parsed::parse_str(&text).map(|root| (root, Vec::new())),
+            _ => Parsed::parse_str_with_list(&text, &references),
         };
         let (root, others) = parsed.map_err(|error| error.to_string())?;
         let mut schema = Self { root: Node::Null, named: HashMap::new() };
@@ -61,37 +61,37 @@ impl WriterSchema {
         if let Node::Named(name) = node { self.named.get(name) } else { Some(node) }
     }
 
-    fn node(&mut self, schema: &Schema) -> Node {
+    fn node(&mut self, schema: &Parsed) -> Node {
         let timestamp = |nanos_each, is_local| Node::Timestamp { nanos_each, is_local };
         let node = match schema {
-            Schema::Null => Node::Null,
-            Schema::Boolean => Node::Boolean,
-            Schema::Int | Schema::Long | Schema::TimeMillis | Schema::TimeMicros => Node::Integer,
-            Schema::Float => Node::Float,
-            Schema::Double => Node::Double,
-            Schema::Bytes | Schema::String | Schema::BigDecimal | Schema::Uuid(UuidSchema::String) => Node::Text(None),
-            Schema::Fixed(fixed) | Schema::Duration(fixed) => Node::Text(Some(fixed.size)),
-            Schema::Uuid(UuidSchema::Bytes) => Node::Uuid(None),
-            Schema::Uuid(UuidSchema::Fixed(fixed)) => Node::Uuid(Some(fixed.size)),
-            Schema::Decimal(decimal) => {
+            Parsed::Null => Node::Null,
+            Parsed::Boolean => Node::Boolean,
+            Parsed::Int | Parsed::Long | Parsed::TimeMillis | Parsed::TimeMicros => Node::Integer,
+            Parsed::Float => Node::Float,
+            Parsed::Double => Node::Double,
+            Parsed::Bytes | Parsed::String | Parsed::BigDecimal | Parsed::Uuid(UuidSchema::String) => Node::Text(None),
+            Parsed::Fixed(fixed) | Parsed::Duration(fixed) => Node::Text(Some(fixed.size)),
+            Parsed::Uuid(UuidSchema::Bytes) => Node::Uuid(None),
+            Parsed::Uuid(UuidSchema::Fixed(fixed)) => Node::Uuid(Some(fixed.size)),
+            Parsed::Decimal(decimal) => {
                 let size = if let InnerDecimalSchema::Fixed(fixed) = &decimal.inner { Some(fixed.size) } else { None };
                 Node::Decimal { size, scale: decimal.scale }
             }
-            Schema::Date => Node::Date,
-            Schema::TimestampMillis => timestamp(1_000_000, false),
-            Schema::TimestampMicros => timestamp(1_000, false),
-            Schema::TimestampNanos => timestamp(1, false),
-            Schema::LocalTimestampMillis => timestamp(1_000_000, true),
-            Schema::LocalTimestampMicros => timestamp(1_000, true),
-            Schema::LocalTimestampNanos => timestamp(1, true),
-            Schema::Enum(symbols) => Node::Enum(symbols.symbols.clone()),
-            Schema::Array(array) => Node::Array(Box::new(self.node(&array.items))),
-            Schema::Map(map) => Node::Map(Box::new(self.node(&map.types))),
-            Schema::Union(union) => Node::Union(union.variants().iter().map(|variant| self.node(variant)).collect()),
-            Schema::Record(record) => {
+            Parsed::Date => Node::Date,
+            Parsed::TimestampMillis => timestamp(1_000_000, false),
+            Parsed::TimestampMicros => timestamp(1_000, false),
+            Parsed::TimestampNanos => timestamp(1, false),
+            Parsed::LocalTimestampMillis => timestamp(1_000_000, true),
+            Parsed::LocalTimestampMicros => timestamp(1_000, true),
+            Parsed::LocalTimestampNanos => timestamp(1, true),
+            Parsed::Enum(symbols) => Node::Enum(symbols.symbols.clone()),
+            Parsed::Array(array) => Node::Array(Box::new(self.node(&array.items))),
+            Parsed::Map(map) => Node::Map(Box::new(self.node(&map.types))),
+            Parsed::Union(union) => Node::Union(union.variants().iter().map(|variant| self.node(variant)).collect()),
+            Parsed::Record(record) => {
                 Node::Record(record.fields.iter().map(|field| (field.name.clone(), self.node(&field.schema))).collect())
             }
-            Schema::Ref { name } => return Node::Named(name.to_string()),
+            Parsed::Ref { name } => return Node::Named(name.to_string()),
         };
         let Some(name) = schema.name().map(ToString::to_string) else { return node };
         self.named.insert(name.clone(), node);

@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::{Decimal256Type, DecimalType, i256};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, SecondsFormat};
@@ -35,7 +34,7 @@ pub fn payload(record: &[u8]) -> Option<Result<String, String>> {
     let member = |name| members.iter().find(|(key, _)| key == name).map(|(_, json)| *json);
     let (schema, payload) = member("schema").zip(member("payload")).filter(|_| members.len() == 2)?;
     Some(match serde_json::from_str::<Option<Schema>>(schema) {
-        Ok(_) if payload == "null" => Err("the record has no value".into()),
+        Ok(_) if payload == "null" => Err(super::NO_VALUE.into()),
         Ok(schema) => plain(schema.as_ref(), payload),
         Err(error) => Err(format!("its `schema` is not one of Kafka Connect: {error}")),
     })
@@ -66,11 +65,7 @@ fn plain(schema: Option<&Schema>, json: &str) -> Result<String, String> {
     spelled.ok_or_else(|| format!("{} is not a {} of Kafka Connect", quote(json), kind.unwrap_or_default()))
 }
 
-/// The bytes are the unscaled number in two's complement, highest first.
 fn decimal(json: &str, schema: &Schema) -> Option<String> {
     let bytes = BASE64_STANDARD.decode(serde_json::from_str::<String>(json).ok()?).ok()?;
-    let mut wide = [if *bytes.first()? < 0x80 { 0 } else { 0xff }; 32];
-    wide[32_usize.checked_sub(bytes.len())?..].copy_from_slice(&bytes);
-    let scale = schema.parameters.get("scale")?.parse().ok().filter(|scale: &i8| *scale > i8::MIN)?;
-    Some(Decimal256Type::format_decimal(i256::from_be_bytes(wide), u8::MAX, scale))
+    crate::decimal_text(Some(&bytes).filter(|bytes| !bytes.is_empty())?, schema.parameters.get("scale")?.parse().ok()?)
 }

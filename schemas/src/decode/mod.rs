@@ -6,8 +6,12 @@
 
 mod connect;
 mod fields;
+mod items;
 mod nested;
 mod number;
+mod parts;
+mod protobuf;
+mod stream;
 mod surrogates;
 mod time;
 mod unmatched;
@@ -20,22 +24,24 @@ use std::collections::BTreeMap;
 use arrow::array::{Array, ArrayRef, BinaryArray};
 use chrono_tz::Tz;
 
-pub use connect::payload as connect_payload;
 pub use fields::{FieldNames, fold_name};
+pub use items::{Footprint, MAX_ITEMS};
 pub use nested::{items, members};
 pub use number::CURRENCIES;
+pub use stream::{Entries, StreamDecoder};
 pub use values::is_null;
 
-use crate::{Column, ColumnType, Encoding, Envelope, Stream};
+use crate::{Column, ColumnType, Encoding, Envelope};
 use fields::{Found, Lane, NOT_PLAIN};
-use values::{Raw, Reading};
+use values::{Raw, Reading, Refuse, check_json};
 
 /// The remedy for text that is not UTF-8.
 pub const NAME_THE_ENCODING: &str =
     "name its encoding, such as windows-1252 or utf-16le, with --encoding, a request's charset or a table's `encoding`";
 
-const NOT_JSON_AFTER_ID: &str =
-    "the record has a schema's id and then no JSON; if it is Avro, give the stream `format = 'avro-confluent'`";
+const NO_VALUE: &str = "the record has no value";
+const NOT_JSON_AFTER_ID: &str = "the record has a schema's id and then no JSON; if it is Avro or Protobuf, give the stream \
+                                 `format = 'avro-confluent'` or `'protobuf-confluent'`";
 
 /// How much of a bad value a message repeats.
 const QUOTED_CHARS: usize = 80;
@@ -53,6 +59,7 @@ pub struct Decoder {
     needs_a_field: bool,
 }
 
+#[derive(Default)]
 pub struct Decoded {
     /// One row for each record. The rows of bad records hold nothing of use.
     pub columns: Vec<ArrayRef>,
@@ -62,6 +69,26 @@ pub struct Decoded {
     pub present: Vec<bool>,
     /// Whether each column has refused a value.
     pub has_refused: Vec<bool>,
+}
+
+impl Decoded {
+    /// `build` tells its argument of each value that it cannot read.
+    fn add_column(&mut self, column: &Column, is_present: bool, build: impl FnOnce(&mut Refuse) -> ArrayRef) {
+        let mut has_refused = false;
+        let mut refuse = |row: usize, cause: String| {
+            has_refused = true;
+            self.bad.entry(row).or_insert_with(|| format!("column `{}`: {cause}", column.name));
+        };
+        let array = build(&mut refuse);
+        if column.required && array.null_count() > 0 {
+            for row in (0..array.len()).filter(|row| array.is_null(*row)) {
+                refuse(row, "a value is required, and there is none".to_owned());
+            }
+        }
+        self.columns.push(array);
+        self.present.push(is_present);
+        self.has_refused.push(has_refused);
+    }
 }
 
 impl Decoder {
@@ -86,10 +113,6 @@ impl Decoder {
         Self { columns: columns.to_vec(), time_zone, names, slots, lanes, envelope: None, needs_a_field: false }
     }
 
-    pub fn for_stream(stream: &Stream) -> Self {
-        Self { envelope: stream.envelope, needs_a_field: true, ..Self::new(&stream.columns, stream.time_zone) }
-    }
-
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
@@ -102,9 +125,7 @@ impl Decoder {
         let mut bad = BTreeMap::new();
         let values = match self.envelope {
             Some(Envelope::Connect) => rewrite(values, |row, record| {
-                let record = without_schema_id(record);
-                let payload = connect::payload(surrogates::replace_lone(record).as_deref().unwrap_or(record));
-                let payload = payload.filter(|_| encodings[row] != Encoding::Cells)?;
+                let payload = connect_payload(record).filter(|_| encodings[row] != Encoding::Cells)?;
                 payload.map_err(|cause| bad.insert(row, cause)).ok().map(String::into_bytes)
             }),
             None => Cow::Borrowed(values),
@@ -127,14 +148,14 @@ impl Decoder {
         let mut finder = fields::Finder::new(&self.names, &self.lanes, rows);
         for (row, (value, encoding)) in values.iter().zip(encodings).enumerate() {
             let found = match (value, encoding) {
-                (None, _) => Err("the record has no value".to_owned()),
+                (None, _) => Err(NO_VALUE.to_owned()),
                 (_, Encoding::BrokenRow) => Err("the row's cells or quotes do not match its file's header".to_owned()),
                 (_, Encoding::TooLarge) => Err("the record is too large for the log, which has its start".to_owned()),
                 (Some(bytes), _) => match finder.scan(row, without_schema_id(bytes)) {
                     Ok(false) if self.needs_a_field => {
                         Err(unmatched::cause(&String::from_utf8_lossy(without_schema_id(bytes)), &self.names))
                     }
-                    Err(_) if matches!(bytes, [0, 0, _, _, _, first, ..] if *first != b'{') => {
+                    Err(_) if matches!(bytes, [0, 0, _, _, _, first, ..] if !b"{[".contains(first)) => {
                         Err(NOT_JSON_AFTER_ID.into())
                     }
                     found => found.map(drop),
@@ -145,49 +166,47 @@ impl Decoder {
             }
         }
 
-        let mut present = Vec::with_capacity(self.columns.len());
-        let mut has_refused = Vec::with_capacity(self.columns.len());
-        let mut columns = Vec::with_capacity(self.columns.len());
+        let mut decoded = Decoded { bad, ..Decoded::default() };
         for (column, slot) in self.columns.iter().zip(&self.slots) {
-            let mut is_misfit = false;
-            let mut refuse = |row: usize, cause: String| {
-                is_misfit = true;
-                bad.entry(row).or_insert_with(|| format!("column `{}`: {cause}", column.name));
-            };
             let reading = Reading { column, time_zone: self.time_zone };
-            let array = match finder.found(*slot) {
+            match finder.found(*slot) {
                 Found::Integers(plain, others) => {
-                    present.push(!others.is_empty() || plain.iter().any(|integer| *integer != NOT_PLAIN));
-                    reading.integers(plain, others, &mut refuse)
+                    let is_present = !others.is_empty() || plain.iter().any(|integer| *integer != NOT_PLAIN);
+                    decoded.add_column(column, is_present, |refuse| reading.integers(plain, others, refuse));
                 }
                 Found::Texts(texts) if column.steps.is_empty() => {
-                    present.push(texts.iter().any(|text| !text.is_empty()));
+                    let is_present = texts.iter().any(|text| !text.is_empty());
                     let raws = texts.iter().zip(encodings).map(|(json, of)| Raw { json, cell: *of == Encoding::Cells });
-                    reading.build(&column.kind, raws, &mut refuse)
+                    decoded.add_column(column, is_present, |refuse| reading.build(&column.kind, raws, refuse));
                 }
                 Found::Texts(texts) => {
                     let inner: Vec<_> = texts.iter().map(|text| nested::descend(text, &column.steps)).collect();
-                    present.push(inner.iter().any(|text| !text.is_empty()));
-                    reading.build(&column.kind, inner.iter().map(|json| Raw { json, cell: false }), &mut refuse)
-                }
-            };
-            if column.required && array.null_count() > 0 {
-                for row in (0..rows).filter(|row| array.is_null(*row)) {
-                    refuse(row, "a value is required, and there is none".to_owned());
+                    let is_present = inner.iter().any(|text| !text.is_empty());
+                    let raws = inner.iter().map(|json| Raw { json, cell: false });
+                    decoded.add_column(column, is_present, |refuse| reading.build(&column.kind, raws, refuse));
                 }
             }
-            columns.push(array);
-            has_refused.push(is_misfit);
         }
-        Decoded { columns, bad, present, has_refused }
+        decoded
     }
 }
 
-/// A schema registry's serializer of JSON puts a zero byte and the schema's id before the object.
+/// What is inside Kafka Connect's envelope, as plain JSON. `None` if the record has none.
+pub fn connect_payload(record: &[u8]) -> Option<Result<String, String>> {
+    let record = without_schema_id(record);
+    connect::payload(surrogates::replace_lone(record).as_deref().unwrap_or(record))
+}
+
+/// Each pick is the index of an array, and a row of it.
+fn interleaved(arrays: [&ArrayRef; 2], picks: &[(usize, usize)]) -> ArrayRef {
+    arrow::compute::interleave(&arrays.map(|array| &**array), picks).expect("both arrays have one type")
+}
+
+/// A schema registry's serializer of JSON puts a zero byte and the schema's id before the document.
 #[inline]
 fn without_schema_id(record: &[u8]) -> &[u8] {
     match record {
-        [0, _, _, _, _, object @ ..] if object.starts_with(b"{") => object,
+        [0, _, _, _, _, b'{' | b'[', ..] => &record[5..],
         _ => record,
     }
 }

@@ -12,7 +12,8 @@ fn decode_with(options: &str, declaration: &str, record: &str) -> Result<String,
     let text = format!("CREATE STREAM s ({declaration}) WITH ({options})");
     let (definitions, mistakes) = crate::sql::parse(&[SourceFile { path: String::new(), text }]);
     mistakes.into_result().unwrap();
-    let decoder = Decoder::for_stream(&definitions.streams["s"]);
+    let decoder = StreamDecoder::new(&definitions.streams["s"]);
+    let decoder = decoder.for_input();
     let mut decoded = decoder.decode(&BinaryArray::from_iter_values([record]), &[Encoding::Json]);
     decoded.bad.remove(&0).map_or_else(|| Ok(array_value_to_string(&decoded.columns[0], 0).unwrap()), Err)
 }

@@ -85,7 +85,7 @@ pub fn is_null(text: &str) -> bool {
     }
 }
 
-type Refuse<'a> = dyn FnMut(usize, String) + 'a;
+pub type Refuse<'a> = dyn FnMut(usize, String) + 'a;
 
 fn or_refuse<T>(row: usize, parsed: Result<Option<T>, String>, refuse: &mut Refuse) -> Option<T> {
     parsed.unwrap_or_else(|cause| {
@@ -241,7 +241,7 @@ fn json(raw: Raw<'_>) -> Result<Option<Cow<'_, str>>, String> {
     raw.parse(|cell| check_json(cell.text).map(|()| cell.text.to_owned().into()))
 }
 
-fn check_json(text: &str) -> Result<(), String> {
+pub fn check_json(text: &str) -> Result<(), String> {
     let mut jiter = Jiter::new(text.as_bytes());
     jiter.next_skip().and_then(|()| jiter.finish()).map_err(|error| format!("is not JSON: {}", error.error_type))
 }

@@ -5,13 +5,13 @@ use sqlparser::ast::{ArrayElemTypeDef, DataType, ExactNumberInfo};
 
 use super::cursor::Cursor;
 use super::options::Options;
-use crate::{Column, ColumnType, Mistake, Mistakes, Notation, Origin, Step, did_you_mean};
+use crate::{Column, ColumnType, Mistake, Mistakes, Notation, Origin, Part, Step, did_you_mean};
 
 pub const MAX_COLUMNS: usize = 2_000;
 const MAX_LIST_DEPTH: usize = 8;
 /// The columns that Brackish adds to `events`.
-const RESERVED: [&str; 6] = ["_epoch", "_partition", "_offset", "_timestamp", "_hour", "_day"];
-const OPTIONS: [&str; 5] = ["path", "format", "decimal_separator", "thousands_separator", "currency"];
+const RESERVED: [&str; 7] = ["_epoch", "_partition", "_offset", "_offset_item", "_timestamp", "_hour", "_day"];
+const OPTIONS: [&str; 6] = ["from", "path", "format", "decimal_separator", "thousands_separator", "currency"];
 const TYPES: [&str; 9] = ["TEXT", "BOOLEAN", "INT", "BIGINT", "DOUBLE", "DECIMAL", "TIMESTAMP", "DATE", "JSON"];
 
 pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Vec<Column>, Mistake> {
@@ -43,12 +43,24 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
     column.required |= not_null(cursor)?;
 
     let origin = &cursor.origin;
-    if let Some((field, steps)) = options.read("path", origin, mistakes, path) {
-        (column.field, column.steps) = (field, steps);
-    }
+    column.part = options.read("from", origin, mistakes, |name| part(name, &column.kind)).unwrap_or_default();
+    options.read("path", origin, mistakes, |text| {
+        match column.part {
+            Part::Key if text == "$" => column.part = Part::WholeKey,
+            Part::Value | Part::Key | Part::Header => (column.field, column.steps) = path(text)?,
+            _ => return Err("only a value, a key and a header have one".into()),
+        }
+        Ok(())
+    });
     let leaf = column.kind.leaf().clone();
     column.format = options.read("format", origin, mistakes, |format| {
-        if !matches!(leaf, ColumnType::Timestamp | ColumnType::Date) {
+        if format == Column::BIG_ENDIAN {
+            let is_integer = matches!(column.kind, ColumnType::Int | ColumnType::BigInt);
+            let is_binary = is_integer && matches!(column.part, Part::Key | Part::WholeKey | Part::Header);
+            return is_binary.then(|| format.to_owned()).ok_or("it is for an INT or BIGINT from a key or a header".into());
+        } else if column.part == Part::Timestamp {
+            return Err("a record's own timestamp has none".into());
+        } else if !matches!(leaf, ColumnType::Timestamp | ColumnType::Date) {
             return Err("only TIMESTAMP and DATE columns have a format".into());
         }
         StrftimeItems::new(format).parse().map_err(|_| "this is not a strftime pattern, such as '%d/%m/%Y %H:%M'")?;
@@ -60,6 +72,20 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
     column.notation = notation(&options, &leaf, origin, mistakes);
     column.options = options.pairs().collect();
     Ok(column)
+}
+
+fn part(name: &str, kind: &ColumnType) -> Result<Part, String> {
+    match (name, kind) {
+        ("value", _) => Ok(Part::Value),
+        ("key", _) => Ok(Part::Key),
+        ("header", _) => Ok(Part::Header),
+        ("timestamp", ColumnType::Timestamp | ColumnType::BigInt) => Ok(Part::Timestamp),
+        ("partition", ColumnType::Int | ColumnType::BigInt) => Ok(Part::Partition),
+        ("offset", ColumnType::Int | ColumnType::BigInt) => Ok(Part::Offset),
+        ("timestamp", _) => Err("declare the column as TIMESTAMP, or as BIGINT for milliseconds".into()),
+        ("partition" | "offset", _) => Err("declare the column as BIGINT or INT".into()),
+        _ => Err("the choices are 'value', 'key', 'header', 'timestamp', 'partition' and 'offset'".into()),
+    }
 }
 
 fn notation(options: &Options, kind: &ColumnType, origin: &Origin, mistakes: &mut Mistakes) -> Notation {

@@ -9,9 +9,10 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::cursor::Cursor;
 use super::options::{Options, check_topic, duration, flag, partitions};
 use super::{Dialect, columns, tokenize};
+use crate::protobuf::ProtoFile;
 use crate::{
-    Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Sink,
-    Source, SourceFile, Stream, Table, View, did_you_mean,
+    Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Part,
+    Sink, Source, SourceFile, Stream, Table, View, did_you_mean,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -156,6 +157,10 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
     let options = Options::parse(cursor, "WITH", &["file", "encoding", "time_zone"], mistakes)?;
     cursor.end()?;
     let origin = cursor.origin.clone();
+    if let Some(column) = columns.iter().find(|column| column.part != Part::Value) {
+        let span = origin.find(&column.name).unwrap_or(origin.name);
+        return Err(origin.mistake(span, "a table's rows have no key, headers or place, so only a stream has `from`"));
+    }
     let missing = || origin.mistake(origin.name, "a table needs WITH (file = '…'), the file that holds its rows");
     Ok(Table {
         name: name.to_owned(),
@@ -168,12 +173,14 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
 }
 
 fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
-    const OPTIONS: [&str; 12] = [
+    const OPTIONS: [&str; 14] = [
         "event_time",
         "dedup_key",
         "exclude",
         "time_zone",
         "format",
+        "schema",
+        "message",
         "envelope",
         "topic",
         "partitions",
@@ -206,9 +213,10 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
     let format = options.read("format", &origin, mistakes, str::parse);
     let envelope = options.read("envelope", &origin, mistakes, |name| match (name, format) {
         ("connect", None | Some(Format::Json)) => Ok(Envelope::Connect),
-        ("connect", _) => Err("only JSON has this envelope; Kafka Connect's Avro needs none".into()),
+        ("connect", _) => Err("only JSON has this envelope; Kafka Connect's other formats need none".into()),
         _ => Err("the one choice is 'connect'".into()),
     });
+    let proto = proto_file(format, &options, &origin, mistakes);
     let start_from = options.read("start_from", &origin, mistakes, str::parse);
     let writable = options.read("writable", &origin, mistakes, flag);
     let allow_compacted = options.read("allow_compacted", &origin, mistakes, flag).unwrap_or(false);
@@ -232,6 +240,7 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         exclude: exclude.map(Opaque::from).zip(options.get("exclude").map(|(_, span)| span)),
         time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
         format: format.unwrap_or_default(),
+        proto,
         envelope,
         topic: topic.to_owned(),
         start_from,
@@ -242,6 +251,26 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         columns,
         origin,
     })
+}
+
+fn proto_file(
+    format: Option<Format>,
+    options: &Options,
+    origin: &Origin,
+    mistakes: &mut Mistakes,
+) -> Option<ProtoFile> {
+    let [path, message] = ["schema", "message"].map(|option| {
+        options.read(option, origin, mistakes, |text| match format {
+            Some(Format::Protobuf) => Ok(text.to_owned()),
+            Some(Format::ProtobufConfluent) => Err("the registry has the schema of each record".into()),
+            _ => Err("it goes with format = 'protobuf'".into()),
+        })
+    });
+    if path.is_none() && format == Some(Format::Protobuf) {
+        let message = "Protobuf needs schema = 'NAME.proto', or else format = 'protobuf-confluent' and a registry";
+        mistakes.0.push(origin.mistake(options.get("format")?.1, message));
+    }
+    Some(ProtoFile { path: path?, message, declared: None })
 }
 
 fn find_column(columns: &[Column], name: &str) -> Result<usize, String> {

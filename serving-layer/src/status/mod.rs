@@ -194,7 +194,7 @@ async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tracke
 
     let (entry, progress) = (generation.stream(name)?, tracker.progress());
     let counts = entry.counts + progress.counts();
-    let Counts { events, bad, duplicate, excluded } = counts;
+    let Counts { events, bad, duplicate, excluded, .. } = counts;
     let uncounted = ends.offsets.ahead_of(&progress.position);
     let partitions: BTreeSet<_> =
         ends.partitions.iter().copied().chain(entry.cut.iter().map(|(partition, _)| partition)).collect();

@@ -74,7 +74,12 @@ impl Up {
             full_recompute_every: Duration::from_secs(2),
             vacuum_every: Duration::from_millis(300),
             links_budget: 1 << 20,
-            retention: Retention { generations: KEPT_GENERATIONS, grace: Duration::ZERO, stray_age: Duration::ZERO },
+            retention: Retention {
+                generations: KEPT_GENERATIONS,
+                grace: Duration::ZERO,
+                table_grace: Duration::ZERO,
+                stray_age: Duration::ZERO,
+            },
         };
         let (serving, mut loops) = (Serving::new(&stores), JoinSet::new());
         loops.spawn(brackish_speed::run(Arc::clone(&stores)));

@@ -147,7 +147,12 @@ impl Process {
             }
             Action::Recompute(mode) => drop(recompute(stores, mode).await?),
             Action::Vacuum => {
-                let retention = Retention { generations: 1, grace: Duration::ZERO, stray_age: Duration::ZERO };
+                let retention = Retention {
+                    generations: 1,
+                    grace: Duration::ZERO,
+                    table_grace: Duration::ZERO,
+                    stray_age: Duration::ZERO,
+                };
                 vacuum(stores, retention, false).await?;
             }
             Action::Apply(variant) => {

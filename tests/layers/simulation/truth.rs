@@ -56,7 +56,7 @@ impl Truth {
             for bytes in batch::decode(*count, values).unwrap().1.iter().flatten() {
                 let offset = Offset(records.iter().filter(|record| record.place.partition == partition).count() as i64);
                 records.push(Record {
-                    place: Place { partition, offset },
+                    place: Place { partition, offset, item: 0 },
                     bytes: bytes.into(),
                     taken: brackish_infra::now(),
                 });

@@ -58,7 +58,11 @@ pub fn configure(
         }
         known => given.optional("key", |list| columns(plan, list)).or(known),
     };
-    let format = given.optional("format", str::parse).unwrap_or_default();
+    let format = given.optional("format", |name| match name.parse() {
+        Ok(format @ (Format::Json | Format::AvroConfluent)) => Ok(format),
+        _ => Err("the choices are 'json' and 'avro-confluent'".to_owned()),
+    });
+    let format = format.unwrap_or_default();
     if format == Format::AvroConfluent
         && let Some(column) = plan.columns.iter().find(|column| !AvroEncoder::is_name(&column.name))
     {
@@ -157,7 +161,7 @@ impl Destination for Topic {
         let places = delivery.places.iter().zip(delivery.ordinals());
         let mut records: Vec<_> = records
             .zip(places)
-            .map(|((key, value), (Place { partition, offset }, ordinal))| Outgoing {
+            .map(|((key, value), (Place { partition, offset, .. }, ordinal))| Outgoing {
                 key,
                 value: Some(value),
                 headers: vec![(PLACE_HEADER, format!("{}-{}-{offset}-{ordinal}", partition.epoch, partition.index))],

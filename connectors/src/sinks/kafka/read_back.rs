@@ -90,8 +90,7 @@ pub async fn rows(log: &KafkaLog, topic: Topic, owner: &Owner) -> Result<Held> {
     let mut foreign = HashSet::new();
     let take_rows = |records: &Records| {
         for row in 0..records.len() {
-            let keys = records.envelopes.as_ref().map(|all| &all.keys).filter(|keys| keys.is_valid(row));
-            let Some(key) = keys.map(|keys| keys.value(row)) else {
+            let Some(key) = records.key(row) else {
                 ensure!(owner.inherits, refusal("topic", &topic.name));
                 continue;
             };

@@ -290,7 +290,12 @@ impl Table {
             .then(|| CaughtUp { state: state.as_deref().map(xxh3_64), until: committed_until });
         self.given_up = given_up.or(self.given_up.take());
         let pause = if is_whole || held_back.is_some() { self.every } else { Duration::ZERO };
-        Ok(Polled { records, state, pause, warning: warning(&horizon, held_back, self.given_up.as_deref()) })
+        Ok(Polled {
+            records: super::Message::all_json(records),
+            state,
+            pause,
+            warning: warning(&horizon, held_back, self.given_up.as_deref()),
+        })
     }
 }
 

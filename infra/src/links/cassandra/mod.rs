@@ -1,6 +1,7 @@
 //! Links in Cassandra. Every write is a plain, repeatable insert: no counters, reads before writes or transactions.
 
 mod connection;
+mod names;
 mod session;
 mod settings;
 

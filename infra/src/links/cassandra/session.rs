@@ -10,8 +10,7 @@ use scylla::client::session_builder::SessionBuilder;
 use scylla::policies::speculative_execution::SimpleSpeculativeExecutionPolicy;
 use scylla::statement::Statement;
 
-use super::CassandraSettings;
-use crate::tls::Tls;
+use super::{CassandraSettings, names};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// A frozen node answers nothing, so after this long another is asked too.
@@ -29,6 +28,7 @@ impl Cassandra {
             Arc::new(SimpleSpeculativeExecutionPolicy { max_retry_count: 1, retry_interval: ASK_ANOTHER });
         let profile =
             ExecutionProfile::builder().request_timeout(Some(TIMEOUT)).speculative_execution_policy(Some(speculation));
+        let tls = settings.tls.as_ref().map(|tls| names::client(tls, &settings.contact_points));
         let mut builder = SessionBuilder::new()
             .known_nodes(&settings.contact_points)
             .default_execution_profile_handle(profile.build().into_handle())
@@ -38,7 +38,7 @@ impl Cassandra {
             .keyspaces_to_fetch([&settings.keyspace])
             .fetch_schema_metadata(false)
             .schema_agreement_timeout(SCHEMA_TIME)
-            .tls_context(settings.tls.as_ref().map(Tls::client).transpose()?.map(Arc::new));
+            .tls_context(tls.transpose()?.map(Arc::new));
         if let Some(datacenter) = &settings.local_datacenter {
             builder = builder.prefer_datacenter(datacenter.clone());
         }

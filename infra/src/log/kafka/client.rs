@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
@@ -13,6 +13,8 @@ use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::KafkaSettings;
+use super::native::Authenticated;
+use super::oauth::Tokens;
 
 /// How long one request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,12 +52,22 @@ const DEFAULTS: [(&str, &str); 9] = [
 
 /// A request only times out. Why, as with a wrong password or certificate, is told apart from it, here.
 #[derive(Clone, Default)]
-pub struct Context(Arc<Mutex<Option<(Instant, String)>>>);
+pub struct Context {
+    connection: Arc<Mutex<Option<(Instant, String)>>>,
+    /// Why the last try to get a token failed, if it did.
+    login: Arc<Mutex<Option<String>>>,
+}
 
 impl Context {
     /// Whether a connection has.
     pub fn has_failed_since(&self, time: Instant) -> bool {
-        self.0.lock().as_ref().is_some_and(|(when, _)| *when >= time)
+        self.connection.lock().as_ref().is_some_and(|(when, _)| *when >= time)
+    }
+
+    pub fn note_login(&self, failure: Option<String>) {
+        let mut last = self.login.lock();
+        failure.iter().filter(|_| failure != *last).for_each(|failure| tracing::warn!("{failure}"));
+        *last = failure;
     }
 }
 
@@ -69,7 +81,7 @@ impl ClientContext for Context {
             error.rdkafka_error_code(),
             Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF)
         ) {
-            *self.0.lock() = Some((Instant::now(), reason.to_owned()));
+            *self.connection.lock() = Some((Instant::now(), reason.to_owned()));
         }
     }
 }
@@ -79,6 +91,7 @@ impl ConsumerContext for Context {}
 pub struct Clients {
     pub settings: KafkaSettings,
     pub context: Context,
+    tokens: Option<Arc<Tokens>>,
 }
 
 impl Clients {
@@ -86,37 +99,45 @@ impl Clients {
         for key in settings.properties.keys() {
             ensure!(!FIXED.contains(&key.as_str()), "log.kafka.properties: `{key}` is Brackish's to set");
         }
-        Ok(Arc::new(Self { settings: settings.clone(), context: Context::default() }))
+        let (mut settings, context) = (settings.clone(), Context::default());
+        let tokens = Tokens::start(&mut settings, &context).context("log.kafka.properties")?;
+        Ok(Arc::new(Self { settings, context, tokens }))
     }
 
-    pub fn create<T: FromClientConfigAndContext<Context>>(&self, own: &[(&str, &str)]) -> Result<T> {
+    pub fn create<T: FromClientConfigAndContext<Context> + Authenticated>(
+        &self,
+        own: &[(&str, &str)],
+    ) -> Result<Arc<T>> {
         self.create_with(own, self.context.clone())
     }
 
-    pub fn create_with<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    pub fn create_with<C: ClientContext, T: FromClientConfigAndContext<C> + Authenticated>(
         &self,
         own: &[(&str, &str)],
         context: C,
-    ) -> Result<T> {
+    ) -> Result<Arc<T>> {
         let mut config = ClientConfig::new();
         let users = self.settings.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let servers = ("bootstrap.servers", self.settings.bootstrap_servers.as_str());
         for (key, value) in DEFAULTS.into_iter().chain(users).chain([servers]).chain(own.iter().copied()) {
             config.set(key, value);
         }
-        config.create_with_context(context).map_err(|error| match error {
+        let client = config.create_with_context(context).map(Arc::<T>::new).map_err(|error| match error {
             // The library's own text has the value, which may be a secret.
             KafkaError::ClientConfig(_, cause, key, value) => {
                 anyhow!("log.kafka.properties: `{key}`: {}", cause.replace(&format!("\"{value}\""), "given"))
             }
             other => anyhow!("log.kafka: {other}"),
-        })
+        })?;
+        self.tokens.iter().try_for_each(|tokens| tokens.supply(Arc::downgrade(&client) as _))?;
+        Ok(client)
     }
 
     pub fn explain(&self, error: impl Display) -> anyhow::Error {
-        let heard = self.context.0.lock().clone().filter(|(when, _)| when.elapsed() < RELEVANT_FOR);
+        let heard = self.context.connection.lock().clone().filter(|(when, _)| when.elapsed() < RELEVANT_FOR);
         // The rest differs from one try to the next.
-        let heard = heard.map(|(_, reason)| format!(" ({})", reason.split(" (after ").next().unwrap_or_default()));
+        let heard = heard.map(|(_, reason)| reason.split(" (after ").next().unwrap_or_default().to_owned());
+        let heard = self.context.login.lock().clone().or(heard).map(|reason| format!(" ({reason})"));
         anyhow!("Kafka at {}: {error}{}", self.settings.bootstrap_servers, heard.unwrap_or_default())
     }
 }

@@ -59,7 +59,7 @@ impl Consumers {
         let index = match least_busy.filter(|index| slots[*index].partitions.is_empty() || slots.len() >= UNSHARED) {
             Some(index) => index,
             None => {
-                let consumer = Arc::new(self.create()?);
+                let consumer = self.create()?;
                 slots.push(Slot { consumer, topic_ids: HashMap::new(), partitions: HashSet::new() });
                 slots.len() - 1
             }
@@ -70,7 +70,7 @@ impl Consumers {
         Ok(Arc::clone(&slot.consumer))
     }
 
-    fn create(&self) -> Result<BaseConsumer<Context>> {
+    fn create(&self) -> Result<Arc<BaseConsumer<Context>>> {
         // Assigning needs a group's name, though the group is never joined.
         let group = format!("{}-reader", self.clients.settings.group_id_prefix);
         self.clients.create(&[

@@ -8,6 +8,7 @@ mod cursor;
 mod gathered;
 mod native;
 mod notes;
+mod oauth;
 mod offsets;
 mod once;
 mod share;
@@ -35,7 +36,7 @@ use offsets::OffsetClient;
 const MAX_MESSAGE_BYTES: &str = "17825792";
 
 /// The header in which our own records name their [`brackish_schemas::Encoding`].
-const ENCODING_HEADER: &str = "brackish.encoding";
+pub const ENCODING_HEADER: &str = "brackish.encoding";
 
 /// `[log.kafka]`. It has secrets, so it is not `Debug`.
 #[derive(Clone, Deserialize)]

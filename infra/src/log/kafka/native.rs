@@ -4,15 +4,18 @@
 use std::collections::VecDeque;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, bail, ensure};
+use rdkafka::admin::AdminClient;
 use rdkafka::bindings as c;
 use rdkafka::client::{Client, ClientContext};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 use super::client::Context;
+use super::oauth::Token;
 
 /// Few enough for their messages to stay in the processor's cache until they are read.
 const TAKEN_AT_ONCE: usize = 256;
@@ -93,6 +96,53 @@ pub fn describe_topic<C: ClientContext>(
         ensure!((high, low) != (0, 0), "the brokers give no topic ids; Brackish needs Kafka 2.8 or later");
         Ok(Some((format!("{high:016x}{low:016x}"), count)))
     }
+}
+
+/// A client of any kind.
+pub trait Authenticated: Send + Sync + 'static {
+    /// Its connections log in with this from now on.
+    fn set_token(&self, token: &Token) -> Result<()>;
+}
+
+impl<C: ConsumerContext + 'static> Authenticated for BaseConsumer<C> {
+    fn set_token(&self, token: &Token) -> Result<()> {
+        set_token(self.client(), token)
+    }
+}
+
+impl<C: ProducerContext + 'static> Authenticated for ThreadedProducer<C> {
+    fn set_token(&self, token: &Token) -> Result<()> {
+        set_token(self.client(), token)
+    }
+}
+
+impl<C: ClientContext + 'static> Authenticated for AdminClient<C> {
+    fn set_token(&self, token: &Token) -> Result<()> {
+        set_token(self.inner(), token)
+    }
+}
+
+fn set_token<C: ClientContext>(client: &Client<C>, token: &Token) -> Result<()> {
+    let (value, expiry) = (CString::new(&*token.value)?, token.expiry.duration_since(UNIX_EPOCH)?.as_millis() as i64);
+    let extensions = token.extensions.iter().map(|text| CString::new(&**text)).collect::<Result<Vec<_>, _>>()?;
+    let (mut pointers, mut complaint) = (extensions.iter().map(|text| text.as_ptr()).collect::<Vec<_>>(), [0_u8; 256]);
+    // SAFETY: every text outlives the call, which copies what it keeps, and each length is that of its array. The
+    // brokers take the principal from the token, so the name here is only for the library's own log.
+    let outcome = unsafe {
+        c::rd_kafka_oauthbearer_set_token(
+            client.native_ptr(),
+            value.as_ptr(),
+            expiry,
+            c"brackish".as_ptr(),
+            pointers.as_mut_ptr(),
+            pointers.len(),
+            complaint.as_mut_ptr().cast(),
+            complaint.len(),
+        )
+    };
+    let complaint = CStr::from_bytes_until_nul(&complaint)?.to_string_lossy();
+    ensure!(outcome == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR, "the token cannot be used: {complaint}");
+    Ok(())
 }
 
 /// What a consumer fetches from one partition, taken many messages at a time. Polling for each one, which is all that

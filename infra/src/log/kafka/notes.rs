@@ -1,6 +1,8 @@
 //! A short text that is committed with a transaction, as the metadata of a group's offset in a topic's first partition.
 //! The brokers keep it for `offsets.retention.minutes`.
 
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -10,7 +12,7 @@ use super::client::{Clients, Context, TIMEOUT};
 use super::writer::Kafka;
 
 /// Every method waits for the brokers.
-pub struct Notes(BaseConsumer<Context>);
+pub struct Notes(Arc<BaseConsumer<Context>>);
 
 impl Notes {
     pub fn of_group(clients: &Clients, group: &str) -> Result<Self> {

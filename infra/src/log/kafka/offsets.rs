@@ -16,8 +16,8 @@ use crate::log::Topic;
 pub struct OffsetClient {
     pub clients: Arc<Clients>,
     /// These read no records, and each is told the offsets of its own isolation level.
-    committed: BaseConsumer<Context>,
-    uncommitted: BaseConsumer<Context>,
+    committed: Arc<BaseConsumer<Context>>,
+    uncommitted: Arc<BaseConsumer<Context>>,
 }
 
 impl OffsetClient {

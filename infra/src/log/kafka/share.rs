@@ -60,7 +60,7 @@ impl GroupShare {
             ("heartbeat.interval.ms", "500"),
         ];
         let membership = Membership { context: clients.context.clone(), is_refused: Arc::clone(&is_refused) };
-        let consumer: BaseConsumer<Membership> = clients.create_with(&own, membership)?;
+        let consumer: Arc<BaseConsumer<Membership>> = clients.create_with(&own, membership)?;
         consumer.subscribe(&[topic])?;
         let share = Arc::new(Self { group, partitions: Mutex::default(), is_refused });
         let weak = Arc::downgrade(&share);

@@ -35,7 +35,7 @@ fn options() -> AdminOptions {
 }
 
 impl KafkaLog {
-    fn admin(&self) -> Result<AdminClient<Context>> {
+    fn admin(&self) -> Result<Arc<AdminClient<Context>>> {
         self.clients.create(&[])
     }
 

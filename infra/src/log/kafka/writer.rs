@@ -23,7 +23,7 @@ use super::offsets::OffsetClient;
 use super::{ENCODING_HEADER, MAX_MESSAGE_BYTES};
 use crate::blocking;
 use crate::input::BadInput;
-use crate::log::{Appended, Batch, Batches, CURSOR_HEADER, batch};
+use crate::log::{Appended, Batch, Batches, batch};
 
 /// An append of up to this many bytes, compressed, shares a transaction, with others up to the same size in all.
 const SHARED_BYTES: u64 = 1 << 20;
@@ -31,7 +31,7 @@ const SHARED_BYTES: u64 = 1 << 20;
 const BYTES_EACH_SECOND: u64 = 256 << 10;
 const LONGEST: Duration = Duration::from_secs(15 * 60);
 
-pub(super) type Kafka = ThreadedProducer<Deliveries>;
+pub(super) type Kafka = Arc<ThreadedProducer<Deliveries>>;
 
 /// The fate of one append's records.
 #[derive(Default)]
@@ -269,20 +269,19 @@ pub(super) fn send(producer: &Kafka, topic: &str, batches: impl Iterator<Item = 
     let tally = Arc::new(Tally::default());
     for batch in batches {
         let batch = batch?;
-        let keys = (!batch.keys.is_empty()).then(|| batch::decode(batch.count, &batch.keys)).transpose()?;
-        let (encodings, values) = batch::decode(batch.count, &batch.values)?;
-        for (row, encoding) in encodings.into_iter().enumerate() {
-            let mut record = BaseRecord::with_opaque_to(topic, Arc::clone(&tally)).payload(values.value(row));
+        let keys = (!batch.keys.is_empty()).then(|| batch::decode(batch.count, &batch.keys, &[], None)).transpose()?;
+        let records = batch::decode(batch.count, &batch.values, &batch.metadata, batch.cursor.as_deref())?;
+        for (row, encoding) in records.encodings.iter().copied().enumerate() {
+            let mut record = BaseRecord::with_opaque_to(topic, Arc::clone(&tally));
+            record.payload = records.value(row);
             match &keys {
-                Some((_, keys)) => record.key = Some(keys.value(row)),
-                None => record.partition = Some(batch.partition),
+                Some(keys) => record.key = keys.value(row),
+                None => (record.key, record.partition) = (records.key(row), Some(batch.partition)),
             }
-            let own = (encoding != Encoding::Declared).then_some((ENCODING_HEADER, encoding.name().as_bytes()));
-            let cursor =
-                batch.cursor.as_deref().filter(|_| row + 1 == batch.count).map(|cursor| (CURSOR_HEADER, cursor));
-            for (key, value) in own.into_iter().chain(cursor) {
+            let own = (encoding != Encoding::Declared).then_some((ENCODING_HEADER, Some(encoding.name().as_bytes())));
+            for (key, value) in own.into_iter().chain(records.headers_of(row)) {
                 let headers = record.headers.unwrap_or_else(|| OwnedHeaders::new_with_capacity(1));
-                record.headers = Some(headers.insert(Header { key, value: Some(value) }));
+                record.headers = Some(headers.insert(Header { key, value }));
             }
             enqueue(producer, record)?;
         }

@@ -1,0 +1,60 @@
+//! A Kafka source's copies of the records that it reads.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use brackish_infra::log::CURSOR_HEADER;
+use brackish_infra::log::kafka::ENCODING_HEADER;
+use brackish_infra::registry::Registry;
+use brackish_schemas::registered::{self, Writer, Writers};
+use brackish_schemas::{Encoding, ORIGIN_HEADER, Offset, Records};
+
+use super::Message;
+
+const MAX_SCHEMAS: usize = 10_000;
+
+/// A schema's id means nothing outside its own registry. So with one, its Avro and Protobuf are turned into JSON.
+pub struct Copier {
+    registry: Option<Registry>,
+    writers: Writers,
+}
+
+impl Copier {
+    pub fn new(registry: Option<Registry>) -> Self {
+        Self { registry, writers: Writers::new() }
+    }
+
+    pub async fn copy(&mut self, records: &Records) -> Result<Vec<Message>> {
+        if let Some(registry) = &self.registry {
+            self.writers.retain(|_, writer| writer.schema.is_some());
+            for id in registered::schema_ids(records, true).into_keys() {
+                if !self.writers.contains_key(&id) {
+                    let count = self.writers.len();
+                    ensure!(count < MAX_SCHEMAS, "its records name more than the limit of {MAX_SCHEMAS} schemas");
+                    let schema = registry.by_id(id).await?.map(|found| Arc::new(found.parse()));
+                    self.writers.insert(id, Writer { known_from: Offset(0), schema });
+                }
+            }
+        }
+        Ok((0..records.len()).map(|row| self.message(records, row)).collect())
+    }
+
+    fn message(&self, records: &Records, row: usize) -> Message {
+        let converts = self.registry.is_some() && records.encodings[row] == Encoding::Declared;
+        let as_json = |bytes| registered::to_json(bytes, Offset(0), &self.writers).filter(|_| converts);
+        let copy = |bytes| as_json(bytes).and_then(Result::ok).unwrap_or_else(|| <[u8]>::to_vec(bytes));
+        // One that cannot be converted is marked too, or the project's own registry would be asked for its id.
+        let is_framed = converts && records.value(row).is_some_and(|value| registered::frame(value).is_some());
+        // The topic may be another project's, whose own headers would mislead this one.
+        let is_theirs = |name: &str| ![CURSOR_HEADER, ENCODING_HEADER, ORIGIN_HEADER].contains(&name);
+        let headers = records.headers_of(row).filter(|(name, _)| is_theirs(name));
+        let headers = headers.map(|(name, value)| (name.to_owned(), value.map(<[u8]>::to_vec)));
+        let origin = (ORIGIN_HEADER.to_owned(), Some(records.own_origin(row).to_string().into_bytes()));
+        Message {
+            value: records.value(row).map(copy),
+            encoding: if is_framed { Encoding::Converted } else { records.encodings[row] },
+            key: records.key(row).map(copy),
+            headers: headers.chain([origin]).collect(),
+        }
+    }
+}
