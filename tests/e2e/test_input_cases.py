@@ -1,17 +1,12 @@
 """The folders under `input` in BRACKISH_TEST_CASES that have a file: perhaps definitions, a query and its answer."""
 
-import os
 import shlex
-from pathlib import Path
 
 import pytest
-from cases import cells
-
-FOLDER = os.environ.get("BRACKISH_TEST_CASES")
-CASES = sorted(case for case in (Path(FOLDER) / "input").iterdir() if not (case / "s.txt").exists()) if FOLDER else []
+from cases import cells, input_cases
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", input_cases(of_messages=False), ids=lambda case: case.name)
 def test_a_case_holds(case, project):
     [file], expected = case.glob("s.*"), cells((case / "expected.csv").read_text())
     ingest = ["ingest", "s", file]

@@ -29,10 +29,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Registry:
-    """It keeps its schemas and its port while it is stopped."""
+    """It keeps its schemas and its port while it is stopped. An Avro schema is a dictionary, and Protobuf is text."""
 
     def __init__(self):
         self.schemas, self.references, self.subjects = {}, {}, {}
+        # A real registry answers with `.proto` text, also for a descriptor in Base64. This one must be told the text.
+        self.texts = {}
         self.lock = threading.Lock()
         self.port, self.server = 0, None
 
@@ -62,9 +64,10 @@ class Registry:
         return f'[schema_registry]\nurl = "{self.url}"\n'
 
     def register(self, subject, schema, references=()):
-        """Returns the schema's id. They count up from 1. A reference is a type's name, its subject and its version."""
+        """Returns the schema's id, from 1 up. A reference is a type's or a file's name, its subject and version."""
         references = [dict(zip(["name", "subject", "version"], one, strict=True)) for one in references]
-        fastavro.parse_schema(schema, self.named_types(references))
+        if not isinstance(schema, str):
+            fastavro.parse_schema(schema, self.named_types(references))
         with self.lock:
             same = (n for n, other in self.schemas.items() if (other, self.references[n]) == (schema, references))
             number = next(same, len(self.schemas) + 1)
@@ -84,7 +87,13 @@ class Registry:
 
     def describe(self, number):
         references = {"references": self.references[number]} if self.references[number] else {}
-        return {"schema": json.dumps(self.schemas[number]), **references}
+        if isinstance(schema := self.schemas[number], str):
+            return {"schemaType": "PROTOBUF", "schema": self.texts.get(schema, schema), **references}
+        return {"schema": json.dumps(schema), **references}
+
+    def describe_version(self, subject, version):
+        number = self.subjects[subject][version - 1]
+        return {"subject": subject, "id": number, "version": version, **self.describe(number)}
 
     def answer(self, method, path, body):
         match method, [unquote(part) for part in path.partition("?")[0].strip("/").split("/")]:
@@ -98,11 +107,18 @@ class Registry:
                 version = len(versions) if asked == "latest" else int(asked)
                 if not 1 <= version <= len(versions):
                     return 404, {"error_code": 40402, "message": f"Version {version} not found."}
-                number = versions[version - 1]
-                return 200, {"subject": subject, "id": number, "version": version, **self.describe(number)}
+                return 200, self.describe_version(subject, version)
+            case "POST", ["subjects", subject]:
+                if subject not in self.subjects:
+                    return 404, {"error_code": 40401, "message": f"Subject '{subject}' not found."}
+                schema, _ = posted(body)
+                for version, number in enumerate(self.subjects[subject], 1):
+                    if self.schemas[number] == schema:
+                        return 200, self.describe_version(subject, version)
+                return 404, {"error_code": 40403, "message": "Schema not found"}
             case "POST", ["subjects", subject, "versions"]:
                 try:
-                    return 200, {"id": self.register(subject, json.loads(json.loads(body)["schema"]))}
+                    return 200, {"id": self.register(subject, *posted(body))}
                 except (KeyError, ValueError, fastavro.schema.SchemaParseException) as error:
                     return 422, {"error_code": 42201, "message": f"Invalid schema: {error}"}
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
@@ -118,6 +134,13 @@ class Registry:
         record = fastavro.schemaless_reader(datum, self.schemas[number])
         assert (magic, datum.read()) == (0, b"")
         return record
+
+
+def posted(body):
+    """A request's schema and its references."""
+    request = json.loads(body)
+    schema = request["schema"] if request.get("schemaType") == "PROTOBUF" else json.loads(request["schema"])
+    return schema, [(one["name"], one["subject"], one["version"]) for one in request.get("references") or []]
 
 
 def encoder(number, schema, named_types=None):

@@ -24,6 +24,10 @@ def results(futures):
     return [future.result(SECONDS) for future in futures.values()]
 
 
+def is_json(part):
+    return isinstance(part, dict | list)
+
+
 class Topic:
     """It has only a name until the test or Brackish creates it."""
 
@@ -114,6 +118,16 @@ class Topic:
             producer.produce(self.name, payload, on_delivery=lambda error, _: reports.append(error), **fields)
             if len(producer) > 50_000:
                 producer.flush(SECONDS)
+        assert producer.flush(SECONDS) == 0
+        assert set(reports) == {None}
+
+    def send_records(self, records):
+        """Each is a dictionary of `value`, `key`, `headers`, `timestamp` and `partition`, which is 0 by default."""
+        producer, reports = self.producer(), []
+        for record in records:
+            fields = {name: json.dumps(part) for name in ["key", "value"] if is_json(part := record.get(name))}
+            fields = {"partition": 0, **record, **fields}
+            producer.produce(self.name, on_delivery=lambda error, _: reports.append(error), **fields)
         assert producer.flush(SECONDS) == 0
         assert set(reports) == {None}
 
