@@ -30,7 +30,7 @@ def ask(connection: socket.socket, opcode: int, body: bytes) -> int:
 
 def connect(node: Node, tls: ssl.SSLContext | None) -> socket.socket:
     connection = socket.create_connection((node.host, node.ports["client"]), wire.TIMEOUT_SECONDS)
-    return tls.wrap_socket(connection, server_hostname=node.host) if tls else connection
+    return tls.wrap_socket(connection, server_hostname="localhost") if tls else connection
 
 
 def probe(node: Node, running: int, tls: ssl.SSLContext | None, username: str | None, password: str | None) -> None:

@@ -1,15 +1,19 @@
 """A certificate authority for one deployment, the certificate that all its nodes present, and one for clients."""
 
+import base64
+import json
 import tempfile
 from pathlib import Path
 
-from . import templates, tools
+from . import cache, templates, tools
 
 # A key store must have a password. The folder's permissions are what guards the key.
 KEYSTORE_PASSWORD = "brackish"
 FOLDER = "services-tls"
 KEYSTORE_FROM_NODE = f"../{FOLDER}/server.p12"
 TRUSTSTORE = "trusted.p12"
+# Kafka takes the tokens that this RSA key has signed.
+ISSUER_KEY, ISSUER_KEY_ID = "issuer.key", "brackish-test"
 
 NEW_KEY = "-config openssl.cnf -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 STEPS = [
@@ -45,6 +49,21 @@ def client(deployment: Path) -> tuple[str, str]:
     """The files of the clients' certificate and of its key."""
     folder = authority(deployment).parent
     return str(folder / "client.pem"), str(folder / "client.key")
+
+
+def issuer_key_set(deployment: Path) -> Path:
+    """The public half of `ISSUER_KEY`, as a JSON Web Key Set. Both are made on first use."""
+    with cache.locked(authority(deployment).parent) as folder:
+        key_set, modulus_file = folder / "issuer.json", folder / "modulus"
+        if not key_set.exists():
+            openssl = tools.program("openssl", "openssl")
+            tools.run([openssl, "genrsa", "-out", ISSUER_KEY, "2048"], folder)
+            tools.run([openssl, "rsa", "-in", ISSUER_KEY, "-noout", "-modulus", "-out", modulus_file.name], folder)
+            modulus = base64.urlsafe_b64encode(bytes.fromhex(modulus_file.read_text().removeprefix("Modulus=")))
+            modulus_file.unlink()
+            key = {"kty": "RSA", "alg": "RS256", "kid": ISSUER_KEY_ID, "n": modulus.decode().rstrip("="), "e": "AQAB"}
+            key_set.write_text(json.dumps({"keys": [key]}))
+    return key_set
 
 
 def write_truststore(ca_file: str, folder: Path) -> None:

@@ -12,6 +12,8 @@ from .service import Service, Shape
 
 VERSION = "4.4.0"
 HOST = "127.0.0.1"
+# What a token for OAUTHBEARER must claim.
+TOKEN_ISSUER, TOKEN_AUDIENCE = "brackish-tests", "kafka"
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Kafka(Service):
         return artefacts.jars("kafka", VERSION)
 
     def prepare(self, node: Node, folder: Path) -> list[str]:
+        # Kafka does not decode this URL, so it must not have the deployment's path, which may have a space in it.
+        key_set = f"file:/proc/self/cwd/../{certificates.issuer_key_set(folder.parent).relative_to(folder.parent)}"
         properties = templates.write(
             "kafka.properties",
             folder,
@@ -64,11 +68,15 @@ class Kafka(Service):
             password=self.password,
             keystore=certificates.KEYSTORE_FROM_NODE,
             keystore_password=certificates.KEYSTORE_PASSWORD,
+            key_set=key_set,
+            token_issuer=TOKEN_ISSUER,
+            token_audience=TOKEN_AUDIENCE,
         )
         java = [
             *tools.jvm(self.fetch(), 512 if len(self.nodes) == 1 else 320),
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+            f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={key_set}",
         ]
         if not (folder / "data" / "meta.properties").exists():
             user = f"SCRAM-SHA-256=[name={self.username},password={self.password}]"

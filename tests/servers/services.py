@@ -16,6 +16,16 @@ def unique():
     return f"t{uuid.uuid4().hex[:12]}"
 
 
+def aws_environment(project, **variables):
+    """The project's environment with no identity but the one given, and no way to look for another."""
+    return {name: value for name, value in project.env.items() if not name.startswith("AWS_")} | {
+        "AWS_CONFIG_FILE": str(project.folder / "aws-config"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(project.folder / "aws-credentials"),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        **variables,
+    }
+
+
 class Services:
     def __init__(self, folder):
         self.folder = folder

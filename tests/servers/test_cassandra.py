@@ -4,9 +4,11 @@ BRACKISH_TEST_FULL=1 runs the cases at their full size.
 """
 
 import random
+import subprocess
 import time
 
 import pytest
+import trustme
 from cassandra import InvalidRequest, ReadFailure
 from cassandra.cluster import NoHostAvailable
 from fleet import (
@@ -23,7 +25,8 @@ from fleet import (
     stop_servers,
 )
 from harness import wait_until
-from services import FULL, unique
+from servers import certificates
+from services import FULL, Services, unique
 from topics import wait_for_answer
 
 OUTAGE_SECONDS = 60 if FULL else 3
@@ -264,3 +267,36 @@ def test_a_wrong_local_datacenter_is_named_with_the_right_one(project, services,
     assert "local_datacenter" in message
     assert right in message
     assert project.sql(FROM_VIEW) == rows
+
+
+def test_a_certificate_with_only_a_host_name_is_accepted_under_that_name_alone(project, name, tmp_path, request):
+    servers = Services(tmp_path / "servers")
+    # `infra/services` makes its own certificates only if this folder is missing.
+    folder = servers.folder / certificates.FOLDER
+    folder.mkdir(parents=True)
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    store = ["-passout", f"pass:{certificates.KEYSTORE_PASSWORD}", "-out", folder / "server.p12"]
+    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+    subprocess.run(["openssl", "pkcs12", "-export", "-in", folder / "server.pem", *store], check=True)
+    request.addfinalizer(lambda: servers.control("down", "--kill"))
+    by_address = servers.control("up", "cassandra", "--secure")
+    by_name = by_address.replace('"127.0.0.1:', '"localhost:')
+
+    def refusal():
+        """On a busy machine a try may time out before it has seen the certificate."""
+        return [message for message in about_cassandra(project.status()) if "certificate" in message]
+
+    rows = apply_and_ingest(project, name, by_address)
+    [message] = wait_until(refusal, "the address to be refused", WAIT)
+    assert 'not valid for name "127.0.0.1"' in message
+
+    project.write("brackish.toml", by_name)
+    project.up("speed")
+    # At `live` a command reads only links.
+    assert wait_until(lambda: project.sql(FROM_VIEW, "live"), "the link", WAIT) == rows
+
+    # The right name does not make up for an unknown authority.
+    trustme.CA().cert_pem.write_to_path(project.folder / "other.pem")
+    project.write("brackish.toml", by_name.replace(str(folder / "ca.pem"), str(project.folder / "other.pem")))
+    wait_until(refusal, "the authority to be refused", WAIT)

@@ -1,7 +1,9 @@
-"""Backfills, and the check that an S3 store has conditional writes."""
+"""Backfills, and S3: large files, AWS profiles, and the check that a store has conditional writes."""
 
+import base64
 import gzip
 import json
+import random
 import signal
 import subprocess
 import threading
@@ -12,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness import wait_until
 from sales import DAILY, SQL, assert_holds, daily, sales
-from services import unique
+from services import aws_environment, unique
 from topics import Topic, wait_for_answer
 
 # With no key, a record that is loaded twice is counted twice.
@@ -106,8 +108,102 @@ def test_a_backfill_that_is_killed_resumes_with_nothing_doubled(project, service
     assert_holds(project, sales(0, 10 * count), "batch")
 
 
+def test_a_large_file_goes_up_in_parts_and_reads_back(project, services, s3):
+    prefix, bucket = unique(), services["s3"]["bucket"]
+    sql = "CREATE STREAM notes (id INT, text TEXT) WITH (partitions = 1);"
+    project.apply(sql, services.s3_settings(prefix))
+    # Random text does not compress below three quarters of its length.
+    draw = random.Random(0)
+    notes = [{"id": number, "text": base64.b64encode(draw.randbytes(100_000)).decode()} for number in range(100)]
+    project.run("ingest", "notes", "--backfill", project.write("notes.jsonl", lines(notes)))
+    project.run("recompute")
+
+    listed = s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]
+    # The tag of a file that came in parts ends in their number.
+    parts = {file["Key"]: int(file["ETag"].strip('"').partition("-")[2] or 1) for file in listed}
+    assert parts == {file["Key"]: -(-file["Size"] // (8 << 20)) for file in listed}
+    assert max(parts.values()) > 1
+    assert not s3.list_multipart_uploads(Bucket=bucket, Prefix=prefix).get("Uploads")
+    project.run("verify")
+    assert project.sql("SELECT * FROM notes ORDER BY id", "batch") == notes
+
+
+@pytest.fixture
+def profiles(project, services):
+    """Writes AWS's two files. Gives settings that have no keys, region or endpoint, and end in `[storage.options]`."""
+    server = services["s3"]
+    key, secret = server["access_key_id"], server["secret_access_key"]
+    printed = project.write("keys.json", json.dumps({"Version": 1, "AccessKeyId": key, "SecretAccessKey": secret}))
+    place = f"region = {server['region']}\nendpoint_url = {server['endpoint']}\n"
+    project.write(
+        "aws-config",
+        f"[default]\n{place}[profile keys]\n{place}[profile wrong]\n{place}"
+        f'[profile process]\n{place}credential_process = cat "{printed}"\n'
+        f"[profile failing]\n{place}credential_process = false\n",
+    )
+    project.write(
+        "aws-credentials",
+        f"[keys]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n"
+        f"[wrong]\naws_access_key_id = {key}\naws_secret_access_key = not-the-secret\n",
+    )
+    project.env = aws_environment(project)
+    project.write("project.sql", SQL)
+    return f'[storage]\nurl = "s3://{server["bucket"]}/{unique()}"\n[storage.options]\nallow_http = true\n'
+
+
+@pytest.mark.parametrize(
+    ("variable", "option"), [("keys", None), ("process", None), ("wrong", "keys")], ids=["keys", "process", "option"]
+)
+def test_a_profile_gives_the_keys_and_the_endpoint(project, profiles, variable, option):
+    project.env["AWS_PROFILE"] = variable
+    project.apply(SQL, profiles + (f'profile = "{option}"\n' if option else ""))
+    project.ingest("sales", sales(0, 10))
+    project.run("recompute")
+    assert project.sql(DAILY, "batch") == daily(sales(0, 10))
+    assert not (project.data / "archive").exists()
+
+
+def test_keys_in_the_environment_come_before_its_profile_and_after_that_of_the_settings(project, services, profiles):
+    server = services["s3"]
+    project.env |= {
+        "AWS_PROFILE": "wrong",
+        "AWS_ENDPOINT_URL": server["endpoint"],
+        "AWS_ACCESS_KEY_ID": server["access_key_id"],
+        "AWS_SECRET_ACCESS_KEY": server["secret_access_key"],
+    }
+    project.apply(SQL, profiles)
+    project.env["AWS_SECRET_ACCESS_KEY"] = "not-the-secret"
+    project.apply(SQL, profiles + 'profile = "keys"\n')
+
+
+def test_requests_are_signed_for_the_region_of_the_profile(project, profiles):
+    authorizations = []
+    with careless_store(200, authorizations) as (address, _):
+        project.write("aws-config", f"[profile keys]\nregion = eu-north-1\nendpoint_url = {address}\n")
+        project.write("brackish.toml", profiles + 'profile = "keys"\n')
+        project.refusal("apply")
+    assert authorizations and all("/eu-north-1/s3/aws4_request" in header for header in authorizations)
+
+
+def test_a_profile_that_cannot_be_used_is_named(project, services, profiles):
+    project.env["AWS_ENDPOINT_URL"] = services["s3"]["endpoint"]
+    project.write("brackish.toml", profiles)
+    for name, cause in [
+        ("absent", "there is no AWS profile `absent`"),
+        ("failing", "the AWS profile `failing`"),
+        ("wrong", "SignatureDoesNotMatch"),
+    ]:
+        project.env["AWS_PROFILE"] = name
+        refusal = project.refusal("apply")
+        assert cause in refusal
+        assert "not-the-secret" not in refusal
+
+    project.write("brackish.toml", services.s3_settings(unique()) + 'profile = "keys"\n')
+    assert "either keys or a `profile`" in project.refusal("apply")
+
+
 @contextmanager
-def careless_store(status):
+def careless_store(status, authorizations=None):
     """Answers every PUT with `status` and has no objects. Gives its address, and the paths that were written."""
     written = []
 
@@ -122,6 +218,8 @@ def careless_store(status):
         def do_PUT(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             written.append(self.path)
+            if authorizations is not None:
+                authorizations.append(self.headers["Authorization"])
             self.answer(status, b"" if status == 200 else b"<Error><Code>NotImplemented</Code></Error>")
 
         def do_GET(self):
