@@ -1,6 +1,7 @@
 """Fetches each server once into the cache."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -35,16 +36,39 @@ def jars(server: str, version: str) -> Path:
     return cached(f"{server}-{version}", fill)
 
 
+def conda_environment(package: str, version: str, scratch: Path, *options: str) -> Path:
+    installer = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    if not installer:
+        raise Failure(f"install micromamba, which fetches {package} from conda-forge, then run this again")
+    create = [installer, "create", "--yes", "--quiet", "--prefix", str(scratch / "env"), *options]
+    tools.run([*create, "--override-channels", "--channel", "conda-forge", f"{package}={version}"], scratch)
+    return scratch / "env"
+
+
 def conda_program(package: str, version: str, name: str) -> Path:
     """One self-contained program from a conda-forge package."""
 
     def fill(scratch: Path) -> None:
-        installer = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-        if not installer:
-            raise Failure(f"install micromamba, which fetches {package} from conda-forge, then run this again")
-        create = [installer, "create", "--yes", "--quiet", "--prefix", str(scratch / "env")]
-        tools.run([*create, "--override-channels", "--channel", "conda-forge", f"{package}={version}"], scratch)
         (scratch / "out").mkdir()
-        shutil.copy(scratch / "env" / "bin" / name, scratch / "out")
+        shutil.copy(conda_environment(package, version, scratch) / "bin" / name, scratch / "out")
 
     return cached(f"{package}-{version}", fill) / name
+
+
+def conda_files(package: str, version: str) -> Path:
+    """All of a conda-forge package, without those that it depends on."""
+
+    def fill(scratch: Path) -> None:
+        conda_environment(package, version, scratch, "--no-deps").rename(scratch / "out")
+
+    return cached(f"{package}-{version}", fill)
+
+
+def python_package(package: str, version: str) -> Path:
+    """A folder for PYTHONPATH, with a package that is too large for the tests' own environment."""
+
+    def fill(scratch: Path) -> None:
+        pip = [sys.executable, "-m", "pip", "install", "--quiet"]
+        tools.run([*pip, "--target", "out", f"{package}=={version}"], scratch)
+
+    return cached(f"{package}-{version}", fill)

@@ -1,17 +1,21 @@
 """Other engines find every record in the archive, and exactly the accepted events in `events`."""
 
 import json
+import shutil
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import polars
+import pyarrow.parquet
 import pytest
+from clocks import Clock
 from deltalake import DeltaTable
 from harness import wait_until
-from sales import KEEP_NOTHING, SQL, files, sales, status
+from sales import KEEP_NOTHING, SQL, START, files, sale, sales, status
 
 PLACE = ["epoch", "partition", "offset"]
-EXTRA = {"_timestamp", "_epoch", "_partition", "_offset"}
+EXTRA = {"_timestamp", "_epoch", "_partition", "_offset", "_offset_item"}
 
 
 def with_deltalake(path):
@@ -42,6 +46,34 @@ def assert_tables(project, stream, records, events, period="_hour", time="sold")
             record = by_place[tuple(event[f"_{part}"] for part in PLACE)]
             assert (json.loads(record["value"])["id"], record["timestamp"]) == (event["id"], event["_timestamp"])
             assert event[period] == event[time].strftime("%Y-%m-%d-%H" if period == "_hour" else "%Y-%m-%d")
+
+
+def listed_files(folder):
+    """The `add` action of each file that is in the table."""
+    present = {}
+    for commit in sorted(folder.glob("_delta_log/*.json")):
+        for action in map(json.loads, commit.read_text().splitlines()):
+            if "add" in action:
+                present[action["add"]["path"]] = action["add"]
+            elif "remove" in action:
+                del present[action["remove"]["path"]]
+    assert len(present) == len(DeltaTable(folder).file_uris()) > 0
+    return present.values()
+
+
+def assert_files_suit_other_engines(folder, column):
+    """Trino cannot read LZ4_RAW. An engine that skips a file by its statistics must lose no row by that."""
+    for added in listed_files(folder):
+        file = pyarrow.parquet.ParquetFile(folder / added["path"])
+        groups = file.metadata.to_dict()["row_groups"]
+        assert {chunk["compression"] for group in groups for chunk in group["columns"]} <= {"SNAPPY", "ZSTD"}
+
+        times, stated = file.read([column])[column].to_pylist(), json.loads(added["stats"])
+        assert (stated["numRecords"], stated["nullCount"]) == (len(times), {column: 0})
+        least, greatest = (type(times[0]).fromisoformat(stated[end][column]) for end in ["minValues", "maxValues"])
+        # Delta's statistics have no finer unit.
+        assert timedelta(0) <= min(times) - least < timedelta(milliseconds=1)
+        assert timedelta(0) <= greatest - max(times) < timedelta(milliseconds=1)
 
 
 def ingest(project, stream, records):
@@ -190,6 +222,8 @@ def test_the_tables_stay_exact_through_checkpoints_compaction_and_vacuum(project
         assert list(folder.glob("_delta_log/*.checkpoint.parquet"))
         # Each round wrote four files to each table.
         assert len(table.file_uris()) == len(files(folder)) < 2 * rounds
+    assert_files_suit_other_engines(project.data / "archive/sales", "timestamp")
+    assert_files_suit_other_engines(project.data / "events/sales", "sold")
 
 
 def test_events_follow_each_change_of_the_streams_definition(project):
@@ -212,3 +246,70 @@ def test_events_follow_each_change_of_the_streams_definition(project):
         assert_tables(project, "sales", as_records(written), expected, period)
         project.run("vacuum")
         assert_tables(project, "sales", as_records(written), expected, period)
+
+
+def test_statistics_bound_each_kind_of_event_time_before_and_after_compaction_and_repair(project):
+    project.apply("""
+        CREATE STREAM instants (id INT, "seen at" TIMESTAMP) WITH (event_time = 'seen at', partitions = 1);
+        CREATE STREAM days (id INT, seen DATE) WITH (event_time = 'seen', partitions = 1);
+        CREATE STREAM untimed (id INT) WITH (partitions = 1);
+    """)
+    columns = {"instants": "seen at", "days": "seen", "untimed": "_timestamp"}
+
+    def assert_bounded():
+        for stream, column in columns.items():
+            assert_files_suit_other_engines(project.data / "archive" / stream, "timestamp")
+            assert_files_suit_other_engines(project.data / "events" / stream, column)
+
+    server = project.up("serving")
+    # An hour's files are merged once there are four. Neither the first nor the last has the ends of the range.
+    for number, fraction in enumerate(["500000", "999999", "000001", "123456"]):
+        seconds = ["1969-12-31T23:59:59", "1970-01-01T00:00:00", "2025-06-01T12:59:59"]
+        server.write("instants", [{"id": number, "seen at": f"{second}.{fraction}Z"} for second in seconds])
+        server.write("days", [{"id": number, "seen": day} for day in ["1815-12-10", "1969-12-31", "2025-06-01"]])
+        server.write("untimed", [{"id": number}])
+        project.run("recompute")
+        assert_bounded()
+    assert len(listed_files(project.data / "events/instants")) == 3
+    assert server.stop() == 0
+
+    for stream in columns:
+        shutil.rmtree(project.data / "archive" / stream / "_delta_log")
+        shutil.rmtree(project.data / "events" / stream / "_delta_log")
+    project.run("repair")
+    project.run("recompute")
+    assert_bounded()
+
+
+@pytest.mark.parametrize(
+    ("grace", "kept_at", "gone_at"), [("", "+50m", "+70m"), ("grace = '3h'", "+170m", "+190m")], ids=["default", "set"]
+)
+def test_a_slow_reader_finds_the_files_of_an_older_version_until_the_grace_ends(project, grace, kept_at, gone_at):
+    # With more generations, those alone would keep the files of `events`.
+    project.apply(SQL.replace("dedup_key = 'id'", "partitions = 1"), f"[batch]\nkeep_generations = 1\n{grace}")
+    folders, server = [project.data / "archive/sales", project.data / "events/sales"], project.up("serving")
+
+    # For each table, the last version before files left it, with its number of rows and those files.
+    older, count = {}, 0
+    while len(older) < len(folders):
+        assert count < 20, "nothing was compacted"
+        before = {folder: DeltaTable(folder) for folder in folders}
+        server.write("sales", [sale(count, START)])
+        project.run("recompute")
+        for folder, table in before.items():
+            if left := set(table.file_uris()) - set(DeltaTable(folder).file_uris()):
+                older[folder] = table.version(), count, [Path(uri) for uri in left]
+        count += 1
+    assert server.stop() == 0
+
+    clock = Clock(project)
+    clock.shift(kept_at)
+    project.run("vacuum")
+    for folder, (version, rows, left) in older.items():
+        assert all(path.exists() for path in left)
+        assert len(DeltaTable(folder, version=version).to_pyarrow_table(engine="datafusion").to_pylist()) == rows
+
+    clock.shift(gone_at)
+    project.run("vacuum")
+    assert not any(path.exists() for _, _, left in older.values() for path in left)
+    assert [len(with_deltalake(folder)) for folder in folders] == [count, count]
