@@ -14,14 +14,23 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 /// Below this, as in most hours of most streams, dictionaries and statistics cost more than they save.
 const SMALL_ROWS: usize = 1_024;
 
-/// Snappy is the one codec that every engine reads.
+/// For files that only Brackish reads.
 pub fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
+    encode_lean(rows, Compression::LZ4_RAW)
+}
+
+/// For the files of a Delta table. Snappy is the one codec that every engine reads.
+pub fn encode_for_table(rows: &RecordBatch) -> Result<Vec<u8>> {
+    encode_lean(rows, Compression::SNAPPY)
+}
+
+fn encode_lean(rows: &RecordBatch, codec: Compression) -> Result<Vec<u8>> {
     let properties = if rows.num_rows() < SMALL_ROWS {
         WriterProperties::builder().set_dictionary_enabled(false).set_statistics_enabled(EnabledStatistics::None)
     } else {
         WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk)
     };
-    encode_with(rows, properties.set_offset_index_disabled(true).set_compression(Compression::SNAPPY).build())
+    encode_with(rows, properties.set_offset_index_disabled(true).set_compression(codec).build())
 }
 
 /// With the statistics and the indexes that a reader of single files may use.

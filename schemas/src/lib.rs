@@ -22,7 +22,7 @@ pub use definitions::{
     Definitions, Envelope, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View,
 };
 pub use hash::{partition_hashes, stable_hashes};
-pub use metadata::{Metadata, MetadataBuilder, ORIGIN_HEADER, Provenance, header_field};
+pub use metadata::{KEY_HEADER, Metadata, MetadataBuilder, ORIGIN_HEADER, Provenance, header_field};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use opaque::Opaque;
 pub use place::{Offset, Offsets, Partition, Place, Position};

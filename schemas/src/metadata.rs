@@ -14,6 +14,10 @@ use crate::{Offset, Time};
 /// The header in which a Kafka source notes a record's [`Provenance`].
 pub const ORIGIN_HEADER: &str = "brackish.origin";
 
+/// The header in which it gives, as JSON, a key that its registry could read. The key itself stays, since a binary number
+/// can look like such a key.
+pub const KEY_HEADER: &str = "brackish.key";
+
 /// Where and when a record was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Provenance {

@@ -53,8 +53,11 @@ impl Encoding {
 
 /// Bytes in a JSON record: as they are if they are UTF-8, and otherwise as `\x` and hex digits.
 pub fn bytes_as_text(bytes: &[u8]) -> Cow<'_, str> {
-    let hex = |_| format!("\\x{}", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()).into();
-    std::str::from_utf8(bytes).map_or_else(hex, Cow::from)
+    std::str::from_utf8(bytes).map_or_else(|_| as_hex(bytes).into(), Cow::from)
+}
+
+pub(crate) fn as_hex(bytes: &[u8]) -> String {
+    format!("\\x{}", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
 }
 
 fn size(array: &dyn Array) -> usize {
@@ -135,6 +138,11 @@ impl Records {
         self.metadata.iter().flat_map(move |all| all.headers_of(row..row + 1))
     }
 
+    /// The value of a record's last header of this name.
+    pub(crate) fn header(&self, row: usize, name: &str) -> Option<&[u8]> {
+        self.headers_of(row).rfind(|(own, _)| *own == name)?.1
+    }
+
     /// The value of each header of this name, in all the records.
     pub fn headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
         let all = self.metadata.iter().flat_map(|all| all.headers_of(0..self.len()));
@@ -147,8 +155,7 @@ impl Records {
 
     /// Where and when a record was first written: here, unless a source copied it from another topic.
     pub fn origin(&self, row: usize) -> Provenance {
-        let noted = self.headers_of(row).rfind(|(name, _)| *name == ORIGIN_HEADER).and_then(|(_, value)| value);
-        noted.and_then(Provenance::parse).unwrap_or_else(|| self.own_origin(row))
+        self.header(row, ORIGIN_HEADER).and_then(Provenance::parse).unwrap_or_else(|| self.own_origin(row))
     }
 
     pub fn own_origin(&self, row: usize) -> Provenance {

@@ -90,8 +90,9 @@ impl FileWriter {
         };
         let (paths, storage): (Vec<_>, _) = (files.iter().map(path).collect(), self.stores.storage.clone());
         self.writing.spawn(async move {
-            let encode =
-                |rows: &Rows| parquet_file::encode(&concat_batches(rows.batches[0].schema_ref(), &rows.batches)?);
+            let encode = |rows: &Rows| {
+                parquet_file::encode_for_table(&concat_batches(rows.batches[0].schema_ref(), &rows.batches)?)
+            };
             let (contents, files) =
                 blocking(move || Ok((files.iter().map(encode).collect::<Result<Vec<_>>>()?, files))).await?;
             let staged = storage.stage_all(paths.into_iter().zip(contents).collect()).await?;

@@ -7,7 +7,7 @@ use brackish_infra::log::CURSOR_HEADER;
 use brackish_infra::log::kafka::ENCODING_HEADER;
 use brackish_infra::registry::Registry;
 use brackish_schemas::registered::{self, Writer, Writers};
-use brackish_schemas::{Encoding, ORIGIN_HEADER, Offset, Records};
+use brackish_schemas::{Encoding, KEY_HEADER, ORIGIN_HEADER, Offset, Records};
 
 use super::Message;
 
@@ -41,8 +41,7 @@ impl Copier {
 
     fn message(&self, records: &Records, row: usize) -> Message {
         let converts = self.registry.is_some() && records.encodings[row] == Encoding::Declared;
-        let as_json = |bytes| registered::to_json(bytes, Offset(0), &self.writers).filter(|_| converts);
-        let copy = |bytes| as_json(bytes).and_then(Result::ok).unwrap_or_else(|| <[u8]>::to_vec(bytes));
+        let as_json = |bytes| registered::to_json(bytes, Offset(0), &self.writers).filter(|_| converts)?.ok();
         // One that cannot be converted is marked too, or the project's own registry would be asked for its id.
         let is_framed = converts && records.value(row).is_some_and(|value| registered::frame(value).is_some());
         // The topic may be another project's, whose own headers would mislead this one.
@@ -50,11 +49,12 @@ impl Copier {
         let headers = records.headers_of(row).filter(|(name, _)| is_theirs(name));
         let headers = headers.map(|(name, value)| (name.to_owned(), value.map(<[u8]>::to_vec)));
         let origin = (ORIGIN_HEADER.to_owned(), Some(records.own_origin(row).to_string().into_bytes()));
+        let key = records.key(row).and_then(as_json).map(|json| (KEY_HEADER.to_owned(), Some(json)));
         Message {
-            value: records.value(row).map(copy),
+            value: records.value(row).map(|value| as_json(value).unwrap_or_else(|| value.to_vec())),
             encoding: if is_framed { Encoding::Converted } else { records.encodings[row] },
-            key: records.key(row).map(copy),
-            headers: headers.chain([origin]).collect(),
+            key: records.key(row).map(<[u8]>::to_vec),
+            headers: headers.chain(key).chain([origin]).collect(),
         }
     }
 }

@@ -162,9 +162,13 @@ impl Storage {
         self.is_local
     }
 
-    /// The library's message already has all its causes in it.
+    /// The library's message already has all its causes in it. Of S3's own answer only the code is kept, since the rest may
+    /// repeat the request, with its session token.
     pub(crate) fn failed(&self, verb: &str, path: &str, error: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!("cannot {verb} {path} in {}: {}", self.name, error.to_string().lines().next().unwrap_or_default())
+        let text = error.to_string();
+        let cause = text.split(['\n', '<']).next().unwrap_or_default();
+        let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next()).unwrap_or_default();
+        anyhow!("cannot {verb} {path} in {}: {cause}{code}", self.name)
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {

@@ -43,6 +43,8 @@ const NO_VALUE: &str = "the record has no value";
 const NOT_JSON_AFTER_ID: &str = "the record has a schema's id and then no JSON; if it is Avro or Protobuf, give the stream \
                                  `format = 'avro-confluent'` or `'protobuf-confluent'`";
 
+const NOT_CONVERTED: &str = "the source could not turn the record into JSON: its registry lacked the schema's id, or the record does not fit that schema";
+
 /// How much of a bad value a message repeats.
 const QUOTED_CHARS: usize = 80;
 
@@ -156,7 +158,7 @@ impl Decoder {
                         Err(unmatched::cause(&String::from_utf8_lossy(without_schema_id(bytes)), &self.names))
                     }
                     Err(_) if matches!(bytes, [0, 0, _, _, _, first, ..] if !b"{[".contains(first)) => {
-                        Err(NOT_JSON_AFTER_ID.into())
+                        Err(if *encoding == Encoding::Converted { NOT_CONVERTED } else { NOT_JSON_AFTER_ID }.into())
                     }
                     found => found.map(drop),
                 },

@@ -2,28 +2,44 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
 use super::values::{Raw, Reading};
 use super::{Decoded, check_json, connect, fold_name, nested, quote, without_schema_id};
 use crate::registered::{self, Writers};
-use crate::{Column, ColumnType, Envelope, Part, Records, Stream, bytes_as_text};
+use crate::{Column, ColumnType, Envelope, KEY_HEADER, Part, Records, Stream, bytes_as_text};
 
-const NOT_TEXT: &str = "it is not text; if it is a binary number, as Java writes, add the option format = 'big-endian'";
+const IF_A_NUMBER: &str = "a binary number, as Java writes, needs the option format = 'big-endian'";
 
 /// A value as JSON, which is empty if there is none.
 #[derive(Clone, Default)]
 struct Found {
     json: String,
-    /// It was bare text, which is read as a CSV's cell is.
-    is_text: bool,
+    form: Form,
+}
+
+/// What a value was in its record.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Form {
+    #[default]
+    Json,
+    /// It is read as a CSV's cell is.
+    Text,
+    /// It is spelled in hex digits.
+    Binary,
 }
 
 impl Found {
     fn json(json: impl Into<String>) -> Self {
-        Self { json: json.into(), is_text: false }
+        Self { json: json.into(), form: Form::Json }
     }
 
     fn text(bytes: &[u8]) -> Self {
-        Self { json: serde_json::Value::from(bytes_as_text(bytes)).to_string(), is_text: true }
+        let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+        match std::str::from_utf8(bytes) {
+            Ok(text) if !bytes.iter().any(is_binary) => Self { json: Value::from(text).to_string(), form: Form::Text },
+            _ => Self { json: Value::from(crate::records::as_hex(bytes)).to_string(), form: Form::Binary },
+        }
     }
 }
 
@@ -44,32 +60,46 @@ impl<'a> Parts<'a> {
     }
 
     fn key(&self, row: usize, writers: &Writers) -> Result<Found, String> {
-        let Some(key) = self.records.key(row) else { return Ok(Found::default()) };
+        let Some(key) = self.records.header(row, KEY_HEADER).or(self.records.key(row)) else {
+            return Ok(Found::default());
+        };
         if self.stream.format.has_registry()
             && registered::frame(key).is_some_and(|(id, _)| id != 0)
             && let Some(json) = registered::to_json(key, self.records.place(row).offset, writers)
         {
-            return self.checked(String::from_utf8_lossy(&json?).into_owned());
+            let json = json.map_err(|cause| if key.len() == 8 { format!("{cause}; {IF_A_NUMBER}") } else { cause })?;
+            return self.checked(Found::json(String::from_utf8_lossy(&json)));
         }
         let key = without_schema_id(key);
         let wrapped = (self.stream.envelope == Some(Envelope::Connect)).then(|| connect::payload(key)).flatten();
-        match (wrapped, std::str::from_utf8(key).map(str::trim)) {
-            (Some(payload), _) => self.checked(payload?),
-            (None, Ok(json)) if json.starts_with(['{', '"']) && check_json(json).is_ok() => self.checked(json.into()),
-            _ => self.checked(Found::text(key).json).map(|found| Found { is_text: true, ..found }),
-        }
+        self.checked(match (wrapped, std::str::from_utf8(key).map(str::trim)) {
+            (Some(Err(cause)), _) if cause == super::NO_VALUE => return Ok(Found::default()),
+            (Some(payload), _) => Found::json(payload?),
+            (None, Ok(json)) if json.starts_with(['{', '"']) && check_json(json).is_ok() => Found::json(json),
+            _ => Found::text(key),
+        })
     }
 
-    /// Refuses a key that cannot be what the columns mean, since they would all be null, or all the same.
-    fn checked(&self, json: String) -> Result<Found, String> {
-        let named = || self.stream.columns.iter().filter(|column| column.part == Part::Key);
-        if !json.starts_with('{') && named().nth(1).is_some() {
-            return Err(format!("the key {} is one value, and several columns name fields of it", quote(&json)));
-        } else if json.starts_with('{') && named().next().is_some() && named().all(|one| member(&json, one).is_none()) {
-            let remedy = "name one with `path`, or take the whole key with path = '$'";
-            return Err(format!("the key {} has none of the declared fields; {remedy}", quote(&json)));
-        }
-        Ok(Found::json(json))
+    /// Refuses a key that cannot be what the columns mean, since they would be null, the same, or no text at all.
+    fn checked(&self, key: Found) -> Result<Found, String> {
+        let named = || self.stream.columns.iter().filter(|column| column.part == Part::Key && !column.is_big_endian());
+        let (json, is_object) = (&key.json, key.json.starts_with('{'));
+        let problem = if named().next().is_none() {
+            return Ok(key);
+        } else if key.form == Form::Binary {
+            format!(
+                "is not text. Avro and Protobuf keys need a format with a registry, path = '$' gives hex digits, and {IF_A_NUMBER}"
+            )
+        } else if !is_object && (named().nth(1).is_some() || named().any(|column| !column.steps.is_empty())) {
+            "is one value, and the columns name fields of it".to_owned()
+        } else if !is_object || named().any(|column| member(json, column).is_some()) {
+            return Ok(key);
+        } else if connect::payload(json.as_bytes()).is_some() {
+            "looks like Kafka Connect's envelope, so give the stream `envelope = 'connect'`".to_owned()
+        } else {
+            "has none of the declared fields; name one with `path`, or take the whole key with path = '$'".to_owned()
+        };
+        Err(format!("the key {} {problem}", quote(json)))
     }
 
     /// The last header of that name. A path is first taken for a name, since many have dots in them.
@@ -111,9 +141,8 @@ impl<'a> Parts<'a> {
                 Some((value, steps)) => Found::json(nested::descend(bytes_as_text(value).trim(), steps)),
             },
         };
-        let is_binary = found.is_text && (found.json.contains("\\u00") || found.json.starts_with("\"\\\\x"));
-        if is_binary && matches!(column.kind, ColumnType::Int | ColumnType::BigInt) {
-            return Err(NOT_TEXT.into());
+        if found.form == Form::Binary && matches!(column.kind, ColumnType::Int | ColumnType::BigInt) {
+            return Err(format!("it is not text; {IF_A_NUMBER}"));
         }
         Ok(found)
     }
@@ -122,7 +151,7 @@ impl<'a> Parts<'a> {
         decoded.add_column(column, true, |refuse| {
             let find = |row| self.find(row, column).map_err(|cause| refuse(row, cause)).unwrap_or_default();
             let found: Vec<Found> = (0..self.records.len()).map(find).collect();
-            let raws = found.iter().map(|found| Raw { json: &found.json, cell: found.is_text });
+            let raws = found.iter().map(|found| Raw { json: &found.json, cell: found.form != Form::Json });
             Reading { column, time_zone: self.stream.time_zone }.build(&column.kind, raws, refuse)
         });
     }

@@ -13,7 +13,10 @@ pub fn cause(record: &str, declared: &FieldNames) -> String {
     };
     let below = |(key, json): &(String, &str)| match nested::items(json) {
         Ok(items) => declared_in(items.first()?).map(|_| {
-            format!("the records seem to be in its list {}, which --records or ?records= can name", quote(key))
+            format!(
+                "the records seem to be in its list {}, which --records or ?records= can name in a file or a request",
+                quote(key)
+            )
         }),
         Err(_) => declared_in(json).map(|name| {
             let path = format!("{key}.{name}");

@@ -48,7 +48,12 @@ pub fn parse(name: &str, text: &str) -> Result<File, String> {
     if depths.any(|depth| depth > MAX_NESTING) {
         return Err(format!("{name} is nested deeper than the limit of {MAX_NESTING}"));
     }
-    File::from_source(name, text).map_err(with_line)
+    File::from_source(name, text).map_err(|error| match with_line(error) {
+        cause if cause.ends_with("found 'edition'") => {
+            format!("{name} is of an edition; only proto2 and proto3 are read")
+        }
+        cause => cause,
+    })
 }
 
 /// Producers register either the text or, in Base64, the compiled descriptor.

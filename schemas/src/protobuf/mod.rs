@@ -11,7 +11,7 @@ mod well_known;
 mod wire;
 
 pub use project::{Declared, ProtoFile};
-pub(crate) use reader::{Entry, Reader, Value};
+pub(crate) use reader::{Entry, MAX_DEPTH, Reader, Value};
 pub use schema::Schema;
 pub(crate) use schema::{Field, Message};
 

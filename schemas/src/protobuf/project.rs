@@ -95,6 +95,7 @@ impl ProtoFile {
             let choices = names().collect::<Vec<_>>().join(", ");
             return match schema.top_level[..] {
                 [only] => Ok(only),
+                [] => Err(format!("{} has no message", self.path)),
                 _ => {
                     Err(format!("{} does not have exactly one message; name one with `message`: {choices}", self.path))
                 }

@@ -10,7 +10,7 @@ use super::wire::{self, Wire};
 use super::{Field, Message, Outcome, Schema};
 use crate::{Time, bytes_as_text, registered};
 
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
@@ -29,7 +29,7 @@ pub enum Value<'a> {
 pub struct Entry<'a> {
     /// An index into its message's fields.
     pub field: usize,
-    pub(super) wire: Wire<'a>,
+    pub wire: Wire<'a>,
 }
 
 pub struct Reader<'a> {
@@ -52,37 +52,80 @@ impl<'a> Reader<'a> {
     /// Takes up a record, as the one occurrence of its message.
     pub fn start(&mut self, record: &'a [u8]) -> [Entry<'a>; 1] {
         self.room = self.json.len() + registered::room_for(record);
+        self.depth = 0;
         [Entry { field: 0, wire: Wire::Bytes(record) }]
     }
 
-    /// Gives `read` the entries of a message in the order of its fields. Several `occurrences` are one message, merged.
-    #[inline]
-    pub fn with_entries<T>(
+    /// The entries of a message in the order of its fields, but for those that `take` has dealt with as they came. Several
+    /// `occurrences` are one message, merged. Fields that the schema lacks are passed over, since a newer writer may have
+    /// added them. Give the list back with [`Self::leave`].
+    #[inline(always)]
+    pub fn enter(
         &mut self,
-        message: &Message,
+        message: &'a Message,
         occurrences: &[Entry<'a>],
-        read: impl FnOnce(&mut Self, &[Entry<'a>]) -> Outcome<T>,
-    ) -> Outcome<T> {
-        if self.depth >= MAX_DEPTH || self.json.len() > self.room {
+        mut take: impl FnMut(&mut Self, &'a Field, Entry<'a>) -> Outcome<bool>,
+    ) -> Outcome<Vec<Entry<'a>>> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH || self.json.len() > self.room {
             return Err("it is nested too deeply, or is too large once decoded".into());
         }
-        let mut entries = self.spare.pop().unwrap_or_default();
-        split(message, occurrences, &mut entries)?;
-        self.depth += 1;
-        let outcome = read(self, &entries);
+        let (mut entries, mut is_sorted, mut choices) = (self.spare.pop().unwrap_or_default(), true, 0);
+        for occurrence in occurrences {
+            let mut rest = occurrence.wire.bytes();
+            while !rest.is_empty() {
+                let (number, wire_type) = wire::tag(&mut rest)?;
+                let wire = wire::value(number, wire_type, &mut rest)?;
+                let Some(index) = message.by_number(number) else { continue };
+                let (field, entry) = (&message.fields[index], Entry { field: index, wire });
+                let is_packed = || field.shape == Shape::List && wire_type == WireType::LengthDelimited;
+                if wire_type != field.wire_type && !is_packed() {
+                    return Err(format!("the field `{}` was written with another type", field.name).into());
+                } else if !take(self, field, entry)? {
+                    choices += usize::from(field.oneof.is_some());
+                    is_sorted &= entries.last().is_none_or(|last| last.field <= index);
+                    entries.push(entry);
+                }
+            }
+        }
+        if choices > 1 {
+            keep_last_choices(message, &mut entries);
+        }
+        if !is_sorted {
+            entries.sort_by_key(|entry| entry.field);
+        }
+        Ok(entries)
+    }
+
+    pub fn leave(&mut self, mut entries: Vec<Entry<'a>>) {
         self.depth -= 1;
         entries.clear();
         self.spare.push(entries);
+    }
+
+    fn with_entries<T>(
+        &mut self,
+        message: &'a Message,
+        occurrences: &[Entry<'a>],
+        read: impl FnOnce(&mut Self, &[Entry<'a>]) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let entries = self.enter(message, occurrences, |_, _, _| Ok(false))?;
+        let outcome = read(self, &entries);
+        self.leave(entries);
         outcome
     }
 
-    #[inline]
     pub fn field(&mut self, field: &'a Field, entries: &[Entry<'a>]) -> Outcome<Value<'a>> {
         match (field.shape, entries.last(), &field.kind) {
             (Shape::List, ..) => self.written(|reader| reader.write_list(field, entries)),
             (Shape::Map, ..) => self.written(|reader| reader.write_map(field, entries)),
-            (Shape::Optional, None, _) => Ok(Value::Null),
-            (_, _, Kind::Message(message)) => self.message(*message, entries),
+            (Shape::Optional, None, _) if field.default.is_empty() => Ok(Value::Null),
+            (Shape::Optional, None, _) => {
+                let mut default = &field.default[..];
+                let (number, wire_type) = wire::tag(&mut default)?;
+                self.scalar(field, wire::value(number, wire_type, &mut default)?)
+            }
+            (_, _, Kind::Message(message)) if entries.len() != 1 => self.message(*message, entries),
             (_, last, _) => self.scalar(field, last.map_or(Wire::Number(0), |last| last.wire)),
         }
     }
@@ -95,31 +138,39 @@ impl<'a> Reader<'a> {
         })
     }
 
-    #[inline]
-    fn scalar(&mut self, field: &'a Field, wire: Wire<'a>) -> Outcome<Value<'a>> {
+    /// `None` for what needs more than a plain value, or is not valid.
+    #[inline(always)]
+    pub fn plain(&self, field: &'a Field, wire: Wire<'a>) -> Option<Value<'a>> {
         let bits = wire.number();
         let unzigzag = |zigzag: u64| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
-        Ok(match field.kind {
+        Some(match field.kind {
             Kind::Int32 => Value::Integer((bits as i32).into()),
             Kind::Int64 => Value::Integer(bits as i64),
             Kind::Uint32 => Value::Integer((bits as u32).into()),
-            Kind::Uint64 => i64::try_from(bits).map_or_else(|_| self.spelled(format_args!("{bits}")), Value::Integer),
+            Kind::Uint64 => Value::Integer(bits.try_into().ok()?),
             Kind::Sint32 => Value::Integer(unzigzag((bits as u32).into())),
             Kind::Sint64 => Value::Integer(unzigzag(bits)),
             Kind::Float => Value::Float(widened(f32::from_bits(bits as u32))),
             Kind::Double => Value::Float(f64::from_bits(bits)),
             Kind::Bool => Value::Bool(bits != 0),
-            Kind::Text | Kind::Bytes => match (std::str::from_utf8(wire.bytes()), &field.kind) {
-                (Ok(text), _) => Value::Text(text),
-                (Err(_), Kind::Text) => return Err(format!("the field `{}` is not UTF-8", field.name).into()),
-                (Err(_), _) => self.spelled(format_args!("\"\\{}\"", bytes_as_text(wire.bytes()))),
-            },
+            Kind::Text | Kind::Bytes => Value::Text(std::str::from_utf8(wire.bytes()).ok()?),
             Kind::Enum(symbols) => match self.schema.enums[symbols].get(&(bits as i32)) {
                 Some(name) if !self.wants_numbers => Value::Text(name),
                 _ => Value::Integer((bits as i32).into()),
             },
-            Kind::Message(message) => return self.message(message, &[Entry { field: 0, wire }]),
+            Kind::Message(message) => self.schema.messages[message].well_known?.plain(wire.bytes())?,
         })
+    }
+
+    #[inline]
+    fn scalar(&mut self, field: &'a Field, wire: Wire<'a>) -> Outcome<Value<'a>> {
+        match (self.plain(field, wire), &field.kind) {
+            (Some(value), _) => Ok(value),
+            (_, Kind::Message(message)) => self.message(*message, &[Entry { field: 0, wire }]),
+            (_, Kind::Uint64) => Ok(self.spelled(format_args!("{}", wire.number()))),
+            (_, Kind::Bytes) => Ok(self.spelled(format_args!("\"\\{}\"", bytes_as_text(wire.bytes())))),
+            _ => Err(format!("the field `{}` is not UTF-8", field.name).into()),
+        }
     }
 
     pub(crate) fn spelled(&mut self, json: std::fmt::Arguments) -> Value<'a> {
@@ -170,7 +221,7 @@ impl<'a> Reader<'a> {
         self.json.push(b'{');
         for (index, field) in message.fields.iter().enumerate() {
             let own = Entry::take(&mut entries, index);
-            if field.shape != Shape::Optional || !own.is_empty() {
+            if field.shape != Shape::Optional || !own.is_empty() || !field.default.is_empty() {
                 self.as_json(Value::Text(&field.name));
                 self.json.push(b':');
                 self.field(field, own).map(|value| self.write_item(value))?;
@@ -204,7 +255,7 @@ impl<'a> Reader<'a> {
         let pair = &self.schema.messages[pair];
         let [key_field, value_field] = &pair.fields[..] else { return Err("a map has no key and value".into()) };
         let last = |entries: &[Entry<'a>]| entries.last().map_or(Wire::Number(0), |last| last.wire);
-        let mut sorted = BTreeMap::new();
+        let mut pairs = Vec::with_capacity(entries.len());
         for entry in entries {
             let start = self.json.len();
             let (key, value) = self.with_entries(pair, &[*entry], |reader, mut parts| {
@@ -218,10 +269,13 @@ impl<'a> Reader<'a> {
                 }
             };
             self.json.truncate(start);
-            sorted.insert(key, value);
+            pairs.push((key, value));
         }
+        pairs.reverse();
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|a, b| a.0 == b.0);
         self.json.push(b'{');
-        for (key, value) in sorted {
+        for (key, value) in pairs {
             self.as_json(Value::Text(&key));
             self.json.push(b':');
             self.scalar(value_field, value).map(|value| self.write_item(value))?;
@@ -250,33 +304,6 @@ fn widened(float: f32) -> f64 {
         .ok()
         .and_then(|()| std::str::from_utf8(&digits.get_ref()[..digits.position() as usize]).ok()?.parse().ok());
     shortest.unwrap_or(float.into())
-}
-
-/// Fields that the schema lacks are passed over, since a newer writer may have added them.
-fn split<'a>(message: &Message, occurrences: &[Entry<'a>], entries: &mut Vec<Entry<'a>>) -> Outcome {
-    let (mut is_sorted, mut choices) = (true, 0);
-    for occurrence in occurrences {
-        let mut rest = occurrence.wire.bytes();
-        while !rest.is_empty() {
-            let (number, wire_type) = wire::tag(&mut rest)?;
-            let wire = wire::value(number, wire_type, &mut rest)?;
-            let Some(index) = message.by_number(number) else { continue };
-            let field = &message.fields[index];
-            if wire_type != field.wire_type && (field.shape != Shape::List || wire_type != WireType::LengthDelimited) {
-                return Err(format!("the field `{}` was written with another type", field.name).into());
-            }
-            choices += usize::from(field.oneof.is_some());
-            is_sorted &= entries.last().is_none_or(|last| last.field <= index);
-            entries.push(Entry { field: index, wire });
-        }
-    }
-    if choices > 1 {
-        keep_last_choices(message, entries);
-    }
-    if !is_sorted {
-        entries.sort_by_key(|entry| entry.field);
-    }
-    Ok(())
 }
 
 /// Setting a field of a `oneof` clears what any other had.

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use prost::Message as _;
 use prost::encoding::{WireType, decode_varint};
-use prost_reflect::{FieldDescriptor, FileDescriptor, Kind as Described, MessageDescriptor};
+use prost_reflect::{DynamicMessage, FieldDescriptor, FileDescriptor, Kind as Described, MessageDescriptor};
 
 use super::Outcome;
 use super::well_known::WellKnown;
@@ -51,6 +52,8 @@ pub struct Field {
     pub wire_type: WireType,
     pub shape: Shape,
     pub oneof: Option<i32>,
+    /// What proto2 declares its absence to mean, as a message of this one field. Empty if it declares nothing.
+    pub default: Vec<u8>,
 }
 
 #[derive(Debug)]
@@ -71,6 +74,16 @@ pub struct Schema {
     pub(super) package: String,
     /// The file's own messages, in their order.
     pub(super) top_level: Vec<usize>,
+}
+
+impl Field {
+    /// Whether its last occurrence is its value, whatever else the message has.
+    pub fn stands_alone(&self) -> bool {
+        matches!(self.shape, Shape::Implicit | Shape::Optional)
+            && self.oneof.is_none()
+            && self.default.is_empty()
+            && !matches!(self.kind, Kind::Message(_))
+    }
 }
 
 impl Message {
@@ -189,7 +202,12 @@ fn field(described: &FieldDescriptor, indices: &HashMap<String, usize>) -> Field
         Shape::Implicit
     };
     let proto = described.field_descriptor_proto();
+    let mut default = DynamicMessage::new(described.parent_message().clone());
+    if proto.default_value.is_some() && proto.oneof_index.is_none() {
+        default.set_field(described, described.default_value());
+    }
     Field {
+        default: default.encode_to_vec(),
         number: described.number(),
         name: described.name().to_owned(),
         json_name: described.json_name().to_owned(),

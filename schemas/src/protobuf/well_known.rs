@@ -1,9 +1,10 @@
 //! The messages that stand for one value: times, wrappers, decimals and JSON.
 
 use chrono::NaiveDate;
+use prost::encoding::WireType;
 
 use super::schema::Kind;
-use super::{Entry, Field, Message, Outcome, Reader, Value};
+use super::{Entry, Field, Message, Outcome, Reader, Value, wire};
 use crate::Time;
 
 /// In seconds, from the year 1 to the year 9999, as a `Timestamp` must be.
@@ -45,15 +46,27 @@ impl WellKnown {
         !matches!(self, Self::Wrapper | Self::Choice)
     }
 
+    /// A time as writers give it, with its two numbers in order. That is too common to be split into entries first.
+    #[inline]
+    pub fn plain(self, mut rest: &[u8]) -> Option<Value<'static>> {
+        let Self::Timestamp = self else { return None };
+        let mut number = |field: u8| match rest.strip_prefix(&[field << 3]) {
+            Some(after) => {
+                rest = after;
+                wire::value(field.into(), WireType::Varint, &mut rest).ok().map(|wire| wire.number() as i64)
+            }
+            None => Some(0),
+        };
+        let (seconds, nanos) = (number(1)?, number(2)?);
+        time(seconds, nanos as i32).filter(|_| rest.is_empty())
+    }
+
     pub fn read<'a>(self, reader: &mut Reader<'a>, message: &'a Message, entries: &[Entry<'a>]) -> Outcome<Value<'a>> {
         let last = |field| entries.iter().rfind(|entry| entry.field == field).map(|entry| entry.wire);
         let number = |field| last(field).map_or(0, |wire| wire.number() as i64);
         let small = |field| number(field) as i32;
         match self {
-            Self::Timestamp if TIMES.contains(&number(0)) && (0..NANOS).contains(&small(1).into()) => {
-                Ok(Value::Time(Time(number(0) * 1_000_000 + i64::from(small(1)) / 1_000)))
-            }
-            Self::Timestamp => Err("a time is out of range".into()),
+            Self::Timestamp => Ok(time(number(0), small(1)).ok_or("a time is out of range")?),
             Self::Duration => {
                 let nanos = i128::from(number(0)) * i128::from(NANOS) + i128::from(small(1));
                 let seconds = crate::decimal_text(&nanos.to_be_bytes(), 9).unwrap_or_default();
@@ -76,4 +89,9 @@ impl WellKnown {
             },
         }
     }
+}
+
+fn time(seconds: i64, nanos: i32) -> Option<Value<'static>> {
+    let is_valid = TIMES.contains(&seconds) && (0..NANOS).contains(&nanos.into());
+    is_valid.then(|| Value::Time(Time(seconds * 1_000_000 + i64::from(nanos) / 1_000)))
 }

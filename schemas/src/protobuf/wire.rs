@@ -1,9 +1,10 @@
 //! The wire format: tags, and the values that follow them.
 
-use prost::encoding::{DecodeContext, WireType, decode_varint, encoded_len_varint, skip_field};
+use prost::encoding::{DecodeContext, WireType, encoded_len_varint, skip_field};
 
 type Outcome<T> = Result<T, &'static str>;
 
+const MAX_VARINT_BYTES: usize = 10;
 const CUT_SHORT: &str = "it is cut short";
 
 /// A value before its field's type is applied.
@@ -25,15 +26,21 @@ impl<'a> Wire<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn varint(rest: &mut &[u8]) -> Outcome<u64> {
-    let (number, after) = match **rest {
-        [only @ ..0x80, ref after @ ..] => (u64::from(only), after),
-        [low, high @ ..0x80, ref after @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, after),
-        _ => return decode_varint(rest).map_err(|_| "a number is cut short or too long"),
-    };
-    *rest = after;
-    Ok(number)
+    if let [only @ ..0x80, ref after @ ..] = **rest {
+        *rest = after;
+        return Ok(only.into());
+    }
+    let mut number = 0;
+    for (index, byte) in rest.iter().take(MAX_VARINT_BYTES).enumerate() {
+        number |= u64::from(byte & 0x7f) << (7 * index);
+        if *byte < 0x80 {
+            *rest = &rest[index + 1..];
+            return Ok(number);
+        }
+    }
+    Err("a number is cut short or too long")
 }
 
 #[inline]
@@ -44,7 +51,7 @@ fn fixed<const N: usize>(rest: &mut &[u8]) -> Outcome<[u8; N]> {
 }
 
 /// A field's number, and how its value is written.
-#[inline]
+#[inline(always)]
 pub fn tag(rest: &mut &[u8]) -> Outcome<(u32, WireType)> {
     let tag = u32::try_from(varint(rest)?).ok().filter(|tag| *tag >= 8).ok_or("a field has no valid number")?;
     let wire_type = match tag & 7 {
@@ -58,7 +65,7 @@ pub fn tag(rest: &mut &[u8]) -> Outcome<(u32, WireType)> {
     Ok((tag >> 3, wire_type))
 }
 
-#[inline]
+#[inline(always)]
 pub fn value<'a>(number: u32, wire_type: WireType, rest: &mut &'a [u8]) -> Outcome<Wire<'a>> {
     Ok(match wire_type {
         WireType::Varint => Wire::Number(varint(rest)?),
@@ -68,14 +75,18 @@ pub fn value<'a>(number: u32, wire_type: WireType, rest: &mut &'a [u8]) -> Outco
             let length = varint(rest)? as usize;
             Wire::Bytes(rest.split_off(..length).ok_or(CUT_SHORT)?)
         }
-        WireType::StartGroup | WireType::EndGroup => Wire::Bytes(group(number, rest)?),
+        WireType::StartGroup | WireType::EndGroup => {
+            let content;
+            (content, *rest) = group(number, rest)?;
+            Wire::Bytes(content)
+        }
     })
 }
 
-/// What lies before the tag that ends a group, which is proto2's older way to nest a message.
+/// What lies before and after the tag that ends a group, which is proto2's older way to nest a message.
 #[cold]
-fn group<'a>(number: u32, rest: &mut &'a [u8]) -> Outcome<&'a [u8]> {
-    let start = *rest;
-    skip_field(WireType::StartGroup, number, rest, DecodeContext::default()).map_err(|_| "a group has no end")?;
-    Ok(&start[..start.len() - rest.len() - encoded_len_varint(u64::from(number) << 3)])
+fn group(number: u32, start: &[u8]) -> Outcome<(&[u8], &[u8])> {
+    let mut rest = start;
+    skip_field(WireType::StartGroup, number, &mut rest, DecodeContext::default()).map_err(|_| "a group has no end")?;
+    Ok((&start[..start.len() - rest.len() - encoded_len_varint(u64::from(number) << 3)], rest))
 }

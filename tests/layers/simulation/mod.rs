@@ -44,10 +44,18 @@ const DURABLE_STEPS: [&str; 11] = [
     "a deletion",
 ];
 
-fn record(random: &mut StdRng) -> String {
+fn event(random: &mut StdRng) -> String {
     let (id, day, k) = (random.random_range(0..4), random.random_range(1..3), ["a", "b"][random.random_range(0..2)]);
-    let n = ["-1", "1", "2", "3", "5", "8", "0.5", "oops"][random.random_range(0..8)];
+    let n = ["-1", "1", "2", "3", "5", "8", "0.5", "\"oops\""][random.random_range(0..8)];
     format!(r#"{{"id": {id}, "at": "2025-01-0{day}", "k": "{k}", "n": {n}}}"#)
+}
+
+/// Some are messages with several events.
+fn record(random: &mut StdRng) -> String {
+    match random.random_range(0..12) {
+        count @ 2..4 => (0..count).map(|_| event(random)).collect::<Vec<_>>().join("\n"),
+        _ => event(random),
+    }
 }
 
 fn write(random: &mut StdRng) -> Action {

@@ -111,7 +111,7 @@ impl Process {
         match action {
             Action::Write(partitions) => {
                 let pack = |(partition, records): (i32, Vec<String>)| {
-                    let values = batch::encode(records.iter().map(|record| (Encoding::Json, record.as_bytes())));
+                    let values = batch::encode(records.iter().map(|record| (Encoding::Declared, record.as_bytes())));
                     (!records.is_empty())
                         .then(|| Ok(Batch { partition, count: records.len(), values, ..Batch::default() }))
                 };

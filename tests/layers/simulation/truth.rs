@@ -53,7 +53,7 @@ impl Truth {
         let mut records = self.0.lock().unwrap();
         for Batch { partition, count, values, .. } in batches {
             let partition = Partition { epoch: 1, index: *partition };
-            for bytes in batch::decode(*count, values).unwrap().1.iter().flatten() {
+            for bytes in batch::decode(*count, values, &[], None).unwrap().values.iter().flatten() {
                 let offset = Offset(records.iter().filter(|record| record.place.partition == partition).count() as i64);
                 records.push(Record {
                     place: Place { partition, offset, item: 0 },
@@ -80,10 +80,12 @@ impl Truth {
         records.retain(|record| is_before(position, record));
         records.sort_by_key(|record| !is_before(cut, record));
         let (mut totals, mut counts, mut seen) = (Totals::new(), Counts::default(), HashSet::new());
-        for record in records {
-            let event: Value = serde_json::from_slice(&record.bytes).unwrap_or_default();
+        let lines =
+            records.iter().flat_map(|record| record.bytes.split(|byte| *byte == b'\n').map(move |line| (record, line)));
+        for (record, line) in lines {
+            let event: Value = serde_json::from_slice(line).unwrap_or_default();
             let identity = |scope: Option<Partition>| (scope, event["id"].to_string(), event["at"].to_string());
-            let scope = (!is_before(cut, &record)).then_some(record.place.partition);
+            let scope = (!is_before(cut, record)).then_some(record.place.partition);
             match event["n"].as_f64().filter(|n| takes_halves || n.fract() == 0.0) {
                 None => counts.bad += 1,
                 Some(3.0) if excludes => counts.excluded += 1,

@@ -33,6 +33,32 @@ const TYPES = [
   ["TEXT[]", "List of text"],
 ] as const;
 
+const PARTS = [
+  ["", "From the value"],
+  ["key", "From the key"],
+  ["header", "From a header"],
+  ["timestamp", "Its timestamp"],
+  ["partition", "Its partition"],
+  ["offset", "Its offset"],
+] as const;
+
+const FORMATS = [
+  ["", "JSON"],
+  ["avro-confluent", "Avro, with a registry"],
+  ["protobuf-confluent", "Protobuf, with a registry"],
+  ["protobuf", "Protobuf, with a .proto file"],
+] as const;
+
+const isNumber = ({ type }: DeclaredColumn) => /^(INT|BIGINT|DOUBLE|DECIMAL)/.test(type);
+const hasDecimals = ({ type }: DeclaredColumn) => /^(DOUBLE|DECIMAL)/.test(type);
+
+/** Whether any is set of the options that the form shows only on request. */
+const usesMore = ({ columns, options }: Schema) =>
+  ["format", "envelope"].some((key) => options[key]) ||
+  columns.some((column) =>
+    Object.entries(column.options ?? {}).some(([key, value]) => value && !["path", "format"].includes(key)),
+  );
+
 export const schemaForm: FormKind<Schema> = {
   blank: { columns: [keyed({ name: "", type: "TEXT" })], options: {} },
   read: ({ columns, options }) => ({ columns: columns.map(keyed), options }),
@@ -51,6 +77,8 @@ function SchemaFields({
 }) {
   const { columns, options } = schema;
   const [added, setAdded] = useState<number>();
+  const [wantsMore, setWantsMore] = useState<boolean>();
+  const showsMore = wantsMore ?? usesMore(schema);
   const option = (key: string) => ({
     value: options[key] ?? "",
     onChange: (value: string) => change({ columns, options: { ...options, [key]: value } }),
@@ -105,7 +133,9 @@ function SchemaFields({
                 label="Type"
                 choices={TYPES}
                 value={column.type}
-                onChange={(type) => set({ type, options: { path: column.options?.path ?? "" } })}
+                onChange={(type) =>
+                  set({ type, options: { path: column.options?.path ?? "", from: column.options?.from ?? "" } })
+                }
               />
               <div className="extras">
                 <Input bare label="Path" placeholder={isTime(column) ? "path" : "path, if nested"} {...extra("path")} />
@@ -135,13 +165,33 @@ function SchemaFields({
                 />
                 <IconButton label="Remove column" icon={X} onClick={() => replace(index)} />
               </div>
+              {showsMore && (
+                <div className="extras more">
+                  <Select bare label="Part of the record" choices={PARTS} {...extra("from")} />
+                  {isNumber(column) && (
+                    <>
+                      <Input
+                        bare
+                        label="Thousands separator"
+                        placeholder="thousands mark"
+                        {...extra("thousands_separator")}
+                      />
+                      <Input bare label="Currency" placeholder="currency" {...extra("currency")} />
+                    </>
+                  )}
+                  {hasDecimals(column) && (
+                    <Input bare label="Decimal separator" placeholder="decimal mark" {...extra("decimal_separator")} />
+                  )}
+                </div>
+              )}
             </div>
           );
         })}
-        <div>
+        <div className="spread">
           <Button icon={Plus} onClick={add}>
             Add column
           </Button>
+          <Check label="Show options for Kafka and numbers" checked={showsMore} onChange={setWantsMore} />
         </div>
       </div>
       <div className="fields">
@@ -160,6 +210,38 @@ function SchemaFields({
           {...option("dedup_key")}
         />
         <Input label="Time zone" hint="For times written without one" placeholder="UTC" {...option("time_zone")} />
+        {showsMore && (
+          <Select
+            label="Messages"
+            hint="What other producers write"
+            choices={FORMATS}
+            value={options.format === "json" ? "" : (options.format ?? "")}
+            onChange={(format) =>
+              change({ columns, options: { ...options, format, envelope: "", schema: "", message: "" } })
+            }
+          />
+        )}
+        {showsMore && (options.format || "json") === "json" && (
+          <Select
+            label="Envelope"
+            hint="What each event is wrapped in"
+            choices={[
+              ["", "None"],
+              ["connect", "Kafka Connect's"],
+            ]}
+            {...option("envelope")}
+          />
+        )}
+        {showsMore && options.format === "protobuf" && (
+          <>
+            <Input
+              label="Schema file"
+              hint="A .proto file that the project's files already name"
+              {...option("schema")}
+            />
+            <Input label="Message type" hint="If the file has several" {...option("message")} />
+          </>
+        )}
       </div>
     </>
   );

@@ -131,7 +131,7 @@ function Partitions({ name }: { name: string }) {
 }
 
 const SET_ASIDE = `SELECT kind, reason, raw AS record, "partition", "offset" FROM system.set_aside
-  WHERE stream = $1 AND $2 IN ('all', kind) ORDER BY epoch DESC, "offset" DESC, "partition" LIMIT 200`;
+  WHERE stream = $1 AND $2 IN ('all', kind) ORDER BY epoch DESC, "offset" DESC, "partition", item DESC LIMIT 200`;
 
 function SetAside({ name }: { name: string }) {
   const [kind, setKind] = useState("all");
