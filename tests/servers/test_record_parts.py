@@ -88,7 +88,7 @@ def test_columns_name_the_fields_of_a_key_that_is_an_object(project, topic):
     assert_reads(
         project,
         [(0, "north", 7, json.dumps(full)), (1, "south", None, '{"region": "south"}'), (2, None, None, None)],
-        {3: "is one value, and several columns name fields of it", 4: "none of the declared fields", 5: "`till`"},
+        {3: "is one value, and the columns name fields of it", 4: "none of the declared fields", 5: "`till`"},
     )
 
 

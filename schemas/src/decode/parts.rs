@@ -99,7 +99,7 @@ impl<'a> Parts<'a> {
         } else {
             "has none of the declared fields; name one with `path`, or take the whole key with path = '$'".to_owned()
         };
-        Err(format!("the key {} {problem}", quote(json)))
+        Err(format!("the key {} {problem}", quote(&serde_json::from_str(json).unwrap_or_else(|_| json.clone()))))
     }
 
     /// The last header of that name. A path is first taken for a name, since many have dots in them.
