@@ -306,3 +306,27 @@ def test_an_empty_open_server_says_what_to_do_and_takes_its_first_admin(project,
     button(page, "Add account").click()
     log_in(page, "ann")
     expect(cells(page, "People", 1)).to_have_text(["ann"])
+
+
+def test_a_streams_form_has_the_options_for_kafka_and_numbers(team, windows):
+    page = team.visit(windows, "eve")
+    go(page, "Streams")
+    link(page, "New stream").click()
+    field(page, "Name").fill("bills")
+    field(page, "Show options for Kafka and numbers").check()
+    field(group(page, "Column 1"), "Column name").fill("total")
+    field(group(page, "Column 1"), "Type").select_option(label="Money (2 decimals)")
+    field(group(page, "Column 1"), "Thousands separator").fill(",")
+    field(group(page, "Column 1"), "Currency").fill("$")
+    button(page, "Add column").click()
+    field(group(page, "Column 2"), "Column name").fill("shop")
+    field(group(page, "Column 2"), "Part of the record").select_option(label="From the key")
+    field(page, "Envelope").select_option(label="Kafka Connect's")
+    expect(group(page, "SQL")).to_contain_text("shop TEXT OPTIONS (from = 'key')")
+    create(page, "bills")
+
+    team.admin.call(
+        "POST", "/v1/streams/bills/events", [{"schema": None, "payload": {"total": "$1,120.50", "shop": "a"}}]
+    )
+    answer = team.admin.call("POST", "/v1/sql", {"sql": "SELECT total::TEXT, shop FROM bills", "read": "strong"})
+    assert answer["rows"] == [{"total": "1120.50", "shop": "a"}]
