@@ -67,7 +67,6 @@ fn split(record: &str) -> Option<Vec<&str>> {
     if record.starts_with('[') {
         return nested::items(record).ok();
     }
-    memchr(b'\n', record.as_bytes())?;
     let (mut rest, mut values) = (record, Vec::new());
     while !rest.is_empty() {
         let mut jiter = Jiter::new(rest.as_bytes()).with_allow_inf_nan();
@@ -98,11 +97,14 @@ pub struct Items {
 pub fn expand(records: &Records, footprint: Footprint, suspects: impl Fn(usize) -> bool) -> Option<Items> {
     let message = |row: usize| {
         let record = content(records.value(row).filter(|_| records.encodings[row] == Encoding::Declared)?);
-        let text = match surrogates::replace_lone(record) {
-            Some(mended) => Cow::Owned(String::from_utf8(mended).ok()?),
-            None => Cow::Borrowed(std::str::from_utf8(record).ok()?),
-        };
-        Some(text)
+        // Most records are one object on one line, and need none of the slower looks.
+        if !record.starts_with(b"[") && memchr(b'\n', record).is_none() {
+            return None;
+        }
+        match surrogates::replace_lone(record) {
+            Some(mended) => String::from_utf8(mended).ok().map(Cow::Owned),
+            None => std::str::from_utf8(record).ok().map(Cow::Borrowed),
+        }
     };
     let messages: Vec<_> = (0..records.len()).map(|row| suspects(row).then(|| message(row)).flatten()).collect();
     let lists: Vec<_> = messages.iter().map(|message| split(message.as_deref()?)).collect();

@@ -1,7 +1,7 @@
 //! From Protobuf messages straight into Arrow columns.
 //!
 //! As for JSON there are two passes. The first finds each column's value in each message. The second fills one column
-//! at a time: directly if all its values have its type, and otherwise from their JSON, so that the rules are the same.
+//! at a time: directly with the values that have its type, and with the others from their JSON, so the rules are the same.
 
 mod builder;
 mod plan;
