@@ -4,11 +4,11 @@ import base64
 import json
 import ssl
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
+from mocks import Background, JsonHandler
 from servers import certificates
 from servers.kafka import TOKEN_AUDIENCE, TOKEN_ISSUER
 from services import unique
@@ -19,22 +19,13 @@ def encoded(content):
     return base64.urlsafe_b64encode(content).decode().rstrip("=")
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(JsonHandler):
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        status, answer = self.server.answer(self.headers["Authorization"], form)
-        body = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.reply(*self.server.answer(self.headers["Authorization"], form))
 
 
-class Issuer(ThreadingHTTPServer):
+class Issuer(Background, ThreadingHTTPServer):
     """A test may change its attributes while it runs."""
 
     def __init__(self, services, tls=False):
@@ -49,14 +40,6 @@ class Issuer(ThreadingHTTPServer):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(self.keys / "server.pem", self.keys / "server.key")
             self.socket = context.wrap_socket(self.socket, server_side=True)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def answer(self, authorization, form):
         self.forms.append(form)

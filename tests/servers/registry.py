@@ -5,27 +5,20 @@ import json
 import struct
 import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import unquote
 
 import fastavro
+from mocks import JsonHandler
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(JsonHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, answer = self.server.registry.answer(self.command, self.path, body)
-        text = json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text)
+        self.reply(status, answer, "application/vnd.schemaregistry.v1+json")
 
     do_GET = do_POST = answer
-
-    def log_message(self, *_):
-        pass
 
 
 class Registry:

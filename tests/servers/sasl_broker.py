@@ -4,10 +4,10 @@ The messages are those of Kafka's protocol guide, and the token's frame is that 
 """
 
 import struct
-import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+from mocks import Background
 from servers import wire
 from servers.service import NotReady
 
@@ -40,7 +40,7 @@ class Handler(BaseRequestHandler):
         return struct.pack(">h", SASL_AUTHENTICATION_FAILED) + wire.string(REFUSAL) + struct.pack(">i", 0)
 
 
-class SaslBroker(ThreadingTCPServer):
+class SaslBroker(Background, ThreadingTCPServer):
     """Each of `logins` has the token under `auth`, and the extensions."""
 
     daemon_threads = True
@@ -48,11 +48,3 @@ class SaslBroker(ThreadingTCPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address, self.logins = f"127.0.0.1:{self.server_address[1]}", []
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
