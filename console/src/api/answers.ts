@@ -4,15 +4,9 @@
 import { useQuery } from "@tanstack/react-query";
 import { call, hasStatus, parse, path, send } from "./client";
 import { cache } from "./resources";
-import type { Answer } from "./types";
+import type { Answer, Question } from "./types";
 
-export interface Question {
-  sql: string;
-  read?: string | null;
-  params?: unknown[];
-}
-
-interface Tagged extends Answer {
+interface Tagged extends Omit<Answer, "position"> {
   etag: string | null;
 }
 

@@ -1,4 +1,4 @@
-import type { Mistake } from "./types";
+import type { Mistake, Refusal } from "./types";
 
 /** A refusal by the server. The status is 0 if there was no answer. */
 export class Problem extends Error {
@@ -39,11 +39,7 @@ export async function send(method: string, address: string, { json, body, header
     throw signal?.aborted ? error : new Problem(0, "The server cannot be reached. Check that Brackish is running.");
   });
   if (response.ok || response.status === 304) return response;
-  const problem = (await response.json().catch(() => ({}))) as {
-    detail?: string;
-    mistakes?: Mistake[];
-    losses?: string[];
-  };
+  const problem = (await response.json().catch(() => ({}))) as Partial<Refusal>;
   const message = problem.detail ?? `The server answered with status ${response.status}.`;
   throw new Problem(response.status, message, problem.mistakes, problem.losses);
 }

@@ -1,192 +1,78 @@
-// The shapes of the public HTTP API, as far as the console reads them.
+// The console's names for the shapes of the public HTTP API. They come from `generated.ts`, which `npm run types`
+// makes from the description of the server at BRACKISH_URL, or else at 127.0.0.1:7070.
 
-export type Role = "viewer" | "editor" | "admin";
-export type Options = Record<string, string>;
+import type { components } from "./generated";
 
-export interface Me {
-  name: string;
-  role: Role;
-  read: string | null;
-  open: boolean;
-}
-export interface User {
-  name: string;
-  role: Role;
-  read: string | null;
-  created: string;
-}
-export interface Token {
-  id: string;
-  name: string;
-  user: string;
-  role: Role;
-  streams: string[] | null;
-  created: string;
-  expires: string | null;
-}
+type Schemas = components["schemas"];
 
-export interface Column {
-  name: string;
-  type: string;
-}
-export interface DeclaredColumn extends Column {
-  required?: boolean;
-  options?: Options;
-}
-export type Row = Record<string, unknown>;
-export interface Rows {
-  columns: Column[];
-  rows: Row[];
-}
-export interface Answer extends Rows {
-  generation: number;
-  as_of: string;
-}
+/** `T` with narrower types for some of its fields. It fails to compile if `T` lacks one, or cannot hold its values. */
+type Narrowed<T, Fields extends { [K in keyof Fields]: K extends keyof T ? T[K] : never }> = Omit<T, keyof Fields> &
+  Fields;
+
+/** A part of an answer. The description calls each field that can be null optional, but the server sends it as null. */
+type Sent<Name extends keyof Schemas> = Required<Schemas[Name]>;
+
+// Written by hand, since the description says only "string" or "object" for these.
 
 export type Kind = "stream" | "table" | "view" | "materialized view" | "model" | "source" | "sink";
-export interface Definition {
-  name: string;
-  kind: Kind;
-  sql: string;
-  owner: string | null;
-  file: string | null;
-  etag: string;
-  editable: boolean;
-  reads: string[];
-  stream: string | null;
-  options: Options;
-  columns: DeclaredColumn[];
-}
-export interface Applied {
-  revision: number;
-  changes: string[];
-  warnings: string[];
-  losses: string[];
-  report: string;
-  definition: Definition | null;
-}
-export interface Mistake {
-  line: number;
-  column: number;
-  message: string;
-}
+type ViewKind = "live" | "batch-only" | "virtual" | "refused";
+type ConnectorState = "running" | "paused" | "failing" | "stopped";
+type Measures = { log_loss: number; auc: number | null };
+type Scores = { examples: number; live: Measures; batch: Measures; base_rate: Measures };
+type Prediction = { probability: number; low: number; high: number };
 
-export interface Connection {
-  name: string;
-  kind: string;
-  source_options: string[] | null;
-  sink_options: string[] | null;
-}
-export interface Tested {
-  ok: boolean;
-  message: string;
-  sample: string[];
-}
+// The rest follow the description.
 
-export interface Partition {
-  epoch: number;
-  partition: number;
-  cut: number;
-  archived: number;
-  linked: number;
-  end: number;
-}
-export interface StreamStatus {
-  name: string;
-  paused: boolean;
-  records: number;
-  events: number;
-  set_aside: Record<"bad" | "duplicate" | "excluded", number>;
-  lag: number;
-  unarchived: number;
-  partitions: Partition[];
-}
-export interface ViewStatus {
-  name: string;
-  kind: "live" | "batch-only" | "virtual" | "refused";
-  reason: string | null;
-  stored_rows: number;
-  failure: string | null;
-}
-export interface ConnectorStatus {
-  name: string;
-  connection: string;
-  state: "running" | "paused" | "failing" | "stopped";
-  records: number;
-  last_records: string | null;
-  lag: number | null;
-  failure: string | null;
-}
-export interface Measures {
-  log_loss: number;
-  auc: number | null;
-}
-export interface Scores {
-  examples: number;
-  live: Measures;
-  batch: Measures;
-  base_rate: Measures;
-}
-export interface ModelStatus {
-  name: string;
-  trained_examples: number;
-  learned_examples: number;
-  weights: number;
-  scores: Scores | null;
-  history: { generation: number; until: string; scores: Scores }[];
-  failure: string | null;
-}
-export interface Trouble {
-  name: string;
-  message: string;
-}
-export interface FailingTask {
-  task: string;
-  stream: string | null;
-  cause: string;
-  tries: number;
-  since: string;
-}
-export interface Status {
-  revision: number;
-  generation: { number: number; age_seconds: number; took_seconds: number };
-  streams: StreamStatus[];
-  views: ViewStatus[];
-  models: ModelStatus[];
-  sources: ConnectorStatus[];
-  sinks: ConnectorStatus[];
-  bytes: Record<string, number>;
-  failing_tasks: FailingTask[];
-  failures: Trouble[];
-  warnings: Trouble[];
-}
+export type Refusal = Schemas["Problem"];
+export type Mistake = Schemas["Mistake"];
 
-export interface Generation {
-  number: number;
-  revision: number;
-  mode: string;
-  published: string;
-  took_seconds: number;
-  events: number;
-  retained: boolean;
-}
-export interface Job {
-  id: number;
-  kind: string;
-  full: boolean;
-  state: "queued" | "running" | "done" | "failed" | "cancelled";
-  user: string;
-  created: string;
-  progress: string | null;
-  output: string | null;
-  error: string | null;
-}
-export interface Saved {
-  name: string;
-  sql: string;
-  read: string | null;
-  pinned: boolean;
-  chart: unknown;
-  owner: string;
-  etag: string;
-}
+export type Role = Schemas["Role"];
+export type Me = Sent<"Caller">;
+export type User = Sent<"UserInfo">;
+/** Only the answer that makes a token has its secret. */
+export type CreatedToken = Narrowed<Sent<"TokenInfo">, { token: string }>;
+export type Token = Omit<CreatedToken, "token">;
+
+export type Question = Schemas["Question"];
+export type Answer = Schemas["Rows"];
+export type Rows = Pick<Answer, "columns" | "rows">;
+export type Row = Answer["rows"][number];
+export type Column = Schemas["ResultColumn"];
+export type Predictions = Narrowed<Schemas["Predictions"], { predictions: Prediction[] }>;
+export type Saved = Sent<"Saved">;
+export type Written = Schemas["Written"];
+
+export type Definition = Narrowed<Sent<"Definition">, { kind: Kind }>;
+export type Options = Definition["options"];
+/** A column that is new in a form has only a name and a type. */
+export type DeclaredColumn = Column & Partial<Schemas["Column"]>;
+export type Inferred = Sent<"Inferred">;
+export type Applied = Narrowed<Sent<"Changed">, { definition: Definition | null }>;
+export type Connection = Sent<"Connection">;
+export type Tested = Schemas["Tested"];
+
+export type Partition = Schemas["PartitionStatus"];
+export type StreamStatus = Sent<"StreamStatus">;
+type ViewStatus = Narrowed<Sent<"ViewStatus">, { kind: ViewKind }>;
+type ConnectorStatus = Narrowed<Sent<"ConnectorStatus">, { state: ConnectorState }>;
+export type ModelStatus = Narrowed<
+  Sent<"ModelStatus">,
+  { scores: Scores | null; history: Narrowed<Schemas["Earlier"], { scores: Scores }>[] }
+>;
+export type Trouble = Schemas["Trouble"];
+export type FailingTask = Sent<"FailingTask">;
+export type Status = Narrowed<
+  Schemas["Status"],
+  {
+    streams: StreamStatus[];
+    views: ViewStatus[];
+    models: ModelStatus[];
+    sources: ConnectorStatus[];
+    sinks: ConnectorStatus[];
+    failing_tasks: FailingTask[];
+  }
+>;
+
+export type Generation = Schemas["Generation"];
+export type Job = Sent<"Job">;
+export type NewJob = Schemas["NewJob"];

@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { call, path } from "../../api/client";
 import { useAction, useDefinitions, useList } from "../../api/resources";
-import type { Token } from "../../api/types";
+import type { CreatedToken, Token } from "../../api/types";
 import { time } from "../../format";
 import { useMe } from "../../me";
 import { Button, Form, Input, Select } from "../../ui/controls";
@@ -83,7 +83,7 @@ function AddToken() {
       expires_in: form.lifetime || undefined,
       ...(limit === "role" ? { role: value } : { streams: [value] }),
     };
-    const made = await call<Token & { token: string }>("POST", "/v1/tokens", { json });
+    const made = await call<CreatedToken>("POST", "/v1/tokens", { json });
     setForm({ ...form, name: "" });
     return made;
   });

@@ -1,7 +1,7 @@
 import { RefreshCw, ShieldCheck } from "lucide-react";
 import { call, path } from "../../api/client";
 import { useAction, useList } from "../../api/resources";
-import type { Job } from "../../api/types";
+import type { Job, NewJob } from "../../api/types";
 import { time } from "../../format";
 import { useMe } from "../../me";
 import { Button } from "../../ui/controls";
@@ -20,7 +20,7 @@ const TONES: Record<Job["state"], Tone> = {
 export function Jobs() {
   const me = useMe();
   const jobs = useList<Job>("/v1/jobs", "jobs", 1000);
-  const start = useAction((json: { kind: string; full?: boolean }) => call("POST", "/v1/jobs", { json }));
+  const start = useAction((json: NewJob) => call("POST", "/v1/jobs", { json }));
   const cancel = useAction((id: number) => call("DELETE", path`/v1/jobs/${id}`));
 
   const result = (job: Job) => (

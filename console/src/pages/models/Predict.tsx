@@ -1,17 +1,11 @@
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { call, path } from "../../api/client";
-import type { Column, Definition } from "../../api/types";
+import type { Column, Definition, Predictions } from "../../api/types";
 import { percent } from "../../format";
 import { family } from "../../sql/text";
 import { Button, Form, Input, Select } from "../../ui/controls";
 import { Failure } from "../../ui/states";
-
-interface Prediction {
-  probability: number;
-  low: number;
-  high: number;
-}
 
 function valueOf({ name, type }: Column, text = "") {
   if (text === "") return null;
@@ -27,7 +21,7 @@ export function Predict({ definition: { name, columns } }: { definition: Definit
   const predict = useMutation({
     mutationFn: async () => {
       const row = Object.fromEntries(columns.map((column) => [column.name, valueOf(column, given.get(column.name))]));
-      const answer = await call<{ predictions: Prediction[] }>("POST", path`/v1/models/${name}/predict`, {
+      const answer = await call<Predictions>("POST", path`/v1/models/${name}/predict`, {
         json: { rows: [row] },
       });
       return answer.predictions[0];

@@ -1,15 +1,9 @@
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { call, path } from "../../api/client";
-import type { DeclaredColumn } from "../../api/types";
+import type { Inferred } from "../../api/types";
 import { Button } from "../../ui/controls";
 import { Failure, Messages, Notice } from "../../ui/states";
-
-interface Inferred {
-  columns: DeclaredColumn[];
-  event_time: string | null;
-  warnings: string[];
-}
 
 export function Infer({ onInferred }: { onInferred: (inferred: Inferred) => void }) {
   const [sample, setSample] = useState("");

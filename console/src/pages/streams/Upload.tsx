@@ -2,17 +2,12 @@ import { useState } from "react";
 import { call, path } from "../../api/client";
 import { useAction } from "../../api/resources";
 import { isRefusal, writeOnce } from "../../api/submissions";
+import type { Written } from "../../api/types";
 import { count, counted } from "../../format";
 import { href } from "../../route";
 import { Button, Check, Form, Input, Select } from "../../ui/controls";
 import { Code } from "../../ui/layout";
 import { Failure, Messages, Notice } from "../../ui/states";
-
-interface Written {
-  accepted: number;
-  set_aside: number;
-  warnings: string[];
-}
 
 const ENCODINGS = [
   ["", "UTF-8, or as the file says"],
