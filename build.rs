@@ -30,7 +30,8 @@ fn main() -> Result<()> {
     let mut embedded = Vec::new();
     let examples = DEMOS.map(|name| (format!("examples/{name}"), "public"));
     for (folder, product) in [("console".to_owned(), "dist")].into_iter().chain(examples) {
-        let (source, copy) = (Path::new(&folder), out.join(&folder));
+        let source = Path::new(&folder);
+        let copy = out.join(&folder);
         let is_package = source.join("package.json").exists();
         if is_package && has_npm && !is_skipped {
             build(source, &copy, product)?;

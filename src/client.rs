@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use brackish_infra::plain_text;
-use brackish_infra::tls::{Tls, choose_cryptography};
+use brackish_error::{Code, Context, Error, OrCode, Result, bail, ensure};
+use brackish_runtime::plain_text;
+use brackish_runtime::tls::{Tls, choose_cryptography};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,13 +17,13 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 /// Where a command is carried out.
 pub enum Target {
-    Stores(Box<Project>),
+    Local(Box<Project>),
     Server(Client),
 }
 
 impl From<Project> for Target {
     fn from(project: Project) -> Self {
-        Self::Stores(Box::new(project))
+        Self::Local(Box::new(project))
     }
 }
 
@@ -31,27 +31,10 @@ impl Target {
     /// For an option that the API does not have.
     pub fn project(&self, option: &str) -> Result<&Project> {
         match self {
-            Self::Stores(project) => Ok(project),
-            Self::Server(_) => bail!("{option} needs the stores themselves, so it does not go with --url"),
+            Self::Local(project) => Ok(project),
+            Self::Server(_) => bail!(Invalid, "{option} needs the stores themselves, so it does not go with --url"),
         }
     }
-}
-
-/// The server, or a proxy before it, cannot do this now.
-#[derive(Debug)]
-struct Unavailable(String);
-
-impl std::fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for Unavailable {}
-
-/// Whether the answer was lost, or was a passing failure.
-pub fn is_worth_retrying(error: &anyhow::Error) -> bool {
-    error.is::<Unavailable>() || error.is::<reqwest::Error>()
 }
 
 #[derive(Clone)]
@@ -63,9 +46,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(base: Url, ca_file: Option<PathBuf>, accepts_plain_text: bool) -> Result<Self> {
-        ensure!(["http", "https"].contains(&base.scheme()), "--url starts with http:// or https://");
+        ensure!(["http", "https"].contains(&base.scheme()), Invalid, "--url starts with http:// or https://");
         ensure!(
             accepts_plain_text || !plain_text::crosses_a_network(&base),
+            Invalid,
             "with http:// and a host other than loopback, the token and the data would cross the network unencrypted; \
              use https:// in --url, or give --plain-text"
         );
@@ -103,24 +87,33 @@ impl Client {
             .send()
             .await
             .map_err(reqwest::Error::without_url)
-            .with_context(|| format!("no answer from {server}"))?;
+            .with_context(|| format!("no answer from {server}"))
+            .or_code(Code::Transient)?;
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED if self.token.is_none() => {
-                bail!("{server} has accounts; put a token in BRACKISH_TOKEN")
+                bail!(Unauthenticated, "{server} has accounts; put a token in BRACKISH_TOKEN")
             }
             status => {
-                let message = match response.json().await {
-                    Ok(Problem { detail }) => detail,
-                    Err(_) => format!("{server} answered {status}, and may not be a Brackish server"),
-                };
-                Err(if status.is_server_error() { Unavailable(message).into() } else { anyhow::anyhow!(message) })
+                Err(match response.json().await {
+                    Ok(Problem { detail }) => Error::new(code_of(status), detail),
+                    // A proxy says in many ways that it cannot reach the server.
+                    Err(_) => {
+                        let code = if status.is_server_error() { Code::Transient } else { code_of(status) };
+                        Error::new(code, format!("{server} answered {status}, and may not be a Brackish server"))
+                    }
+                })
             }
         }
     }
 
     pub async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        self.send(request).await?.json().await.context("the answer is not that of a Brackish server")
+        self.send(request)
+            .await?
+            .json()
+            .await
+            .context("the answer is not that of a Brackish server")
+            .or_code(Code::Transient)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
@@ -133,5 +126,17 @@ impl Client {
 
     pub async fn delete(&self, path: &[&str]) -> Result<()> {
         self.send(self.request(Method::DELETE, path, &[])).await.map(drop)
+    }
+}
+
+/// As far as a status tells it.
+fn code_of(status: StatusCode) -> Code {
+    match status {
+        StatusCode::NOT_FOUND => Code::NotFound,
+        StatusCode::CONFLICT => Code::Conflict,
+        StatusCode::TOO_MANY_REQUESTS => Code::Backlog,
+        StatusCode::INTERNAL_SERVER_ERROR => Code::Internal,
+        _ if status.is_server_error() => Code::Transient,
+        _ => Code::Invalid,
     }
 }

@@ -14,11 +14,12 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
 use brackish_budget::Counting;
+use brackish_error::{Code, Error, Result, bail};
 use brackish_operations::upkeep::Upkeep;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::FmtSpan;
 
 use client::{Client, Target};
 use commands::{accounts, apply, cluster, demo, ingest, init, maintain, pause, replay, sql, status, up};
@@ -118,7 +119,7 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
     let is_flag = url.is_some() && url != std::env::var("BRACKISH_URL").ok().and_then(|url| url.parse().ok());
     let client = url.map(|url| Client::new(url, ca, plain_text)).transpose()?;
     let target = async |may_start| match client.clone() {
-        Some(client) => anyhow::Ok(Target::Server(client)),
+        Some(client) => Ok::<_, Error>(Target::Server(client)),
         None if may_start => Project::open_or_start(&folder).await.map(Target::from),
         None => Project::open(&folder).await.map(Target::from),
     };
@@ -126,7 +127,7 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
         Command::Demo(_) | Command::Init(_) | Command::Up(_) | Command::Scheduler(_) | Command::Executor(_)
             if is_flag =>
         {
-            bail!("this command does not take --url")
+            bail!(Invalid, "this command does not take --url")
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -162,24 +163,20 @@ fn main() -> ExitCode {
     rlimit::increase_nofile_limit(u64::MAX).ok();
     let filter = EnvFilter::try_from_env("BRACKISH_LOG").unwrap_or_else(|_| EnvFilter::new("off,brackish=info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    // Spans are at the level `debug`. Each says how long it took when it ends.
+    let logs = logs.with_span_events(FmtSpan::CLOSE);
     match arguments.log_format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 
     let is_json = matches!(arguments.log_format, LogFormat::Json);
-    let main = threads::start("main", brackish_infra::cores());
+    let main = threads::start("main", brackish_runtime::cores());
     let outcome = main.and_then(|main| main.block_on(main.spawn(run(arguments)))?);
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         // The reader of the output, such as `head`, has all that it wants.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if error.is(Code::BrokenPipe) => ExitCode::SUCCESS,
         Err(error) => {
             if is_json {
                 tracing::error!("{error:#}")

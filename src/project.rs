@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
 use brackish_connectors::Connections;
-use brackish_infra::Stores;
+use brackish_error::{Context, Result, bail, ensure};
+use brackish_node::Node;
 use brackish_schemas::SourceFile;
 use brackish_schemas::sql::MAX_SQL_BYTES;
 
@@ -18,7 +18,7 @@ pub const DATA_FOLDER: &str = "data";
 pub struct Project {
     pub folder: PathBuf,
     pub settings: Settings,
-    pub stores: Arc<Stores>,
+    pub node: Arc<Node>,
     pub connections: Connections,
 }
 
@@ -28,7 +28,7 @@ impl Project {
         let settings = read_settings(folder)?;
         if !has_catalog(folder, &settings) {
             require_sql(folder)?;
-            anyhow::bail!("the definitions in {} have not been applied yet; run `brackish apply`", shown(folder));
+            bail!(Invalid, "the definitions in {} have not been applied yet; run `brackish apply`", shown(folder));
         }
         Self::with(folder, settings).await
     }
@@ -43,14 +43,14 @@ impl Project {
 
     /// For a project that is about to be given its catalog.
     pub async fn open_empty(folder: &Path) -> Result<Self> {
-        ensure!(folder.is_dir(), "there is no folder {}", folder.display());
+        ensure!(folder.is_dir(), NotFound, "there is no folder {}", folder.display());
         Self::with(folder, read_settings(folder)?).await
     }
 
     async fn with(folder: &Path, settings: Settings) -> Result<Self> {
         let connections = Connections::new(&settings.connections, folder).context(SETTINGS_FILE)?;
-        let stores = Stores::open(&settings.stores(folder)).await?;
-        Ok(Self { folder: folder.to_owned(), stores, settings, connections })
+        let node = Node::open(settings.node(folder)).await?;
+        Ok(Self { folder: folder.to_owned(), node, settings, connections })
     }
 }
 
@@ -92,6 +92,7 @@ fn require_sql(folder: &Path) -> Result<Vec<PathBuf>> {
     let paths = sql_paths(folder)?;
     ensure!(
         !paths.is_empty(),
+        Invalid,
         "{} has no *.sql files; name a project with -C DIR, or start one with `brackish init`",
         shown(folder)
     );
@@ -101,10 +102,15 @@ fn require_sql(folder: &Path) -> Result<Vec<PathBuf>> {
 fn read_text(path: &Path) -> Result<String> {
     let cannot = || format!("cannot read {}", path.display());
     let size = fs::metadata(path).with_context(cannot)?.len();
-    ensure!(size <= MAX_SQL_BYTES as u64, "{} is larger than the limit of {MAX_SQL_BYTES} bytes", path.display());
+    ensure!(
+        size <= MAX_SQL_BYTES as u64,
+        Invalid,
+        "{} is larger than the limit of {MAX_SQL_BYTES} bytes",
+        path.display()
+    );
     let bytes = fs::read(path).with_context(cannot)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "{} is not UTF-8; save it as UTF-8", path.display());
+    ensure!(!is_malformed, Invalid, "{} is not UTF-8; save it as UTF-8", path.display());
     // With the line ends of old Macs, the first comment would run to the end of the file.
     Ok(if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") })
 }

@@ -5,18 +5,19 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use brackish_batch::Schedule;
 use brackish_batch::cluster::Address;
 use brackish_batch::vacuum::Retention;
 use brackish_connectors::ConnectionSettings;
+use brackish_error::{Context, Error, Result, ensure, err};
 use brackish_gateway::Limits;
-use brackish_infra::links::cassandra::CassandraSettings;
-use brackish_infra::log::kafka::KafkaSettings;
-use brackish_infra::registry::RegistrySettings;
-use brackish_infra::storage::StorageSettings;
-use brackish_infra::tls::{Identity, MutualTls};
-use brackish_infra::{Capacity, Cluster, StoresConfig, plain_text};
+use brackish_node::{Capacity, Cluster, NodeConfig};
+use brackish_runtime::tls::{Identity, MutualTls};
+use brackish_stores::StoresConfig;
+use brackish_stores::links::cassandra::CassandraSettings;
+use brackish_stores::log::kafka::KafkaSettings;
+use brackish_stores::registry::RegistrySettings;
+use brackish_stores::storage::StorageSettings;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Value;
@@ -107,8 +108,9 @@ impl Settings {
         for (_, connection) in document.get_mut("connections").and_then(Value::as_table_mut).into_iter().flatten() {
             ["headers", "query", "properties", "options"].into_iter().for_each(|table| spell_out(connection, &[table]));
         }
-        let settings: Self =
-            document.try_into().map_err(|error| anyhow!(error.to_string().trim_end().replace('\n', " ")))?;
+        let settings: Self = document
+            .try_into()
+            .map_err(|error| err!(Invalid, "{}", error.to_string().trim_end().replace('\n', " ")))?;
         let batch = &settings.batch;
         for (name, period) in [
             ("archive_every", batch.archive_every),
@@ -116,19 +118,20 @@ impl Settings {
             ("full_recompute_every", batch.full_recompute_every),
             ("vacuum_every", batch.vacuum_every),
         ] {
-            ensure!(!period.is_zero(), "batch.{name} must be more than zero");
+            ensure!(!period.is_zero(), Invalid, "batch.{name} must be more than zero");
         }
-        ensure!(batch.keep_generations > 0, "batch.keep_generations must be at least 1");
+        ensure!(batch.keep_generations > 0, Invalid, "batch.keep_generations must be at least 1");
         ensure!(
             VIEW_MEMORY.contains(&batch.view_memory),
+            Invalid,
             "batch.view_memory must be from {} to {}",
             VIEW_MEMORY.start(),
             VIEW_MEMORY.end()
         );
         settings.scheduler().map(Address::parse).transpose().context("batch.cluster")?;
-        settings.log.kafka.iter().try_for_each(plain_text::check_kafka).context("log.kafka")?;
-        settings.links.cassandra.iter().try_for_each(plain_text::check_cassandra).context("links.cassandra")?;
-        settings.schema_registry.iter().try_for_each(plain_text::check_registry)?;
+        settings.log.kafka.iter().try_for_each(KafkaSettings::check_encrypted).context("log.kafka")?;
+        settings.links.cassandra.iter().try_for_each(CassandraSettings::check_encrypted).context("links.cassandra")?;
+        settings.schema_registry.iter().try_for_each(RegistrySettings::check_encrypted)?;
         settings.limits.check().map(|()| settings)
     }
 
@@ -165,29 +168,30 @@ impl Settings {
     }
 
     /// Files that the settings name are found from the project's `folder`.
-    pub fn stores(&self, folder: &Path) -> StoresConfig {
+    pub fn node(&self, folder: &Path) -> NodeConfig {
         let within = |own: CassandraSettings| CassandraSettings { tls: own.tls.map(|tls| tls.within(folder)), ..own };
         let cassandra = self.links.cassandra.clone().map(within);
         let cluster = self.scheduler().map(|scheduler| Cluster {
             scheduler: scheduler.to_owned(),
             tls: self.batch.cluster_tls.as_ref().map(|tls| tls.within(folder)),
         });
-        StoresConfig {
+        let stores = StoresConfig {
             data: folder.join(crate::project::DATA_FOLDER),
-            query_memory: self.limits.query_memory.0 as usize,
+
             kafka: self.log.kafka.clone(),
             cassandra,
             storage: self.storage.clone(),
             registry: self.schema_registry.clone(),
-            capacity: Capacity { cluster, view_memory: self.batch.view_memory.0 },
-        }
+        };
+        let capacity = Capacity { cluster, view_memory: self.batch.view_memory.0 };
+        NodeConfig { stores, query_memory: self.limits.query_memory.0 as usize, capacity }
     }
 }
 
 /// The library's message quotes the line, which may have a secret on it.
-fn without_text(error: &toml::de::Error, text: &str) -> anyhow::Error {
+fn without_text(error: &toml::de::Error, text: &str) -> Error {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    err!(Invalid, "line {}: {}", before.matches('\n').count() + 1, error.message())
 }
 
 /// Another library's settings are all text under dotted names, however TOML lets them be written.
@@ -218,7 +222,9 @@ fn expand(value: &mut Value) -> Result<()> {
                     Some((name, default)) => {
                         std::env::var(name).ok().filter(|set| !set.is_empty()).unwrap_or(default.into())
                     }
-                    None => std::env::var(name).map_err(|_| anyhow!("the environment variable {name} is not set"))?,
+                    None => {
+                        std::env::var(name).map_err(|_| err!(Invalid, "the environment variable {name} is not set"))?
+                    }
                 };
                 expanded += rest;
             }

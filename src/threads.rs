@@ -1,7 +1,7 @@
 //! Runtimes. Work of different kinds gets threads of its own, so that the system shares the cores between the kinds.
 
-use anyhow::Result;
-use brackish_infra::STACK_BYTES;
+use brackish_error::Result;
+use brackish_runtime::STACK_BYTES;
 use tokio::runtime::{Builder, Handle};
 
 /// It is never shut down. Whatever is still running at the exit is safe to cut short, as it is in a crash, whereas a

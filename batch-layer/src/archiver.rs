@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Result, bail};
-use brackish_infra::archive::{ArchiveFile, Contents, RANGE_BYTES, Staged};
-use brackish_infra::{Commit, Feed, PartitionReader, Portion, Stopped, Turn, cores};
+use brackish_error::{Code, Error, Result, bail, ensure};
+use brackish_runtime::{Turn, cores};
 use brackish_schemas::{Offset, Offsets, Time};
+use brackish_stores::archive::{ArchiveFile, Contents, RANGE_BYTES, Staged};
+use brackish_stores::{Commit, Feed, PartitionReader, Portion};
 use futures::StreamExt;
 use tokio::sync::Semaphore;
 
@@ -25,14 +26,15 @@ pub struct Flush {
     base: Arc<Contents>,
     pub files: Vec<Staged>,
     /// Why some partition's files stop short. The others must not wait with it while the log drops their records.
-    failure: Option<anyhow::Error>,
+    failure: Option<Error>,
 }
 
 impl Flush {
     /// On the embedded log, one commit takes all of `ends`, which keeps each write whole in every cut. Kafka may drop
     /// records meanwhile, so there a commit takes a limited amount, and whatever came before a failure.
     pub async fn stage(feed: &Arc<Feed>, ends: &Offsets) -> Result<Self> {
-        let (base, is_whole) = (feed.archive.contents().await?, feed.is_embedded());
+        let base = feed.archive.contents().await?;
+        let is_whole = feed.is_embedded();
         let max_ranges = if is_whole { usize::MAX } else { RANGES_IN_A_COMMIT };
         let partitions = futures::stream::iter(ends.iter().collect::<Vec<_>>()).map(|(partition, end)| {
             let reader = feed.reader(partition, base.position.get(partition));
@@ -45,8 +47,8 @@ impl Flush {
         let (files, failures): (Vec<_>, Vec<_>) = partitions.buffer_unordered(cores()).unzip().await;
         let files: Vec<Staged> = files.into_iter().flatten().collect();
         // A stream that waits for its user says so only if nothing else is wrong.
-        let mut failure = failures.into_iter().flatten().min_by_key(|error| error.is::<Stopped>());
-        let checked = match failure.take_if(|error| is_whole && !error.is::<Stopped>()) {
+        let mut failure = failures.into_iter().flatten().min_by_key(|error| error.is(Code::Stopped));
+        let checked = match failure.take_if(|error| is_whole && !error.is(Code::Stopped)) {
             Some(error) => Err(error),
             // Had the topic been made again meanwhile, these would be another log's records under the old one's offsets.
             None => feed.check_log(&base).await,
@@ -76,7 +78,9 @@ async fn stage_partition(
     staged: &mut Vec<Staged>,
 ) -> Result<()> {
     let mut turn = Turn::take(&STAGING).await?;
-    let (mut runs, mut bytes, mut ranges) = (Vec::new(), 0, 0);
+    let mut runs = Vec::new();
+    let mut bytes = 0;
+    let mut ranges = 0;
     let mut has_registry = true;
     while ranges < max_ranges
         && let Some(records) = turn.wait_for(reader.next(end)).await?
@@ -115,13 +119,14 @@ pub async fn archive_portion(feed: &Arc<Feed>, portion: &Portion) -> Result<(Arc
         // Whoever won, the position decides whether there is more to do.
         lost += usize::from(Flush::stage(feed, &wanted).await?.commit().await? == Commit::Lost);
     }
-    bail!("other processes kept changing the archive of `{}`; try again", feed.stream)
+    bail!(Transient, "other processes kept changing the archive of `{}`; try again", feed.stream)
 }
 
 /// Merges small files. If another writer comes first, the next call tries again.
 pub async fn compact(feed: &Feed, portion: &Portion) -> Result<()> {
     let base = feed.archive.contents().await?;
-    let (mut staged, mut replaced) = (Vec::new(), Vec::new());
+    let mut staged = Vec::new();
+    let mut replaced = Vec::new();
     for run in base
         .files
         .iter()
@@ -152,7 +157,9 @@ fn mergeable(files: &[ArchiveFile]) -> Vec<&[ArchiveFile]> {
         let same_range = |other: Option<&ArchiveFile>| other.is_some_and(|other| other.range == files[index].range);
         !same_range(files.get(index.wrapping_sub(1))) && !same_range(files.get(index + 1))
     };
-    let (mut runs, mut first, mut bytes) = (Vec::new(), 0, 0);
+    let mut runs = Vec::new();
+    let mut first = 0;
+    let mut bytes = 0;
     for index in 0..=files.len() {
         let joins = files.get(index).is_some_and(|file| {
             let fits = bytes + file.decoded_bytes <= RANGE_BYTES as u64;
@@ -162,9 +169,21 @@ fn mergeable(files: &[ArchiveFile]) -> Vec<&[ArchiveFile]> {
             if index - first >= if index == files.len() { COMPACT_AT } else { 2 } {
                 runs.push(&files[first..index]);
             }
-            (first, bytes) = (index, 0);
+            first = index;
+            bytes = 0;
         }
         bytes += files.get(index).map_or(0, |file| file.decoded_bytes);
     }
     runs
+}
+
+/// An archive that has lost commits must not take the place of good answers.
+pub(crate) fn check_archive_covers(stream: &str, archived: &Contents, cut: Option<&Offsets>) -> Result<()> {
+    ensure!(
+        cut.is_none_or(|cut| archived.position.covers(cut)),
+        Damaged,
+        "the archive of `{stream}` ends before the last generation's cut, so it has lost records. Restore it from a \
+         backup, or try `brackish repair`, or delete data/generations to go on without them"
+    );
+    Ok(())
 }

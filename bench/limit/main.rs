@@ -55,7 +55,9 @@ fn copy_text(json: &mut Jiter, into: &mut [u8]) -> Result<()> {
 }
 
 fn flight(record: &[u8]) -> Result<(Key, Group)> {
-    let (mut json, mut key, mut group) = (Jiter::new(record), [b','; 17], Group { flights: 1, ..Group::default() });
+    let mut json = Jiter::new(record);
+    let mut key = [b','; 17];
+    let mut group = Group { flights: 1, ..Group::default() };
     let mut name = json.next_object_bytes()?;
     while let Some(found) = name {
         match found {
@@ -69,7 +71,8 @@ fn flight(record: &[u8]) -> Result<(Key, Group)> {
         }
         name = json.next_key_bytes()?;
     }
-    (group.arrived, group.delay) = (group.best_delay.is_some().into(), group.best_delay.unwrap_or(0));
+    group.arrived = group.best_delay.is_some().into();
+    group.delay = group.best_delay.unwrap_or(0);
     Ok((key, group))
 }
 
@@ -84,7 +87,8 @@ fn fold(broker: &str, topic: &str, partition: i32) -> Result<HashMap<Key, Group>
         .set("fetch.wait.max.ms", "10")
         .set("queued.max.messages.kbytes", "8192")
         .create()?;
-    let (mut assignment, mut groups) = (TopicPartitionList::new(), HashMap::<Key, Group>::new());
+    let mut assignment = TopicPartitionList::new();
+    let mut groups = HashMap::<Key, Group>::new();
     assignment.add_partition_offset(topic, partition, Offset::Offset(0))?;
     consumer.assign(&assignment)?;
     loop {
@@ -106,7 +110,8 @@ fn main() -> Result<()> {
     let [broker, topic, partitions] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
         bail!("usage: brackish-limit BROKER TOPIC PARTITIONS");
     };
-    let (partitions, mut view) = (0..partitions.parse()?, HashMap::<Key, Group>::new());
+    let partitions = 0..partitions.parse()?;
+    let mut view = HashMap::<Key, Group>::new();
     std::thread::scope(|scope| {
         let threads: Vec<_> = partitions.map(|partition| scope.spawn(move || fold(broker, topic, partition))).collect();
         for thread in threads {

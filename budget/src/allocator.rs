@@ -136,7 +136,8 @@ mod tests {
 
     #[test]
     fn freeing_the_block_of_another_earns_nothing() {
-        let (budget, foreign) = (Budget::new(), vec![1_u8; 8 * MIB]);
+        let budget = Budget::new();
+        let foreign = vec![1_u8; 8 * MIB];
         let swap = async {
             let own = vec![1_u8; 2 * MIB];
             drop(foreign);

@@ -1,9 +1,11 @@
 //! What each running query holds, and which one gives way when they hold too much together.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use brackish_error::{Error, err};
 use parking_lot::Mutex;
 
 use crate::freed;
@@ -34,16 +36,26 @@ pub fn limit() -> usize {
 }
 
 /// Why a query was stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// It would fail again.
-    #[error("the query needs more memory than the limit `query_memory`")]
     TooLarge,
     /// It may succeed later.
-    #[error("the queries under way need more memory than the limit `query_memory`, and this one gave way")]
     Crowded,
-    #[error("the query was cancelled")]
     Cancelled,
+}
+
+impl From<Stop> for Error {
+    fn from(why: Stop) -> Self {
+        match why {
+            Stop::TooLarge => err!(MemoryLimit, "the query needs more memory than the limit `query_memory`"),
+            Stop::Crowded => err!(
+                Crowded,
+                "the queries under way need more memory than the limit `query_memory`, and this one gave way"
+            ),
+            Stop::Cancelled => err!(Cancelled, "the query was cancelled"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,8 +110,16 @@ pub(crate) enum Room {
 
 impl Ledger {
     pub fn open(kind: Kind, parent: Option<Arc<Self>>) -> Arc<Self> {
-        let (large, small, exempt, weighed, promised, stop) = Default::default();
-        let ledger = Arc::new(Self { kind, parent, large, small, exempt, weighed, promised, stop });
+        let ledger = Arc::new(Self {
+            kind,
+            parent,
+            large: Default::default(),
+            small: Default::default(),
+            exempt: Default::default(),
+            weighed: Default::default(),
+            promised: Default::default(),
+            stop: Default::default(),
+        });
         if kind != Kind::Unlimited {
             let mut running = RUNNING.lock();
             running.retain(|other| other.strong_count() > 0);

@@ -6,35 +6,41 @@
 //!
 //! The one invariant: a result never depends on how the events were split into batches or in what order partials were
 //! merged, apart from float rounding. Nothing here does I/O; the stores are reached through a [`Reading`].
+//!
+//! | Folder | Job |
+//! | --- | --- |
+//! | `program` | Planning the definitions and queries, and splitting each view |
+//! | `events` | From records to events, and what is set aside |
+//! | `pipeline` | The steps below an aggregate, which treat each event by itself |
+//! | `fold` | From events to partial state |
+//! | `merge` | Links, and merging them with the state at the cut |
+//! | `model` | Fitting, learning and predicting |
+//! | `reading` | The tables through which a plan reads the stores |
+//! | `engine` | Running a plan within its budget |
+//! | `rows` | Encoding, hashing and comparing batches of rows |
 
-mod diff;
 pub mod engine;
 mod events;
 mod fold;
-mod groups;
-mod hashed;
-mod index;
-pub mod ipc;
-mod key_filter;
-mod link;
-mod merged;
+mod merge;
 pub mod model;
-mod overlay;
 mod pipeline;
 mod program;
 mod reading;
-mod select;
+mod rows;
 
-pub use diff::Diff;
 pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
-pub use fold::{Failure, Fold, Folding, Partial, ViewFailed};
-pub use hashed::{HASH_COLUMN, Hashed, Hashes, hash_ranges};
-pub use key_filter::KeyFilter;
-pub use link::{Chain, Link, furthest_path};
-pub use merged::BatchView;
-pub use overlay::Overlay;
+pub use fold::{Failure, Fold, Folding, Partial};
+pub use merge::batch_view::BatchView;
+pub use merge::key_filter::KeyFilter;
+pub use merge::link::{Chain, Link, furthest_path};
+pub use merge::overlay::Overlay;
+pub use pipeline::select::{Select, Selected};
 pub use program::{
-    BatchOnly, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, ViewPlan, explain, stamp,
+    BatchOnly, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, ViewPlan, explain, explained,
+    of_planning, of_running, split_own_failure, stamp,
 };
-pub use reading::{BatchSource, Found, Needs, Periods, Reading, StoreError, revisions_schema, table_of};
-pub use select::{Select, Selected};
+pub use reading::{BatchSource, Found, Needs, Periods, Reading, revisions_schema, table_of};
+pub use rows::diff::Diff;
+pub use rows::hashed::{HASH_COLUMN, Hashed, Hashes, hash_ranges};
+pub use rows::ipc;

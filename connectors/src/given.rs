@@ -5,7 +5,7 @@ use std::time::Duration;
 use brackish_schemas::sql::{Options, duration};
 use brackish_schemas::{Mistakes, Origin, did_you_mean};
 
-use crate::connection::{Connection, Connections};
+use crate::connections::{Connection, Connections};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_hours(24 * 366);
@@ -46,8 +46,8 @@ impl<'a> Given<'a> {
 
     pub fn connection<'c>(&mut self, connections: &'c Connections) -> Result<&'c Connection, Mistakes> {
         let found = self.required("connection", |name| {
-            let hint = || did_you_mean(name, connections.0.keys().map(String::as_str));
-            connections.0.get(name).ok_or_else(|| format!("brackish.toml has no [connections.{name}]{}", hint()))
+            let hint = || did_you_mean(name, connections.by_name.keys().map(String::as_str));
+            connections.by_name.get(name).ok_or_else(|| format!("brackish.toml has no [connections.{name}]{}", hint()))
         });
         found.ok_or_else(|| self.mistakes.clone())
     }

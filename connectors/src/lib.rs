@@ -3,23 +3,37 @@
 //! Each runs as a task of its own and keeps its own position, so none waits for another. A definition names a
 //! connection and never an address: only what the settings list can be reached. Any task may be killed at any moment, or
 //! run twice. What that can cost is stated for each kind.
+//!
+//! | Part | Job |
+//! | --- | --- |
+//! | `sinks` | A file or folder for each kind of destination. `sinks/mod.rs` says how to add one. |
+//! | `sources` | A file or folder for each kind of input |
+//! | `connections` | `[connections.NAME]` in the settings, and the clients for HTTP and databases |
+//! | `given` | Reading a definition's options |
+//! | `connector` | What one running source or sink works with |
+//! | `supervisor` | Starting and stopping them as the definitions change |
+//! | [`state`] | What is stored about them: positions, pauses and health |
+//! | `rights` | Whose sources and sinks may use a connection |
+//! | `trial` | Trying a connection before it is defined |
 
-mod connection;
+mod connections;
+mod connector;
 mod given;
-mod http;
 mod rights;
 mod sinks;
 mod sources;
+pub mod state;
 mod supervisor;
 mod trial;
 
 use brackish_compute::Program;
 use brackish_schemas::Mistakes;
 
-pub use connection::{ConnectionSettings, Connections, Offer};
+pub use connections::settings::ConnectionSettings;
+pub use connections::{Connections, Offer};
 pub use rights::objection_to_running;
 pub use sinks::Replay;
-pub use sources::change::check_changes;
+pub use sources::check::check_changes;
 pub use supervisor::run;
 pub use trial::{Trial, try_out};
 

@@ -2,45 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
 use brackish_compute::Program;
-use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::owners::{Roster, Standing, name_of};
-use brackish_infra::{Register, Stores};
+use brackish_error::Result;
+use brackish_node::Node;
 use brackish_schemas::Origin;
-use serde::Deserialize;
+use brackish_stores::Register;
+use brackish_stores::catalog::RevisionNumber;
+use brackish_stores::catalog::owners::{Roster, Standing, name_of};
+use brackish_stores::storage::Storage;
 
-use crate::Connections;
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    Read,
-    Write,
-}
-
-/// A connection's `editors`.
-#[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = r#"`editors` is ["read"], ["write"], true for both, or false"#)]
-pub enum Editors {
-    Both(bool),
-    Only(Vec<Direction>),
-}
-
-impl Default for Editors {
-    fn default() -> Self {
-        Self::Both(false)
-    }
-}
-
-impl Editors {
-    pub fn may(&self, direction: Direction) -> bool {
-        match self {
-            Self::Both(may) => *may,
-            Self::Only(directions) => directions.contains(&direction),
-        }
-    }
-}
+use crate::connections::Connections;
+use crate::state;
 
 fn is_connector(kind: &str) -> bool {
     matches!(kind, "source" | "sink")
@@ -98,13 +70,13 @@ impl<'a> Owned<'a> {
 }
 
 /// Why a source or sink may not run on behalf of its owner.
-pub async fn objection_to_running(stores: &Stores, connections: &Connections, name: &str) -> Result<Option<String>> {
-    let number = stores.catalog.applied().await?;
-    let revision = stores.catalog.revision(number).await?;
-    let program = stores.program(number).await?;
+pub async fn objection_to_running(node: &Node, connections: &Connections, name: &str) -> Result<Option<String>> {
+    let number = node.stores.catalog.applied().await?;
+    let revision = node.stores.catalog.revision(number).await?;
+    let program = node.programs.get(number).await?;
     let all = Owned::all(&program, &revision.owners);
     let Some(owned) = all.iter().find(|owned| owned.name == name) else { return Ok(None) };
-    Ok(owned.objection(connections, &*Roster::register(&stores.storage).get().await?))
+    Ok(owned.objection(connections, &*Roster::register(&node.stores.storage).get().await?))
 }
 
 /// Pauses what its owner may no longer run, however that came about: by a change of accounts or settings, or a rollback.
@@ -117,21 +89,21 @@ pub struct Vetting {
 }
 
 impl Vetting {
-    pub fn new(stores: &Stores) -> Self {
-        Self { roster: Roster::register(&stores.storage), revision: None, owners: BTreeMap::new(), is_blind: false }
+    pub fn new(storage: &Storage) -> Self {
+        Self { roster: Roster::register(storage), revision: None, owners: BTreeMap::new(), is_blind: false }
     }
 
     /// Returns those of the `wanted` that must not run.
     pub async fn barred(
         &mut self,
-        stores: &Stores,
+        node: &Node,
         connections: &Connections,
         revision: RevisionNumber,
         program: &Program,
         wanted: impl Fn(&String) -> bool,
     ) -> Result<BTreeSet<String>> {
         if self.revision != Some(revision) {
-            self.owners = stores.catalog.revision(revision).await?.owners;
+            self.owners = node.stores.catalog.revision(revision).await?.owners;
             self.revision = Some(revision);
         }
         let mut suspects = Owned::all(program, &self.owners);
@@ -146,8 +118,8 @@ impl Vetting {
                 suspects.retain(|owned| owned.objection(connections, &roster).is_some());
                 for owned in &suspects {
                     // What was read above may be half a second old, and a pause lasts, so the stores are asked again.
-                    if let Some(why) = objection_to_running(stores, connections, owned.name).await? {
-                        stores.catalog.pause_connector(owned.name).await?;
+                    if let Some(why) = objection_to_running(node, connections, owned.name).await? {
+                        state::bar(&node.stores.storage, owned.name).await?;
                         tracing::warn!("paused a {}: {why}", owned.kind);
                     }
                 }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
 use brackish_compute::Program;
-use brackish_infra::Stores;
+use brackish_error::{Result, bail, err};
+use brackish_node::Node;
 
-use crate::supervisor::Task;
-use crate::{Connections, sinks, sources};
+use crate::connections::Connections;
+use crate::connector::Connector;
+use crate::{sinks, sources};
 
 const TRIAL_TIME: Duration = Duration::from_secs(20);
 const SAMPLE_RECORDS: usize = 5;
@@ -20,20 +21,23 @@ pub struct Trial {
     pub sample: Vec<String>,
 }
 
-pub async fn try_out(stores: &Arc<Stores>, connections: &Connections, program: Program, name: &str) -> Result<Trial> {
-    let task = Task::new(stores, connections, &Arc::new(program), name);
+pub async fn try_out(node: &Arc<Node>, connections: &Connections, program: Program, name: &str) -> Result<Trial> {
+    let connector = Connector::new(node, connections, &Arc::new(program), name);
     let trial = async {
-        if let Some(why) = task.program.refused.get(name) {
-            anyhow::bail!("{why}");
+        if let Some(why) = connector.program.refused.get(name) {
+            bail!(Invalid, "{why}");
         }
-        let Some(source) = task.program.definitions.sources.get(name) else {
-            let message = sinks::configure(&task.program, name, connections)?.probe(stores, &task.program).await?;
+        let Some(source) = connector.program.definitions.sources.get(name) else {
+            let message =
+                sinks::configure(&connector.program, name, connections)?.probe(node, &connector.program).await?;
             return Ok(Trial { message, sample: Vec::new() });
         };
-        let records = sources::configure(source, connections)?.poll(&task, None).await?.records;
+        let records = sources::configure(source, connections)?.poll(&connector, None).await?.records;
         let start = |record: &sources::Message| String::from_utf8_lossy(record.start(SAMPLE_BYTES)).into_owned();
         let message = format!("It answers. Records in the first poll: {}.", records.len());
         Ok(Trial { message, sample: records.iter().take(SAMPLE_RECORDS).map(start).collect() })
     };
-    tokio::time::timeout(TRIAL_TIME, trial).await.map_err(|_| anyhow!("it did not answer within {TRIAL_TIME:?}"))?
+    tokio::time::timeout(TRIAL_TIME, trial)
+        .await
+        .map_err(|_| err!(Transient, "it did not answer within {TRIAL_TIME:?}"))?
 }

@@ -160,7 +160,9 @@ impl<'a> Decorrelation<'a> {
     /// The aggregate by the values that the outer row is equated with, and the conditions to join it on.
     fn grouped(&self, summary: &Aggregate, flat: Flat) -> Result<Option<(LogicalPlan, Vec<Expr>)>> {
         let is_outer = |expr: &Expr| read_by(expr).next().is_none();
-        let (mut keys, mut columns, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut columns = Vec::new();
+        let mut conditions = Vec::new();
         for condition in flat.conditions {
             let (inner, outer) = match condition {
                 _ if is_outer(&condition) => {

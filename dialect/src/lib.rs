@@ -1,6 +1,6 @@
 //! PostgreSQL's SQL, planned for DataFusion. A query gets PostgreSQL's answer, or is refused.
 //!
-//! DataFusion's own planner settles types by Arrow's rules, and passes over clauses that it does not know. So [`bind`]
+//! DataFusion's own planner chooses types by Arrow's rules, and passes over clauses that it does not know. So [`bind`]
 //! resolves names and types itself, and hands DataFusion a plan with every cast in place and no subquery left.
 //! DataFusion optimises and runs it.
 //!
@@ -17,6 +17,7 @@ pub mod aggregates;
 mod binder;
 mod casts;
 mod decorrelate;
+mod errors;
 mod failing;
 mod functions;
 mod limits;
@@ -37,10 +38,11 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_plan::PhysicalExpr;
+pub use errors::carry;
 pub use failing::{can_fail, is_total};
 pub use functions::check_growth;
 pub use functions::conditional::{guarded, may_fail};
-pub use limits::settle_limits;
+pub use limits::evaluate_limits;
 pub use optimizer::session;
 pub use types::Type;
 use values::Value;

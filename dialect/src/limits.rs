@@ -11,16 +11,16 @@ pub(crate) fn repeatable(plan: LogicalPlan, reader: &str) -> Result<LogicalPlan>
     if plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))? {
         return plan_err!("{reader} cannot be used with random() or uuid(); call that in a query around it");
     }
-    settle_limits(plan)
+    evaluate_limits(plan)
 }
 
 /// Rows that the `ORDER BY` under a limit leaves tied are ordered by their other columns.
-pub fn settle_limits(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let settle = |plan: LogicalPlan| match plan {
+pub fn evaluate_limits(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let of_node = |plan: LogicalPlan| match plan {
         LogicalPlan::Limit(_) => plan.map_children(in_total_order),
         other => Ok(Transformed::no(other)),
     };
-    plan.transform_up(settle).data()
+    plan.transform_up(of_node).data()
 }
 
 fn in_total_order(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use bigdecimal::{BigDecimal, ToPrimitive};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
+use brackish_error::err;
+use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{Expr, lit};
 
+use crate::carry;
 use crate::types::{MAX_DIGITS, Type};
 use crate::values::convert::convert;
 use crate::values::{Value, column, decimal};
@@ -74,9 +76,10 @@ impl Typed {
                 let is_far = decimal::magnitude(&number).abs() > 16;
                 Self::unknown(Some(text)).cast(if is_far { &Type::Double } else { &Type::Numeric })
             }
-            None => {
-                plan_err!("{text} is past the limit of {MAX_DIGITS} digits; write it with an exponent for a DOUBLE")
-            }
+            None => Err(carry(err!(
+                StatementLimit,
+                "{text} is past the limit of {MAX_DIGITS} digits; write it with an exponent for a DOUBLE"
+            ))),
         }
     }
 

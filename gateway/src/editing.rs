@@ -1,10 +1,10 @@
 //! Changing one definition through the API, as a revision that differs from the current one in that statement.
 
-use brackish_batch::apply::Base;
 use brackish_connectors::Connections;
-use brackish_infra::catalog::Revision;
+use brackish_operations::apply::Base;
 use brackish_schemas::sql::{parse, tokenize};
 use brackish_schemas::{Origin, SourceFile, did_you_mean};
+use brackish_stores::catalog::Revision;
 
 use crate::Problem;
 use crate::access::{Caller, Role};
@@ -70,7 +70,8 @@ impl Edit {
 
     /// Whoever owns it now.
     pub fn revised(&self, base: &Base, old: Option<Stated>, connections: &Connections) -> Result<Revision, Problem> {
-        let (mut revision, path) = (base.revision.clone(), format!("api/{}.sql", self.name));
+        let mut revision = base.revision.clone();
+        let path = format!("api/{}.sql", self.name);
         let new = self.sql.clone().map(|text| self.statement(SourceFile { path: path.clone(), text }, connections));
         match (old, new.transpose()?) {
             (Some(Stated { owner: None, origin, .. }), new) => {

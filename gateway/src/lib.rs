@@ -18,8 +18,9 @@ pub mod saved;
 use std::sync::Arc;
 
 use brackish_connectors::Connections;
-use brackish_infra::Stores;
+use brackish_node::Node;
 use brackish_operations::jobs::Jobs;
+use brackish_operations::status::Reporter;
 use brackish_serving::Serving;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
@@ -38,7 +39,7 @@ use results::Results;
 use saved::SavedQueries;
 
 pub struct Setup {
-    pub stores: Arc<Stores>,
+    pub node: Arc<Node>,
     pub connections: Connections,
     pub limits: Limits,
     pub tls: Option<ServerConfig>,
@@ -63,8 +64,9 @@ impl Ports {
 }
 
 struct Gateway {
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     serving: Arc<Serving>,
+    reporter: Reporter,
     connections: Connections,
     limits: Limits,
     tls: Option<TlsAcceptor>,
@@ -92,13 +94,15 @@ struct Gateway {
 
 /// Serves until it is told to stop, and then finishes what is under way.
 pub async fn serve(setup: Setup, ports: Ports) {
-    let Setup { stores, connections, limits, tls, pages, query_threads, batch_threads, stop } = setup;
+    let Setup { node, connections, limits, tls, pages, query_threads, batch_threads, stop } = setup;
     let allow = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
+    let serving = Serving::new(&node);
     let gateway = Arc::new(Gateway {
-        serving: Serving::new(&stores),
-        access: Access::new(&stores, ports.is_loopback(), limits.login_failures),
-        jobs: Jobs::new(&stores),
-        saved: SavedQueries::new(&stores),
+        reporter: Reporter::new(&node, &serving),
+        serving,
+        access: Access::new(&node, ports.is_loopback(), limits.login_failures),
+        jobs: Jobs::new(&node.stores.storage),
+        saved: SavedQueries::new(&node.stores.storage),
         metrics: Metrics::default(),
         tls: tls.map(|config| Arc::new(config).into()),
         queries: allow(limits.queries),
@@ -106,11 +110,11 @@ pub async fn serve(setup: Setup, ports: Ports) {
         subscribers: allow(limits.subscribers),
         writes: Semaphore::new(http::SHARES),
         bodies: Semaphore::new(http::SHARES),
-        unpacking: allow(2 * brackish_infra::cores()),
-        results: Results::new(limits.result_size.0, stores.scratch.clone()),
+        unpacking: allow(2 * brackish_runtime::cores()),
+        results: Results::new(limits.result_size.0, node.stores.scratch.clone()),
         changing: allow(1),
         backlogs: Default::default(),
-        stores,
+        node,
         connections,
         limits,
         pages,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
+use brackish_error::{Code, Result, ensure};
 use brackish_schemas::sql::{MAX_SQL_BYTES, nesting, tokenize};
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -48,16 +48,20 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub fn check(&self) -> anyhow::Result<()> {
-        ensure!(self.sql_length.0 <= MAX_SQL_BYTES as u64, "limits.sql_length can be at most {MAX_SQL_BYTES} bytes");
-        ensure!(self.sql_nesting <= MAX_NESTING, "limits.sql_nesting can be at most {MAX_NESTING}");
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.sql_length.0 <= MAX_SQL_BYTES as u64,
+            Invalid,
+            "limits.sql_length can be at most {MAX_SQL_BYTES} bytes"
+        );
+        ensure!(self.sql_nesting <= MAX_NESTING, Invalid, "limits.sql_nesting can be at most {MAX_NESTING}");
         let counts = [
             ("queries", self.queries),
             ("connections", self.connections),
             ("login_failures", self.login_failures as usize),
         ];
         for (name, count) in counts {
-            ensure!(count > 0, "limits.{name} must be at least 1");
+            ensure!(count > 0, Invalid, "limits.{name} must be at least 1");
         }
         Ok(())
     }
@@ -68,14 +72,21 @@ impl Limits {
     }
 
     pub(crate) fn check_sql(&self, sql: &str) -> Result<(), Problem> {
-        let (length, depth) = (self.sql_length.0, self.sql_nesting);
+        let length = self.sql_length.0;
+        let depth = self.sql_nesting;
         if sql.len() as u64 > length {
-            return Err(Problem::invalid(format!("the SQL is longer than the limit `sql_length` of {length} bytes")));
+            return Err(Problem::new(
+                Code::StatementLimit,
+                format!("the SQL is longer than the limit `sql_length` of {length} bytes"),
+            ));
         }
         // What cannot be split into words gets a better message from the parser.
         let may_be_deep = sql.bytes().filter(|byte| b"([{".contains(byte)).count() > depth;
         if may_be_deep && tokenize(sql).iter().flatten().any(|statement| nesting(statement) > depth) {
-            return Err(Problem::invalid(format!("its brackets are nested past the limit `sql_nesting` of {depth}")));
+            return Err(Problem::new(
+                Code::StatementLimit,
+                format!("its brackets are nested past the limit `sql_nesting` of {depth}"),
+            ));
         }
         Ok(())
     }

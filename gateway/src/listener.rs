@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
+use brackish_error::{Code, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -37,7 +38,8 @@ pub async fn accept<F>(gateway: &Gateway, listener: TcpListener, port: &'static 
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let (limit, tasks) = (gateway.limits.connections.min(Semaphore::MAX_PERMITS), TaskTracker::new());
+    let limit = gateway.limits.connections.min(Semaphore::MAX_PERMITS);
+    let tasks = TaskTracker::new();
     let [places, refusals] = [limit, REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
     while let Some(accepted) = gateway.stop.run_until_cancelled(listener.accept()).await {
         let Ok((socket, peer)) = accepted.inspect_err(|error| tracing::warn!(port, "cannot accept: {error}")) else {
@@ -46,14 +48,15 @@ where
         };
         let (permit, refusal) = match Arc::clone(&places).try_acquire_owned() {
             Ok(permit) => (permit, None),
-            Err(_) if let Ok(permit) = Arc::clone(&refusals).try_acquire_owned() => {
-                (permit, Some(Problem::busy(format!("the limit `connections` of {limit} is reached"))))
-            }
+            Err(_) if let Ok(permit) = Arc::clone(&refusals).try_acquire_owned() => (
+                permit,
+                Some(Problem::new(Code::TooManyConnections, format!("the limit `connections` of {limit} is reached"))),
+            ),
             Err(_) => continue,
         };
         tune(&socket).ok();
-        let (patience, open) =
-            (if refusal.is_some() { GREETING_TIME } else { Duration::MAX }, gateway.metrics.open(port));
+        let patience = if refusal.is_some() { GREETING_TIME } else { Duration::MAX };
+        let open = gateway.metrics.open(port);
         let served = tokio::time::timeout(patience, serve(Arrival { socket, peer: peer.ip(), refusal }));
         tasks.spawn(async move {
             if let Ok(Err(error)) = served.await {
@@ -73,4 +76,10 @@ fn tune(socket: &TcpStream) -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
     options.set_tcp_user_timeout(Some(STALL_TIME))?;
     socket.set_nodelay(true)
+}
+
+/// Tells this process's requests apart in the log.
+pub(crate) fn next_request_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use brackish_serving::status::Status;
+use brackish_operations::status::Status;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -22,9 +22,13 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (requests, connections, subscribers) = Default::default();
         let durations = Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 4.0, 10)));
-        Self { requests, durations, connections, subscribers }
+        Self {
+            requests: Default::default(),
+            durations,
+            connections: Default::default(),
+            subscribers: Default::default(),
+        }
     }
 }
 
@@ -102,7 +106,8 @@ fn of_status(registry: &mut Registry, status: &Status) {
         }
     });
     for stream in &status.streams {
-        let (name, aside) = (("stream", stream.name.as_str()), &stream.set_aside);
+        let name = ("stream", stream.name.as_str());
+        let aside = &stream.set_aside;
         records(&[name], stream.records as f64);
         lag(&[name], stream.lag as f64);
         unarchived(&[name], stream.unarchived as f64);

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use brackish_budget::{Budget, Stop};
+use brackish_budget::Budget;
 use brackish_compute::engine::batch_bytes;
-use brackish_serving::{Answer, Ask, Level, Refusal};
+use brackish_compute::of_running;
+use brackish_error::{Code, Error, Result};
+use brackish_serving::{Answer, Ask, Level};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, debug_span};
 
 use crate::{Gateway, Problem};
 
@@ -18,12 +21,6 @@ const SLICE_ROWS: usize = 1_024;
 const SLICE_BYTES: usize = 4 << 20;
 /// JSON writes a control character as six.
 const WRITTEN_PER_BYTE: usize = 6;
-
-impl From<Stop> for Problem {
-    fn from(why: Stop) -> Self {
-        if why == Stop::TooLarge { Self::failed(why.to_string()) } else { Self::busy(why.to_string()) }
-    }
-}
 
 impl Gateway {
     /// Dropping the future cancels the query.
@@ -37,13 +34,16 @@ impl Gateway {
         T: Send + 'static,
         F: Future<Output = Result<T, Problem>> + Send,
     {
-        let (gateway, is_light) = (Arc::clone(self), self.serving.is_light(&ask));
+        let gateway = Arc::clone(self);
+        let is_light = self.serving.is_light(&ask);
         let work = async move {
             if let Ask::Sql { text, .. } | Ask::Latest { text, .. } = &ask {
                 gateway.limits.check_sql(text)?;
             }
-            render(gateway.serving.answer(ask, &level).await?).await
+            let answer = gateway.serving.answer(ask, &level).await?;
+            render(answer).instrument(debug_span!("run")).await
         };
+        let work = work.instrument(debug_span!("query"));
         if is_light { self.lightly(work).await } else { self.metered(work).await }
     }
 
@@ -53,28 +53,36 @@ impl Gateway {
         self.in_time(work).await
     }
 
-    /// As [`Self::apart`], and all the work counts as one query against `query_memory`.
+    /// As [`Self::spawn_query`], and all the work counts as one query against `query_memory`.
     pub async fn metered<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Problem>> + Send + 'static,
     ) -> Result<T, Problem> {
-        self.apart(async { brackish_budget::metered(work).await? }).await
+        self.spawn_query(async { brackish_budget::metered(work).await? }).await
     }
 
     /// Runs work on the threads for queries. Dropping the future stops it, even if it never yields.
-    pub async fn apart<T: Send + 'static>(
+    pub async fn spawn_query<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Problem>> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = Arc::clone(&self.queries).try_acquire_owned().map_err(|_| self.too_many())?;
         let budget = Budget::unlimited();
         let work = budget.run(work);
-        let task = AbortOnDropHandle::new(self.query_threads.spawn(async move {
-            // A query that is cancelled keeps its turn until it has really stopped.
-            let _turn = turn;
-            work.await?
-        }));
-        self.in_time(async { task.await.map_err(|error| Problem::failed(format!("the query failed: {error}")))? }).await
+        let task = AbortOnDropHandle::new(
+            self.query_threads.spawn(
+                async move {
+                    // A query that is cancelled keeps its turn until it has really stopped.
+                    let _turn = turn;
+                    work.await?
+                }
+                .in_current_span(),
+            ),
+        );
+        self.in_time(async {
+            task.await.map_err(|error| Problem::new(Code::Internal, format!("the query failed: {error}")))?
+        })
+        .await
     }
 
     fn too_many(&self) -> Problem {
@@ -83,7 +91,12 @@ impl Gateway {
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
         let time = self.limits.query_time;
-        let late = |_| Problem::busy(format!("no answer at this read level within the limit `query_time` of {time:?}"));
+        let late = |_| {
+            Problem::new(
+                Code::Cancelled,
+                format!("no answer at this read level within the limit `query_time` of {time:?}"),
+            )
+        };
         tokio::time::timeout(time, work).await.map_err(late)?
     }
 }
@@ -91,9 +104,9 @@ impl Gateway {
 /// Hands a result to `write` in slices.
 pub async fn drain(
     mut rows: SendableRecordBatchStream,
-    mut write: impl FnMut(&RecordBatch) -> anyhow::Result<()>,
+    mut write: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<(), Problem> {
-    while let Some(batch) = rows.try_next().await.map_err(|error| Refusal::of_running(&error))? {
+    while let Some(batch) = rows.try_next().await.map_err(|error| of_running(&error))? {
         let mut first = 0;
         while first < batch.num_rows() {
             let mut slice = batch.slice(first, SLICE_ROWS.min(batch.num_rows() - first));
@@ -111,6 +124,8 @@ pub async fn drain(
     Ok(())
 }
 
-pub fn unwritable(error: anyhow::Error) -> Problem {
-    error.downcast().unwrap_or_else(|error| Problem::failed(format!("the result cannot be written: {error:#}")))
+pub fn unwritable(error: Error) -> Problem {
+    // Arrow's writers refuse some values, such as a date that has no spelling.
+    let error = if error.is(Code::Internal) { error.context("the result cannot be written") } else { error };
+    Problem(error.or_code(Code::Failed))
 }

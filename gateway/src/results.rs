@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::http::StatusCode;
+use brackish_error::Code;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
@@ -111,11 +111,12 @@ pub struct Buffer {
 impl Buffer {
     /// To be called whenever it has grown.
     pub fn count(&mut self) -> Result<(), Problem> {
-        let (size, each) = (self.bytes.len() as u64, self.results.each);
+        let size = self.bytes.len() as u64;
+        let each = self.results.each;
         if size > each {
             let advice = "narrow the query, or export it with `brackish sql`";
             let detail = format!("the result is larger than the limit `result_size` of {each} bytes; {advice}");
-            return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
+            return Err(Problem::new(Code::DataLimit, detail));
         }
         if size > self.claim.bytes + SMALL_BYTES {
             self.claim.grow_to(size, &WHILE_MADE, each, "being made")?;
@@ -147,8 +148,8 @@ impl Buffer {
             drop(made);
             Ok(Unread::File(Arc::new(Spilled { file, size, _claim: unread })))
         };
-        let no_room = |error| Problem::busy(format!("the result cannot wait in a file: {error:#}"));
-        brackish_infra::blocking(write).await.map_err(no_room)
+        let no_room = |error| Problem::new(Code::Transient, format!("the result cannot wait in a file: {error:#}"));
+        brackish_runtime::blocking(write).await.map_err(no_room)
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use brackish_infra::{Register, Stores, now};
+use brackish_runtime::now;
 use brackish_serving::Level;
+use brackish_stores::Register;
+use brackish_stores::storage::Storage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -62,8 +64,8 @@ fn check_change(old: Option<&Saved>, caller: &Caller, conditions: &Conditions) -
 }
 
 impl SavedQueries {
-    pub fn new(stores: &Stores) -> Self {
-        Self(Register::new(&stores.storage, "catalog/queries"))
+    pub fn new(storage: &Storage) -> Self {
+        Self(Register::new(storage, "catalog/queries"))
     }
 
     pub(crate) async fn all(&self, caller: &Caller) -> Result<BTreeMap<String, Saved>, Problem> {
@@ -89,7 +91,8 @@ impl SavedQueries {
             if old.is_none() && all.queries.len() >= MAX_SAVED {
                 return Err(Problem::conflict(format!("the limit of {MAX_SAVED} saved queries is reached")));
             }
-            let (Saving { sql, read, pinned, chart }, updated) = (saving.clone(), now().to_string());
+            let Saving { sql, read, pinned, chart } = saving.clone();
+            let updated = now().to_string();
             let owner = old.map_or(&caller.owner, |old| &old.owner).clone();
             let etag = etag(&format!("{updated} {sql}"));
             let saved = Saved { name: name.to_owned(), sql, read, pinned, chart, owner, updated, etag };

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use brackish_batch::vacuum::Retention;
-use brackish_infra::{Register, Stores, now};
+use brackish_error::{Error, Result, RetryAfter, err};
+use brackish_node::{Meter, Node};
+use brackish_runtime::now;
 use brackish_schemas::Time;
+use brackish_stores::Register;
+use brackish_stores::storage::Storage;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -60,7 +63,9 @@ pub struct Job {
 
 impl Job {
     fn end(&mut self, state: State) {
-        (self.state, self.ended, self.progress) = (state, Some(now().to_string()), None);
+        self.state = state;
+        self.ended = Some(now().to_string());
+        self.progress = None;
     }
 }
 
@@ -77,15 +82,11 @@ impl Queue {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the limit of {MAX_WAITING} jobs are waiting; a process with the batch role runs them")]
-pub struct TooMany;
-
 pub struct Jobs(Register<Queue>);
 
 impl Jobs {
-    pub fn new(stores: &Stores) -> Self {
-        Self(Register::new(&stores.storage, "jobs"))
+    pub fn new(storage: &Storage) -> Self {
+        Self(Register::new(storage, "jobs"))
     }
 
     pub async fn all(&self) -> Result<Vec<Job>> {
@@ -94,11 +95,30 @@ impl Jobs {
 
     pub async fn add(&self, kind: Kind, full: bool, user: &str) -> Result<Job> {
         let add = |queue: &mut Queue| {
-            anyhow::ensure!(queue.jobs.iter().filter(|job| job.state == State::Queued).count() < MAX_WAITING, TooMany);
-            let (id, state) = (queue.jobs.first().map_or(1, |job| job.id + 1), State::Queued);
-            let (user, created) = (user.to_owned(), now().to_string());
-            let (started, ended, progress, output, error) = Default::default();
-            let job = Job { id, kind, full, state, user, created, started, ended, progress, output, error };
+            if queue.jobs.iter().filter(|job| job.state == State::Queued).count() >= MAX_WAITING {
+                let error = err!(
+                    Backlog,
+                    "the limit of {MAX_WAITING} jobs are waiting; a process with the batch role runs them"
+                );
+                return Err(error.with_details(RetryAfter(Duration::from_secs(10))));
+            }
+            let id = queue.jobs.first().map_or(1, |job| job.id + 1);
+            let state = State::Queued;
+            let user = user.to_owned();
+            let created = now().to_string();
+            let job = Job {
+                id,
+                kind,
+                full,
+                state,
+                user,
+                created,
+                started: Default::default(),
+                ended: Default::default(),
+                progress: Default::default(),
+                output: Default::default(),
+                error: Default::default(),
+            };
             queue.jobs.insert(0, job.clone());
             if let Some(oldest) = queue.jobs.iter().rposition(|job| job.ended.is_some())
                 && queue.jobs.len() > KEPT_JOBS
@@ -122,8 +142,8 @@ impl Jobs {
     }
 
     /// Runs until it is dropped. The work goes to `threads`, so that it cannot delay the beat.
-    pub async fn run(self, stores: Arc<Stores>, retention: Retention, threads: Handle) {
-        let mut task = stores.supervisor.task("running jobs");
+    pub async fn run(self, node: Arc<Node>, retention: Retention, threads: Handle) {
+        let mut task = node.supervisor.task("running jobs");
         loop {
             if let Some(Some(job)) = task.record(self.0.change(take_next).await).await {
                 let upkeep = match job.kind {
@@ -133,28 +153,27 @@ impl Jobs {
                     Kind::Repair => Upkeep::Repair,
                     Kind::Vacuum => Upkeep::Vacuum { dry_run: false },
                 };
-                let own = Arc::clone(&stores);
+                let own = Arc::clone(&node);
                 let work = AbortOnDropHandle::new(threads.spawn(async move { upkeep.run(&own, retention).await }));
-                if let Some(outcome) = self.watch(&stores, job.id, work).await {
+                if let Some(outcome) = self.watch(&node.meter, job.id, work).await {
                     let finish = |queue: &mut Queue| finish(queue, job.id, &outcome);
                     while task.record(self.0.change(finish).await).await.is_none() {}
                 }
             }
-            tokio::time::sleep(2 * stores.generation_poll()).await;
+            tokio::time::sleep(2 * node.stores.generation_poll()).await;
         }
     }
 
     /// `None` if the job was cancelled.
-    async fn watch(&self, stores: &Stores, id: u64, mut work: AbortOnDropHandle<Result<Outcome>>) -> Option<Outcome> {
+    async fn watch(&self, meter: &Meter, id: u64, mut work: AbortOnDropHandle<Result<Outcome>>) -> Option<Outcome> {
         loop {
             if let Ok(done) = tokio::time::timeout(BEAT, &mut work).await {
-                let failed =
-                    |error: anyhow::Error| Outcome { failure: Some(format!("{error:#}")), ..Outcome::default() };
-                return Some(done.map_err(anyhow::Error::from).flatten().unwrap_or_else(failed));
+                let failed = |error: Error| Outcome { failure: Some(format!("{error:#}")), ..Outcome::default() };
+                return Some(done.map_err(Error::from).flatten().unwrap_or_else(failed));
             }
             let beat = |queue: &mut Queue| {
-                let Some(job) = queue.running().filter(|job| job.id == id) else { return anyhow::Ok(false) };
-                job.progress = Some(stores.meter.stage().to_string()).filter(|line| !line.is_empty());
+                let Some(job) = queue.running().filter(|job| job.id == id) else { return Ok::<_, Error>(false) };
+                job.progress = Some(meter.stage().to_string()).filter(|line| !line.is_empty());
                 queue.beat = now();
                 Ok(true)
             };
@@ -166,7 +185,7 @@ impl Jobs {
 }
 
 fn take_next(queue: &mut Queue) -> Result<Option<Job>> {
-    let is_silent = brackish_infra::clock::age(queue.beat) > SILENCE;
+    let is_silent = brackish_runtime::clock::age(queue.beat) > SILENCE;
     if let Some(job) = queue.running() {
         if !is_silent {
             return Ok(None);
@@ -175,7 +194,9 @@ fn take_next(queue: &mut Queue) -> Result<Option<Job>> {
         job.error = Some("the process that ran it stopped; ask for it again".into());
     }
     Ok(queue.jobs.iter_mut().rfind(|job| job.state == State::Queued).map(|job| {
-        (job.state, job.started, queue.beat) = (State::Running, Some(now().to_string()), now());
+        job.state = State::Running;
+        job.started = Some(now().to_string());
+        queue.beat = now();
         job.clone()
     }))
 }
@@ -185,7 +206,8 @@ fn finish(queue: &mut Queue, id: u64, Outcome { text, warnings, failure }: &Outc
         job.end(if failure.is_some() { State::Failed } else { State::Done });
         let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
         let output: String = warnings.chars().chain(text.chars()).take(MAX_OUTPUT_CHARS).collect();
-        (job.output, job.error) = (Some(output).filter(|output| !output.is_empty()), failure.clone());
+        job.output = Some(output).filter(|output| !output.is_empty());
+        job.error = failure.clone();
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! Counts and tables, for people.
 
-use anyhow::Result;
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::util::display::FormatOptions;
+use brackish_error::Result;
 use brackish_serving::output::{in_utc, readable};
 use indicatif::HumanCount;
 

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
-use brackish_batch::audit::verify;
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::vacuum::{Retention, vacuum};
 use brackish_batch::{archiver, replay};
-use brackish_infra::archive::Repaired;
-use brackish_infra::generations::Generation;
-use brackish_infra::{Portion, Stores};
-use brackish_serving::status::failures_at_cut;
+use brackish_error::Result;
+use brackish_node::Node;
+use brackish_stores::archive::Repaired;
+use brackish_stores::generations::Generation;
+use brackish_stores::{Portion, Stores};
 use bytesize::ByteSize;
 
+use crate::status::failures_at_cut;
 use crate::text::counted;
-use crate::verification;
+use crate::verify;
 
 #[derive(Clone, Copy)]
 pub enum Upkeep {
@@ -35,32 +35,32 @@ pub struct Outcome {
 }
 
 impl Upkeep {
-    pub async fn run(self, stores: &Arc<Stores>, retention: Retention) -> Result<Outcome> {
+    pub async fn run(self, node: &Arc<Node>, retention: Retention) -> Result<Outcome> {
         let started = Instant::now();
         match self {
             Self::Recompute { full } => {
-                let generation = recompute(stores, if full { Mode::Full } else { Mode::Incremental }).await?;
+                let generation = recompute(node, if full { Mode::Full } else { Mode::Incremental }).await?;
                 for (name, stream) in &generation.program.streams {
                     if generation.stream(name)?.stall.is_none() {
-                        archiver::compact(&*stores.feed(&stream.definition)?, &Portion::default()).await?;
+                        archiver::compact(&*node.stores.feed(&stream.definition)?, &Portion::default()).await?;
                     }
                 }
-                published(stores, &generation, started, Vec::new()).await
+                published(&node.stores, &generation, started, Vec::new()).await
             }
             Self::Verify => {
-                let report = verify::verify(stores).await?;
+                let report = verify::verify(node).await?;
                 let failure = (!report.is_clean()).then(|| "the verification failed".into());
-                Ok(Outcome { text: verification::describe(&report)?, warnings: Vec::new(), failure })
+                Ok(Outcome { text: verify::text::describe(&report)?, warnings: Vec::new(), failure })
             }
             Self::Replay => {
-                let (generation, notes) = replay::replay(stores).await?;
-                published(stores, &generation, started, notes).await
+                let (generation, notes) = replay::replay(node).await?;
+                published(&node.stores, &generation, started, notes).await
             }
-            Self::Repair => repair(stores).await,
+            Self::Repair => repair(node).await,
             Self::Vacuum { dry_run } => {
-                let freed = vacuum(stores, retention, dry_run).await?;
-                let (files, generations) =
-                    (counted(freed.files as u64, "file"), counted(freed.generations as u64, "old generation"));
+                let freed = vacuum(node, retention, dry_run).await?;
+                let files = counted(freed.files as u64, "file");
+                let generations = counted(freed.generations as u64, "old generation");
                 let verb = if dry_run { "Would free" } else { "Freed" };
                 Ok(Outcome {
                     text: format!("{verb} {}: {files}, {generations}.", ByteSize(freed.bytes)),
@@ -71,13 +71,14 @@ impl Upkeep {
     }
 }
 
-async fn repair(stores: &Stores) -> Result<Outcome> {
-    let (mut lines, mut failures) = (Vec::new(), Vec::new());
-    for (name, stream) in &stores.current_program().await?.streams {
-        stores.meter.begin(format!("Reading the archive of `{name}`"), 0);
-        let entry = stores.generations.latest().await?.and_then(|mut latest| latest.streams.remove(name));
+async fn repair(node: &Node) -> Result<Outcome> {
+    let mut lines = Vec::new();
+    let mut failures = Vec::new();
+    for (name, stream) in &node.programs.current().await?.streams {
+        node.meter.begin(format!("Reading the archive of `{name}`"), 0);
+        let entry = node.stores.generations.latest().await?.and_then(|mut latest| latest.streams.remove(name));
         let cut = entry.map(|entry| (entry.cut, entry.counts.records()));
-        match stores.feed(&stream.definition)?.repair_archive(cut).await {
+        match node.stores.feed(&stream.definition)?.repair_archive(cut).await {
             Ok(None) => lines.push(format!("The archive of `{name}` is whole.")),
             Ok(Some(repaired)) => lines.extend(describe_repair(name, repaired)),
             Err(error) => failures.push(format!("{error:#}")),
@@ -88,7 +89,8 @@ async fn repair(stores: &Stores) -> Result<Outcome> {
 }
 
 fn describe_repair(stream: &str, repaired: Repaired) -> Vec<String> {
-    let (added, removed) = (counted(repaired.added as u64, "intact file"), counted(repaired.removed as u64, "file"));
+    let added = counted(repaired.added as u64, "intact file");
+    let removed = counted(repaired.removed as u64, "file");
     let mut lines =
         vec![format!("Repaired the archive of `{stream}`: listed {added}, and took {removed} off the list.")];
     lines.extend(repaired.old_log.map(|folder| format!("Its old Delta log is in {folder}.")));
@@ -124,7 +126,8 @@ async fn published(
             return failed(lines, format!("{error:#}"));
         }
     }
-    let (events, seconds) = (counted(generation.manifest.events(), "event"), started.elapsed().as_secs_f64());
+    let events = counted(generation.manifest.events(), "event");
+    let seconds = started.elapsed().as_secs_f64();
     lines.push(format!("Published generation {number}, of {events}, in {seconds:.1} s."));
     Ok(Outcome { text: lines.join("\n"), warnings: failures_at_cut(generation).into_iter().collect(), failure: None })
 }

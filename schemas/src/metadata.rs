@@ -56,8 +56,10 @@ pub struct Metadata {
 
 impl Metadata {
     pub(crate) fn headers_of(&self, rows: Range<usize>) -> impl DoubleEndedIterator<Item = (&str, Option<&[u8]>)> {
-        let (pairs, starts) = (self.headers.values().as_struct(), self.headers.value_offsets());
-        let (names, values) = (pairs.column(0).as_string::<i32>(), pairs.column(1).as_binary::<i32>());
+        let pairs = self.headers.values().as_struct();
+        let starts = self.headers.value_offsets();
+        let names = pairs.column(0).as_string::<i32>();
+        let values = pairs.column(1).as_binary::<i32>();
         let own = starts[rows.start] as usize..starts[rows.end] as usize;
         own.map(|pair| (names.value(pair), values.is_valid(pair).then(|| values.value(pair))))
     }

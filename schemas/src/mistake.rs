@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use brackish_error::Error;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, Report, SourceOffset};
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Location, Span};
@@ -23,7 +24,8 @@ pub struct Mistake {
 
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (start, text) = (self.span.start, &self.file.text);
+        let start = self.span.start;
+        let text = &self.file.text;
         let offset = |at: Location| SourceOffset::from_location(text, at.line as usize, at.column as usize).offset();
         let word = LabeledSpan::underline(offset(start)..offset(self.span.end).max(offset(start)));
         let headline = format!("{}:{}:{}: {}", self.file.path, start.line, start.column, self.message);
@@ -60,7 +62,11 @@ impl fmt::Display for Mistakes {
     }
 }
 
-impl std::error::Error for Mistakes {}
+impl From<Mistakes> for Error {
+    fn from(mistakes: Mistakes) -> Self {
+        Self::invalid(&mistakes).with_details(mistakes)
+    }
+}
 
 /// The end of a message about an unknown word: the nearest known one, or all of them if they are few.
 pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {

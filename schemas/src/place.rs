@@ -19,7 +19,7 @@ pub struct Partition {
     pub index: i32,
 }
 
-/// Where one event is. The order of places settles every tie.
+/// Where one event is. The order of places breaks every tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub partition: Partition,

@@ -86,16 +86,18 @@ pub struct Records {
 impl Records {
     /// A range of offsets that is all gap.
     pub fn empty(partition: Partition, start: Offset, end: Offset) -> Self {
-        let (offsets, timestamps, values) =
-            (Int64Array::new_null(0), Int64Array::new_null(0), BinaryArray::new_null(0));
+        let offsets = Int64Array::new_null(0);
+        let timestamps = Int64Array::new_null(0);
+        let values = BinaryArray::new_null(0);
         Self { partition, start, end, offsets, timestamps, encodings: Vec::new(), values, metadata: None }
     }
 
     /// Records that are yet to be written, and so have no place.
     pub fn unplaced(values: BinaryArray, encodings: Vec<Encoding>, metadata: Option<Metadata>, time: Time) -> Self {
-        let (partition, count) = (Partition { epoch: 0, index: 0 }, values.len());
-        let (offsets, timestamps) =
-            (Int64Array::from_iter_values(0..count as i64), Int64Array::from_value(time.0, count));
+        let partition = Partition { epoch: 0, index: 0 };
+        let count = values.len();
+        let offsets = Int64Array::from_iter_values(0..count as i64);
+        let timestamps = Int64Array::from_value(time.0, count);
         Self {
             partition,
             start: Offset(0),
@@ -159,7 +161,8 @@ impl Records {
     }
 
     pub fn own_origin(&self, row: usize) -> Provenance {
-        let (partition, offset) = (self.partition.index, self.place(row).offset);
+        let partition = self.partition.index;
+        let offset = self.place(row).offset;
         Provenance { partition, offset, time: Time(self.timestamps.value(row)) }
     }
 
@@ -181,7 +184,8 @@ impl Records {
 
     /// The part that lies in `[start, end)`, sharing the bytes.
     pub fn range(&self, start: Offset, end: Offset) -> Self {
-        let (start, end) = (start.max(self.start), end.min(self.end));
+        let start = start.max(self.start);
+        let end = end.min(self.end);
         let first = self.offsets.values().partition_point(|offset| *offset < start.0);
         let len = self.offsets.values().partition_point(|offset| *offset < end.0).saturating_sub(first);
         Self {

@@ -123,7 +123,8 @@ pub fn type_name(kind: &DataType) -> String {
 pub(crate) fn decimal_text(unscaled: &[u8], scale: i64) -> Option<String> {
     let mut wide = [if unscaled.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 }; 32];
     wide[32_usize.checked_sub(unscaled.len())?..].copy_from_slice(unscaled);
-    let (units, scale) = (i256::from_be_bytes(wide), i8::try_from(scale).ok().filter(|scale| *scale > i8::MIN)?);
+    let units = i256::from_be_bytes(wide);
+    let scale = i8::try_from(scale).ok().filter(|scale| *scale > i8::MIN)?;
     Some(Decimal256Type::format_decimal(units, u8::MAX, if units == i256::ZERO { scale.max(0) } else { scale }))
 }
 
@@ -181,9 +182,19 @@ impl Column {
 
     /// An optional column that reads the field of the same name.
     pub fn new(name: &str, kind: ColumnType) -> Self {
-        let (name, field) = (name.to_owned(), name.to_owned());
-        let (part, steps, notation, options) = Default::default();
-        Self { name, kind, required: false, part, field, steps, format: None, notation, options }
+        let field = name.to_owned();
+        let name = name.to_owned();
+        Self {
+            name,
+            kind,
+            required: false,
+            part: Default::default(),
+            field,
+            steps: Default::default(),
+            format: None,
+            notation: Default::default(),
+            options: Default::default(),
+        }
     }
 
     pub fn arrow(&self) -> Field {

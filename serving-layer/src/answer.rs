@@ -1,26 +1,28 @@
 //! Choosing the generation and the position for a query, and running it there.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use brackish_budget::unmetered;
-use brackish_compute::{Needs, Program, Reading, ViewPlan};
-use brackish_infra::generations::{Generation, GenerationId};
-use brackish_infra::storage::Stamp;
-use brackish_infra::tracker::{Demand, Followed, Progress};
-use brackish_infra::{Ends, Snapshot, Stores, now};
+use brackish_compute::{Needs, Program, Reading, ViewPlan, of_running};
+use brackish_error::{Code, Context, OrCode, Result, ensure, err};
+use brackish_node::Node;
+use brackish_runtime::now;
 use brackish_schemas::{Offsets, Position, Time};
+use brackish_speed::tracker::{Demand, Followed, Progress, Tracker};
+use brackish_stores::generations::{Generation, GenerationId};
+use brackish_stores::storage::Stamp;
+use brackish_stores::{Ends, Feed};
 use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
+use tracing::{Instrument, debug_span};
 
 use crate::ask::plan;
+use crate::coverage::{AtCut, InMemory, cut_suffices, is_reachable, memory_suffices};
 use crate::latest::Latest;
 use crate::older::OlderGenerations;
-use crate::status::Tried;
-use crate::{Ask, Level, Refusal};
+use crate::{Ask, Level, Snapshot};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
 const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
@@ -40,7 +42,7 @@ pub struct Answer {
 pub struct Mark(GenerationId, Vec<Offsets>);
 
 pub struct Serving {
-    pub(crate) stores: Arc<Stores>,
+    pub(crate) node: Arc<Node>,
     /// With the stamp that the latest generation had before it was read.
     newest: Mutex<Option<(Arc<Followed>, Option<Stamp>)>>,
     /// Answers `live` queries while a newer generation catches up.
@@ -48,48 +50,50 @@ pub struct Serving {
     pub(crate) older: OlderGenerations,
     /// The furthest position that an answer has had. Later ones start from it, whatever their generation.
     served: Mutex<Position>,
-    pub(crate) tried: futures::lock::Mutex<Option<Tried>>,
 }
 
 impl Serving {
-    pub fn new(stores: &Arc<Stores>) -> Arc<Self> {
+    pub fn new(node: &Arc<Node>) -> Arc<Self> {
         Arc::new(Self {
-            stores: Arc::clone(stores),
+            node: Arc::clone(node),
             newest: Mutex::default(),
             warm: Mutex::default(),
             older: OlderGenerations::default(),
             served: Mutex::default(),
-            tried: Default::default(),
         })
     }
 
     /// The latest generation. Looking for a newer one each time is what lets `apply` promise that the next query sees it.
     /// On S3 that is left to [`Self::follow`], unless the answer is to be the generation alone.
-    pub(crate) async fn newest(&self, level: &Level) -> Result<Arc<Followed>> {
-        let is_followed = !self.stores.storage.is_local() && *level != Level::Batch && self.warm.lock().is_some();
+    pub async fn newest(&self, level: &Level) -> Result<Arc<Followed>> {
+        let is_followed = !self.node.stores.storage.is_local() && *level != Level::Batch && self.warm.lock().is_some();
         let known = self.newest.lock().clone();
         match known {
             Some((known, _)) if is_followed => Ok(known),
-            Some((known, Some(stamp))) if self.stores.generations.latest_stamp().await? == Some(stamp) => Ok(known),
+            Some((known, Some(stamp))) if self.node.stores.generations.latest_stamp().await? == Some(stamp) => {
+                Ok(known)
+            }
             _ => unmetered(self.load_newest()).await,
         }
     }
 
     pub(crate) async fn load_newest(&self) -> Result<Arc<Followed>> {
-        let stamp = self.stores.generations.latest_stamp().await?;
-        let generation = self.stores.latest_generation().await?;
-        let generation = generation.context("there is no generation to answer from; run `brackish recompute`")?;
+        let stamp = self.node.stores.generations.latest_stamp().await?;
+        let generation = self.node.latest_generation().await?;
+        let generation = generation
+            .context("there is no generation to answer from; run `brackish recompute`")
+            .or_code(Code::Transient)?;
         let mut newest = self.newest.lock();
         let followed = match &*newest {
             Some((known, _)) if known.generation.manifest.id == generation.manifest.id => Arc::clone(known),
-            _ => Arc::new(Followed::new(&self.stores, &generation)?),
+            _ => Arc::new(Followed::new(&self.node.stores, &generation)?),
         };
         *newest = Some((Arc::clone(&followed), stamp));
         Ok(followed)
     }
 
     /// The definitions that a query at this level would be planned by.
-    pub async fn program(&self, level: &Level) -> Result<Arc<Program>, Refusal> {
+    pub async fn program(&self, level: &Level) -> Result<Arc<Program>> {
         Ok(Arc::clone(&self.generation(level).await?.0.program))
     }
 
@@ -113,137 +117,145 @@ impl Serving {
     }
 
     /// How old the `live` answers of a stream are, in a process that follows the links.
-    pub(crate) fn freshness(&self, stream: &str) -> Option<Duration> {
+    pub fn freshness(&self, stream: &str) -> Option<Duration> {
         Some(now().since(self.warm.lock().as_ref()?.streams.get(stream)?.progress().as_of))
     }
 
-    async fn generation(&self, level: &Level) -> Result<(Arc<Generation>, Option<Arc<Followed>>), Refusal> {
+    async fn generation(&self, level: &Level) -> Result<(Arc<Generation>, Option<Arc<Followed>>)> {
         let Level::Generation(number) = level else {
-            return Ok(self.newest(level).await.map(|newest| (Arc::clone(&newest.generation), Some(newest)))?);
+            let newest = self.newest(level).await?;
+            return Ok((Arc::clone(&newest.generation), Some(newest)));
         };
-        let gone = || Refusal::NotFound(format!("generation {number} does not exist, or is no longer kept"));
-        let manifest = self.stores.generations.manifest(*number).await?.ok_or_else(gone)?;
+        let gone = || err!(NotFound, "generation {number} does not exist, or is no longer kept");
+        let manifest = self.node.stores.generations.manifest(*number).await?.ok_or_else(gone)?;
         let newest = self.newest.lock().as_ref().map(|(newest, _)| Arc::clone(&newest.generation));
         match newest.filter(|newest| newest.manifest.id == manifest.id) {
             Some(newest) => Ok((newest, None)),
-            None => Ok((unmetered(self.older.get(&self.stores, manifest)).await?, None)),
+            None => Ok((unmetered(self.older.get(&self.node, manifest)).await?, None)),
         }
     }
 
-    pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer, Refusal> {
+    /// The rows are computed as they are read.
+    pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer> {
         let arrived = now();
         let (generation, newest) = self.generation(level).await?;
         let program = Arc::clone(&generation.program);
         let latest_of = if let Ask::Latest { stream, .. } = &ask { Some(stream.clone()) } else { None };
-        let query = plan(&program, ask).await?;
-        let needs = &query.needs;
-        let streams: Vec<&String> =
-            program.streams.keys().filter(|name| needs.set_aside || needs.streams.contains(*name)).collect();
+        let query = plan(&program, ask).instrument(debug_span!("plan")).await?;
 
-        let cut = generation.manifest.cut();
-        let as_of_cut = generation.manifest.as_of(streams.iter().copied());
-        let cut_will_do = match level {
-            Level::Batch | Level::Generation(_) => true,
-            _ if !needs.batch_only => false,
-            Level::Live => true,
-            Level::Strong => false,
-            Level::AtLeast(wanted) => streams.iter().all(|name| cut.of(name).covers(wanted.of(name))),
-            Level::Within(age) => arrived.since(as_of_cut) <= *age,
-        };
-        let (mut position, mut chains) = (Position::default(), BTreeMap::new());
-        let (generation, as_of) = match newest.filter(|_| !cut_will_do) {
-            None => {
-                streams.iter().for_each(|name| position.advance(name, cut.of(name)));
-                (generation, as_of_cut)
-            }
-            Some(newest) => {
-                let may_stand_in = |warm: &Arc<Followed>| {
-                    Arc::ptr_eq(&warm.generation.program, &program)
-                        && generation.manifest.goes_on_from(&warm.generation.manifest)
-                };
-                let warm = self.warm.lock().clone();
-                let followed = warm.filter(|warm| *level == Level::Live && may_stand_in(warm)).unwrap_or(newest);
-                let mut as_of = arrived;
-                for name in streams {
-                    let progress = self.reach(&followed, name, level, needs, arrived).await?;
-                    position.advance(name, &progress.position);
-                    self.served.lock().advance(name, &progress.position);
-                    chains.insert(name.clone(), progress.chains());
-                    as_of = as_of.min(progress.as_of);
-                }
-                (Arc::clone(&followed.generation), as_of)
-            }
-        };
-        let snapshot = Snapshot {
-            stores: Arc::clone(&self.stores),
-            generation: Arc::clone(&generation),
-            position: position.clone(),
-            chains,
-        };
+        let wanted = Wanted { level, needs: &query.needs, arrived };
+        let (snapshot, as_of) =
+            self.pin(generation, newest, &wanted).instrument(debug_span!("catch_up", ?level)).await?;
+        let generation = Arc::clone(&snapshot.generation);
+        let position = snapshot.position.clone();
+
         let is_ordered = query.is_ordered() || latest_of.is_some();
         let reading: Arc<dyn Reading> = match latest_of {
             Some(stream) => Arc::new(Latest { snapshot, stream }),
             None => Arc::new(snapshot),
         };
-        let rows = program.run(query, reading).await.map_err(|error| Refusal::of_running(&error))?;
+        let rows = program.run(query, reading).await.map_err(|error| of_running(&error))?;
         Ok(Answer { generation, position, as_of, rows, is_ordered })
     }
 
-    /// Brings one stream as far as `level` asks.
-    async fn reach(
+    /// The data that a query reads, and the time up to which that has every record of its streams.
+    async fn pin(
         &self,
-        followed: &Followed,
-        stream: &str,
-        level: &Level,
-        needs: &Needs,
-        arrived: Time,
-    ) -> Result<Progress, Refusal> {
-        let tracker = &followed.streams[stream];
-        let (mut progress, mut at_least) = (tracker.progress(), self.served.lock().of(stream).clone());
-        let is_fresh = |progress: &Progress| match level {
-            Level::Live => tracker.is_warm.load(Ordering::Relaxed),
-            Level::AtLeast(wanted) => progress.position.covers(wanted.of(stream)),
-            Level::Within(age) => arrived.since(progress.as_of) <= *age,
-            _ => false,
+        generation: Arc<Generation>,
+        newest: Option<Arc<Followed>>,
+        wanted: &Wanted<'_>,
+    ) -> Result<(Snapshot, Time)> {
+        let Wanted { level, needs, arrived } = *wanted;
+        let is_read = |name: &&String| needs.set_aside || needs.streams.contains(*name);
+        let streams: Vec<&String> = generation.program.streams.keys().filter(is_read).collect();
+        let cut = generation.manifest.cut();
+        let as_of_cut = generation.manifest.as_of(streams.iter().copied());
+        let at_cut =
+            AtCut { cut: &cut, age: arrived.since(as_of_cut), streams: &streams, reads_batch_only: needs.batch_only };
+        let Some(newest) = newest.filter(|_| !cut_suffices(level, &at_cut)) else {
+            let mut snapshot = Snapshot::empty(&self.node.stores, &generation);
+            streams.iter().for_each(|name| snapshot.position.advance(name, cut.of(name)));
+            return Ok((snapshot, as_of_cut));
         };
-        if is_fresh(&progress) && progress.position.covers(&at_least) {
+
+        // While the newest generation's links catch up, the one before it gives the same rows sooner.
+        let may_stand_in = |warm: &Arc<Followed>| {
+            Arc::ptr_eq(&warm.generation.program, &generation.program)
+                && generation.manifest.goes_on_from(&warm.generation.manifest)
+        };
+        let warm = self.warm.lock().clone();
+        let followed = warm.filter(|warm| *level == Level::Live && may_stand_in(warm)).unwrap_or(newest);
+        let mut snapshot = Snapshot::empty(&self.node.stores, &followed.generation);
+        let mut as_of = arrived;
+        for name in streams {
+            let progress = self.reach(&followed.streams[name], name, wanted).await?;
+            self.served.lock().advance(name, &progress.position);
+            snapshot.include(name, &progress);
+            as_of = as_of.min(progress.as_of);
+        }
+        Ok((snapshot, as_of))
+    }
+
+    /// Brings one stream as far as the level asks.
+    async fn reach(&self, tracker: &Arc<Tracker>, stream: &str, wanted: &Wanted<'_>) -> Result<Progress> {
+        let mut progress = tracker.progress();
+        let served = self.served.lock().of(stream).clone();
+        let held = InMemory {
+            stream,
+            position: &progress.position,
+            age: wanted.arrived.since(progress.as_of),
+            is_followed: tracker.is_warm.load(Ordering::Relaxed),
+            served: &served,
+        };
+        if memory_suffices(wanted.level, &held) {
             return Ok(progress);
         }
+        let ends = wanted.ends(&*tracker.feed()?, &progress.position).await?;
+        let is_live = *wanted.level == Level::Live;
+        // The events themselves are decoded by the query, so nothing needs folding for it.
+        if !is_live && !wanted.needs.links_of(stream) {
+            progress.position.advance_all(&ends.offsets);
+            progress.as_of = ends.at;
+            return Ok(progress);
+        }
+        let at_least = if is_live { served } else { ends.offsets.clone() };
+        tracker.advance(&ends, &Demand { at_least, or_stalled: false }).await
+    }
+}
 
-        let feed = tracker.feed()?;
-        let ends = match level {
-            Level::Live => feed.ends().await?,
+/// What one query wants of the data.
+struct Wanted<'a> {
+    level: &'a Level,
+    needs: &'a Needs,
+    arrived: Time,
+}
+
+impl Wanted<'_> {
+    /// A reading of a log's ends that covers what the level asks. `position` is where the reader is.
+    async fn ends(&self, feed: &Feed, position: &Offsets) -> Result<Ends> {
+        match self.level {
+            Level::Live => feed.ends().await,
             Level::Within(age) => {
-                feed.settled(
-                    Time(arrived.0.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX))),
-                    TRANSACTION_WAIT,
-                )
-                .await?
+                let since = self.arrived.0.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX));
+                feed.ends_covering(Time(since), TRANSACTION_WAIT).await
             }
             Level::AtLeast(wanted) => {
-                let has_it = |ends: &Ends| {
-                    wanted.of(stream).iter().all(|(at, end)| end <= ends.offsets.get(at).max(progress.position.get(at)))
-                };
-                match feed.ends().await? {
-                    ends if has_it(&ends) => ends,
-                    _ => Some(feed.settled(arrived, TRANSACTION_WAIT).await?).filter(has_it).ok_or_else(|| {
-                        Refusal::Invalid(format!(
-                            "the position is past the end of `{stream}`, so it is from another log"
-                        ))
-                    })?,
+                let stream = &feed.stream;
+                let mut ends = feed.ends().await?;
+                if !is_reachable(wanted.of(stream), &ends.offsets, position) {
+                    // An open transaction may hide it.
+                    ends = feed.ends_covering(self.arrived, TRANSACTION_WAIT).await?;
                 }
+                ensure!(
+                    is_reachable(wanted.of(stream), &ends.offsets, position),
+                    Invalid,
+                    "the position is past the end of `{stream}`, so it is from another log"
+                );
+                Ok(ends)
             }
-            _ => feed.settled(arrived, TRANSACTION_WAIT).await?,
-        };
-        if *level != Level::Live {
-            at_least = Offsets::clone(&ends.offsets);
-            // The events themselves are decoded by the query, so nothing needs folding for it.
-            if !needs.links_of(stream) {
-                progress.position.advance_all(&ends.offsets);
-                progress.as_of = ends.at;
-                return Ok(progress);
+            Level::Strong | Level::Batch | Level::Generation(_) => {
+                feed.ends_covering(self.arrived, TRANSACTION_WAIT).await
             }
         }
-        Ok(tracker.advance(&ends, &Demand { at_least, or_stalled: false }).await?)
     }
 }

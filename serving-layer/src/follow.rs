@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use brackish_infra::Stores;
-use brackish_infra::tracker::{Demand, Followed, Tracker};
+use brackish_node::Node;
 use brackish_schemas::Offsets;
-use tokio::sync::mpsc;
+use brackish_speed::tracker::{Demand, Followed, Tracker};
 use tokio::task::JoinSet;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Serving;
 
 impl Serving {
     /// Runs until it is dropped.
     pub async fn follow(self: Arc<Self>) {
-        let mut task = self.stores.supervisor.task("taking up the latest generation");
+        let mut task = self.node.supervisor.task("taking up the latest generation");
         let mut _followers = JoinSet::new();
         loop {
             let old = self.warm.lock().clone();
@@ -22,38 +23,37 @@ impl Serving {
                 && old.as_ref().is_none_or(|old| !Arc::ptr_eq(old, &newest))
             {
                 // The old generation answers, and is followed, until the new one has caught up with it.
-                _followers = start(&self.stores, &newest, old.as_deref()).await;
+                _followers = start(&self.node, &newest, old.as_deref()).await;
                 *self.warm.lock() = Some(newest);
             }
             drop(old);
             self.older.close_idle();
-            tokio::time::sleep(self.stores.generation_poll()).await;
+            tokio::time::sleep(self.node.stores.generation_poll()).await;
         }
     }
 }
 
 /// Returns once each stream has reached where `old` is, or has failed to. One that fails stays cold meanwhile.
-async fn start(stores: &Arc<Stores>, new: &Followed, old: Option<&Followed>) -> JoinSet<()> {
-    let (first_try, mut tried) = mpsc::channel(1);
+async fn start(node: &Arc<Node>, new: &Followed, old: Option<&Followed>) -> JoinSet<()> {
+    let first_tries = TaskTracker::new();
     let mut followers = JoinSet::new();
     for (name, tracker) in &new.streams {
         let at_least = old.and_then(|old| old.streams.get(name)).map(|old| old.progress().position).unwrap_or_default();
-        followers.spawn(keep_warm(Arc::clone(stores), name.clone(), Arc::clone(tracker), at_least, first_try.clone()));
+        followers.spawn(keep_warm(Arc::clone(node), name.clone(), Arc::clone(tracker), at_least, first_tries.token()));
     }
-    drop(first_try);
-    // Nothing is sent: this ends when the last sender is dropped.
-    tried.recv().await;
+    first_tries.close();
+    first_tries.wait().await;
     followers
 }
 
 async fn keep_warm(
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     stream: String,
     tracker: Arc<Tracker>,
     at_least: Offsets,
-    first_try: mpsc::Sender<()>,
+    first_try: TaskTrackerToken,
 ) {
-    let mut task = stores.supervisor.task("following the links").of_stream(&stream);
+    let mut task = node.supervisor.task("following the links").of_stream(&stream);
     let demand = Demand { at_least, or_stalled: true };
     let mut first_try = Some(first_try);
     loop {
@@ -63,6 +63,6 @@ async fn keep_warm(
         }
         first_try.take();
         task.record(outcome).await;
-        tokio::time::sleep(stores.log_poll()).await;
+        tokio::time::sleep(node.stores.log_poll()).await;
     }
 }

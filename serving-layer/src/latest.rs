@@ -4,16 +4,18 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::TimestampMicrosecondType;
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
 use brackish_compute::{BatchSource, Fold, Found, KeyFilter, Periods, Reading, StreamPlan};
-use brackish_infra::{BATCH_ROWS, Snapshot, blocking};
+use brackish_error::Result;
+use brackish_runtime::BATCH_ROWS;
 use brackish_schemas::{Offset, bytes_in_memory};
 use futures::StreamExt;
+
+use crate::Snapshot;
 
 /// Of each partition. All together they make at most one batch, which keeps its order in a query.
 const RECORDS: usize = 2_000;
@@ -26,15 +28,16 @@ pub struct Latest {
 
 impl Latest {
     async fn read(&self, stream: &Arc<StreamPlan>) -> Result<RecordBatch> {
-        let (feed, ends) = (self.snapshot.stores.feed(&stream.definition)?, self.snapshot.position.of(&self.stream));
-        let (partitions, mut parts) = (ends.iter().count().max(1), Vec::new());
+        let feed = self.snapshot.stores.feed(&stream.definition)?;
+        let ends = self.snapshot.position.of(&self.stream);
+        let partitions = ends.iter().count().max(1);
+        let mut parts = Vec::new();
         let records = RECORDS.min(BATCH_ROWS / partitions) as i64;
         for (partition, end) in ends.iter() {
-            let mut reader = feed.reader(partition, Offset((end.0 - records).max(0))).for_decoding(&stream.definition);
+            let mut reader = feed.reader(partition, Offset((end.0 - records).max(0))).events(stream);
             let mut kept = VecDeque::new();
-            while let Some(records) = reader.next(end).await? {
-                let (writers, stream) = (feed.writers(&stream.definition, &records).await?, Arc::clone(stream));
-                kept.push_back(blocking(move || stream.sift(records, &writers)?.finish()).await?.events);
+            while let Some(sifted) = reader.next(end).await? {
+                kept.push_back(sifted.events);
                 while kept.len() > 1 && kept.iter().map(bytes_in_memory).sum::<usize>() > BYTES / partitions {
                     kept.pop_front();
                 }

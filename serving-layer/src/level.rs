@@ -3,8 +3,9 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use brackish_infra::generations::GenerationNumber;
+use brackish_error::{Result, err};
 use brackish_schemas::Position;
+use brackish_stores::generations::GenerationNumber;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -22,8 +23,8 @@ pub enum Level {
 
 impl Level {
     /// For where several levels could have been meant, such as a request's members.
-    pub fn named(text: &str) -> Result<Self, crate::Refusal> {
-        text.parse().map_err(|cause| crate::Refusal::Invalid(format!("read: {cause}")))
+    pub fn named(text: &str) -> Result<Self> {
+        text.parse().map_err(|cause| err!(Invalid, "read: {cause}"))
     }
 }
 

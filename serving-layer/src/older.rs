@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use brackish_infra::generations::{Generation, Manifest};
-use brackish_infra::{POLL, Stores};
+use brackish_error::Result;
+use brackish_node::Node;
+use brackish_runtime::POLL;
+use brackish_stores::generations::{Generation, Manifest};
 use tokio::sync::Mutex;
 
 /// Each may hold as much as the latest does. A query of a further one waits until one of these has no readers.
@@ -27,7 +28,7 @@ impl Open {
 }
 
 impl OlderGenerations {
-    pub async fn get(&self, stores: &Stores, manifest: Manifest) -> Result<Arc<Generation>> {
+    pub async fn get(&self, node: &Node, manifest: Manifest) -> Result<Arc<Generation>> {
         loop {
             let mut open = self.0.lock().await;
             if let Some(same) = open.iter_mut().find(|open| open.generation.manifest.id == manifest.id) {
@@ -41,7 +42,7 @@ impl OlderGenerations {
                 }
             }
             if open.len() < MAX_OPEN {
-                let generation = stores.generation(manifest).await?;
+                let generation = node.load_generation(manifest).await?;
                 open.push(Open { generation: Arc::clone(&generation), used: Instant::now() });
                 return Ok(generation);
             }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
@@ -12,6 +11,7 @@ use arrow::json::writer::{
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use brackish_dialect::Type;
+use brackish_error::Result;
 use brackish_schemas::UTC;
 
 /// The columns as [`in_utc`] gives them.
@@ -30,15 +30,10 @@ pub fn shown(schema: &SchemaRef) -> SchemaRef {
     }
     let mut fields: Vec<FieldRef> = Vec::with_capacity(schema.fields().len());
     for (number, original) in (1..).zip(schema.fields()) {
-        let kind = kind(original.data_type());
         // Columns of two tables can share a name, and one would hide the other in a JSON object.
-        fields.push(if fields.iter().any(|earlier| earlier.name() == original.name()) {
-            Arc::new(Field::new(format!("{}_{number}", original.name()), kind, true))
-        } else if kind == *original.data_type() && original.is_nullable() && original.metadata().is_empty() {
-            Arc::clone(original)
-        } else {
-            Arc::new(Field::new(original.name(), kind, true))
-        });
+        let is_taken = fields.iter().any(|earlier| earlier.name() == original.name());
+        let name = if is_taken { format!("{}_{number}", original.name()) } else { original.name().clone() };
+        fields.push(Arc::new(Field::new(name, kind(original.data_type()), true)));
     }
     Arc::new(Schema::new(fields))
 }
@@ -46,9 +41,7 @@ pub fn shown(schema: &SchemaRef) -> SchemaRef {
 /// The same instants, with every time in UTC.
 pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
     let schema = shown(rows.schema_ref());
-    if schema == *rows.schema_ref() {
-        return Ok(rows.clone());
-    }
+
     let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let columns = columns.collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
@@ -68,7 +61,8 @@ fn recast(rows: &RecordBatch, numeric: &Type, interval: &Type) -> Result<RecordB
             other => other.clone(),
         }
     }
-    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         let kind = Type::of(field.data_type());
         let column = match wanted(&kind, numeric, interval) {
@@ -135,7 +129,8 @@ pub fn json_writer<W: std::io::Write, F: JsonFormat>(out: W) -> Writer<W, F> {
 
 /// A null is an empty cell, and empty text is in quotes. Arrow's own writer cannot tell the two apart.
 pub fn csv(rows: &RecordBatch, with_header: bool, out: &mut Vec<u8>) -> Result<()> {
-    let (rows, options) = (readable(&flatten(rows)?)?, FormatOptions::new());
+    let rows = readable(&flatten(rows)?)?;
+    let options = FormatOptions::new();
     if with_header {
         csv_line(rows.schema_ref().fields().iter().map(|field| Some(field.name().clone())), out);
     }

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_infra::Stores;
-use brackish_infra::generations::{Generation, GenerationId};
-use brackish_infra::supervisor::Task;
+use brackish_error::Error;
+use brackish_node::Node;
+use brackish_node::supervisor::Task;
 use brackish_schemas::{Offset, Partition};
+use brackish_stores::generations::{Generation, GenerationId};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Worker;
 
@@ -19,41 +22,38 @@ const AUDIT_EVERY: Duration = Duration::from_secs(3);
 /// Dropping it stops its workers.
 pub struct Crew {
     pub generation: GenerationId,
-    /// Each stream's task holds a clone until its links reach the end that the log had at the start, or it fails. So a
+    /// Each stream's task holds a token until its links reach the end that the log had at the start, or it fails. So a
     /// stream in trouble does not keep the last generation's workers running.
-    behind: Arc<()>,
+    behind: TaskTracker,
     _streams: JoinSet<()>,
 }
 
 impl Crew {
-    pub fn start(stores: &Arc<Stores>, generation: &Arc<Generation>) -> Self {
-        let (behind, mut streams) = (Arc::new(()), JoinSet::new());
+    pub fn start(node: &Arc<Node>, generation: &Arc<Generation>) -> Self {
+        let behind = TaskTracker::new();
+        let mut streams = JoinSet::new();
         for stream in generation.program.streams.keys() {
-            streams.spawn(watch_stream(
-                Arc::clone(stores),
-                Arc::clone(generation),
-                stream.clone(),
-                Arc::clone(&behind),
-            ));
+            streams.spawn(watch_stream(Arc::clone(node), Arc::clone(generation), stream.clone(), behind.token()));
         }
         Self { generation: generation.manifest.id.clone(), behind, _streams: streams }
     }
 
     pub fn has_caught_up(&self) -> bool {
-        Arc::strong_count(&self.behind) == 1
+        self.behind.is_empty()
     }
 }
 
 /// Tells each partition's worker where the log ends, and starts and stops workers as this process's share changes.
-async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: String, behind: Arc<()>) {
-    let mut task = stores.supervisor.task("reading the log").of_stream(&stream);
-    let (mut appended, mut behind) = (stores.appended(), Some(behind));
+async fn watch_stream(node: Arc<Node>, generation: Arc<Generation>, stream: String, behind: TaskTrackerToken) {
+    let mut task = node.supervisor.task("reading the log").of_stream(&stream);
+    let mut appended = node.stores.appended();
+    let mut behind = Some(behind);
     let mut ends_by_partition: BTreeMap<Partition, watch::Sender<Offset>> = BTreeMap::new();
     let mut workers = JoinSet::new();
     loop {
         let look = async {
-            let feed = stores.feed(&generation.program.stream(&stream)?.definition)?;
-            anyhow::Ok((feed.share("speed").await?, feed.ends().await?))
+            let feed = node.stores.feed(&generation.program.stream(&stream)?.definition)?;
+            Ok::<_, Error>((feed.share("speed").await?, feed.ends().await?))
         };
         let Some((portion, ends)) = task.record(look.await).await else {
             behind = None;
@@ -66,8 +66,8 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
             let end = ends.offsets.get(partition);
             let sender = ends_by_partition.entry(partition).or_insert_with(|| {
                 let sender = watch::Sender::new(end);
-                let worker = Worker::new(&stores, &generation, &stream, partition).sharing();
-                let writing = stores.supervisor.task("writing links").of_stream(&stream);
+                let worker = Worker::new(&node.stores, &generation, &stream, partition).sharing();
+                let writing = node.supervisor.task("writing links").of_stream(&stream);
                 workers.spawn(keep_up(worker, writing, sender.subscribe(), behind.clone()));
                 sender
             });
@@ -75,13 +75,18 @@ async fn watch_stream(stores: Arc<Stores>, generation: Arc<Generation>, stream: 
         }
         behind = None;
         // A link costs about the same whether it has one event or a thousand, so steady appends get to add up.
-        let least = stores.log_poll() / 3;
+        let least = node.stores.log_poll() / 3;
         tokio::time::sleep(least).await;
-        tokio::time::timeout(stores.log_poll() - least, appended.changed()).await.ok();
+        tokio::time::timeout(node.stores.log_poll() - least, appended.changed()).await.ok();
     }
 }
 
-async fn keep_up(mut worker: Worker, mut task: Task, mut ends: watch::Receiver<Offset>, mut behind: Option<Arc<()>>) {
+async fn keep_up(
+    mut worker: Worker,
+    mut task: Task,
+    mut ends: watch::Receiver<Offset>,
+    mut behind: Option<TaskTrackerToken>,
+) {
     let mut last_audit = Instant::now();
     while ends.has_changed().is_ok() {
         let end = *ends.borrow_and_update();

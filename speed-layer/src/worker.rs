@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use brackish_compute::Chain;
-use brackish_infra::generations::Generation;
-use brackish_infra::links::ChainKey;
-use brackish_infra::{Stores, Tail, computing};
+use brackish_error::Result;
+use brackish_runtime::computing;
 use brackish_schemas::{Offset, Partition};
+use brackish_stores::Stores;
+use brackish_stores::generations::Generation;
+use brackish_stores::links::ChainKey;
+
+use crate::Tail;
+use crate::linked::Linked;
 
 /// A cumulative link is written after this many links at the soonest.
 const CUMULATIVE_EVERY: usize = 64;
@@ -17,34 +21,35 @@ pub struct Worker {
     generation: Arc<Generation>,
     key: ChainKey,
     /// Dropped on any failure. Starting again from what the store has also mends a chain that it lost a part of.
-    progress: Option<Progress>,
-    is_sharing: bool,
+    progress: Option<OpenChain>,
+    /// Where its process's readers find its chain.
+    shared: Option<Arc<Linked>>,
 }
 
-struct Progress {
+struct OpenChain {
     chain: Chain,
     tail: Tail,
     /// The count and the bytes of the links since the last cumulative one.
     links: usize,
     bytes: usize,
-    /// That one's end and bytes.
-    cumulative: (Offset, usize),
+    cumulative_end: Offset,
+    cumulative_bytes: usize,
 }
 
 impl Worker {
     pub fn new(stores: &Arc<Stores>, generation: &Arc<Generation>, stream: &str, partition: Partition) -> Self {
         let key = ChainKey::new(generation, stream, partition);
-        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), key, progress: None, is_sharing: false }
+        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), key, progress: None, shared: None }
     }
 
     /// Its process's readers then take its chain from memory, and not from the store.
     pub fn sharing(self) -> Self {
-        Self { is_sharing: true, ..self }
+        Self { shared: Some(self.generation.attached(&self.key.stream)), ..self }
     }
 
     fn share(&self, chain: &Chain) {
-        if self.is_sharing {
-            self.generation.linked(&self.key.stream).offer(self.key.partition, chain);
+        if let Some(shared) = &self.shared {
+            shared.offer(self.key.partition, chain);
         }
     }
 
@@ -58,19 +63,13 @@ impl Worker {
                 let tail = Tail::new(stores, generation, &key.stream, key.partition)?;
                 let chain = stores.links.follow(generation, key, Chain::new(tail.position()), end).await?;
                 self.share(&chain);
-                Progress { chain, cumulative: (tail.position(), 0), tail, links: 0, bytes: 0 }
+                OpenChain { chain, cumulative_end: tail.position(), cumulative_bytes: 0, tail, links: 0, bytes: 0 }
             }
         };
         while progress.chain.end() < end {
-            let link;
-            (progress.tail, link) = progress.tail.link(&progress.chain, end).await?;
-            // Merged first, or a reader here would find the link in the store meanwhile, and merge it as well.
-            progress.chain = generation.extend(&key.stream, progress.chain, Arc::clone(&link)).await?;
-            progress.bytes += stores.links.put(key, link).await?;
-            progress.links += 1;
-            self.share(&progress.chain);
+            progress = self.write_link(progress, end).await?;
             // Waiting for as many bytes as the last one had keeps cumulative links to about half of what is written.
-            if progress.links >= CUMULATIVE_EVERY && progress.bytes >= progress.cumulative.1 {
+            if progress.links >= CUMULATIVE_EVERY && progress.bytes >= progress.cumulative_bytes {
                 progress = self.write_cumulative(progress).await?;
             }
         }
@@ -78,11 +77,28 @@ impl Worker {
         Ok(())
     }
 
+    #[tracing::instrument(name = "link", level = "debug", skip_all, fields(
+        generation = self.generation.manifest.number.0,
+        stream = self.key.stream,
+        partition = self.key.partition.index,
+        from = progress.chain.end().0,
+    ))]
+    async fn write_link(&self, mut progress: OpenChain, end: Offset) -> Result<OpenChain> {
+        let (tail, link) = progress.tail.link(&progress.chain, end).await?;
+        progress.tail = tail;
+        // Merged first, or a reader here would find the link in the store meanwhile, and merge it as well.
+        progress.chain = self.generation.extend(&self.key.stream, progress.chain, Arc::clone(&link)).await?;
+        progress.bytes += self.stores.links.put(&self.key, link).await?;
+        progress.links += 1;
+        self.share(&progress.chain);
+        Ok(progress)
+    }
+
     /// Mends the chain if the store has forgotten links that it acknowledged, as Cassandra does after a crash.
     pub async fn audit(&mut self) -> Result<()> {
         let Some(mut progress) = self.progress.take() else { return Ok(()) };
         let cut = self.generation.cut(&self.key.stream)?.get(self.key.partition);
-        let since = Offset(progress.cumulative.0.0 - 1);
+        let since = Offset(progress.cumulative_end.0 - 1);
         if progress.chain.end() > cut && !self.stores.links.lead_to(&self.key, cut, since, progress.chain.end()).await?
         {
             progress = self.write_cumulative(progress).await?;
@@ -91,11 +107,11 @@ impl Worker {
         Ok(())
     }
 
-    async fn write_cumulative(&self, Progress { mut chain, tail, .. }: Progress) -> Result<Progress> {
+    async fn write_cumulative(&self, OpenChain { mut chain, tail, .. }: OpenChain) -> Result<OpenChain> {
         let folds = self.generation.program.folds(&self.key.stream).to_vec();
         let (whole, chain) = computing(move || Ok((chain.cumulative(&folds)?, chain))).await?;
-        let cumulative = (chain.end(), self.stores.links.put(&self.key, whole).await?);
+        let cumulative_bytes = self.stores.links.put(&self.key, whole).await?;
         self.share(&chain);
-        Ok(Progress { chain, tail, links: 0, bytes: 0, cumulative })
+        Ok(OpenChain { cumulative_end: chain.end(), cumulative_bytes, chain, tail, links: 0, bytes: 0 })
     }
 }

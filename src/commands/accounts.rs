@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write, stdin, stdout};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use brackish_error::{Context, Result, ensure};
 use brackish_gateway::access::{Access, Caller, NewToken, NewUser, Role, TokenInfo, UserChange, UserInfo};
 use brackish_operations::text::draw;
 use reqwest::Method;
@@ -81,14 +81,14 @@ pub async fn user(target: &Target, command: User) -> Result<()> {
         User::Add { name, role, read } => {
             let new = NewUser { name, password: password()?, role, read };
             let added: UserInfo = match target {
-                Target::Stores(project) => Access::local(&project.stores).add_user(&me, new).await?,
+                Target::Local(project) => Access::local(&project.node).add_user(&me, new).await?,
                 Target::Server(client) => client.post(&["users"], &new).await?,
             };
             format!("Added {}, as {role}.", added.name)
         }
         User::List { json } => {
             let users = match target {
-                Target::Stores(project) => json!(Access::local(&project.stores).users().await?),
+                Target::Local(project) => json!(Access::local(&project.node).users().await?),
                 Target::Server(client) => client.get::<Value>(&["users"]).await?["users"].take(),
             };
             listed(&users, &["name", "role", "read", "created"], json)?
@@ -96,8 +96,8 @@ pub async fn user(target: &Target, command: User) -> Result<()> {
         User::Set { name, role, read, password: asks } => {
             let change = UserChange { password: asks.then(password).transpose()?, current_password: None, role, read };
             let changed: UserInfo = match target {
-                Target::Stores(project) => {
-                    Access::local(&project.stores).change_user(&me, &name, change, Ipv4Addr::LOCALHOST.into()).await?
+                Target::Local(project) => {
+                    Access::local(&project.node).change_user(&me, &name, change, Ipv4Addr::LOCALHOST.into()).await?
                 }
                 Target::Server(client) => {
                     client.read(client.request(Method::PATCH, &["users", &name], &[]).json(&change)).await?
@@ -107,7 +107,7 @@ pub async fn user(target: &Target, command: User) -> Result<()> {
         }
         User::Remove { name } => {
             match target {
-                Target::Stores(project) => Access::local(&project.stores).remove_user(&me, &name).await?,
+                Target::Local(project) => Access::local(&project.node).remove_user(&me, &name).await?,
                 Target::Server(client) => client.delete(&["users", &name]).await?,
             }
             format!("Removed {name}.")
@@ -122,9 +122,9 @@ pub async fn token(target: &Target, command: Token) -> Result<()> {
         Token::Create { name, user, role, streams, expires_in } => {
             let new = NewToken { name, user, role, streams, expires_in };
             let made: TokenInfo = match target {
-                Target::Stores(project) => {
-                    ensure!(new.user.is_some(), "name the account that the token acts for, with --user");
-                    Access::local(&project.stores).add_token(&me, new).await?
+                Target::Local(project) => {
+                    ensure!(new.user.is_some(), Invalid, "name the account that the token acts for, with --user");
+                    Access::local(&project.node).add_token(&me, new).await?
                 }
                 Target::Server(client) => client.post(&["tokens"], &new).await?,
             };
@@ -133,14 +133,14 @@ pub async fn token(target: &Target, command: Token) -> Result<()> {
         }
         Token::List { json } => {
             let tokens = match target {
-                Target::Stores(project) => json!(Access::local(&project.stores).tokens(&me).await?),
+                Target::Local(project) => json!(Access::local(&project.node).tokens(&me).await?),
                 Target::Server(client) => client.get::<Value>(&["tokens"]).await?["tokens"].take(),
             };
             listed(&tokens, &["id", "name", "user", "role", "streams", "created", "expires"], json)?
         }
         Token::Revoke { id } => {
             match target {
-                Target::Stores(project) => Access::local(&project.stores).revoke_token(&me, &id).await?,
+                Target::Local(project) => Access::local(&project.node).revoke_token(&me, &id).await?,
                 Target::Server(client) => client.delete(&["tokens", &id]).await?,
             }
             format!("Revoked {id}.")
@@ -159,7 +159,7 @@ fn password() -> Result<String> {
         console::Term::stderr().read_secure_line()
     };
     let password = ask("Password")?;
-    ensure!(password == ask("The same again")?, "the two passwords differ");
+    ensure!(password == ask("The same again")?, Invalid, "the two passwords differ");
     Ok(password)
 }
 

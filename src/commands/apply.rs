@@ -5,13 +5,12 @@ use std::fs::File;
 use std::io::{Write, stdout};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use brackish_batch::apply::{Proposal, read_schema};
-use brackish_batch::audit::preview::{Preview, preview};
-use brackish_infra::catalog::RevisionNumber;
-use brackish_operations::change::{Applied, Care, carry_out};
+use brackish_error::{Context, Result, err};
+use brackish_operations::apply::preview::{Preview, preview};
+use brackish_operations::apply::{Applied, ApplyOptions, Proposal, carry_out, read_schema};
 use brackish_schemas::sql::parse;
+use brackish_stores::catalog::RevisionNumber;
 use serde_json::json;
 
 use super::print::{Format, print_rows};
@@ -50,14 +49,15 @@ pub struct Rollback {
 }
 
 pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_loss }: Apply) -> Result<()> {
-    let (files, care) = (sql_files(folder)?, Care { dry_run: preflight.dry_run, accept_loss });
+    let files = sql_files(folder)?;
+    let options = ApplyOptions { dry_run: preflight.dry_run, accept_loss };
     if let Some(view) = &preflight.diff {
         let project = target.project("--diff")?;
-        return diff(project, Proposal::new(&project.stores, files, folder).await?, view, preflight.format).await;
+        return diff(project, Proposal::new(&project.node, files, folder).await?, view, preflight.format).await;
     }
     report(&match target {
-        Target::Stores(project) => {
-            make_live(project, Proposal::new(&project.stores, files, folder).await?, care).await?
+        Target::Local(project) => {
+            make_live(project, Proposal::new(&project.node, files, folder).await?, options).await?
         }
         Target::Server(client) => {
             let (mut definitions, mut mistakes) = parse(&files);
@@ -69,7 +69,8 @@ pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_los
                 let content = std::fs::read(folder.join(&file)).with_context(|| format!("cannot open {file}"))?;
                 tables.insert(file, BASE64_STANDARD.encode(content));
             }
-            let body = json!({"files": files, "tables": tables, "dry_run": care.dry_run, "accept_loss": accept_loss});
+            let body =
+                json!({"files": files, "tables": tables, "dry_run": options.dry_run, "accept_loss": accept_loss});
             client.post(&["apply"], &body).await?
         }
     })
@@ -77,35 +78,35 @@ pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_los
 
 /// Applies the files to an empty catalog.
 pub async fn start(project: &Project) -> Result<Applied> {
-    let proposal = Proposal::new(&project.stores, sql_files(&project.folder)?, &project.folder).await?;
-    let applied = carry_out(&project.stores, &project.connections, proposal, Care::default(), author()).await?;
+    let proposal = Proposal::new(&project.node, sql_files(&project.folder)?, &project.folder).await?;
+    let applied = carry_out(&project.node, &project.connections, proposal, ApplyOptions::default(), author()).await?;
     applied.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(applied)
 }
 
 /// The user names a state that has been live, so what it gives up needs no flag.
 pub async fn rollback(target: &Target, Rollback { revision, preflight }: Rollback) -> Result<()> {
-    let care = Care { dry_run: preflight.dry_run, accept_loss: true };
-    let restoring = async |project: &Project| Proposal::restoring(&project.stores, revision.map(RevisionNumber)).await;
+    let options = ApplyOptions { dry_run: preflight.dry_run, accept_loss: true };
+    let restoring = async |project: &Project| Proposal::restoring(&project.node, revision.map(RevisionNumber)).await;
     if let Some(view) = &preflight.diff {
         let project = target.project("--diff")?;
         return diff(project, restoring(project).await?, view, preflight.format).await;
     }
     let applied = match target {
-        Target::Stores(project) => make_live(project, restoring(project).await?, care).await?,
+        Target::Local(project) => make_live(project, restoring(project).await?, options).await?,
         Target::Server(client) => {
-            client.post(&["rollback"], &json!({"revision": revision, "dry_run": care.dry_run})).await?
+            client.post(&["rollback"], &json!({"revision": revision, "dry_run": options.dry_run})).await?
         }
     };
     report(&applied)?;
-    if !care.dry_run && !applied.changes.is_empty() {
+    if !options.dry_run && !applied.changes.is_empty() {
         eprintln!("The *.sql files were left as they are. The text of every revision is in system.revisions.");
     }
     Ok(())
 }
 
-async fn make_live(project: &Project, proposal: Proposal, care: Care) -> Result<Applied> {
-    showing(&project.stores, carry_out(&project.stores, &project.connections, proposal, care, author())).await
+async fn make_live(project: &Project, proposal: Proposal, options: ApplyOptions) -> Result<Applied> {
+    showing(&project.node.meter, carry_out(&project.node, &project.connections, proposal, options, author())).await
 }
 
 fn report(applied: &Applied) -> Result<()> {
@@ -114,11 +115,13 @@ fn report(applied: &Applied) -> Result<()> {
 }
 
 async fn diff(project: &Project, proposal: Proposal, view: &str, format: Option<Format>) -> Result<()> {
-    let (stores, Proposal { old, program, .. }, view) = (&project.stores, &proposal, view.to_ascii_lowercase());
+    let node = &project.node;
+    let Proposal { old, program, .. } = &proposal;
+    let view = view.to_ascii_lowercase();
     brackish_connectors::check(program, &project.connections)?;
-    let Preview { mut views, .. } = showing(stores, preview(stores, old, program, Some(&view))).await?;
+    let Preview { mut views, .. } = showing(&node.meter, preview(node, old, program, Some(&view))).await?;
     let diff = views.pop().with_context(|| format!("there is no view `{view}`, now or after the change"))?.diff;
-    let rows = diff.map_err(|cause| anyhow!("`{view}` cannot be compared: {cause}"))?.rows;
+    let rows = diff.map_err(|cause| err!(Failed, "`{view}` cannot be compared: {cause}"))?.rows;
     print_rows(rows, format.unwrap_or(Format::Csv)).await
 }
 

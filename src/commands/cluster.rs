@@ -6,10 +6,10 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
 use brackish_batch::cluster::{self, Address, Credentials};
-use brackish_infra::cores;
-use brackish_infra::tls::MutualTls;
+use brackish_error::{Context, Result, bail, ensure};
+use brackish_runtime::cores;
+use brackish_runtime::tls::MutualTls;
 use tokio::net::TcpListener;
 
 use super::stop_signal;
@@ -51,6 +51,7 @@ pub struct Executor {
 async fn bind(address: SocketAddr, credentials: Option<&Credentials>, remedy: &str) -> Result<TcpListener> {
     ensure!(
         credentials.is_some() || address.ip().is_loopback(),
+        Invalid,
         "{address} is not a loopback address, so it needs mutual TLS to keep others out; {remedy}"
     );
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
@@ -74,11 +75,13 @@ pub async fn scheduler(Scheduler { listen, tls_ca, tls_certificate, tls_key }: S
 }
 
 pub async fn executor(project: &Project, Executor { listen, advertise, slots }: Executor) -> Result<()> {
-    let settings = project.stores.capacity.cluster.as_ref();
+    let settings = project.node.capacity.cluster.as_ref();
     let scheduler = Address::of(settings.context("an executor needs batch.cluster in brackish.toml")?)?;
     let advertise = match advertise {
         Some(host) => host.to_string(),
-        None if listen.ip().is_unspecified() => bail!("--listen {listen} needs --advertise, to say which host this is"),
+        None if listen.ip().is_unspecified() => {
+            bail!(Invalid, "--listen {listen} needs --advertise, to say which host this is")
+        }
         None if listen.is_ipv6() => format!("[{}]", listen.ip()),
         None => listen.ip().to_string(),
     };
@@ -88,13 +91,15 @@ pub async fn executor(project: &Project, Executor { listen, advertise, slots }: 
         credentials.check_serves(&advertise).await.context("batch.cluster_tls")?;
     }
     let slots = slots.map_or(cores(), |slots| slots.get().into());
-    let executor = cluster::Executor { scheduler: scheduler.clone(), listen, advertise, slots };
-    let (mut stop, mut task) = (Box::pin(stop_signal()?), project.stores.supervisor.task("working for the scheduler"));
+    let perform = brackish_operations::task_kinds().performer(&project.node);
+    let executor = cluster::Executor { scheduler: scheduler.clone(), listen, advertise, slots, perform };
+    let mut stop = Box::pin(stop_signal()?);
+    let mut task = project.node.supervisor.task("working for the scheduler");
     writeln!(stdout(), "{listen}")?;
     tracing::info!("running {slots} at a time for the scheduler at {scheduler}; Ctrl-C stops it");
     loop {
         let mut work = Box::pin(async {
-            let outcome = cluster::execute(&project.stores, &executor).await;
+            let outcome = cluster::execute(&project.node.stores, &executor).await;
             task.record(outcome.with_context(|| format!("the scheduler at {scheduler}"))).await;
         });
         tokio::select! {

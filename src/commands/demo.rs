@@ -9,13 +9,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use arrow::json::writer::LineDelimited;
 use brackish_batch::recompute::{Mode, recompute};
+use brackish_error::{Context, Error, Result};
 use brackish_gateway::access::Caller;
 use brackish_gateway::saved::{SavedQueries, Saving};
-use brackish_infra::input::Input;
-use brackish_infra::{Spool, Stores, blocking, now};
+use brackish_ingest::Spool;
+use brackish_ingest::input::Input;
+use brackish_node::Node;
+use brackish_operations::pause;
+use brackish_runtime::{blocking, now};
 use brackish_serving::output::{in_utc, json_writer};
 use brackish_serving::{Ask, Level, Serving};
 use clap::ValueEnum;
@@ -78,20 +81,23 @@ pub async fn run(Arguments { name, offline, addresses }: Arguments) -> Result<()
     unpack(name.to_possible_value().context("the demo has no name")?.get_name(), folder)?;
     let script: Script = toml::from_str(&fs::read_to_string(folder.join("demo/demo.toml"))?)?;
     let mut project = Project::open_or_start(folder).await?;
-    let (ports, stores, mut tasks) = (addresses.bind(&project).await?, Arc::clone(&project.stores), JoinSet::new());
+    let ports = addresses.bind(&project).await?;
+    let node = Arc::clone(&project.node);
+    let mut tasks = JoinSet::new();
     eprintln!("{}", script.about);
     apply::start(&project).await?;
     for mut query in script.queries.clone() {
         let name = query.remove("name").context("a query has no name")?.try_into::<String>()?;
         let saving: Saving = query.try_into()?;
-        SavedQueries::new(&stores).put(&Caller::local(), &name, saving, &Default::default()).await?;
+        SavedQueries::new(&node.stores.storage).put(&Caller::local(), &name, saving, &Default::default()).await?;
     }
     if offline || !script.live {
         project.settings.pages.settings.insert("generated".into(), true.into());
-        let sources = stores.current_program().await?.definitions.sources.clone();
-        let generator = Generator::new(&stores, folder, &script)?;
-        let pausing = futures::future::try_join_all(sources.keys().map(|source| stores.set_paused(source, true)));
-        let (_, until) = tokio::try_join!(pausing, showing(&stores, generator.history(&script)))?;
+        let sources = node.programs.current().await?.definitions.sources.clone();
+        let generator = Generator::new(&node, folder, &script)?;
+        let pausing =
+            futures::future::try_join_all(sources.keys().map(|source| pause::set_paused(&node, source, true)));
+        let (_, until) = tokio::try_join!(pausing, showing(&node.meter, generator.history(&script)))?;
         tasks.spawn(generator.go_on(until, script.every));
     }
 
@@ -108,7 +114,7 @@ pub async fn run(Arguments { name, offline, addresses }: Arguments) -> Result<()
 fn unpack(name: &str, folder: &Path) -> Result<()> {
     let write = |path: &Path, content: &[u8]| {
         fs::create_dir_all(folder.join(path).with_file_name(""))?;
-        anyhow::Ok(fs::write(folder.join(path), content)?)
+        Ok::<_, Error>(fs::write(folder.join(path), content)?)
     };
     let Some(source) = std::env::var_os("BRACKISH_EXAMPLES").map(|examples| Path::new(&examples).join(name)) else {
         return embedded::under(&format!("examples/{name}"))
@@ -126,34 +132,34 @@ fn unpack(name: &str, folder: &Path) -> Result<()> {
 }
 
 struct Generator {
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     serving: Arc<Serving>,
     /// Each stream's query, in the order in which they are written.
     queries: Vec<(String, String)>,
 }
 
 impl Generator {
-    fn new(stores: &Arc<Stores>, folder: &Path, script: &Script) -> Result<Self> {
+    fn new(node: &Arc<Node>, folder: &Path, script: &Script) -> Result<Self> {
         let query =
             |stream: &String| Ok((stream.clone(), fs::read_to_string(folder.join(format!("demo/{stream}.sql")))?));
         let queries = script.streams.iter().map(query).collect::<Result<_>>()?;
-        Ok(Self { stores: Arc::clone(stores), serving: Serving::new(stores), queries })
+        Ok(Self { node: Arc::clone(node), serving: Serving::new(node), queries })
     }
 
     /// Returns where it ends.
     async fn history(&self, script: &Script) -> Result<i64> {
-        let (until, [history, slice]) =
-            (now().0 / 1_000, [script.history, script.slice].map(|length| length.as_millis() as i64));
-        self.stores.meter.begin("Generating the history".into(), history as u64);
+        let until = now().0 / 1_000;
+        let [history, slice] = [script.history, script.slice].map(|length| length.as_millis() as i64);
+        self.node.meter.begin("Generating the history".into(), history as u64);
         for from in (until - history..until).step_by(slice.max(1) as usize) {
             self.write(from, until.min(from + slice)).await?;
-            self.stores.meter.advance(slice as u64);
+            self.node.meter.advance(slice as u64);
         }
-        recompute(&self.stores, Mode::Incremental).await.map(|_| until)
+        recompute(&self.node, Mode::Incremental).await.map(|_| until)
     }
 
     async fn go_on(self, mut from: i64, every: Duration) {
-        let mut task = self.stores.supervisor.task("generating events");
+        let mut task = self.node.supervisor.task("generating events");
         loop {
             tokio::time::sleep(every).await;
             let until = from.max(now().0 / 1_000);
@@ -163,7 +169,8 @@ impl Generator {
     }
 
     async fn write(&self, from: i64, until: i64) -> Result<()> {
-        let (stores, program) = (&self.stores, self.stores.current_program().await?);
+        let node = &self.node;
+        let program = self.node.programs.current().await?;
         for (name, text) in &self.queries {
             let ask = Ask::Sql { text: text.clone(), parameters: vec![from.into(), until.into()] };
             let mut rows =
@@ -174,8 +181,9 @@ impl Generator {
             }
             if !lines.get_ref().is_empty() {
                 let stream = program.stream(name)?;
-                let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, true).await?;
-                let input = Input::new("generated.jsonl", Cursor::new(lines.into_inner()), &stores.scratch);
+                let spool =
+                    Spool::new(stream, node.stores.feed(&stream.definition)?, &node.stores.scratch, true).await?;
+                let input = Input::new("generated.jsonl", Cursor::new(lines.into_inner()), &node.stores.scratch);
                 blocking(move || spool.read(input)).await?.commit().await?;
             }
         }

@@ -4,12 +4,15 @@ use std::io::{Read, Write, stdin, stdout};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_compute::StreamPlan;
-use brackish_infra::input::{self, BadInput, Format, Input, Layout, Location};
-use brackish_infra::{Backfill, Receipt, Spool, Stores, blocking};
+use brackish_error::{Code, Context, Error, Result, err};
+use brackish_ingest::input::{self, Format, Input, Layout, Location};
+use brackish_ingest::{Backfill, Receipt, Spool};
+use brackish_node::Node;
+use brackish_runtime::blocking;
 use brackish_schemas::Position;
+use brackish_stores::Stores;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::upload::upload;
@@ -87,7 +90,7 @@ impl Reading {
 
 pub async fn run(target: &Target, arguments: Arguments) -> Result<()> {
     let options = match target {
-        Target::Stores(project) => project.settings.storage.options.clone(),
+        Target::Local(project) => project.settings.storage.options.clone(),
         Target::Server(_) => Default::default(),
     };
     let mut locations = Vec::new();
@@ -107,11 +110,11 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result<()> {
     let written = match target {
         Target::Server(client) if !arguments.backfill => send(client, &arguments, &locations, &progress).await,
         _ => {
-            let stores = &target.project("--backfill")?.stores;
-            let program = stores.current_program().await?;
+            let node = &target.project("--backfill")?.node;
+            let program = node.programs.current().await?;
             match (program.stream(&arguments.stream)?, arguments.backfill) {
-                (stream, true) => backfill(stores, stream, &arguments, &locations, &progress).await,
-                (stream, false) => append(stores, stream, &arguments, &locations, &progress).await,
+                (stream, true) => backfill(node, stream, &arguments, &locations, &progress).await,
+                (stream, false) => append(&node.stores, stream, &arguments, &locations, &progress).await,
             }
         }
     };
@@ -122,17 +125,14 @@ pub async fn run(target: &Target, arguments: Arguments) -> Result<()> {
     if bad > 0 {
         eprintln!("warning: set aside {}; see SELECT * FROM system.set_aside", counted(bad, "bad record"));
     }
-    let (verb, name) = (if arguments.backfill { "Backfilled" } else { "Appended" }, &arguments.stream);
+    let verb = if arguments.backfill { "Backfilled" } else { "Appended" };
+    let name = &arguments.stream;
     Ok(writeln!(stdout(), "{verb} {} to {name}, up to position {position}", counted(accepted, "record"))?)
 }
 
-fn refusal(error: &anyhow::Error, outcome: &str) -> anyhow::Error {
-    match error.downcast_ref() {
-        Some(BadInput { is_row: true, .. }) => {
-            anyhow!("{error}\n{outcome} With --keep-bad, bad rows are set aside instead.")
-        }
-        _ => anyhow!("{error:#}\n{outcome}"),
-    }
+fn refusal(error: &Error, outcome: &str) -> Error {
+    let advice = if error.is(Code::BadRows) { " With --keep-bad, bad rows are set aside instead." } else { "" };
+    Error::new(error.code(), format!("{error:#}\n{outcome}{advice}"))
 }
 
 /// Each file is a request of its own.
@@ -147,11 +147,12 @@ async fn send(
         let input = arguments.reading.open(location.as_ref(), &std::env::temp_dir(), progress)?;
         let written = upload(client, &arguments.stream, input, arguments.keep_bad).await.map_err(|error| {
             let before = if number > 0 { "\nThe files before this one are written." } else { "" };
-            anyhow!("{}{before}", format!("{error:#}").replace("?keep_bad=true", "--keep-bad"))
+            err!(Invalid, "{}{before}", format!("{error:#}").replace("?keep_bad=true", "--keep-bad"))
         })?;
-        (total.accepted, total.bad) = (total.accepted + written.accepted, total.bad + written.set_aside);
-        let (stream, reached) =
-            (arguments.stream.to_ascii_lowercase(), written.position.parse::<Position>().map_err(anyhow::Error::msg)?);
+        total.accepted += written.accepted;
+        total.bad += written.set_aside;
+        let stream = arguments.stream.to_ascii_lowercase();
+        let reached = written.position.parse::<Position>().map_err(Error::invalid)?;
         total.position.advance(&stream, reached.of(&stream));
         total.warnings.extend(written.warnings);
     }
@@ -159,7 +160,7 @@ async fn send(
 }
 
 async fn append(
-    stores: &Arc<Stores>,
+    stores: &Stores,
     stream: &Arc<StreamPlan>,
     arguments: &Arguments,
     locations: &[Option<Location>],
@@ -175,16 +176,16 @@ async fn append(
 }
 
 async fn backfill(
-    stores: &Arc<Stores>,
+    node: &Arc<Node>,
     stream: &Arc<StreamPlan>,
     arguments: &Arguments,
     locations: &[Option<Location>],
     progress: &ProgressBar,
 ) -> Result<Receipt> {
     let backfill = Backfill {
-        feed: stores.feed(&stream.definition)?,
+        feed: node.stores.feed(&stream.definition)?,
         stream: Arc::clone(stream),
-        scratch: stores.scratch.clone(),
+        scratch: node.stores.scratch.clone(),
         keep_bad: arguments.keep_bad,
     };
     let files =
@@ -192,14 +193,17 @@ async fn backfill(
     let files: Vec<_> =
         files.collect::<Option<_>>().context("a backfill needs files, since a pipe cannot be resumed")?;
 
-    let (mut total, mut skipped) = (Receipt::default(), 0);
+    let mut total = Receipt::default();
+    let mut skipped = 0;
     for (file, identity) in files {
-        let loaded = backfill.load(identity, || arguments.reading.open(Some(file), &stores.scratch, progress)).await;
+        let loaded =
+            backfill.load(identity, || arguments.reading.open(Some(file), &node.stores.scratch, progress)).await;
         match loaded.map_err(|error| {
             refusal(&error, "The files before this one are loaded; run the same command again to resume.")
         })? {
             Some(Receipt { accepted, bad, warnings, .. }) => {
-                (total.accepted, total.bad) = (total.accepted + accepted, total.bad + bad);
+                total.accepted += accepted;
+                total.bad += bad;
                 total.warnings.extend(warnings);
             }
             None => {
@@ -213,6 +217,6 @@ async fn backfill(
     );
     // Backfilled records are in no log, so a generation is how they reach the running servers.
     progress.set_message("Recomputing");
-    total.position.advance(&arguments.stream, recompute(stores, Mode::Incremental).await?.cut(&arguments.stream)?);
+    total.position.advance(&arguments.stream, recompute(node, Mode::Incremental).await?.cut(&arguments.stream)?);
     Ok(total)
 }

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use brackish_infra::blocking;
-use brackish_infra::input::Location;
+use brackish_error::{Context, Result, ensure};
+use brackish_ingest::input::Location;
 use brackish_operations::infer::{self, Inferred, Mislaid, Project};
+use brackish_runtime::blocking;
 use indicatif::ProgressBar;
 
 use super::ingest::Reading;
@@ -55,10 +55,12 @@ pub async fn run(project: &Path, Arguments { folder, from, mut reading }: Argume
     let folder = folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(&folder);
     ensure!(
         !folder.exists() || sql_paths(folder)?.is_empty(),
+        Conflict,
         "{} already has *.sql files, so nothing was written",
         folder.display()
     );
-    let (mut warnings, mut keeps_bad) = (Vec::new(), false);
+    let mut warnings = Vec::new();
+    let mut keeps_bad = false;
     let (Project { stream, view, sql }, sample) = match &from {
         None => {
             let starter = Project { stream: "events".into(), view: "events_by_day".into(), sql: STARTER.into() };
@@ -95,8 +97,10 @@ pub async fn run(project: &Path, Arguments { folder, from, mut reading }: Argume
 async fn infer_and_correct(sample: &Path, reading: &mut Reading) -> Result<Inferred> {
     match infer_from(sample, reading.clone()).await {
         // A pipe cannot be read twice.
-        Err(error) if error.is::<Mislaid>() && (sample.is_file() || sample.is_dir()) => {
-            let Mislaid { finding, layout, .. } = error.downcast()?;
+        Err(error)
+            if let Some(Mislaid { finding, layout, .. }) = error.details().cloned()
+                && (sample.is_file() || sample.is_dir()) =>
+        {
             let otherwise = if layout.records.is_some() { "--records '$'" } else { "--header" };
             *reading = reading.clone().with_layout(layout);
             let mut inferred = infer_from(sample, reading.clone()).await?;

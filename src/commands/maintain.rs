@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use brackish_error::{Result, bail};
 use brackish_operations::jobs::{Job, Kind, State};
 use brackish_operations::upkeep::{Outcome, Upkeep};
 use serde_json::json;
@@ -20,15 +20,15 @@ pub async fn run(target: &Target, upkeep: Upkeep) -> Result<()> {
         target.project("--dry-run")?;
     }
     let Outcome { text, warnings, failure } = match target {
-        Target::Stores(project) => {
-            showing(&project.stores, upkeep.run(&project.stores, project.settings.schedule().retention)).await?
+        Target::Local(project) => {
+            showing(&project.node.meter, upkeep.run(&project.node, project.settings.schedule().retention)).await?
         }
         Target::Server(client) => as_job(client, upkeep).await?,
     };
     warn(&warnings);
     let written = if text.is_empty() { Ok(()) } else { writeln!(stdout(), "{text}") };
     // Before a closed pipe, which is no failure, can hide this one.
-    failure.map_or_else(|| Ok(written?), |failure| bail!(failure))
+    failure.map_or_else(|| Ok(written?), |failure| bail!(Failed, "{failure}"))
 }
 
 async fn as_job(client: &Client, upkeep: Upkeep) -> Result<Outcome> {
@@ -43,12 +43,13 @@ async fn as_job(client: &Client, upkeep: Upkeep) -> Result<Outcome> {
     let path = ["jobs", &id];
     tokio::select! {
         outcome = watch(client, &path) => outcome,
-        _ = tokio::signal::ctrl_c() => client.delete(&path).await.and_then(|()| bail!("job {id} was cancelled")),
+        _ = tokio::signal::ctrl_c() => client.delete(&path).await.and_then(|()| bail!(Cancelled, "job {id} was cancelled")),
     }
 }
 
 async fn watch(client: &Client, path: &[&str]) -> Result<Outcome> {
-    let (mut polls, mut shown) = (0, None);
+    let mut polls = 0;
+    let mut shown = None;
     loop {
         let Job { id, state, progress, output, error, .. } = client.get(path).await?;
         polls += 1;
@@ -61,7 +62,7 @@ async fn watch(client: &Client, path: &[&str]) -> Result<Outcome> {
                 shown = progress;
             }
             State::Queued | State::Running => {}
-            State::Cancelled => bail!("job {id} was cancelled"),
+            State::Cancelled => bail!(Cancelled, "job {id} was cancelled"),
             State::Done | State::Failed => {
                 return Ok(Outcome { text: output.unwrap_or_default(), warnings: Vec::new(), failure: error });
             }

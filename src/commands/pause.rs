@@ -2,9 +2,10 @@
 
 use std::io::{Write, stdout};
 
-use anyhow::{Error, Result, ensure};
 use brackish_batch::recompute::{Mode, recompute};
-use brackish_connectors::objection_to_running;
+use brackish_connectors::{objection_to_running, state};
+use brackish_error::{Result, bail, ensure};
+use brackish_operations::pause;
 use serde_json::Value;
 
 use super::replay::drain_embedded_log;
@@ -25,18 +26,19 @@ pub struct Resume {
 /// Returns what kind of thing it is, and whether it changed.
 async fn set_paused(target: &Target, name: &str, paused: bool) -> Result<(String, bool)> {
     match target {
-        Target::Stores(project) => {
-            let kind = project.stores.pausable(name).await?.map_err(Error::msg)?;
-            if !paused && let Some(why) = objection_to_running(&project.stores, &project.connections, name).await? {
-                anyhow::bail!(why);
+        Target::Local(project) => {
+            let kind = pause::kind_of(&project.node.programs, name).await?;
+            if !paused && let Some(why) = objection_to_running(&project.node, &project.connections, name).await? {
+                bail!(Forbidden, "{why}");
             }
-            Ok((kind.to_owned(), project.stores.set_paused(name, paused).await?))
+            Ok((kind.to_owned(), pause::set_paused(&project.node, name, paused).await?))
         }
         Target::Server(client) => {
             let definition: Value = client.get(&["definitions", name]).await?;
             let kind = definition["kind"].as_str().unwrap_or_default();
             ensure!(
                 ["stream", "source", "sink"].contains(&kind),
+                Invalid,
                 "`{name}` is a {kind}, and not a stream, source or sink"
             );
             let path = [&*format!("{kind}s"), name, if paused { "pause" } else { "resume" }];
@@ -59,18 +61,19 @@ pub async fn pause(target: &Target, name: &str) -> Result<()> {
 }
 
 pub async fn resume(target: &Target, Resume { name, accept_loss, accept_new_log }: Resume) -> Result<()> {
-    let (name, mut done) = (&name.to_ascii_lowercase(), Vec::new());
+    let name = &name.to_ascii_lowercase();
+    let mut done = Vec::new();
     if accept_loss || accept_new_log {
         done = accept(target.project("accepting a loss or a new log")?, name, accept_loss, accept_new_log).await?;
     }
     let (kind, is_changed) = set_paused(target, name, false).await?;
-    if let Target::Stores(project) = target
+    if let Target::Local(project) = target
         && kind == "stream"
         && !done.is_empty()
     {
         // Links may hold records that were never archived, and are now given up.
-        recompute(&project.stores, Mode::Incremental).await?;
-        project.stores.let_others_notice().await;
+        recompute(&project.node, Mode::Incremental).await?;
+        project.node.stores.let_others_notice().await;
     }
     let going = if kind == "stream" { "is read again" } else { "runs again" };
     done.extend(is_changed.then(|| format!("`{name}` {going}.")));
@@ -80,10 +83,11 @@ pub async fn resume(target: &Target, Resume { name, accept_loss, accept_new_log 
 
 /// Says what was accepted.
 async fn accept(project: &Project, name: &str, accept_loss: bool, accept_new_log: bool) -> Result<Vec<String>> {
-    let (stores, mut done) = (&project.stores, Vec::new());
-    let kind = stores.pausable(name).await?.map_err(Error::msg)?;
-    if let Some(stream) = stores.current_program().await?.streams.get(name) {
-        let feed = stores.feed(&stream.definition)?;
+    let node = &project.node;
+    let mut done = Vec::new();
+    let kind = pause::kind_of(&node.programs, name).await?;
+    if let Some(stream) = node.programs.current().await?.streams.get(name) {
+        let feed = node.stores.feed(&stream.definition)?;
         if accept_new_log {
             drain_embedded_log(project).await?;
             let epoch = feed.accept_new_log(&stream.definition).await?;
@@ -97,8 +101,8 @@ async fn accept(project: &Project, name: &str, accept_loss: bool, accept_new_log
             }));
         }
     } else {
-        ensure!(!accept_new_log && kind == "source", "a {kind} has nothing of that kind to accept");
-        stores.accept_source_loss(name).await?;
+        ensure!(!accept_new_log && kind == "source", Invalid, "a {kind} has nothing of that kind to accept");
+        state::accept_loss(&node.stores.storage, name).await?;
         done.push(format!("`{name}` goes on with what its topic has."));
     }
     Ok(done)

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result, ensure};
+use brackish_error::{Context, Result, ensure};
 use brackish_gateway::Ports;
 use brackish_gateway::access::Access;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
@@ -44,12 +44,14 @@ impl Addresses {
         let found: Vec<_> = lookup_host(address).await.with_context(cannot)?.collect();
         if !found.iter().all(|address| address.ip().is_loopback()) {
             ensure!(
-                Access::local(&project.stores).has_accounts().await?,
+                Access::local(&project.node).has_accounts().await?,
+                Invalid,
                 "{address} is not a loopback address, and there are no accounts to guard any other; add one with \
              `brackish user add NAME --role admin`"
             );
             ensure!(
                 project.settings.tls.is_some() || self.plain_text,
+                Invalid,
                 "{address} is not a loopback address, so passwords, tokens and data would cross the network \
                  unencrypted; set [tls] in brackish.toml, or give --plain-text"
             );

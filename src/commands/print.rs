@@ -2,13 +2,13 @@
 
 use std::io::{IsTerminal, Write, stdout};
 
-use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::json::writer::{JsonArray, LineDelimited};
-use brackish_infra::BATCH_ROWS;
+use brackish_compute::of_running;
+use brackish_error::{Result, ensure};
 use brackish_operations::text::draw;
-use brackish_serving::Refusal;
+use brackish_runtime::BATCH_ROWS;
 use brackish_serving::output::{csv, for_parquet, in_utc, json_writer, shown};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
@@ -32,20 +32,21 @@ pub enum Format {
     Parquet,
 }
 
-struct Rows {
+struct Batches {
     results: SendableRecordBatchStream,
     rest: RecordBatch,
 }
 
-impl Rows {
+impl Batches {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         while self.rest.num_rows() == 0 {
-            let Some(batch) = self.results.try_next().await.map_err(|error| Refusal::of_running(&error))? else {
+            let Some(batch) = self.results.try_next().await.map_err(|error| of_running(&error))? else {
                 return Ok(None);
             };
             self.rest = in_utc(&batch)?;
         }
-        let (count, taken) = (self.rest.num_rows(), self.rest.num_rows().min(BATCH_ROWS));
+        let count = self.rest.num_rows();
+        let taken = self.rest.num_rows().min(BATCH_ROWS);
         let batch = self.rest.slice(0, taken);
         self.rest = self.rest.slice(taken, count - taken);
         Ok(Some(batch))
@@ -60,12 +61,13 @@ fn emit(buffer: &mut Vec<u8>) -> Result<()> {
 
 pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result<()> {
     let empty = RecordBatch::new_empty(shown(&results.schema()));
-    let mut rows = Rows { results, rest: empty.clone() };
+    let mut rows = Batches { results, rest: empty.clone() };
     match format {
         Format::Table => table(rows, empty.schema()).await,
         Format::Csv => {
             // The header waits for the first rows, so that a query which fails prints nothing.
-            let (mut next, mut is_first) = (Some(rows.next().await?.unwrap_or(empty)), true);
+            let mut next = Some(rows.next().await?.unwrap_or(empty));
+            let mut is_first = true;
             while let Some(batch) = next {
                 let mut text = Vec::new();
                 csv(&batch, std::mem::take(&mut is_first), &mut text)?;
@@ -77,7 +79,7 @@ pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result
         Format::Json => json::<JsonArray>(rows, "\n").await,
         Format::Jsonl => json::<LineDelimited>(rows, "").await,
         Format::Parquet => {
-            ensure!(!stdout().is_terminal(), "Parquet is binary; send it to a file, as in > result.parquet");
+            ensure!(!stdout().is_terminal(), Invalid, "Parquet is binary; send it to a file, as in > result.parquet");
             let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
             let mut writer = ArrowWriter::try_new(Vec::new(), for_parquet(&empty)?.schema(), Some(properties))?;
             while let Some(batch) = rows.next().await? {
@@ -89,7 +91,7 @@ pub async fn print(results: SendableRecordBatchStream, format: Format) -> Result
     }
 }
 
-async fn json<F: arrow::json::writer::JsonFormat>(mut rows: Rows, ending: &str) -> Result<()> {
+async fn json<F: arrow::json::writer::JsonFormat>(mut rows: Batches, ending: &str) -> Result<()> {
     let mut writer = json_writer::<_, F>(Vec::new());
     while let Some(batch) = rows.next().await? {
         writer.write(&batch)?;
@@ -100,12 +102,14 @@ async fn json<F: arrow::json::writer::JsonFormat>(mut rows: Rows, ending: &str) 
     emit(writer.get_mut())
 }
 
-async fn table(mut rows: Rows, schema: SchemaRef) -> Result<()> {
-    let (mut batches, mut count) = (vec![RecordBatch::new_empty(schema)], 0);
+async fn table(mut rows: Batches, schema: SchemaRef) -> Result<()> {
+    let mut batches = vec![RecordBatch::new_empty(schema)];
+    let mut count = 0;
     while let Some(batch) = rows.next().await? {
         count += batch.num_rows();
         ensure!(
             count <= MAX_TABLE_ROWS,
+            DataLimit,
             "a table shows at most {MAX_TABLE_ROWS} rows; add a LIMIT, or choose another --format"
         );
         batches.push(batch);

@@ -2,21 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use brackish_infra::Stores;
+use brackish_node::Meter;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const TICK: Duration = Duration::from_millis(100);
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
-pub async fn showing<T>(stores: &Stores, work: impl Future<Output = T>) -> T {
+pub async fn showing<T>(meter: &Meter, work: impl Future<Output = T>) -> T {
     let style = ProgressStyle::with_template("{spinner} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-    let (mut work, mut last_line) = (std::pin::pin!(work), Instant::now());
+    let mut work = std::pin::pin!(work);
+    let mut last_line = Instant::now();
     loop {
         if let Ok(done) = tokio::time::timeout(TICK, &mut work).await {
             return done;
         }
-        let line = stores.meter.stage().to_string();
+        let line = meter.stage().to_string();
         if !bar.is_hidden() {
             bar.set_message(line);
             bar.tick();

@@ -4,13 +4,13 @@ use std::io::{Write, stdout};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::replay::{copy_in, drain};
-use brackish_infra::storage::Storage;
-use brackish_infra::{Stores, StoresConfig};
+use brackish_error::{Context, Result, ensure};
+use brackish_node::Node;
 use brackish_operations::upkeep::Upkeep;
 use brackish_schemas::Time;
+use brackish_stores::storage::Storage;
 
 use super::{counted, maintain, showing};
 use crate::client::{Client, Target};
@@ -50,7 +50,7 @@ pub async fn run(folder: &Path, client: Option<Client>, arguments: Arguments) ->
         Some(source) => {
             let storage = Storage::local(source).with_context(|| format!("cannot open {}", source.display()))?;
             let project = Project::open_empty(folder).await?;
-            let copied = showing(&project.stores, copy_in(&project.stores, &storage)).await?;
+            let copied = showing(&project.node.meter, copy_in(&project.node, &storage)).await?;
             eprintln!("Copied {}.", counted(copied as u64, "file"));
             project
         }
@@ -62,19 +62,20 @@ pub async fn run(folder: &Path, client: Option<Client>, arguments: Arguments) ->
 
 /// For a project that is moving to Kafka.
 pub async fn drain_embedded_log(project: &Project) -> Result<()> {
-    let config = project.settings.stores(&project.folder);
-    if config.kafka.is_none() || !config.embedded_log().exists() {
+    let mut config = project.settings.node(&project.folder);
+    if config.stores.kafka.is_none() || !config.stores.embedded_log().exists() {
         return Ok(());
     }
-    let embedded = Stores::open(&StoresConfig { kafka: None, ..config }).await?;
-    showing(&embedded, drain(&embedded)).await.context("cannot archive the rest of the embedded log")
+    config.stores.kafka = None;
+    let embedded = Node::open(config).await?;
+    showing(&embedded.meter, drain(&embedded)).await.context("cannot archive the rest of the embedded log")
 }
 
 async fn deliver(project: &Project, sink: &str, range: Range<Time>) -> Result<()> {
-    ensure!(!range.is_empty(), "--from must be before --until");
-    let stores = &project.stores;
-    let replay = brackish_connectors::Replay::prepare(stores, &project.connections, sink).await?;
-    let generation = showing(stores, recompute(stores, Mode::Incremental)).await?;
-    let rows = showing(stores, replay.run(stores, &generation, range)).await?;
+    ensure!(!range.is_empty(), Invalid, "--from must be before --until");
+    let node = &project.node;
+    let replay = brackish_connectors::Replay::prepare(node, &project.connections, sink).await?;
+    let generation = showing(&node.meter, recompute(node, Mode::Incremental)).await?;
+    let rows = showing(&node.meter, replay.run(node, &generation, range)).await?;
     Ok(writeln!(stdout(), "Delivered {} to `{sink}` again.", counted(rows, "row"))?)
 }

@@ -3,11 +3,11 @@
 use std::io::{Cursor, IsTerminal, Read, stdin};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
 use arrow::ipc::reader::StreamReader;
 use brackish_batch::recompute::any_generation;
+use brackish_error::{Context, Result, err};
 use brackish_gateway::http::{ARROW, EXACT};
-use brackish_infra::blocking;
+use brackish_runtime::blocking;
 use brackish_schemas::sql::{MAX_SQL_BYTES, statements};
 use brackish_serving::{Ask, Level, Serving};
 use datafusion::execution::SendableRecordBatchStream;
@@ -42,17 +42,18 @@ enum Answerer<'a> {
 
 impl<'a> Answerer<'a> {
     async fn new(target: &'a Target) -> Result<Self> {
-        let stores = match target {
-            Target::Stores(project) => &project.stores,
+        let node = match target {
+            Target::Local(project) => &project.node,
             Target::Server(client) => return Ok(Self::Server(client)),
         };
-        let (live, applied) = (any_generation(stores).await?.manifest.revision, stores.catalog.applied().await?);
+        let live = any_generation(node).await?.manifest.revision;
+        let applied = node.stores.catalog.applied().await?;
         if applied > live {
             eprintln!(
                 "warning: revision {live} answers until {applied} is built; if `brackish apply` was interrupted, run it again"
             );
         }
-        Ok(Self::Here(Serving::new(stores)))
+        Ok(Self::Here(Serving::new(node)))
     }
 
     /// With the answer's time, generation and position.
@@ -106,7 +107,8 @@ async fn answer_all(serving: &Answerer<'_>, script: &str, arguments: &Arguments)
 
 async fn prompt(serving: &Answerer<'_>, arguments: &Arguments) -> Result<()> {
     eprintln!("End a query with `;`. SHOW TABLES; lists what there is, and Ctrl-D leaves.");
-    let (mut editor, mut script) = (DefaultEditor::new()?, String::new());
+    let mut editor = DefaultEditor::new()?;
+    let mut script = String::new();
     loop {
         let label = if script.is_empty() { "brackish> " } else { "      ... " };
         let line;
@@ -125,7 +127,7 @@ async fn prompt(serving: &Answerer<'_>, arguments: &Arguments) -> Result<()> {
             editor.add_history_entry(script.trim_end())?;
             let outcome = tokio::select! {
                 outcome = answer_all(serving, &script, arguments) => outcome,
-                _ = tokio::signal::ctrl_c() => Err(anyhow!("cancelled")),
+                _ = tokio::signal::ctrl_c() => Err(err!(Cancelled, "cancelled")),
             };
             outcome.unwrap_or_else(|error| eprintln!("error: {error:#}"));
             script.clear();

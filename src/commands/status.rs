@@ -3,10 +3,10 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use brackish_batch::recompute::any_generation;
+use brackish_error::{Result, ensure};
+use brackish_operations::status::{ModelStatus, Reporter, Status};
 use brackish_serving::Serving;
-use brackish_serving::status::{ModelStatus, Status};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
@@ -15,9 +15,9 @@ use crate::client::Target;
 
 pub async fn run(target: &Target, json: bool) -> Result<()> {
     let status = match target {
-        Target::Stores(project) => {
-            any_generation(&project.stores).await?;
-            Serving::new(&project.stores).status().await?
+        Target::Local(project) => {
+            any_generation(&project.node).await?;
+            Reporter::new(&project.node, &Serving::new(&project.node)).status().await?
         }
         Target::Server(client) => client.get(&["status"]).await?,
     };
@@ -26,7 +26,7 @@ pub async fn run(target: &Target, json: bool) -> Result<()> {
     let views = status.views.iter().filter(|view| view.failure.is_some()).map(|view| &view.name);
     let models = status.models.iter().filter(|model| model.failure.is_some()).map(|model| &model.name);
     let failing: Vec<_> = views.chain(models).map(|name| format!("`{name}`")).collect();
-    ensure!(failing.is_empty(), "failing: {}", failing.join(", "));
+    ensure!(failing.is_empty(), Failed, "failing: {}", failing.join(", "));
     Ok(())
 }
 
@@ -96,7 +96,8 @@ fn describe_model(model: &ModelStatus) -> Vec<String> {
     if model.failure.is_some() {
         return vec![format!("Model {}: FAILED", model.name)];
     }
-    let (trained, learned) = (counted(model.trained_examples, "example"), HumanCount(model.learned_examples));
+    let trained = counted(model.trained_examples, "example");
+    let learned = HumanCount(model.learned_examples);
     let mut lines = vec![format!("Model {}: trained on {trained}, and has learned {learned} more", model.name)];
     if let Some(scores) = &model.scores {
         lines.push(format!("  on {}, each before it was learned:", counted(scores.examples, "example")));

@@ -4,12 +4,12 @@ use std::io::{Write, stdout};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use brackish_batch::apply::Proposal;
 use brackish_batch::recompute::any_generation;
+use brackish_error::{Result, bail};
 use brackish_gateway::{Pages, Ports, Setup, Site};
-use brackish_infra::cores;
+use brackish_operations::apply::Proposal;
 use brackish_operations::jobs::Jobs;
+use brackish_runtime::cores;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -52,16 +52,16 @@ pub struct Arguments {
 
 pub async fn run(project: &Project, Arguments { roles, addresses }: Arguments) -> Result<()> {
     let ports = if roles.contains(&Role::Serving) { Some(addresses.bind(project).await?) } else { None };
-    if project.stores.catalog.current().await?.is_none() {
+    if project.node.stores.catalog.current().await?.is_none() {
         apply::start(project).await?.report.lines().for_each(|line| tracing::info!("{line}"));
     } else {
-        let proposal = async { Proposal::new(&project.stores, sql_files(&project.folder)?, &project.folder).await };
+        let proposal = async { Proposal::new(&project.node, sql_files(&project.folder)?, &project.folder).await };
         if !proposal.await.is_ok_and(|proposal| proposal.changes.is_empty()) {
             tracing::warn!(
                 "the *.sql files differ from the applied definitions, which stay in use; see `brackish apply --dry-run`"
             );
         }
-        any_generation(&project.stores).await?;
+        any_generation(&project.node).await?;
     }
     serve(project, &roles, ports, JoinSet::new()).await
 }
@@ -69,7 +69,9 @@ pub async fn run(project: &Project, Arguments { roles, addresses }: Arguments) -
 /// Runs the roles, beside any `tasks` that are already running, until a signal comes.
 pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut tasks: JoinSet<()>) -> Result<()> {
     let signalled = stop_signal()?;
-    let (stores, stop, schedule) = (&project.stores, CancellationToken::new(), project.settings.schedule());
+    let node = &project.node;
+    let stop = CancellationToken::new();
+    let schedule = project.settings.schedule();
     let batch_threads = threads::start("batch", cores())?;
     // These finish what they have under way when they are told to stop.
     let mut draining = JoinSet::new();
@@ -83,17 +85,17 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
         stdout().write_all(lines.as_bytes())?;
         draining.spawn(brackish_gateway::serve(setup, ports));
     }
-    let reporter = Arc::clone(stores);
+    let reporter = Arc::clone(node);
     tasks.spawn(async move { reporter.supervisor.keep_reporting().await });
     if roles.contains(&Role::Speed) {
-        tasks.spawn(brackish_speed::run(Arc::clone(stores)));
+        tasks.spawn(brackish_speed::run(Arc::clone(node)));
     }
     if roles.contains(&Role::Batch) {
-        tasks.spawn(Jobs::new(stores).run(Arc::clone(stores), schedule.retention, batch_threads.clone()));
-        tasks.spawn_on(brackish_batch::run(Arc::clone(stores), schedule), &batch_threads);
+        tasks.spawn(Jobs::new(&node.stores.storage).run(Arc::clone(node), schedule.retention, batch_threads.clone()));
+        tasks.spawn_on(brackish_batch::run(Arc::clone(node), schedule), &batch_threads);
     }
     if roles.contains(&Role::Connectors) {
-        draining.spawn(brackish_connectors::run(Arc::clone(stores), project.connections.clone(), stop.clone()));
+        draining.spawn(brackish_connectors::run(Arc::clone(node), project.connections.clone(), stop.clone()));
     }
     tracing::info!("running; Ctrl-C stops it");
 
@@ -107,12 +109,13 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
     stop.cancel();
     tokio::time::timeout(DRAIN_TIME, draining.join_all()).await.ok();
     tasks.shutdown().await;
-    tokio::time::timeout(FAREWELL, stores.supervisor.withdraw()).await.ok();
+    tokio::time::timeout(FAREWELL, node.supervisor.withdraw()).await.ok();
     Ok(())
 }
 
 fn setup(project: &Project, batch_threads: &Handle, stop: &CancellationToken) -> Result<Setup> {
-    let (settings, folder) = (&project.settings, &project.folder);
+    let settings = &project.settings;
+    let folder = &project.folder;
     let console = std::env::var_os("BRACKISH_CONSOLE").map(|folder| Site::Folder(folder.into()));
     let pages = Pages {
         console: console.unwrap_or_else(|| Site::Embedded(embedded::under("console/dist"))),
@@ -120,7 +123,7 @@ fn setup(project: &Project, batch_threads: &Handle, stop: &CancellationToken) ->
         settings: serde_json::to_value(&settings.pages.settings)?,
     };
     Ok(Setup {
-        stores: Arc::clone(&project.stores),
+        node: Arc::clone(&project.node),
         connections: project.connections.clone(),
         limits: settings.limits.clone(),
         tls: settings.tls.as_ref().map(|identity| identity.server(folder)).transpose()?,

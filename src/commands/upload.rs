@@ -6,19 +6,20 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use brackish_error::{Code, Context, Error, Result};
 use brackish_gateway::http::{IDEMPOTENCY_KEY, Written};
-use brackish_infra::blocking;
-use brackish_infra::input::{self, Format, Input};
-use brackish_infra::storage::nonce;
+use brackish_ingest::input::{self, Format, Input};
+use brackish_runtime::blocking;
 use brackish_schemas::decode::Decoder;
 use brackish_schemas::sql::parse;
 use brackish_schemas::{SourceFile, Tz};
+use brackish_stores::storage::nonce;
+use futures::TryStreamExt;
 use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Body, Method};
 use serde_json::Value;
 
-use crate::client::{Client, is_worth_retrying};
+use crate::client::Client;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// All tries have one key, so the server writes the file once.
@@ -26,7 +27,9 @@ const RETRY_DELAYS: [Duration; 3] = [Duration::from_millis(250), Duration::from_
 
 pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: bool) -> Result<Written> {
     let mut file = tempfile::tempfile_in(&input.scratch).context("cannot spool the input")?;
-    let (name, encoding, mut format) = (input.name.clone(), input.encoding, input.format);
+    let name = input.name.clone();
+    let encoding = input.encoding;
+    let mut format = input.format;
     let layout = input.layout.clone();
     let (head, rest) = input::peek(input.bytes, 5)?;
     input.bytes = rest;
@@ -65,7 +68,7 @@ pub async fn upload(client: &Client, stream: &str, mut input: Input, keep_bad: b
         let request = client.request(Method::POST, &["streams", stream, "events"], &query);
         let request = request.header(CONTENT_LENGTH, size).header(IDEMPOTENCY_KEY, &key);
         match (client.read(request.body(body_of(&file))).await, delays.next()) {
-            (Err(error), Some(delay)) if is_worth_retrying(&error) => {
+            (Err(error), Some(delay)) if error.is(Code::Transient) => {
                 tracing::warn!("{error:#}; trying again in {delay:?}");
                 tokio::time::sleep(delay).await;
             }
@@ -84,7 +87,7 @@ fn body_of(file: &Arc<File>) -> Body {
             Ok((length > 0).then_some((chunk, (file, position + length as u64))))
         })
     };
-    Body::wrap_stream(futures::stream::try_unfold((Arc::clone(file), 0), next))
+    Body::wrap_stream(futures::stream::try_unfold((Arc::clone(file), 0), next).map_err(Error::boxed))
 }
 
 /// The stream's columns decide how a stored time is written.

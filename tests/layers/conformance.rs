@@ -5,12 +5,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brackish_infra::generations::GenerationId;
-use brackish_infra::links::ChainKey;
-use brackish_infra::log::{Batch, Batches, CURSOR_HEADER, Claim, Log, Topic, batch};
-use brackish_infra::storage::{Damaged, FileRef, nonce};
-use brackish_infra::{Stores, StoresConfig, now};
+use brackish_error::{Code, Result, err};
+use brackish_runtime::now;
 use brackish_schemas::{Encoding, Offset, Partition, StartFrom, Time};
+use brackish_stores::generations::GenerationId;
+use brackish_stores::links::ChainKey;
+use brackish_stores::log::{Batch, Batches, CURSOR_HEADER, Claim, Log, Topic, batch};
+use brackish_stores::storage::{FileRef, nonce};
+use brackish_stores::{Stores, StoresConfig};
 use serde_json::{Value, from_value, json};
 
 use crate::world::run;
@@ -22,7 +24,8 @@ fn on_real_servers(config: StoresConfig) -> StoresConfig {
     else {
         panic!()
     };
-    let (s3, name) = (&services["s3"], format!("t{}", nonce()));
+    let s3 = &services["s3"];
+    let name = format!("t{}", nonce());
     let options = json!({"endpoint": s3["endpoint"], "region": s3["region"], "allow_http": "true",
                          "access_key_id": s3["access_key_id"], "secret_access_key": s3["secret_access_key"]});
     StoresConfig {
@@ -42,9 +45,8 @@ fn check<F: Future<Output = ()> + Send + 'static>(
     suite: fn(Arc<Stores>) -> F,
 ) {
     let folder = tempfile::tempdir().unwrap();
-    let config =
-        configure(StoresConfig { data: folder.path().into(), query_memory: 1 << 30, ..StoresConfig::default() });
-    run(async move { suite(Stores::open(&config).await.unwrap()).await });
+    let config = configure(StoresConfig { data: folder.path().into(), ..StoresConfig::default() });
+    run(async move { suite(Arc::new(Stores::open(&config).await.unwrap())).await });
 }
 
 macro_rules! on_both {
@@ -66,13 +68,13 @@ macro_rules! on_both {
 
 on_both!(log claims links storage);
 
-fn batch_of(partition: i32, values: &[&str]) -> anyhow::Result<Batch> {
+fn batch_of(partition: i32, values: &[&str]) -> Result<Batch> {
     let packed = batch::encode(values.iter().map(|value| (Encoding::Cells, value.as_bytes())));
     Ok(Batch { partition, count: values.len(), values: packed, ..Batch::default() })
 }
 
 /// The topic once no transaction is open.
-async fn settled(log: &dyn Log, name: &str) -> Topic {
+async fn once_readable(log: &dyn Log, name: &str) -> Topic {
     for _ in 0..3_000 {
         match log.describe(name).await.unwrap().unwrap() {
             topic if topic.ends == topic.written => return topic,
@@ -83,7 +85,8 @@ async fn settled(log: &dyn Log, name: &str) -> Topic {
 }
 
 async fn values(log: &dyn Log, topic: &Topic, index: i32, mut range: std::ops::Range<Offset>) -> Vec<String> {
-    let (mut cursor, mut values) = (log.cursor(topic, Partition { epoch: 1, index }), Vec::new());
+    let mut cursor = log.cursor(topic, Partition { epoch: 1, index });
+    let mut values = Vec::new();
     while range.start < range.end {
         let records = cursor.read(range.clone()).await.unwrap().unwrap();
         assert!(records.start == range.start && records.end > range.start && records.end <= range.end);
@@ -95,20 +98,22 @@ async fn values(log: &dyn Log, topic: &Topic, index: i32, mut range: std::ops::R
 }
 
 async fn log(stores: Arc<Stores>) {
-    let (log, name, other) = (&*stores.log, nonce(), nonce());
+    let log = &*stores.log;
+    let name = nonce();
+    let other = nonce();
     assert!(log.describe(&name).await.unwrap().is_none());
     log.ensure(&name, 2).await.unwrap();
     log.ensure(&other, 1).await.unwrap();
-    let topic = settled(log, &name).await;
+    let topic = once_readable(log, &name).await;
     assert_eq!(topic.ends, [Offset(0); 2]);
-    assert_ne!(topic.id, settled(log, &other).await.id);
+    assert_ne!(topic.id, once_readable(log, &other).await.id);
     let append = |bytes, batches: Vec<_>| log.append(&topic, Batches { bytes, batches: Box::new(batches.into_iter()) });
 
     // Small, single and large appends may each take another way.
     let first = append(1, vec![batch_of(0, &["a", ""]), batch_of(1, &["b"]), batch_of(0, &["c"])]).await.unwrap();
     assert_eq!(first, [(0, Offset(3)), (1, Offset(1))]);
     for bytes in [1, 2 << 20] {
-        assert!(append(bytes, vec![batch_of(0, &["never"]), Err(anyhow::anyhow!("the spool failed"))]).await.is_err());
+        assert!(append(bytes, vec![batch_of(0, &["never"]), Err(err!("the spool failed"))]).await.is_err());
     }
     tokio::time::sleep(Duration::from_millis(50)).await;
     let between = now();
@@ -122,7 +127,7 @@ async fn log(stores: Arc<Stores>) {
     .await
     .unwrap();
 
-    let now_there = settled(log, &name).await;
+    let now_there = once_readable(log, &name).await;
     let ends = &now_there.ends;
     assert_eq!(values(log, &topic, 0, Offset(0)..ends[0]).await, ["a", "", "c", "d"]);
     assert_eq!(values(log, &topic, 0, Offset(1)..Offset(2)).await, [""]);
@@ -136,15 +141,16 @@ async fn log(stores: Arc<Stores>) {
     assert_eq!(values(log, &topic, 0, Offset(3)..ends[0]).await, ["d"]);
     log.ensure(&name, 3).await.unwrap();
     log.ensure(&name, 1).await.unwrap();
-    let wider = settled(log, &name).await;
+    let wider = once_readable(log, &name).await;
     assert_eq!((wider.id, wider.ends), (topic.id.clone(), vec![ends[0], ends[1], Offset(0)]));
 }
 
 /// A broker that lags ends a partition before a range that the leader had made readable, as an open transaction does.
 async fn early_end(stores: Arc<Stores>) {
-    let (log, name) = (Arc::clone(&stores.log), nonce());
+    let log = Arc::clone(&stores.log);
+    let name = nonce();
     log.ensure(&name, 1).await.unwrap();
-    let topic = settled(&*log, &name).await;
+    let topic = once_readable(&*log, &name).await;
     let (commit, committing) = std::sync::mpsc::channel::<()>();
     let batches =
         [batch_of(0, &["a", "b"])].into_iter().chain(std::iter::from_fn(move || committing.recv().ok().and(None)));
@@ -168,24 +174,27 @@ fn an_early_end_of_a_partition_is_no_gap() {
 }
 
 async fn claims(stores: Arc<Stores>) {
-    let (log, name) = (&*stores.log, nonce());
+    let log = &*stores.log;
+    let name = nonce();
     log.ensure(&name, 1).await.unwrap();
-    let topic = settled(log, &name).await;
+    let topic = once_readable(log, &name).await;
     let append = async |claim: &dyn Claim, value: &str| {
         let batch = batch_of(0, &[value, value]).map(|batch| Batch { cursor: Some(value.into()), ..batch });
         claim.append(Batches { bytes: 1, batches: Box::new([batch].into_iter()) }).await
     };
-    let (first, beside) = (log.claim(&topic, &name).await.unwrap(), log.claim(&topic, &nonce()).await.unwrap());
+    let first = log.claim(&topic, &name).await.unwrap();
+    let beside = log.claim(&topic, &nonce()).await.unwrap();
     append(&*first, "a").await.unwrap();
     let second = log.claim(&topic, &name).await.unwrap();
     assert!(append(&*first, "never").await.is_err());
     append(&*second, "b").await.unwrap();
     append(&*beside, "c").await.unwrap();
 
-    let end = settled(log, &name).await.ends[0];
+    let end = once_readable(log, &name).await.ends[0];
     assert_eq!(values(log, &topic, 0, Offset(0)..end).await.concat(), "aabbcc");
-    let (mut cursor, mut next, mut cursors) =
-        (log.cursor(&topic, Partition { epoch: 1, index: 0 }), Offset(0), Vec::<u8>::new());
+    let mut cursor = log.cursor(&topic, Partition { epoch: 1, index: 0 });
+    let mut next = Offset(0);
+    let mut cursors = Vec::<u8>::new();
     while next < end {
         let records = cursor.read(next..end).await.unwrap().unwrap();
         cursors.extend(records.headers(CURSOR_HEADER).flatten());
@@ -201,7 +210,9 @@ async fn links(stores: Arc<Stores>) {
         stream: "s".into(),
         partition: Partition { epoch: 1, index },
     };
-    let (ours, beside, older) = (key("new", 0), key("new", 1), key("old", 0));
+    let ours = key("new", 0);
+    let beside = key("new", 1);
+    let older = key("old", 0);
     let range = |start, end| Offset(start)..Offset(end);
     let large: Vec<u8> = (0..1_500_000_u32).flat_map(u32::to_le_bytes).collect();
     assert_eq!(links.chains().await.unwrap(), []);
@@ -260,10 +271,10 @@ async fn storage(stores: Arc<Stores>) {
     names.sort();
     assert_eq!(names, ["hour=0", "hour=1", "race"]);
     assert_eq!(storage.list("a").await.unwrap().iter().map(|file| file.bytes).sum::<u64>(), 121);
-    assert!(storage.read(&FileRef { checksum: 1, ..files[0].clone() }).await.unwrap_err().is::<Damaged>());
+    assert!(storage.read(&FileRef { checksum: 1, ..files[0].clone() }).await.unwrap_err().is(Code::Damaged));
 
     storage.delete(&paths).await.unwrap();
     storage.delete(&paths[..1]).await.unwrap();
     assert_eq!(storage.names("a").await.unwrap(), ["race"]);
-    assert!(storage.read(&files[0]).await.unwrap_err().is::<Damaged>());
+    assert!(storage.read(&files[0]).await.unwrap_err().is(Code::Damaged));
 }

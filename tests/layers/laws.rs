@@ -60,7 +60,8 @@ impl Event {
 
     fn sql(&self) -> String {
         let or_null = |value: Option<String>| value.unwrap_or("NULL".into());
-        let (k, n) = (or_null(self.k.map(|k| format!("'{k}'"))), or_null(self.n.map(|n| n.to_string())));
+        let k = or_null(self.k.map(|k| format!("'{k}'")));
+        let n = or_null(self.n.map(|n| n.to_string()));
         let x = or_null(self.x.map(|x| format!("{:?}", f64::from(x) / 4.0)));
         format!("({}, to_timestamp_seconds({}), {k}, {n}, {x}, {x}, {:?})", self.id, self.seconds(), self.tags)
     }
@@ -125,7 +126,8 @@ fn assert_same(mut actual: Rows, mut expected: Rows, what: &str) {
         a == b
             || a.parse::<f64>().is_ok_and(|a| b.parse::<f64>().is_ok_and(|b| (a - b).abs() <= 1e-9 * (1.0 + b.abs())))
     };
-    let (flat, flat_expected) = (actual.concat(), expected.concat());
+    let flat = actual.concat();
+    let flat_expected = expected.concat();
     let same = flat.len() == flat_expected.len() && flat.iter().zip(&flat_expected).all(is_close);
     assert!(same, "{what}\n  merged: {actual:?}\n   plain: {expected:?}");
 }
@@ -166,7 +168,8 @@ async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>
     world.apply(&definitions).await.unwrap();
     assert!(world.generation().await.program.views.values().all(|view| view.batch_only.is_none()));
 
-    let (mut written, mut workers) = (Vec::new(), HashMap::new());
+    let mut written = Vec::new();
+    let mut workers = HashMap::new();
     let mut served = brackish_schemas::Position::default();
     for step in steps.into_iter().chain([Step::Check]) {
         match step {
@@ -175,10 +178,11 @@ async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>
                 written.extend(events);
             }
             Step::Link { worker, partition, percent } => {
-                let (generation, ends) = (world.generation().await, world.feed("s").await.ends().await.unwrap());
+                let generation = world.generation().await;
+                let ends = world.feed("s").await.ends().await.unwrap();
                 let partition = ends.partitions[partition % partitions];
                 let end = ends.offsets.get(partition).0;
-                let new = || Worker::new(&world.stores, &generation, "s", partition);
+                let new = || Worker::new(&world.node.stores, &generation, "s", partition);
                 let worker = workers.entry((worker, partition, generation.manifest.number.0)).or_insert_with(new);
                 worker.advance(Offset(end.min(end * percent / 100))).await.unwrap();
             }
@@ -197,7 +201,8 @@ async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>
 proptest! {
     // PROPTEST_CASES and PROPTEST_RNG_SEED draw more, or others.
     #![proptest_config({
-        let (asked, is_set) = (Config::default(), |name| std::env::var_os(name).is_some());
+        let asked = Config::default();
+        let is_set = |name| std::env::var_os(name).is_some();
         Config {
             cases: if is_set("PROPTEST_CASES") { asked.cases } else { 32 },
             rng_seed: if is_set("PROPTEST_RNG_SEED") { asked.rng_seed } else { RngSeed::Fixed(1) },

@@ -29,7 +29,7 @@ fn links_of_any_length_give_the_same_weights() {
         let in_one_link = world.other_process().rows(WEIGHTS, Level::Strong).await;
         assert_ne!(in_one_link, world.rows(WEIGHTS, Level::Live).await);
 
-        let start = || Worker::new(&world.stores, &generation, "s", Partition { epoch: 1, index: 0 });
+        let start = || Worker::new(&world.node.stores, &generation, "s", Partition { epoch: 1, index: 0 });
         let mut worker = start();
         // There are enough of them for a cumulative link.
         for end in (41..=120).chain([127, 140]) {

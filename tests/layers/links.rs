@@ -25,7 +25,7 @@ async fn write(world: &World, numbers: std::ops::Range<i32>) {
 fn a_cumulative_link_lets_a_new_reader_pass_a_hole() {
     run(async {
         let world = project(0..70).await;
-        let mut worker = Worker::new(&world.stores, &world.generation().await, "s", FIRST);
+        let mut worker = Worker::new(&world.node.stores, &world.generation().await, "s", FIRST);
         for end in 1..=70 {
             worker.advance(Offset(end)).await.unwrap();
         }
@@ -43,7 +43,7 @@ fn a_reader_on_a_dead_fork_switches_to_the_longer_one() {
     run(async {
         let world = project(0..9).await;
         let generation = world.generation().await;
-        let [mut dead, mut alive] = [(); 2].map(|()| Worker::new(&world.stores, &generation, "s", FIRST));
+        let [mut dead, mut alive] = [(); 2].map(|()| Worker::new(&world.node.stores, &generation, "s", FIRST));
         alive.advance(Offset(0)).await.unwrap();
         dead.advance(Offset(5)).await.unwrap();
         assert_eq!(world.value("SELECT sum(c) FROM each", Level::Live).await, "5");
@@ -120,11 +120,13 @@ fn scans_stay_exact_while_links_are_merged_into_the_view_and_replaced() {
     run(async {
         let world = project(0..10_000).await;
         world.recompute(Mode::Incremental).await;
-        let (mut events, mut end) = (10_000, 10_000);
+        let mut events = 10_000;
+        let mut end = 10_000;
         for size in [6_000, 2_000, 3, 700, 5_000, 1] {
             write(&world, end - size / 2..end - size / 2 + size).await;
             world.link().await;
-            (events, end) = (events + size, end - size / 2 + size);
+            events += size;
+            end = end - size / 2 + size;
             for _ in 0..12 {
                 let live = world.value("SELECT count(*), sum(c) FROM each", Level::Live).await;
                 assert_eq!(live, format!("{end} {events}"));

@@ -2,8 +2,8 @@
 
 use brackish_batch::archiver::{self, Flush};
 use brackish_batch::recompute::{Definitions, Draft, Mode};
-use brackish_infra::Commit;
 use brackish_serving::Level;
+use brackish_stores::Commit;
 
 use crate::world::{World, run};
 
@@ -19,7 +19,16 @@ async fn project() -> World {
 
 /// The files in a folder, without Delta's log.
 async fn data_files(world: &World, folder: &str) -> usize {
-    world.stores.storage.list(folder).await.unwrap().iter().filter(|file| !file.path.contains("_delta_log")).count()
+    world
+        .node
+        .stores
+        .storage
+        .list(folder)
+        .await
+        .unwrap()
+        .iter()
+        .filter(|file| !file.path.contains("_delta_log"))
+        .count()
 }
 
 async fn staged_elsewhere(world: &World) -> Flush {
@@ -70,7 +79,8 @@ fn archivers_of_different_partitions_both_commit() {
             .await
             .unwrap();
         world.write("s", &(0..20).fold("n,at".to_owned(), |text, n| format!("{text}\n{n},2025-01-01"))).await;
-        let (ends, mut flushes) = (world.feed("s").await.ends().await.unwrap().offsets, Vec::new());
+        let ends = world.feed("s").await.ends().await.unwrap().offsets;
+        let mut flushes = Vec::new();
         for end in ends.iter() {
             flushes.push(
                 Flush::stage(&world.other_process().feed("s").await, &[end].into_iter().collect()).await.unwrap(),
@@ -103,16 +113,17 @@ fn a_slow_recompute_does_not_move_the_cut_back() {
         run(async move {
             let world = project().await;
             let slow =
-                Draft::build(&world.other_process().stores, Mode::Incremental, Definitions::Applied).await.unwrap();
+                Draft::build(&world.other_process().node, Mode::Incremental, Definitions::Applied).await.unwrap();
             world.write("s", "n\n4").await;
             for _ in 0..newer {
                 world.recompute(Mode::Incremental).await;
             }
             if newer > 1 {
                 world
+                    .node
                     .stores
                     .storage
-                    .delete(&[world.stores.generations.path(brackish_infra::generations::GenerationNumber(2))])
+                    .delete(&[world.node.stores.generations.path(brackish_stores::generations::GenerationNumber(2))])
                     .await
                     .unwrap();
             }
@@ -132,7 +143,7 @@ fn clean_up_spares_a_recompute_that_can_still_win() {
     run(async {
         let world = project().await;
         let in_flight =
-            Draft::build(&world.other_process().stores, Mode::Incremental, Definitions::Applied).await.unwrap();
+            Draft::build(&world.other_process().node, Mode::Incremental, Definitions::Applied).await.unwrap();
         world.vacuum().await;
 
         assert!(in_flight.publish().await.unwrap().is_some());
@@ -173,8 +184,8 @@ fn records_of_many_hours_in_one_range_come_back_in_order() {
         let mut records = feed.reader(partition, Default::default()).next(end).await.unwrap().unwrap();
         records.timestamps = [5, 1, 5, 3, 1, 5].map(|hour| hour * 3_600_000_000_i64).to_vec().into();
 
-        let (base, files) =
-            (feed.archive.contents().await.unwrap(), feed.archive.stage(vec![records.clone()]).await.unwrap());
+        let base = feed.archive.contents().await.unwrap();
+        let files = feed.archive.stage(vec![records.clone()]).await.unwrap();
         assert_eq!((files.len(), feed.archive.commit(&base, &files, &[]).await.unwrap()), (3, Commit::Done));
         archiver::compact(&feed, &Default::default()).await.unwrap();
         let read = feed.archive_reader(partition, Default::default()).next(end).await.unwrap().unwrap();

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use brackish_batch::recompute::Mode;
-use brackish_serving::{Level, Refusal};
+use brackish_error::Result;
+use brackish_operations::status::Reporter;
+use brackish_serving::Level;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::world::{Rows, World, query, run};
@@ -42,24 +44,7 @@ impl Project {
         }
     }
 
-    async fn select(&self, sql: &str) -> Result<Rows, Refusal> {
-        let generation = self.world.generation().await;
-        let is_batch_only = generation.program.query(sql, Vec::new()).await.is_ok_and(|query| query.needs.batch_only);
-        let level = match self.way {
-            Way::BatchOnly => Level::Batch,
-            _ if is_batch_only => Level::Strong,
-            _ => Level::Live,
-        };
-        Ok(self.world.answer(query(sql), &level).await?.0)
-    }
-}
-
-#[async_trait]
-impl AsyncDB for Project {
-    type Error = Refusal;
-    type ColumnType = DefaultColumnType;
-
-    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Refusal> {
+    async fn execute(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
         let (first, content) = sql.split_once('\n').unwrap_or((sql, ""));
         let rows = match first.split_once(' ').unwrap_or((first, "")) {
             ("CREATE", _) => {
@@ -77,7 +62,12 @@ impl AsyncDB for Project {
                 return Ok(DBOutput::StatementComplete(0));
             }
             ("VIEWS", _) => {
-                let views = self.world.serving.status().await?.views.into_iter().filter(|view| view.kind != "virtual");
+                let views = Reporter::new(&self.world.node, &self.world.serving)
+                    .status()
+                    .await?
+                    .views
+                    .into_iter()
+                    .filter(|view| view.kind != "virtual");
                 views.map(|view| [view.name, view.kind].into_iter().chain(view.reason).collect()).collect()
             }
             _ => self.select(sql).await?,
@@ -85,12 +75,34 @@ impl AsyncDB for Project {
         Ok(DBOutput::Rows { types: Vec::new(), rows })
     }
 
+    async fn select(&self, sql: &str) -> Result<Rows> {
+        let generation = self.world.generation().await;
+        let is_batch_only = generation.program.query(sql, Vec::new()).await.is_ok_and(|query| query.needs.batch_only);
+        let level = match self.way {
+            Way::BatchOnly => Level::Batch,
+            _ if is_batch_only => Level::Strong,
+            _ => Level::Live,
+        };
+        Ok(self.world.answer(query(sql), &level).await?.0)
+    }
+}
+
+#[async_trait]
+impl AsyncDB for Project {
+    type Error = std::io::Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> std::io::Result<DBOutput<DefaultColumnType>> {
+        self.execute(sql).await.map_err(|error| std::io::Error::other(error.boxed()))
+    }
+
     async fn shutdown(&mut self) {}
 }
 
 fn run_files(way: Way) {
     let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql")).unwrap();
-    let (mut failures, world) = (Vec::new(), if way == Way::Sharded { World::cramped } else { World::new });
+    let mut failures = Vec::new();
+    let world = if way == Way::Sharded { World::cramped } else { World::new };
     for path in files.map(|file| file.unwrap().path()) {
         failures.extend(run(async move {
             let mut runner =

@@ -4,19 +4,23 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use brackish_batch::apply::Proposal;
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::vacuum::{Freed, Retention, vacuum};
-use brackish_infra::generations::Generation;
-use brackish_infra::input::Input;
-use brackish_infra::{Capacity, Feed, Spool, Stores, StoresConfig, blocking};
+use brackish_compute::of_running;
+use brackish_error::Result;
+use brackish_ingest::Spool;
+use brackish_ingest::input::Input;
+use brackish_node::{Capacity, Node, NodeConfig};
+use brackish_operations::apply::Proposal;
+use brackish_runtime::blocking;
 use brackish_schemas::{Position, SourceFile};
 use brackish_serving::output::{in_utc, readable};
-use brackish_serving::{Ask, Level, Refusal, Serving};
+use brackish_serving::{Ask, Level, Serving};
 use brackish_speed::Worker;
+use brackish_stores::generations::Generation;
+use brackish_stores::{Feed, StoresConfig};
 use futures::{FutureExt, TryStreamExt};
 use tempfile::TempDir;
 
@@ -37,7 +41,7 @@ pub fn run<T: Send + 'static>(test: impl Future<Output = T> + Send + 'static) ->
 #[derive(Clone)]
 pub struct World {
     pub folder: Arc<TempDir>,
-    pub stores: Arc<Stores>,
+    pub node: Arc<Node>,
     pub serving: Arc<Serving>,
 }
 
@@ -52,47 +56,46 @@ impl World {
     }
 
     fn open(folder: Arc<TempDir>, capacity: Capacity) -> Self {
-        let config =
-            StoresConfig { data: folder.path().join("data"), query_memory: 1 << 30, capacity, ..Default::default() };
+        let stores = StoresConfig { data: folder.path().join("data"), ..Default::default() };
         // Opening embedded stores waits for nothing.
-        let stores = Stores::open(&config).now_or_never().unwrap().unwrap();
-        Self { serving: Serving::new(&stores), stores, folder }
+        let node = Node::open(NodeConfig { stores, query_memory: 1 << 30, capacity }).now_or_never().unwrap().unwrap();
+        Self { serving: Serving::new(&node), node, folder }
     }
 
     /// The same project as another process has it, sharing nothing but the files.
     pub fn other_process(&self) -> Self {
-        Self::open(Arc::clone(&self.folder), self.stores.capacity.clone())
+        Self::open(Arc::clone(&self.folder), self.node.capacity.clone())
     }
 
     pub async fn apply(&self, sql: &str) -> Result<()> {
         let files = vec![SourceFile { path: "test.sql".into(), text: sql.into() }];
-        Proposal::new(&self.stores, files, self.folder.path()).await?.apply(&self.stores, "test".into()).await.map(drop)
+        Proposal::new(&self.node, files, self.folder.path()).await?.apply(&self.node, "test".into()).await.map(drop)
     }
 
     pub async fn generation(&self) -> Arc<Generation> {
-        self.stores.latest_generation().await.unwrap().unwrap()
+        self.node.latest_generation().await.unwrap().unwrap()
     }
 
     pub async fn feed(&self, stream: &str) -> Arc<Feed> {
-        self.stores.feed(&self.generation().await.program.streams[stream].definition).unwrap()
+        self.node.stores.feed(&self.generation().await.program.streams[stream].definition).unwrap()
     }
 
     /// Bad rows are kept.
     pub async fn write(&self, stream: &str, text: &str) {
         let plan = Arc::clone(&self.generation().await.program.streams[stream]);
-        let spool = Spool::new(&plan, self.feed(stream).await, &self.stores.scratch, true).await.unwrap();
-        let input = Input::new("test", Cursor::new(text.to_owned()), &self.stores.scratch);
+        let spool = Spool::new(&plan, self.feed(stream).await, &self.node.stores.scratch, true).await.unwrap();
+        let input = Input::new("test", Cursor::new(text.to_owned()), &self.node.stores.scratch);
         blocking(move || spool.read(input)).await.unwrap().commit().await.unwrap();
     }
 
     pub async fn recompute(&self, mode: Mode) -> Arc<Generation> {
-        recompute(&self.stores, mode).await.unwrap()
+        recompute(&self.node, mode).await.unwrap()
     }
 
     /// Keeps nothing that it need not.
     pub async fn vacuum(&self) -> Freed {
         vacuum(
-            &self.stores,
+            &self.node,
             Retention { generations: 1, grace: Duration::ZERO, table_grace: Duration::ZERO, stray_age: Duration::ZERO },
             false,
         )
@@ -105,14 +108,14 @@ impl World {
         let generation = self.generation().await;
         for stream in generation.program.streams.keys() {
             for (partition, end) in self.feed(stream).await.ends().await.unwrap().offsets.iter() {
-                Worker::new(&self.stores, &generation, stream, partition).advance(end).await.unwrap();
+                Worker::new(&self.node.stores, &generation, stream, partition).advance(end).await.unwrap();
             }
         }
     }
 
-    pub async fn answer(&self, ask: Ask, level: &Level) -> Result<(Rows, Position), Refusal> {
+    pub async fn answer(&self, ask: Ask, level: &Level) -> Result<(Rows, Position)> {
         let answer = self.serving.answer(ask, level).await?;
-        let batches: Vec<_> = answer.rows.try_collect().await.map_err(|error| Refusal::of_running(&error))?;
+        let batches: Vec<_> = answer.rows.try_collect().await.map_err(|error| of_running(&error))?;
         Ok((cells(&batches), answer.position))
     }
 

@@ -3,47 +3,56 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use brackish_infra::storage::nonce;
+use brackish_error::{Context, Error, Result, ensure, err};
+use brackish_node::Meter;
+use brackish_stores::storage::{Storage, nonce};
+use bytes::Bytes;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::{StreamExt, TryStreamExt};
 
 use super::health::Health;
-use super::{Address, Fault, ORDER, Order, SILENCE, fault_of, output_of};
-use crate::site::{Site, Task};
+use super::{Address, Fault, ORDER, SILENCE, fault_of, output_of};
 
 const READS_AT_ONCE: usize = 16;
 
-pub async fn run<T: Task>(site: &Site, scheduler: &Address, tasks: Vec<T>) -> Result<Vec<T::Output>> {
-    let health = Health::new(scheduler)?;
-    health.check().await?;
-    let (folder, mut orders) = (site.temporary(), Vec::new());
-    for (index, task) in tasks.into_iter().enumerate() {
-        let order = Order { version: Site::version(), terms: site.terms.clone(), kind: T::KIND.into(), task };
-        orders.push((format!("{folder}/{index}{ORDER}"), serde_json::to_vec(&order)?));
+/// One round of orders.
+pub struct Round<'a> {
+    pub scheduler: &'a Address,
+    /// The one that the executors have too.
+    pub storage: &'a Storage,
+    /// A new one, for the orders and their outputs.
+    pub folder: String,
+    pub meter: &'a Meter,
+}
+
+impl Round<'_> {
+    /// Returns each order's output.
+    pub async fn run(&self, orders: Vec<Vec<u8>>) -> Result<Vec<Bytes>> {
+        let health = Health::new(self.scheduler)?;
+        health.check().await?;
+        let files = (0..).zip(orders).map(|(index, order)| (format!("{}/{index}{ORDER}", self.folder), order));
+        let paths: Vec<String> =
+            self.storage.stage_all(files.collect()).await?.into_iter().map(|file| file.path).collect();
+        let outcome = tokio::select! {
+            outcome = submit(self.scheduler, &paths) => outcome,
+            outcome = watch(self, &health, &paths) => outcome,
+        };
+        if let Err(error) = outcome {
+            return Err(fault(self).await.unwrap_or(error));
+        }
+        let read = |order: String| async move {
+            self.storage.get(&output_of(&order)).await?.with_context(|| format!("{order} was not carried out"))
+        };
+        futures::stream::iter(paths).map(read).buffered(READS_AT_ONCE).try_collect().await
     }
-    let orders: Vec<String> = site.scratch.stage_all(orders).await?.into_iter().map(|file| file.path).collect();
-    let outcome = tokio::select! {
-        outcome = submit(scheduler, &orders) => outcome,
-        outcome = watch(site, &health, &folder, &orders) => outcome,
-    };
-    if let Err(error) = outcome {
-        return Err(fault(site, &folder).await.unwrap_or(error));
-    }
-    let read = |order: String| async move {
-        let output = site.scratch.get(&output_of(&order)).await?;
-        let output = output.with_context(|| format!("{order} was not carried out"))?;
-        anyhow::Ok(serde_json::from_slice::<T::Output>(&output)?)
-    };
-    futures::stream::iter(orders).map(read).buffered(READS_AT_ONCE).try_collect().await
 }
 
 async fn submit(scheduler: &Address, orders: &[String]) -> Result<()> {
@@ -57,21 +66,22 @@ async fn submit(scheduler: &Address, orders: &[String]) -> Result<()> {
     let session = SessionConfig::new_with_ballista()
         .with_ballista_adaptive_query_planner(false)
         .set_usize(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1);
-    let (config, codec) = (session.ballista_config(), BallistaPhysicalExtensionCodec::default());
+    let config = session.ballista_config();
+    let codec = BallistaPhysicalExtensionCodec::default();
     let route = scheduler.route()?;
     // The job has succeeded by the time that there is a stream, and its rows say nothing more.
     let job = execute_physical_plan::<PhysicalPlanNode>(route.url(), &config, plan, &codec, nonce(), session).await;
-    job.map(drop).map_err(|error| anyhow!("the cluster at {scheduler} did not finish: {}", error.message()))
+    job.map(drop).map_err(|error| err!(Transient, "the cluster at {scheduler} did not finish: {}", error.message()))
 }
 
 /// Reports progress, and fails once the cluster has been unable to work for too long. It also sees the round end, since
 /// an executor tells the scheduler of a task only once, and that may not arrive.
-async fn watch(site: &Site, health: &Health<'_>, folder: &str, orders: &[String]) -> Result<()> {
-    let (meter, mut last_well) = (&site.stores.meter, Instant::now());
+async fn watch(Round { storage, folder, meter, .. }: &Round<'_>, health: &Health<'_>, orders: &[String]) -> Result<()> {
+    let mut last_well = Instant::now();
     let stage = meter.stage().name;
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let names = site.scratch.names(folder).await.unwrap_or_default();
+        let names = storage.names(folder).await.unwrap_or_default();
         let done = names.iter().filter(|name| name.ends_with(&output_of(ORDER))).count();
         if done == orders.len() {
             return Ok(());
@@ -88,10 +98,11 @@ async fn watch(site: &Site, health: &Health<'_>, folder: &str, orders: &[String]
 }
 
 /// What a task said of its own failure.
-async fn fault(site: &Site, folder: &str) -> Option<anyhow::Error> {
-    let name = site.scratch.names(folder).await.ok()?.into_iter().find(|name| name.ends_with(&fault_of(ORDER)))?;
-    Some(match serde_json::from_slice(&site.scratch.get(&format!("{folder}/{name}")).await.ok()??).ok()? {
+async fn fault(Round { storage, folder, .. }: &Round<'_>) -> Option<Error> {
+    let name = storage.names(folder).await.ok()?.into_iter().find(|name| name.ends_with(&fault_of(ORDER)))?;
+    Some(match serde_json::from_slice(&storage.get(&format!("{folder}/{name}")).await.ok()??).ok()? {
         Fault::Damaged(damaged) => damaged.into(),
-        Fault::Other(message) => anyhow!("on an executor: {message}"),
+        Fault::Transient(message) => err!(Transient, "on an executor: {message}"),
+        Fault::Other(message) => err!("on an executor: {message}"),
     })
 }

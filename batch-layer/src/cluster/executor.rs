@@ -4,9 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use ballista_core::JobId;
@@ -18,8 +16,11 @@ use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngin
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_executor::executor_server::TERMINATING;
 use ballista_executor::shutdown::Shutdown;
-use brackish_compute::{StoreError, explain};
-use brackish_infra::{SCRATCH, Stores};
+use brackish_compute::explained;
+use brackish_error::{Code, Context, Kind, OrCode, Result, bail};
+use brackish_stores::storage::{Damaged, Storage};
+use brackish_stores::{SCRATCH, Stores};
+use bytes::Bytes;
 use datafusion::common::plan_datafusion_err;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
@@ -29,17 +30,14 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
-use serde_json::Value;
+use futures::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::health::Health;
 use super::tunnel::{bind_inner, gate};
-use super::{Address, Fault, HEARTBEAT, ORDER, Order, fault_of, output_of};
-use crate::audit::{compare, plain, verify};
-use crate::recompute::{batch_only, decode, files, fit, folding, merge, settle};
-use crate::site::{Site, Task};
+use super::{Address, Fault, HEARTBEAT, ORDER, fault_of, output_of};
 
 pub struct Executor {
     pub scheduler: Address,
@@ -48,10 +46,14 @@ pub struct Executor {
     pub advertise: String,
     /// How many tasks it runs at once.
     pub slots: usize,
+    pub perform: Performer,
 }
 
+/// Carries out an order, and returns its output.
+pub type Performer = Arc<dyn Fn(Bytes) -> BoxFuture<'static, Result<Vec<u8>>> + Send + Sync>;
+
 /// Works for the scheduler until it loses it, or a signal comes.
-pub async fn execute(stores: &Arc<Stores>, executor: &Executor) -> Result<()> {
+pub async fn execute(stores: &Stores, executor: &Executor) -> Result<()> {
     let Executor { scheduler, listen, advertise, .. } = executor;
     Health::new(scheduler)?.has_executors().await?;
     let Some(credentials) = scheduler.credentials() else { return serve(stores, executor, *listen, advertise).await };
@@ -62,14 +64,16 @@ pub async fn execute(stores: &Arc<Stores>, executor: &Executor) -> Result<()> {
     let host = format!("{advertise}:{}/", listen.port());
     tokio::select! {
         outcome = serve(stores, executor, inner, &host) => outcome,
-        () = gate(&public, credentials, inner) => bail!("its port has closed"),
+        () = gate(&public, credentials, inner) => bail!(Transient, "its port has closed"),
     }
 }
 
-async fn serve(stores: &Arc<Stores>, executor: &Executor, listen: SocketAddr, host: &str) -> Result<()> {
+async fn serve(stores: &Stores, executor: &Executor, listen: SocketAddr, host: &str) -> Result<()> {
     let route = executor.scheduler.route()?;
     let folder = tempfile::tempdir_in(&stores.scratch).context("cannot make a temporary folder")?;
-    let (ip, url, stopping) = (listen.ip(), route.url(), Arc::new(Notify::new()));
+    let ip = listen.ip();
+    let url = route.url();
+    let stopping = Arc::new(Notify::new());
     // Ballista would report to the address that the scheduler has for itself, which may mean nothing here.
     let scheduler: EndpointOverrideFn =
         Arc::new(move |_| Ok(create_grpc_client_endpoint(url.clone(), Some(&GrpcClientConfig::default()))?));
@@ -94,7 +98,11 @@ async fn serve(stores: &Arc<Stores>, executor: &Executor, listen: SocketAddr, ho
         task_scheduling_policy: TaskSchedulingPolicy::PushStaged,
         executor_heartbeat_interval_seconds: HEARTBEAT.as_secs(),
         work_dir: Some(folder.path().display().to_string()),
-        override_execution_engine: Some(Arc::new(Engine { stores: Arc::clone(stores), threads: Handle::current() })),
+        override_execution_engine: Some(Arc::new(Engine {
+            storage: stores.storage.clone(),
+            perform: Arc::clone(&executor.perform),
+            threads: Handle::current(),
+        })),
         override_arrow_flight_service: Some(no_rows),
         override_create_grpc_client_endpoint: Some(scheduler),
         ..ExecutorProcessConfig::default()
@@ -107,14 +115,15 @@ async fn serve(stores: &Arc<Stores>, executor: &Executor, listen: SocketAddr, ho
         tokio::time::sleep(HEARTBEAT).await;
     };
     tokio::select! {
-        outcome = start_executor_process(Arc::new(config)) => Ok(outcome?),
-        () = stuck => bail!("it has stopped answering"),
+        outcome = start_executor_process(Arc::new(config)) => outcome.or_code(Code::Transient),
+        () = stuck => bail!(Transient, "it has stopped answering"),
     }
 }
 
 #[derive(Clone)]
 struct Engine {
-    stores: Arc<Stores>,
+    storage: Storage,
+    perform: Performer,
     /// Ballista's own have stacks too small for planning.
     threads: Handle,
 }
@@ -132,7 +141,8 @@ impl ExecutionEngine for Engine {
     ) -> datafusion::common::Result<Arc<dyn QueryStageExecutor>> {
         let orders = orders_in(plan.as_ref()).ok_or_else(|| plan_datafusion_err!("this executor runs only orders"))?;
         let part = |row: RecordBatch| Arc::new(Ordered { engine: self.clone(), row }) as Arc<dyn PartitionStream>;
-        let (schema, parts) = (plan.children()[0].schema(), orders.into_iter().map(part).collect());
+        let schema = plan.children()[0].schema();
+        let parts = orders.into_iter().map(part).collect();
         let carried_out = StreamingTableExec::try_new(schema, parts, None, [], false, None)?;
         let plan = replace_children_if_necessary(plan, vec![Arc::new(carried_out)])?;
         DefaultExecutionEngine::new().create_query_stage_exec(job, stage, task, partitions, plan, folder, config)
@@ -163,9 +173,11 @@ impl PartitionStream for Ordered {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (stores, path) = (Arc::clone(&self.engine.stores), path_in(&self.row).unwrap_or_default().to_owned());
+        let engine = self.engine.clone();
+        let path = path_in(&self.row).unwrap_or_default().to_owned();
         let mut outcome = RecordBatchReceiverStreamBuilder::new(self.row.schema(), 1);
-        let work = async move { carry_out(&stores, &path).await.map_err(StoreError::wrap) };
+        let work =
+            async move { carry_out(&engine, &path).await.map_err(|error| DataFusionError::External(error.boxed())) };
         outcome.spawn_on(work, &self.engine.threads);
         outcome.build()
     }
@@ -177,57 +189,25 @@ impl fmt::Debug for Ordered {
     }
 }
 
-async fn carry_out(stores: &Arc<Stores>, path: &str) -> Result<()> {
-    let storage = &stores.storage;
+async fn carry_out(Engine { storage, perform, .. }: &Engine, path: &str) -> Result<()> {
     // Ballista runs a lost executor's finished tasks again too.
     if storage.get(&output_of(path)).await?.is_some() {
         return Ok(());
     }
     let order = storage.get(path).await?;
     let order = order.context("an executor cannot find its order; it must have the same storage as the project")?;
-    match perform(stores, &order).await {
+    match perform(order).await.map_err(explained) {
         Ok(output) => storage.create(&output_of(path), output).await.map(drop),
         Err(error) => {
-            let message = error.downcast_ref::<DataFusionError>().map_or_else(|| format!("{error:#}"), explain);
+            let message = format!("{error:#}");
             tracing::warn!("a task failed: {message}");
-            let fault =
-                crate::recompute::damaged(&error).map_or(Fault::Other(message), |file| Fault::Damaged(file.clone()));
+            let fault = match error.details::<Damaged>() {
+                Some(file) => Fault::Damaged(file.clone()),
+                None if error.kind() == Kind::Transient => Fault::Transient(message),
+                None => Fault::Other(message),
+            };
             storage.create(&fault_of(path), serde_json::to_vec(&fault)?).await?;
             Err(error)
         }
     }
-}
-
-async fn perform(stores: &Arc<Stores>, order: &[u8]) -> Result<Vec<u8>> {
-    async fn run<T: Task>(site: &Site, task: Value) -> Result<Vec<u8>> {
-        Ok(serde_json::to_vec(&serde_json::from_value::<T>(task)?.run(site).await?)?)
-    }
-    let (Order::<Value> { version, terms, kind, task }, started) = (serde_json::from_slice(order)?, Instant::now());
-    ensure!(version == Site::version(), "it is {}, and the order is from {version}", Site::version());
-    let site = &Site::on_executor(stores, &stores.program(terms.revision).await?, terms);
-    macro_rules! run_any {
-        ($($task:ty),*) => {
-            match kind.as_str() {
-                $(<$task>::KIND => run::<$task>(site, task).await,)*
-                _ => bail!("there is no task `{kind}`"),
-            }
-        };
-    }
-    let output = run_any!(
-        decode::Presort,
-        settle::Settle,
-        files::Compact,
-        folding::Refold,
-        merge::Divide,
-        merge::MergeRange,
-        merge::MergeWhole,
-        fit::Fit,
-        batch_only::Compute,
-        plain::Unpack,
-        plain::FindDuplicates,
-        compare::Compare,
-        verify::CheckFiles
-    )?;
-    tracing::info!("finished a task, {kind}, in {:.2?}", started.elapsed());
-    Ok(output)
 }

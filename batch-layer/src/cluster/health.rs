@@ -1,7 +1,7 @@
 //! Asking a scheduler how it is. Ballista would queue a job for ever if it has no executor, and does not say why it
 //! cannot connect.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use brackish_error::{Error, Result, bail, ensure};
 use reqwest::StatusCode;
 
 use super::{Address, SILENCE};
@@ -31,9 +31,10 @@ impl<'a> Health<'a> {
             Ok(StatusCode::OK) => return Ok(true),
             Ok(StatusCode::SERVICE_UNAVAILABLE) => return Ok(false),
             Ok(other) => other.to_string(),
-            Err(error) => anyhow!(error).root_cause().to_string(),
+            Err(error) => Error::from(error).root_cause().to_owned(),
         };
         bail!(
+            Transient,
             "no scheduler answers at {scheduler} ({cause}); start `brackish scheduler`, see that batch.cluster_tls \
              goes with its --tls-ca, or remove batch.cluster"
         )
@@ -43,6 +44,7 @@ impl<'a> Health<'a> {
         let scheduler = self.scheduler;
         ensure!(
             self.has_executors().await?,
+            Transient,
             "the scheduler at {scheduler} has no executor; start one with `brackish executor`"
         );
         Ok(())

@@ -15,17 +15,16 @@ mod tunnel;
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use brackish_infra::Cluster;
-use brackish_infra::storage::Damaged;
+use brackish_error::{Context, Result};
+use brackish_node::Cluster;
+use brackish_stores::storage::Damaged;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use client::run;
-pub use executor::{Executor, execute};
+pub(crate) use client::Round;
+pub use executor::{Executor, Performer, execute};
 pub use scheduler::schedule;
 pub use tunnel::Credentials;
 
-use crate::site::Terms;
 use tunnel::Route;
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -72,19 +71,12 @@ impl fmt::Display for Address {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Order<T> {
-    version: String,
-    terms: Terms,
-    kind: String,
-    task: T,
-}
-
 /// Why a task has no output.
 #[derive(Serialize, Deserialize)]
 enum Fault {
     /// A recompute may mend this by a replay.
     Damaged(Damaged),
+    Transient(String),
     Other(String),
 }
 

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::extension::EndpointOverrideFn;
 use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use brackish_error::{Error, Result, bail};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -29,7 +29,7 @@ pub async fn schedule(listener: TcpListener, credentials: Option<Credentials>) -
     let address = inner.local_addr()?;
     tokio::select! {
         outcome = serve(inner, Some(through_tunnels(credentials.clone()))) => outcome,
-        () = gate(&listener, &credentials, address) => bail!("its port has closed"),
+        () = gate(&listener, &credentials, address) => bail!(Transient, "its port has closed"),
     }
 }
 
@@ -45,7 +45,7 @@ fn through_tunnels(credentials: Credentials) -> EndpointOverrideFn {
             if tunnels.len() >= KEPT_TUNNELS {
                 tunnels.retain(|_, tunnel| tunnel.has_connections());
             }
-            tunnels.insert(address.clone(), Route::tunnel(&credentials, host, port)?);
+            tunnels.insert(address.clone(), Route::tunnel(&credentials, host, port).map_err(Error::boxed)?);
         }
         Ok(create_grpc_client_endpoint(tunnels[&address].url(), Some(&GrpcClientConfig::default()))?)
     })

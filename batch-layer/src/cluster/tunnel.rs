@@ -9,8 +9,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use brackish_infra::tls::MutualTls;
+use brackish_error::{Context, Error, Result};
+use brackish_runtime::tls::MutualTls;
 use tempfile::TempDir;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream, UnixListener};
@@ -110,7 +110,7 @@ pub struct Route {
 }
 
 struct Tunnel {
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     /// Dropping it ends the task that accepts, and with that all the connections.
     _task: JoinSet<()>,
     _folder: TempDir,
@@ -127,10 +127,10 @@ impl Route {
         let folder = tempfile::Builder::new().prefix("brackish-").permissions(private).tempdir()?;
         let path = folder.path().join("tunnel");
         let entrance = UnixListener::bind(&path).with_context(|| format!("cannot listen on {}", path.display()))?;
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let mut task = JoinSet::new();
-        task.spawn(carry(entrance, Arc::clone(&places), credentials.clone(), server_name(host)?, port));
-        let tunnel = Tunnel { places, _task: task, _folder: folder };
+        task.spawn(carry(entrance, Arc::clone(&slots), credentials.clone(), server_name(host)?, port));
+        let tunnel = Tunnel { slots, _task: task, _folder: folder };
         Ok(Self { url: format!("unix://{}", path.display()), tunnel: Some(tunnel) })
     }
 
@@ -139,13 +139,13 @@ impl Route {
     }
 
     pub fn has_connections(&self) -> bool {
-        self.tunnel.as_ref().is_some_and(|tunnel| tunnel.places.available_permits() < MAX_CONNECTIONS)
+        self.tunnel.as_ref().is_some_and(|tunnel| tunnel.slots.available_permits() < MAX_CONNECTIONS)
     }
 }
 
 async fn carry(
     entrance: UnixListener,
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     credentials: Credentials,
     name: ServerName<'static>,
     port: u16,
@@ -157,17 +157,17 @@ async fn carry(
             continue;
         };
         while connections.try_join_next().is_some() {}
-        let Ok(place) = Arc::clone(&places).try_acquire_owned() else { continue };
+        let Ok(slot) = Arc::clone(&slots).try_acquire_owned() else { continue };
         let credentials = credentials.clone();
         let name = name.clone();
         connections.spawn(async move {
             let connected = timeout(HANDSHAKE_TIME, credentials.connect(name.clone(), port)).await;
-            match connected.map_err(anyhow::Error::from).flatten() {
+            match connected.map_err(Error::from).flatten() {
                 // Ballista sees for itself that a connection has ended.
                 Ok(mut outside) => drop(copy_bidirectional(&mut inside, &mut outside).await),
                 Err(error) => tracing::warn!("cannot reach {} on port {port}: {error:#}", name.to_str()),
             }
-            drop(place);
+            drop(slot);
         });
     }
 }

@@ -6,22 +6,23 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
 use async_trait::async_trait;
 use brackish_compute::{Counts, StreamPlan};
-use brackish_infra::generations::PeriodFile;
-use brackish_infra::storage::FileRef;
-use brackish_infra::{blocking, parquet_file};
+use brackish_error::Result;
+use brackish_runtime::blocking;
 use brackish_schemas::{Offset, Partition, bytes_in_memory};
+use brackish_stores::generations::PeriodFile;
+use brackish_stores::parquet_file;
+use brackish_stores::storage::FileRef;
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::files::FileWriter;
 use super::sort::{Run, Sort, Sorted, Sorter};
-use crate::site::{Site, Task};
+use crate::tasks::{Runner, Task};
 
 const MAX_SORTERS: usize = 4;
 /// A file of presorted events is closed at this size in memory.
@@ -42,21 +43,22 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    pub fn new(site: &Site) -> Mutex<Self> {
-        Mutex::new(Self { writer: FileWriter::for_set_aside(site), counts: Counts::default() })
+    pub fn new(runner: &Runner) -> Mutex<Self> {
+        Mutex::new(Self { writer: FileWriter::for_set_aside(runner), counts: Counts::default() })
     }
 }
 
 /// Events of one time come in the order in which the log took them, so the first copy of a duplicate comes first.
 pub async fn sorted_events(
-    site: &Site,
+    runner: &Runner,
     plan: &Arc<StreamPlan>,
     inputs: &[Input],
     rejects: &Mutex<Rejects>,
 ) -> Result<Sorted> {
-    let scratch = site.stores.scratch.clone();
-    let sort = Sort { plan: Arc::clone(plan), is_log_timed: site.terms.is_log_timed, scratch };
-    let (sorters, part) = (site.cores.min(MAX_SORTERS), Part { site, plan, rejects });
+    let scratch = runner.node.stores.scratch.clone();
+    let sort = Sort { plan: Arc::clone(plan), is_log_timed: runner.terms.is_log_timed, scratch };
+    let sorters = runner.cores.min(MAX_SORTERS);
+    let part = Part { runner, plan, rejects };
     let mut parts = Vec::new();
     for first in 0..sorters {
         let own = inputs.iter().skip(first).step_by(sorters).cloned().collect();
@@ -92,33 +94,36 @@ impl Task for Presort {
     const KIND: &'static str = "decode";
     type Output = Presorted;
 
-    async fn run(self, site: &Site) -> Result<Presorted> {
-        let (plan, rejects) = (site.program.stream(&self.stream)?, Rejects::new(site));
-        let (mut batches, mut open, mut files) =
-            (sorted_events(site, plan, &self.inputs, &rejects).await?, Vec::new(), Vec::new());
+    async fn run(self, runner: &Runner) -> Result<Presorted> {
+        let plan = runner.program.stream(&self.stream)?;
+        let rejects = Rejects::new(runner);
+        let mut batches = sorted_events(runner, plan, &self.inputs, &rejects).await?;
+        let mut open = Vec::new();
+        let mut files = Vec::new();
         while let Some(events) = batches.next().await? {
             open.push(events);
             if open.iter().map(bytes_in_memory).sum::<usize>() >= PRESORTED_BYTES {
-                files.extend(presorted(site, plan, std::mem::take(&mut open)).await?);
+                files.extend(presorted(runner, plan, std::mem::take(&mut open)).await?);
             }
         }
-        files.extend(presorted(site, plan, open).await?);
+        files.extend(presorted(runner, plan, open).await?);
         let Rejects { writer, counts } = &mut *rejects.lock().await;
         Ok(Presorted { files, set_aside: writer.finish().await?, counts: *counts })
     }
 }
 
-async fn presorted(site: &Site, plan: &StreamPlan, batches: Vec<RecordBatch>) -> Result<Option<PresortedFile>> {
+async fn presorted(runner: &Runner, plan: &StreamPlan, batches: Vec<RecordBatch>) -> Result<Option<PresortedFile>> {
     let events = concat_batches(&plan.schema, &batches)?;
-    let (times, decoded_bytes) = (plan.times(&events)?, bytes_in_memory(&events) as u64);
+    let times = plan.times(&events)?;
+    let decoded_bytes = bytes_in_memory(&events) as u64;
     let Some((first, last)) = times.first().zip(times.last()) else { return Ok(None) };
-    let file = site.scratch.stage(site.temporary(), blocking(move || parquet_file::encode(&events)).await?).await?;
+    let file = runner.scratch.stage(runner.temporary(), blocking(move || parquet_file::encode(&events)).await?).await?;
     Ok(Some(PresortedFile { times: *first..=*last, decoded_bytes, file }))
 }
 
 /// What the sorters of one task share.
 struct Part<'a> {
-    site: &'a Site,
+    runner: &'a Runner,
     plan: &'a Arc<StreamPlan>,
     rejects: &'a Mutex<Rejects>,
 }
@@ -138,13 +143,12 @@ impl Part<'_> {
     }
 
     async fn decode(&self, partition: Partition, range: Range<Offset>, mut sorter: Sorter) -> Result<Sorter> {
-        let definition = &self.plan.definition;
-        let feed = self.site.stores.feed(definition)?;
-        let mut reader = feed.archive_reader(partition, range.start).for_decoding(definition);
-        while let Some(records) = reader.next(range.end).await? {
-            self.site.stores.meter.advance((records.end.0 - records.start.0) as u64);
-            let (plan, writers) = (Arc::clone(self.plan), feed.writers(definition, &records).await?);
-            let sifted = blocking(move || plan.sift(records, &writers)?.finish()).await?;
+        let feed = self.runner.node.stores.feed(&self.plan.definition)?;
+        let mut reader = feed.archive_reader(partition, range.start).events(self.plan);
+        let mut metered = range.start;
+        while let Some(sifted) = reader.next(range.end).await? {
+            self.runner.node.meter.advance((reader.position().0 - metered.0) as u64);
+            metered = reader.position();
             {
                 let Rejects { writer, counts } = &mut *self.rejects.lock().await;
                 *counts = *counts + sifted.counts;
@@ -156,7 +160,8 @@ impl Part<'_> {
     }
 
     async fn read(&self, file: &FileRef, times: RangeInclusive<i64>) -> Result<RecordBatch> {
-        let (content, plan) = (self.site.scratch.read(file).await?, Arc::clone(self.plan));
+        let content = self.runner.scratch.read(file).await?;
+        let plan = Arc::clone(self.plan);
         blocking(move || {
             let events = parquet_file::decode(content, None)?;
             let wanted: BooleanArray = plan.times(&events)?.iter().map(|time| Some(times.contains(time))).collect();

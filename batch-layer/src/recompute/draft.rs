@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
-use brackish_compute::{StreamPlan, stamp};
-use brackish_infra::generations::{Generation, GenerationId, Manifest, Stall, StreamEntry};
-use brackish_infra::storage::nonce;
-use brackish_infra::{Commit, Stopped, Stores, document, now};
+use brackish_compute::{StreamPlan, explained, stamp};
+use brackish_error::{Code, Result};
+use brackish_node::Node;
+use brackish_runtime::now;
 use brackish_schemas::Time;
+use brackish_stores::generations::{Generation, GenerationId, Manifest, Stall, StreamEntry};
+use brackish_stores::storage::{Damaged, nonce};
+use brackish_stores::{Commit, document};
 use futures::FutureExt;
 
-use super::stream::{Done, Job};
+use super::stream::{StreamOutput, StreamRecompute};
 use super::train::{Models, Retraining};
-use super::{Mode, batch_only, check_reach, damaged, explained};
-use crate::archiver;
-use crate::site::Site;
+use super::{Mode, batch_only};
+use crate::archiver::{self, check_archive_covers};
+use crate::tasks::Runner;
 
 /// Which revision a generation is made for.
 #[derive(Clone, Copy)]
@@ -27,14 +29,14 @@ pub enum Definitions {
 
 /// A generation whose files are written, but which nobody can see yet.
 pub struct Draft {
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     manifest: Manifest,
     /// The files that its parent does not have.
     staged: Vec<String>,
 }
 
 struct Builder<'a> {
-    site: &'a Site,
+    runner: &'a Runner,
     manifest: Manifest,
     staged: Vec<String>,
     latest: Option<Arc<Generation>>,
@@ -43,26 +45,28 @@ struct Builder<'a> {
 
 impl Draft {
     /// Whatever part of it fails leaves no files.
-    pub async fn build(stores: &Arc<Stores>, mode: Mode, definitions: Definitions) -> Result<Self> {
-        // The parent is read before the revision and the cut, so neither can be behind the parent's.
-        let highest = stores.generations.highest().await?;
-        let latest = stores.latest_generation().await?.filter(|latest| Some(latest.manifest.number) == highest);
+    pub async fn build(node: &Arc<Node>, mode: Mode, definitions: Definitions) -> Result<Self> {
+        // Were the parent read after the revision or the cut, another recompute could publish later ones in between,
+        // and this generation would go back behind its parent.
+        let highest = node.stores.generations.highest().await?;
+        let latest = node.latest_generation().await?.filter(|latest| Some(latest.manifest.number) == highest);
         let revision = match (definitions, &latest) {
             (Definitions::Served, Some(latest)) => latest.manifest.revision,
-            _ => stores.catalog.applied().await?,
+            _ => node.stores.catalog.applied().await?,
         };
-        let (program, started) = (stores.program(revision).await?, now());
+        let program = node.programs.get(revision).await?;
+        let started = now();
         if latest.is_none() {
-            document::upgrade_all(&stores.storage).await?;
+            document::upgrade_all(&node.stores.storage).await?;
         }
         // Another release made the last generation.
         if highest.is_some() && latest.is_none() {
-            let notes = stores.upgrade_notes(revision).await?;
+            let notes = node.programs.upgrade_notes(revision).await?;
             program.refused.values().chain(notes.values()).for_each(|note| tracing::warn!("{note}"));
         }
-        // Before the cut is taken, so that the cut is never behind it.
+        // Before the cut is chosen, so that the cut is never behind it.
         if !program.sinks.is_empty() {
-            stores.boundary(revision).await?;
+            node.boundary(revision).await?;
         }
         let reused = latest.as_ref().filter(|_| mode == Mode::Incremental);
         let manifest = Manifest {
@@ -80,25 +84,25 @@ impl Draft {
             batch_only: BTreeMap::new(),
             models: BTreeMap::new(),
         };
-        let site = Site::new(stores, &program, revision, manifest.number)?;
-        let mut builder = Builder { site: &site, manifest, staged: Vec::new(), latest, mode };
+        let runner = Runner::new(node, &program, revision, manifest.number)?;
+        let mut builder = Builder { runner: &runner, manifest, staged: Vec::new(), latest, mode };
         let outcome = builder.fill().boxed().await;
         let Builder { manifest, staged, .. } = builder;
-        site.clear().await;
+        runner.clear().await;
         if outcome.is_err() || manifest.stalls().next().is_some() {
             let kept = if outcome.is_ok() { &staged[..] } else { &[] };
             // Clean-up takes what this misses, once the number is taken.
-            stores.generations.discard(&site.terms.attempt, kept).await.ok();
+            node.stores.generations.discard(&runner.terms.attempt, kept).await.ok();
         }
-        outcome.map(|()| Self { stores: Arc::clone(stores), manifest, staged })
+        outcome.map(|()| Self { node: Arc::clone(node), manifest, staged })
     }
 
     /// `None` if another generation was published since this one's parent.
     pub async fn publish(mut self) -> Result<Option<Arc<Generation>>> {
-        self.stores.storage.sync(&self.staged).await?;
+        self.node.stores.storage.sync(&self.staged).await?;
         self.manifest.published = now();
-        match self.stores.generations.publish(&self.manifest).await? {
-            Commit::Done => self.stores.generation(self.manifest).await.map(Some),
+        match self.node.stores.generations.publish(&self.manifest).await? {
+            Commit::Done => self.node.load_generation(self.manifest).await.map(Some),
             Commit::Lost => Ok(None),
         }
     }
@@ -111,9 +115,9 @@ impl Builder<'_> {
     }
 
     async fn fill(&mut self) -> Result<()> {
-        let Site { stores, program, terms, .. } = self.site;
+        let Runner { node, program, terms, .. } = self.runner;
         self.add_streams().await?;
-        let folded = Generation::new(&stores.generations, self.manifest.clone(), Arc::clone(program));
+        let folded = Generation::new(&node.stores.generations, self.manifest.clone(), Arc::clone(program));
         self.add_batch_only(&folded).await?;
         let own = self.manifest.files().map(|file| &file.path).filter(|path| terms.attempt.owns(path));
         self.staged.extend(own.cloned());
@@ -124,9 +128,9 @@ impl Builder<'_> {
     async fn add_streams(&mut self) -> Result<()> {
         let mut first_failure = None;
         let mut has_news = self.latest.as_ref().is_none_or(|latest| latest.manifest.revision != self.manifest.revision);
-        for (name, plan) in &self.site.program.streams {
+        for (name, plan) in &self.runner.program.streams {
             let error = match self.advance(plan).boxed().await {
-                Ok((Done { entry, folds, staged }, models)) => {
+                Ok((StreamOutput { entry, folds, staged }, models)) => {
                     let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
                     let is_as_before = before.is_some_and(|before| before.cut == entry.cut && before.stall.is_none());
                     has_news |= self.mode != Mode::Incremental || !is_as_before;
@@ -137,7 +141,7 @@ impl Builder<'_> {
                     continue;
                 }
                 // The caller mends this by rebuilding from the archive.
-                Err(error) if self.mode != Mode::Replay && damaged(&error).is_some_and(|file| file.is_derived()) => {
+                Err(error) if self.mode != Mode::Replay && error.details().is_some_and(Damaged::is_derived) => {
                     return Err(error);
                 }
                 Err(error) => explained(error),
@@ -150,36 +154,42 @@ impl Builder<'_> {
         first_failure.filter(|_| !has_news).map_or(Ok(()), Err)
     }
 
-    async fn advance(&self, plan: &Arc<StreamPlan>) -> Result<(Done, Models)> {
-        let (stores, name) = (&self.site.stores, &plan.definition.name);
-        let feed = stores.feed(&plan.definition)?;
+    /// Chooses a stream's cut, and computes its events, views and models up to it. The cut is the archive's position once
+    /// the log has been archived to its end.
+    #[tracing::instrument(name = "stream", level = "debug", skip_all, fields(name = plan.definition.name))]
+    async fn advance(&self, plan: &Arc<StreamPlan>) -> Result<(StreamOutput, Models)> {
+        let node = &self.runner.node;
+        let name = &plan.definition.name;
+        let feed = node.stores.feed(&plan.definition)?;
         let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
         feed.prepare(&plan.definition).await?;
         let state = feed.state_number().await?;
-        stores.meter.begin(format!("Archiving `{name}`"), 0);
+        node.meter.begin(format!("Archiving `{name}`"), 0);
         let (archived, as_of) = match archiver::archive(&feed).await {
             // It waits for its user, and goes as far as its archive meanwhile.
-            Err(error) if error.is::<Stopped>() => {
+            Err(error) if error.is(Code::Stopped) => {
                 tracing::warn!("{error}");
                 (feed.archive.contents().await?, before.map_or(Time(0), |before| before.as_of))
             }
             archived => archived?,
         };
-        check_reach(name, &archived, before.map(|before| &before.cut))?;
-        let job = Job { site: self.site, plan, archived: &archived, as_of, state };
+        check_archive_covers(name, &archived, before.map(|before| &before.cut))?;
+        let job = StreamRecompute { runner: self.runner, plan, archived: &archived, as_of, state };
         let done = job.run(self.parent().map(Arc::as_ref), self.mode).await?;
 
         let streams = BTreeMap::from([(name.clone(), done.entry.clone())]);
         let manifest = Manifest { streams, ..self.manifest.clone() };
-        let generation = Generation::new(&stores.generations, manifest, Arc::clone(&self.site.program));
+        let generation = Generation::new(&node.stores.generations, manifest, Arc::clone(&self.runner.program));
         let retraining =
-            Retraining { site: self.site, generation: &generation, parent: self.parent(), mode: self.mode };
+            Retraining { runner: self.runner, generation: &generation, parent: self.parent(), mode: self.mode };
         Ok((done, retraining.run(name).await?))
     }
 
     /// Takes a stream, with its views and models, from the latest generation. `None` if their definitions have changed.
     fn stall(&mut self, plan: &StreamPlan, cause: String) -> Option<()> {
-        let (name, program, latest) = (&plan.definition.name, &self.site.program, &self.latest.as_ref()?.manifest);
+        let name = &plan.definition.name;
+        let program = &self.runner.program;
+        let latest = &self.latest.as_ref()?.manifest;
         let entry = latest.streams.get(name).filter(|entry| entry.fingerprint == plan.fingerprint)?;
         for fold in program.folds(name) {
             self.manifest.folds.insert(fold.id.clone(), latest.folds.get(&fold.id)?.clone());
@@ -195,19 +205,21 @@ impl Builder<'_> {
     }
 
     async fn add_batch_only(&mut self, folded: &Generation) -> Result<()> {
-        let site = self.site;
-        for (name, view) in &site.program.views {
+        let runner = self.runner;
+        for (name, view) in &runner.program.views {
             if view.batch_only.is_none() {
                 continue;
             }
-            site.stores.meter.begin(format!("Computing `{name}`"), 0);
+            runner.node.meter.begin(format!("Computing `{name}`"), 0);
             let reused = self.latest.as_ref().filter(|parent| {
                 let has_same_cut = |stream: &String| parent.cut(stream).ok() == folded.cut(stream).ok();
                 self.mode == Mode::Incremental && view.needs.streams.iter().all(has_same_cut)
             });
             let stored = match reused.and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
                 Some(Ok(stored)) => Ok(stored.clone()),
-                _ => site.run_one(batch_only::Compute { folded: folded.manifest.clone(), view: name.clone() }).await?,
+                _ => {
+                    runner.run_one(batch_only::Compute { folded: folded.manifest.clone(), view: name.clone() }).await?
+                }
             };
             self.manifest.batch_only.insert(view.fingerprint.clone(), stored);
         }

@@ -3,18 +3,20 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use async_trait::async_trait;
 use brackish_compute::StreamPlan;
-use brackish_infra::generations::{Attempt, FILES, PeriodFile};
-use brackish_infra::{Stores, blocking, cores, parquet_file};
+use brackish_error::Result;
+use brackish_node::Node;
+use brackish_runtime::{blocking, cores};
 use brackish_schemas::{Granularity, Time, bytes_in_memory};
+use brackish_stores::generations::{Attempt, FILES, PeriodFile};
+use brackish_stores::parquet_file;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use crate::site::{Site, Task};
+use crate::tasks::{Runner, Task};
 
 /// A file is closed at this size in memory, since it is read whole.
 const FILE_BYTES: u64 = 32 << 20;
@@ -23,7 +25,7 @@ const COMPACT_AT: usize = 4;
 const SMALL_BYTES: u64 = FILE_BYTES / 4;
 
 /// The rows of one file.
-struct Rows {
+struct FileRows {
     period: Time,
     times: Option<RangeInclusive<Time>>,
     batches: Vec<RecordBatch>,
@@ -32,40 +34,43 @@ struct Rows {
 
 /// Takes rows in the order of their periods, and writes their files in the background.
 pub struct FileWriter {
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     attempt: Attempt,
     folder: String,
     /// Without one, all rows are of one period.
     granularity: Option<Granularity>,
-    open: Option<Rows>,
+    open: Option<FileRows>,
     writing: JoinSet<Result<Vec<PeriodFile>>>,
     written: Vec<PeriodFile>,
 }
 
 impl FileWriter {
-    pub fn for_set_aside(site: &Site) -> Self {
-        let (stores, attempt, folder) = (Arc::clone(&site.stores), site.terms.attempt.clone(), FILES.to_owned());
-        Self { stores, attempt, folder, granularity: None, open: None, writing: JoinSet::new(), written: Vec::new() }
+    pub fn for_set_aside(runner: &Runner) -> Self {
+        let node = Arc::clone(&runner.node);
+        let attempt = runner.terms.attempt.clone();
+        let folder = FILES.to_owned();
+        Self { node, attempt, folder, granularity: None, open: None, writing: JoinSet::new(), written: Vec::new() }
     }
 
-    pub fn for_events(site: &Site, stream: &StreamPlan) -> Self {
-        let (folder, granularity) =
-            (format!("events/{}", stream.definition.name), Some(stream.definition.partition_by));
-        Self { folder, granularity, ..Self::for_set_aside(site) }
+    pub fn for_events(runner: &Runner, stream: &StreamPlan) -> Self {
+        let folder = format!("events/{}", stream.definition.name);
+        let granularity = Some(stream.definition.partition_by);
+        Self { folder, granularity, ..Self::for_set_aside(runner) }
     }
 
     /// Events come with their times.
     pub async fn add(&mut self, rows: &RecordBatch, times: &[i64]) -> Result<()> {
         let count = rows.num_rows();
         let bytes = bytes_in_memory(rows);
-        let (mut closed, mut first) = (Vec::new(), 0);
+        let mut closed = Vec::new();
+        let mut first = 0;
         while first < count {
             let (period, end) = self.granularity.map_or((Time(0), count), |granularity| {
                 let period = granularity.floor(times[first]);
                 (period, times.partition_point(|time| *time < period.0 + granularity.micros()))
             });
             closed.extend(self.open.take_if(|open| open.period != period || open.bytes >= FILE_BYTES));
-            let open = self.open.get_or_insert(Rows { period, times: None, batches: Vec::new(), bytes: 0 });
+            let open = self.open.get_or_insert(FileRows { period, times: None, batches: Vec::new(), bytes: 0 });
             if self.granularity.is_some() {
                 let earliest = open.times.as_ref().map_or(Time(times[first]), |earlier| *earlier.start());
                 open.times = Some(earliest..=Time(times[end - 1]));
@@ -77,26 +82,27 @@ impl FileWriter {
         self.write(closed).await
     }
 
-    async fn write(&mut self, files: Vec<Rows>) -> Result<()> {
+    async fn write(&mut self, files: Vec<FileRows>) -> Result<()> {
         if files.is_empty() {
             return Ok(());
         }
         self.wait_for(cores()).await?;
-        let path = |rows: &Rows| match self.granularity {
+        let path = |rows: &FileRows| match self.granularity {
             Some(unit) => {
                 self.attempt.file(&format!("{}/{}={}", self.folder, unit.column(), unit.label(rows.period)), "parquet")
             }
             None => self.attempt.file(&self.folder, "parquet"),
         };
-        let (paths, storage): (Vec<_>, _) = (files.iter().map(path).collect(), self.stores.storage.clone());
+        let paths: Vec<_> = files.iter().map(path).collect();
+        let storage = self.node.stores.storage.clone();
         self.writing.spawn(async move {
-            let encode = |rows: &Rows| {
+            let encode = |rows: &FileRows| {
                 parquet_file::encode_for_table(&concat_batches(rows.batches[0].schema_ref(), &rows.batches)?)
             };
             let (contents, files) =
                 blocking(move || Ok((files.iter().map(encode).collect::<Result<Vec<_>>>()?, files))).await?;
             let staged = storage.stage_all(paths.into_iter().zip(contents).collect()).await?;
-            let describe = |(file, rows): (_, Rows)| PeriodFile {
+            let describe = |(file, rows): (_, FileRows)| PeriodFile {
                 period: rows.period,
                 times: rows.times,
                 rows: rows.batches.iter().map(|batch| batch.num_rows() as u64).sum(),
@@ -127,9 +133,10 @@ impl FileWriter {
 }
 
 /// The files in the order of their periods, with the small ones merged. Without a stream, they are of set-aside records.
-pub async fn compact(site: &Site, stream: Option<&str>, mut files: Vec<PeriodFile>) -> Result<Vec<PeriodFile>> {
+pub async fn compact(runner: &Runner, stream: Option<&str>, mut files: Vec<PeriodFile>) -> Result<Vec<PeriodFile>> {
     files.sort_by_key(|file| file.period);
-    let (mut kept, mut groups) = (Vec::with_capacity(files.len()), Vec::new());
+    let mut kept = Vec::with_capacity(files.len());
+    let mut groups = Vec::new();
     for period in files.chunk_by(|a, b| a.period == b.period) {
         let (small, large): (Vec<_>, Vec<_>) =
             period.iter().cloned().partition(|file| file.decoded_bytes < SMALL_BYTES);
@@ -137,9 +144,9 @@ pub async fn compact(site: &Site, stream: Option<&str>, mut files: Vec<PeriodFil
         kept.extend(large.into_iter().chain(left.iter().cloned()));
         groups.extend_from_slice(merged);
     }
-    let shares = site.divide(groups, |files| files.iter().map(|file| file.decoded_bytes).sum());
+    let shares = runner.divide(groups, |files| files.iter().map(|file| file.decoded_bytes).sum());
     let tasks = shares.into_iter().map(|groups| Compact { stream: stream.map(str::to_owned), groups }).collect();
-    kept.extend(site.run(tasks).await?.concat());
+    kept.extend(runner.run(tasks).await?.concat());
     kept.sort_by_key(|file| file.period);
     Ok(kept)
 }
@@ -155,19 +162,20 @@ impl Task for Compact {
     const KIND: &'static str = "compact";
     type Output = Vec<PeriodFile>;
 
-    async fn run(self, site: &Site) -> Result<Vec<PeriodFile>> {
+    async fn run(self, runner: &Runner) -> Result<Vec<PeriodFile>> {
         let mut writer = match &self.stream {
-            Some(stream) => FileWriter::for_events(site, site.program.stream(stream)?),
-            None => FileWriter::for_set_aside(site),
+            Some(stream) => FileWriter::for_events(runner, runner.program.stream(stream)?),
+            None => FileWriter::for_set_aside(runner),
         };
         for files in self.groups {
-            let contents = site.stores.storage.read_all(files.iter().map(|file| file.file.clone()).collect()).await?;
+            let contents =
+                runner.node.stores.storage.read_all(files.iter().map(|file| file.file.clone()).collect()).await?;
             let batches =
                 blocking(|| contents.into_iter().map(|content| parquet_file::decode(content, None)).collect()).await?;
             let bytes = files.iter().map(|file| file.decoded_bytes).sum();
             let ranges = files.iter().filter_map(|file| file.times.clone());
             let times = ranges.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()));
-            writer.write(vec![Rows { period: files[0].period, times, batches, bytes }]).await?;
+            writer.write(vec![FileRows { period: files[0].period, times, batches, bytes }]).await?;
         }
         writer.finish().await
     }

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
 use arrow::array::{BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, filter_record_batch, take_record_batch};
 use async_trait::async_trait;
-use brackish_compute::model::{Examples, Model, TooLarge, Trained, Training};
-use brackish_compute::{StreamPlan, ViewFailed};
-use brackish_infra::generations::PeriodFile;
-use brackish_infra::storage::FileRef;
-use brackish_infra::{Snapshot, Stores, blocking};
+use brackish_compute::StreamPlan;
+use brackish_compute::model::{Examples, Model, Trained, Training};
+use brackish_error::{Code, Context, Error, Result};
+use brackish_node::Node;
+use brackish_runtime::blocking;
+use brackish_stores::generations::{PeriodFile, scan};
+use brackish_stores::storage::FileRef;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use crate::site::{Site, Task};
+use crate::tasks::{Runner, Task};
 
 /// The search for the latest examples goes no further back than this many events.
 const MAX_WARM_UP_EVENTS: u64 = 1 << 20;
@@ -34,27 +35,27 @@ impl Task for Fit {
     /// A temporary file, or the model's own error.
     type Output = Result<FileRef, String>;
 
-    async fn run(self, site: &Site) -> Result<Self::Output> {
-        match self.fit(site).await {
-            Ok(trained) => site.scratch.stage(site.temporary(), trained.encode()?).await.map(Ok),
-            Err(error) if error.is::<ViewFailed>() || error.is::<TooLarge>() => Ok(Err(error.to_string())),
+    async fn run(self, runner: &Runner) -> Result<Self::Output> {
+        match self.fit(runner).await {
+            Ok(trained) => runner.scratch.stage(runner.temporary(), trained.encode()?).await.map(Ok),
+            Err(error) if error.is(Code::Failed) || error.is(Code::DataLimit) => Ok(Err(error.to_string())),
             Err(error) => Err(error),
         }
     }
 }
 
 impl Fit {
-    async fn fit(&self, site: &Site) -> Result<Trained> {
-        let model = site.program.models().find(|model| model.name == self.model);
+    async fn fit(&self, runner: &Runner) -> Result<Trained> {
+        let model = runner.program.models().find(|model| model.name == self.model);
         let model = model.with_context(|| format!("there is no model `{}`", self.model))?;
-        let plan = site.program.stream(model.stream())?;
+        let plan = runner.program.stream(model.stream())?;
         let mut columns = plan.columns_for(std::slice::from_ref(&model.select.fold));
-        if let Err(place) = columns.binary_search(&plan.time_column()) {
-            columns.insert(place, plan.time_column());
+        if let Err(index) = columns.binary_search(&plan.time_column()) {
+            columns.insert(index, plan.time_column());
         }
-        let mut reader = Reader { stores: &site.stores, plan, model, columns, since: i64::MIN };
+        let mut reader = Reader { node: &runner.node, plan, model, columns, since: i64::MIN };
         // An event that is dated in the future does not count as the latest.
-        let now = brackish_infra::now();
+        let now = brackish_runtime::now();
         let past = &self.files[..self.files.partition_point(|file| file.period <= now)];
         let periods: Vec<_> = past.chunk_by(|a, b| a.period == b.period).rev().collect();
         if let Some(window) = model.window {
@@ -80,7 +81,8 @@ impl Fit {
             training = blocking(move || training.add(&examples(&model, &events)?).map(|()| training)).await?;
         }
 
-        let (mut latest, mut read) = (Vec::new(), 0);
+        let mut latest = Vec::new();
+        let mut read = 0;
         for files in periods.into_iter().take_while(|files| !is_too_old(&files[0])) {
             if latest.iter().map(Examples::len).sum::<usize>() >= Training::WARM_UP || read >= MAX_WARM_UP_EVENTS {
                 break;
@@ -95,11 +97,11 @@ impl Fit {
 }
 
 fn examples(model: &Model, events: &RecordBatch) -> Result<Examples> {
-    model.examples(events)?.map_err(|failure| anyhow!(ViewFailed(failure.message(&model.select.fold))))
+    model.examples(events)?.map_err(|failure| Error::new(Code::Failed, failure.message(&model.select.fold)))
 }
 
 struct Reader<'a> {
-    stores: &'a Stores,
+    node: &'a Node,
     plan: &'a StreamPlan,
     model: &'a Model,
     columns: Vec<usize>,
@@ -109,7 +111,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn events(&self, files: &[PeriodFile]) -> impl futures::Stream<Item = Result<RecordBatch>> + Unpin + use<'_> {
-        Snapshot::scan_in_order(&self.stores.storage, files, &self.columns).and_then(|events| {
+        scan::in_order(&self.node.stores.storage, files, &self.columns).and_then(|events| {
             let within = || {
                 let events = self.plan.widen(&events, &self.columns)?;
                 let is_recent: Vec<bool> = self.plan.times(&events)?.iter().map(|time| *time > self.since).collect();
@@ -122,7 +124,8 @@ impl Reader<'_> {
     /// The examples of the last events of one period, in the order of time.
     async fn latest(&self, files: &[PeriodFile]) -> Result<Option<Examples>> {
         const KEPT: usize = 64 * Training::WARM_UP;
-        let (mut batches, mut kept) = (self.events(files), None::<RecordBatch>);
+        let mut batches = self.events(files);
+        let mut kept = None::<RecordBatch>;
         while let Some(events) = batches.try_next().await? {
             let events = concat_batches(events.schema_ref(), kept.iter().chain([&events]))?;
             let keys: Vec<_> = self.plan.times(&events)?.into_iter().zip(self.plan.places(&events)).collect();

@@ -3,34 +3,34 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use brackish_compute::{Failure, Fold, Folding};
-use brackish_infra::generations::PeriodFile;
-use brackish_infra::{Snapshot, blocking};
+use brackish_error::Result;
+use brackish_runtime::blocking;
+use brackish_stores::generations::{PeriodFile, scan};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::merge::State;
-use crate::site::{Site, Task};
+use super::merge::FoldState;
+use crate::tasks::{Runner, Task};
 
-/// What some events add up to, each with the place of its fold among the stream's. A fold may have any number.
-pub type Parts = Vec<(usize, Result<State, Failure>)>;
+/// What some events add up to, each with the index of its fold among the stream's. A fold may have any number.
+pub type Parts = Vec<(usize, Result<FoldState, Failure>)>;
 
 pub struct Foldings<'a> {
-    site: &'a Site,
+    runner: &'a Runner,
     folds: Vec<(usize, Arc<Fold>)>,
     open: Vec<Folding>,
     parts: Parts,
 }
 
 impl<'a> Foldings<'a> {
-    pub fn new(site: &'a Site, stream: &str, places: &[usize]) -> Result<Self> {
-        let all = site.program.folds(stream);
-        let folds: Vec<_> = places.iter().map(|place| (*place, Arc::clone(&all[*place]))).collect();
+    pub fn new(runner: &'a Runner, stream: &str, indices: &[usize]) -> Result<Self> {
+        let all = runner.program.folds(stream);
+        let folds: Vec<_> = indices.iter().map(|fold_index| (*fold_index, Arc::clone(&all[*fold_index]))).collect();
         let open = folds.iter().map(|(_, fold)| Folding::new(fold)).collect::<Result<_>>()?;
-        Ok(Self { site, folds, open, parts: Vec::new() })
+        Ok(Self { runner, folds, open, parts: Vec::new() })
     }
 
     pub async fn add(&mut self, events: RecordBatch) -> Result<()> {
@@ -42,7 +42,7 @@ impl<'a> Foldings<'a> {
         let mut total: usize = sizes.iter().map(|(_, bytes)| bytes).sum();
         for (index, bytes) in sizes {
             // The other half is for the sorted copy.
-            if total as u64 > self.site.terms.view_memory / 2 {
+            if total as u64 > self.runner.terms.view_memory / 2 {
                 self.close(index, true).await?;
                 total -= bytes;
             }
@@ -51,20 +51,20 @@ impl<'a> Foldings<'a> {
     }
 
     async fn close(&mut self, index: usize, spills: bool) -> Result<()> {
-        let (place, fold) = self.folds[index].clone();
+        let (fold_index, fold) = self.folds[index].clone();
         let folding = std::mem::replace(&mut self.open[index], Folding::new(&fold)?);
         let part = match blocking(move || folding.into_partial()).await? {
-            Ok(state) if spills => Ok(State::spill(self.site, &fold, state).await?),
-            partial => partial.map(State::Held),
+            Ok(state) if spills => Ok(FoldState::spill(self.runner, &fold, state).await?),
+            partial => partial.map(FoldState::Held),
         };
-        self.parts.push((place, part));
+        self.parts.push((fold_index, part));
         Ok(())
     }
 
     pub async fn finish(mut self) -> Result<Parts> {
         for index in 0..self.open.len() {
-            let has_spilled = self.parts.iter().any(|(place, _)| *place == self.folds[index].0);
-            self.close(index, has_spilled || self.site.is_executor()).await?;
+            let has_spilled = self.parts.iter().any(|(fold_index, _)| *fold_index == self.folds[index].0);
+            self.close(index, has_spilled || self.runner.is_executor()).await?;
         }
         Ok(self.parts)
     }
@@ -74,7 +74,7 @@ impl<'a> Foldings<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct Refold {
     pub stream: String,
-    /// Places among the stream's folds.
+    /// Indices among the stream's folds.
     pub folds: Vec<usize>,
     pub files: Vec<PeriodFile>,
 }
@@ -84,13 +84,13 @@ impl Task for Refold {
     const KIND: &'static str = "fold";
     type Output = Parts;
 
-    async fn run(self, site: &Site) -> Result<Parts> {
-        let (plan, mut foldings) =
-            (site.program.stream(&self.stream)?, Foldings::new(site, &self.stream, &self.folds)?);
+    async fn run(self, runner: &Runner) -> Result<Parts> {
+        let plan = runner.program.stream(&self.stream)?;
+        let mut foldings = Foldings::new(runner, &self.stream, &self.folds)?;
         let columns = plan.columns_for(&foldings.folds.iter().map(|(_, fold)| Arc::clone(fold)).collect::<Vec<_>>());
-        let mut batches = Snapshot::scan_one_by_one(&site.stores.storage, &self.files, &columns);
+        let mut batches = scan::one_by_one(&runner.node.stores.storage, &self.files, &columns);
         while let Some(events) = batches.try_next().await? {
-            site.stores.meter.advance(events.num_rows() as u64);
+            runner.node.meter.advance(events.num_rows() as u64);
             foldings.add(plan.widen(&events, &columns)?).await?;
         }
         foldings.finish().await

@@ -2,34 +2,34 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use brackish_compute::{Failure, Fold, Folding, Hashes, hash_ranges};
-use brackish_infra::blocking;
-use brackish_infra::generations::{FILES, Shard, StoredRows};
+use brackish_error::{Error, Result, err};
+use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
+use brackish_stores::generations::{FILES, Shard, StoredRows};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use crate::site::{MAX_TASKS, Site, Task};
+use crate::tasks::{MAX_TASKS, Runner, Task};
 
 const ALL: Hashes = 0..=u64::MAX;
 const READS_AT_ONCE: usize = 8;
 
 /// A state of a fold, with no group twice.
 #[derive(Serialize, Deserialize)]
-pub enum State {
+pub enum FoldState {
     Whole(StoredRows),
     Sharded(Vec<Shard>),
     #[serde(skip)]
     Held(RecordBatch),
 }
 
-impl State {
-    pub async fn spill(site: &Site, fold: &Arc<Fold>, state: RecordBatch) -> Result<Self> {
+impl FoldState {
+    pub async fn spill(runner: &Runner, fold: &Arc<Fold>, state: RecordBatch) -> Result<Self> {
         let fold = Arc::clone(fold);
-        Ok(Self::Sharded(site.spill(&blocking(move || fold.hashed(&state)).await?).await?))
+        Ok(Self::Sharded(runner.spill(&blocking(move || fold.hashed(&state)).await?).await?))
     }
 
     fn bytes(&self) -> u64 {
@@ -43,64 +43,66 @@ impl State {
 
 /// A fold, as a task names it.
 #[derive(Clone, Serialize, Deserialize)]
-struct Named {
+struct FoldRef {
     stream: String,
-    place: usize,
+    fold_index: usize,
 }
 
-impl Named {
-    fn fold<'a>(&self, site: &'a Site) -> &'a Arc<Fold> {
-        &site.program.folds(&self.stream)[self.place]
+impl FoldRef {
+    fn fold<'a>(&self, runner: &'a Runner) -> &'a Arc<Fold> {
+        &runner.program.folds(&self.stream)[self.fold_index]
     }
 }
 
 /// Stores the merged state. Also returns the paths of its shards, if it has any.
 pub async fn merge(
-    site: &Site,
+    runner: &Runner,
     fold: &Arc<Fold>,
-    parts: Vec<Result<State, Failure>>,
+    parts: Vec<Result<FoldState, Failure>>,
 ) -> Result<(Result<StoredRows, Failure>, Vec<String>)> {
     if let Some(failure) = Failure::first(&parts) {
         return Ok((Err(failure.clone()), Vec::new()));
     }
-    let (named, memory) =
-        (Named { stream: fold.stream.clone(), place: site.program.place_of(fold) }, site.terms.view_memory);
-    let mut states: Vec<State> = parts.into_iter().flatten().collect();
-    let bytes: u64 = states.iter().map(State::bytes).sum();
+    let named = FoldRef { stream: fold.stream.clone(), fold_index: runner.program.fold_index(fold) };
+    let memory = runner.terms.view_memory;
+    let mut states: Vec<FoldState> = parts.into_iter().flatten().collect();
+    let bytes: u64 = states.iter().map(FoldState::bytes).sum();
     if bytes > memory && fold.keys() > 0 {
-        let (mut runs, mut undivided) = (Vec::new(), Vec::new());
+        let mut runs = Vec::new();
+        let mut undivided = Vec::new();
         for state in states {
             match state {
-                State::Sharded(shards) => runs.push(shards),
+                FoldState::Sharded(shards) => runs.push(shards),
                 state => undivided.push(Divide { fold: named.clone(), state }),
             }
         }
-        runs.extend(site.run(undivided).await?);
+        runs.extend(runner.run(undivided).await?);
         // A task reads a whole shard of each run, however little of it is in its range.
-        let each = (memory / 4).max((runs.len() * site.shard_bytes()) as u64);
+        let each = (memory / 4).max((runs.len() * runner.shard_bytes()) as u64);
         let task = |hashes: Hashes| {
             let shards = runs.iter().flat_map(|run| Shard::near(run, &hashes)).cloned().collect();
             MergeRange { fold: named.clone(), hashes, shards }
         };
         let tasks = hash_ranges((bytes.div_ceil(each) as usize).min(MAX_TASKS)).map(task).collect();
-        let shards: Vec<Shard> = site.run(tasks).await?.concat();
+        let shards: Vec<Shard> = runner.run(tasks).await?.concat();
         if shards.iter().map(|shard| shard.decoded_bytes).sum::<u64>() > memory {
-            let stored = site.stores.generations.stage_shards(&site.terms.attempt, &shards).await?;
+            let stored = runner.node.stores.generations.stage_shards(&runner.terms.attempt, &shards).await?;
             return Ok((Ok(stored), shards.into_iter().map(|shard| shard.file.path).collect()));
         }
-        states = vec![State::Sharded(shards)];
+        states = vec![FoldState::Sharded(shards)];
     }
-    Ok((Ok(site.run_one(MergeWhole { fold: named, states }).await?), Vec::new()))
+    Ok((Ok(runner.run_one(MergeWhole { fold: named, states }).await?), Vec::new()))
 }
 
 /// One state for the groups of several that have these hashes. Those that are not sharded are taken whole.
-async fn merged(site: &Site, fold: &Arc<Fold>, states: Vec<State>, hashes: &Hashes) -> Result<RecordBatch> {
-    let (mut held, mut shards) = (Vec::new(), Vec::new());
+async fn merged(runner: &Runner, fold: &Arc<Fold>, states: Vec<FoldState>, hashes: &Hashes) -> Result<RecordBatch> {
+    let mut held = Vec::new();
+    let mut shards = Vec::new();
     for state in states {
         match state {
-            State::Whole(stored) => held.push(site.stores.generations.rows(&stored).await?),
-            State::Sharded(own) => shards.extend(own),
-            State::Held(state) => held.push(state),
+            FoldState::Whole(stored) => held.push(runner.node.stores.generations.rows(&stored).await?),
+            FoldState::Sharded(own) => shards.extend(own),
+            FoldState::Held(state) => held.push(state),
         }
     }
     held.retain(|state| state.num_rows() > 0);
@@ -108,20 +110,21 @@ async fn merged(site: &Site, fold: &Arc<Fold>, states: Vec<State>, hashes: &Hash
         return Ok(only.clone());
     }
     let read = |shard: Shard| async move {
-        anyhow::Ok(shard.read(site.storage_of(&shard.file.path), fold.state(), hashes).await?.rows)
+        Ok::<_, Error>(shard.read(runner.storage_of(&shard.file.path), fold.state(), hashes).await?.rows)
     };
     let read = futures::stream::iter(shards).map(read).buffered(READS_AT_ONCE);
-    let (mut states, mut folding) = (futures::stream::iter(held).map(Ok).chain(read).boxed(), Folding::new(fold)?);
+    let mut states = futures::stream::iter(held).map(Ok).chain(read).boxed();
+    let mut folding = Folding::new(fold)?;
     while let Some(state) = states.try_next().await? {
         folding = blocking(move || folding.add_partial(&Ok(state)).map(|()| folding)).await?;
     }
-    blocking(move || folding.into_partial()).await?.map_err(|failure| anyhow::anyhow!(failure.message(fold)))
+    blocking(move || folding.into_partial()).await?.map_err(|failure| err!(Failed, "{}", failure.message(fold)))
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Divide {
-    fold: Named,
-    state: State,
+    fold: FoldRef,
+    state: FoldState,
 }
 
 #[async_trait]
@@ -129,16 +132,16 @@ impl Task for Divide {
     const KIND: &'static str = "divide";
     type Output = Vec<Shard>;
 
-    async fn run(self, site: &Site) -> Result<Vec<Shard>> {
-        let fold = Arc::clone(self.fold.fold(site));
-        let state = merged(site, &fold, vec![self.state], &ALL).await?;
-        site.spill(&blocking(move || fold.hashed(&state)).await?).await
+    async fn run(self, runner: &Runner) -> Result<Vec<Shard>> {
+        let fold = Arc::clone(self.fold.fold(runner));
+        let state = merged(runner, &fold, vec![self.state], &ALL).await?;
+        runner.spill(&blocking(move || fold.hashed(&state)).await?).await
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct MergeRange {
-    fold: Named,
+    fold: FoldRef,
     hashes: Hashes,
     shards: Vec<Shard>,
 }
@@ -148,19 +151,21 @@ impl Task for MergeRange {
     const KIND: &'static str = "merge-range";
     type Output = Vec<Shard>;
 
-    async fn run(self, site: &Site) -> Result<Vec<Shard>> {
-        let fold = Arc::clone(self.fold.fold(site));
-        let state = merged(site, &fold, vec![State::Sharded(self.shards)], &self.hashes).await?;
+    async fn run(self, runner: &Runner) -> Result<Vec<Shard>> {
+        let fold = Arc::clone(self.fold.fold(runner));
+        let state = merged(runner, &fold, vec![FoldState::Sharded(self.shards)], &self.hashes).await?;
         let state = blocking(move || fold.hashed(&state)).await?;
-        Shard::write(&site.stores.storage, &state, site.shard_bytes(), || site.terms.attempt.file(FILES, "parquet"))
-            .await
+        Shard::write(&runner.node.stores.storage, &state, runner.shard_bytes(), || {
+            runner.terms.attempt.file(FILES, "parquet")
+        })
+        .await
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct MergeWhole {
-    fold: Named,
-    states: Vec<State>,
+    fold: FoldRef,
+    states: Vec<FoldState>,
 }
 
 #[async_trait]
@@ -168,8 +173,8 @@ impl Task for MergeWhole {
     const KIND: &'static str = "merge";
     type Output = StoredRows;
 
-    async fn run(self, site: &Site) -> Result<StoredRows> {
-        let state = merged(site, self.fold.fold(site), self.states, &ALL).await?;
-        site.stores.generations.stage_rows(&site.terms.attempt, state).await
+    async fn run(self, runner: &Runner) -> Result<StoredRows> {
+        let state = merged(runner, self.fold.fold(runner), self.states, &ALL).await?;
+        runner.node.stores.generations.stage_rows(&runner.terms.attempt, state).await
     }
 }

@@ -1,37 +1,34 @@
 //! Computing a generation from its parent and the archive.
 
-pub(crate) mod batch_only;
-pub(crate) mod decode;
+mod batch_only;
+mod decode;
 mod draft;
-pub(crate) mod files;
-pub(crate) mod fit;
-pub(crate) mod folding;
-pub(crate) mod merge;
-pub(crate) mod settle;
+mod files;
+mod fit;
+mod folding;
+mod merge;
+mod plan;
 mod sort;
 mod stream;
 mod train;
 mod turn;
+mod write;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Result, bail};
-use brackish_compute::{StoreError, explain};
-use brackish_infra::archive::Contents;
-use brackish_infra::generations::Generation;
-use brackish_infra::storage::Damaged;
-use brackish_infra::{Stores, mirror_events, now};
-use brackish_schemas::Offsets;
-use datafusion::error::DataFusionError;
+use brackish_compute::explained;
+use brackish_error::{Result, bail};
+use brackish_node::{COMMIT_WAIT, Node};
+use brackish_runtime::now;
+use brackish_stores::generations::Generation;
+use brackish_stores::storage::Damaged;
 
 pub use draft::{Definitions, Draft};
 pub(crate) use turn::is_claimed;
 
 use crate::MAX_TRIES;
-
-/// A write that was just acknowledged can be read only once its transaction's end has reached every partition.
-const TRANSACTION_WAIT: Duration = Duration::from_secs(2);
+use crate::events_table::mirror_events;
+use crate::tasks::TaskKinds;
 
 /// How much of the parent is reused. All three give the same rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,45 +43,46 @@ pub enum Mode {
 
 /// Archives the log to its end and publishes a generation, and returns once running servers answer from it. Scheduled
 /// recomputes on this machine wait meanwhile. A stream that fails may be left at its cut, which the manifest then says.
-pub async fn recompute(stores: &Arc<Stores>, mode: Mode) -> Result<Arc<Generation>> {
-    let _turn = turn::claim(stores);
-    for stream in stores.current_program().await?.streams.values() {
-        stores.feed(&stream.definition)?.settled(now(), TRANSACTION_WAIT).await.ok();
+pub async fn recompute(node: &Arc<Node>, mode: Mode) -> Result<Arc<Generation>> {
+    let _turn = turn::claim(&node.stores.scratch);
+    for stream in node.programs.current().await?.streams.values() {
+        node.stores.feed(&stream.definition)?.ends_covering(now(), COMMIT_WAIT).await.ok();
     }
-    let generation = until_published(stores, mode, Definitions::Applied).await?;
+    let generation = until_published(node, mode, Definitions::Applied).await?;
     // Servers look for a new generation at each query only where that is a look at a folder.
-    if !stores.storage.is_local() {
-        stores.let_others_notice().await;
+    if !node.stores.storage.is_local() {
+        node.stores.let_others_notice().await;
     }
     Ok(generation)
 }
 
 /// The latest generation, which may be of earlier definitions. Recomputes only if there is none that this binary can read.
-pub async fn any_generation(stores: &Arc<Stores>) -> Result<Arc<Generation>> {
-    match stores.latest_generation().await? {
+pub async fn any_generation(node: &Arc<Node>) -> Result<Arc<Generation>> {
+    match node.latest_generation().await? {
         Some(generation) => Ok(generation),
-        None => recompute(stores, Mode::Incremental).await,
+        None => recompute(node, Mode::Incremental).await,
     }
 }
 
+#[tracing::instrument(name = "recompute", level = "debug", skip_all, fields(?mode))]
 pub(crate) async fn until_published(
-    stores: &Arc<Stores>,
+    node: &Arc<Node>,
     mut mode: Mode,
     definitions: Definitions,
 ) -> Result<Arc<Generation>> {
     for _ in 0..MAX_TRIES {
-        let highest = stores.generations.highest().await?;
-        match async { Draft::build(stores, mode, definitions).await?.publish().await }.await {
+        let highest = node.stores.generations.highest().await?;
+        match async { Draft::build(node, mode, definitions).await?.publish().await }.await {
             Ok(Some(generation)) => {
                 for stream in generation.program.streams.keys() {
-                    mirror_events(stores, stream).await?;
+                    mirror_events(node, stream).await?;
                 }
                 return Ok(generation);
             }
             Ok(None) => {}
             // Once this one has lost, clean-up may take its files and its parent's from under it.
-            Err(_) if stores.generations.highest().await? != highest => {}
-            Err(error) => match damaged(&error) {
+            Err(_) if node.stores.generations.highest().await? != highest => {}
+            Err(error) => match error.details::<Damaged>() {
                 Some(damaged) if mode != Mode::Replay && damaged.is_derived() => {
                     tracing::warn!("{} is missing or damaged, so everything is rebuilt from the archive", damaged.path);
                     mode = Mode::Replay;
@@ -93,24 +91,19 @@ pub(crate) async fn until_published(
             },
         }
     }
-    bail!("other recomputes kept finishing first; try again")
+    bail!(Transient, "other recomputes kept finishing first; try again")
 }
 
-fn explained(error: anyhow::Error) -> anyhow::Error {
-    error.downcast().map_or_else(|other| other, |error| anyhow::anyhow!(explain(&error)))
-}
-
-/// An archive that has lost commits must not take the place of good answers.
-pub(crate) fn check_reach(stream: &str, archived: &Contents, cut: Option<&Offsets>) -> Result<()> {
-    anyhow::ensure!(
-        cut.is_none_or(|cut| archived.position.covers(cut)),
-        "the archive of `{stream}` ends before the last generation's cut, so it has lost records. Restore it from a \
-         backup, or try `brackish repair`, or delete data/generations to go on without them"
-    );
-    Ok(())
-}
-
-pub(crate) fn damaged(error: &anyhow::Error) -> Option<&Damaged> {
-    let carried = error.downcast_ref::<DataFusionError>().and_then(StoreError::inside);
-    carried.unwrap_or(error).downcast_ref()
+/// The tasks of a recompute, for an executor.
+pub fn task_kinds() -> TaskKinds {
+    TaskKinds::default()
+        .with::<decode::Presort>()
+        .with::<write::WriteEvents>()
+        .with::<files::Compact>()
+        .with::<folding::Refold>()
+        .with::<merge::Divide>()
+        .with::<merge::MergeRange>()
+        .with::<merge::MergeWhole>()
+        .with::<fit::Fit>()
+        .with::<batch_only::Compute>()
 }

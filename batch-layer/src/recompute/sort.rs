@@ -10,14 +10,14 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::interleave_record_batch;
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use brackish_compute::StreamPlan;
-use brackish_infra::{BATCH_ROWS, blocking};
+use brackish_error::{Context, Result};
+use brackish_runtime::{BATCH_ROWS, blocking};
 use brackish_schemas::{Place, bytes_in_memory};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
@@ -152,7 +152,8 @@ impl Sort {
                 bytes <= MERGE_BYTES
             });
             let count = fitting.count().max(2).min(runs.len());
-            let (sort, first) = (self.clone(), runs.drain(..count).collect());
+            let sort = self.clone();
+            let first = runs.drain(..count).collect();
             if runs.is_empty() {
                 return Ok(Sorted::start(blocking(move || Merge::of(sort, first)).await?));
             }
@@ -248,7 +249,8 @@ impl Merge {
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut picked, mut sources) = (Picked::default(), Vec::new());
+        let mut picked = Picked::default();
+        let mut sources = Vec::new();
         // Which of the sources each cursor's present block is.
         let mut source_of = vec![None; self.cursors.len()];
         while !picked.is_full()

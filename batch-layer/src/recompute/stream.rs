@@ -4,26 +4,27 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use anyhow::Result;
 use brackish_compute::{Counts, Failure, Fold, StreamPlan};
-use brackish_infra::archive::Contents;
-use brackish_infra::generations::{Generation, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+use brackish_error::Result;
 use brackish_schemas::{Offsets, Time};
+use brackish_stores::archive::Contents;
+use brackish_stores::generations::{Generation, PeriodFile, StoredRows, StreamEntry, StreamFiles};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Mode;
 use super::decode::{Input, Presort, PresortedFile};
 use super::files::compact;
 use super::folding::{Parts, Refold};
-use super::merge::{State, merge};
-use super::settle::Settle;
-use crate::site::Site;
+use super::merge::{FoldState, merge};
+use super::plan::{FoldPlan, NewRecords, fold_plan, new_records, period_overlaps, time_spans};
+use super::write::WriteEvents;
+use crate::tasks::Runner;
 
 /// On a cluster. One process merges one at a time, to bound its memory.
 const FOLDS_AT_ONCE: usize = 16;
 
-pub struct Job<'a> {
-    pub site: &'a Site,
+pub struct StreamRecompute<'a> {
+    pub runner: &'a Runner,
     pub plan: &'a Arc<StreamPlan>,
     pub archived: &'a Contents,
     /// Every record that was in the log at this time is archived.
@@ -32,76 +33,102 @@ pub struct Job<'a> {
     pub state: u64,
 }
 
-pub struct Done {
+pub struct StreamOutput {
     pub entry: StreamEntry,
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
     /// The new files of events, set-aside records and shards.
     pub staged: Vec<String>,
 }
 
-impl Job<'_> {
+impl StreamRecompute<'_> {
     fn stream(&self) -> String {
         self.plan.definition.name.clone()
     }
 
-    pub async fn run(&self, parent: Option<&Generation>, mode: Mode) -> Result<Done> {
-        let (site, name, cut) = (self.site, &self.plan.definition.name, &self.archived.position);
+    pub async fn run(&self, parent: Option<&Generation>, mode: Mode) -> Result<StreamOutput> {
+        let name = &self.plan.definition.name;
         let inherited = parent.and_then(|parent| Some((parent, parent.manifest.streams.get(name)?)));
         let inherited = inherited.filter(|(_, entry)| entry.fingerprint == self.plan.fingerprint);
-        let (old_files, from, counts) = match inherited {
-            Some((parent, entry)) => (parent.files(name).await?, entry.cut.clone(), entry.counts),
-            None => Default::default(),
+        let old_entry = inherited.map(|(_, entry)| entry);
+        let old_files = match inherited {
+            Some((parent, _)) => parent.files(name).await?,
+            None => Arc::default(),
         };
         self.check_files(&old_files, mode).await?;
+        let unchanged = old_entry.filter(|entry| entry.cut == self.archived.position);
 
-        let folds = site.program.folds(name);
-        let (mut stored, mut parts, mut changed, mut from_nothing) = (BTreeMap::new(), Parts::new(), vec![], vec![]);
-        for (place, fold) in folds.iter().enumerate() {
-            let reused = inherited.filter(|_| mode == Mode::Incremental);
-            match reused.and_then(|(parent, _)| Some((parent, parent.manifest.folds.get(&fold.id)?))) {
-                Some((_, state)) if from == *cut => drop(stored.insert(fold.id.clone(), state.clone())),
-                Some((parent, state)) => parts.push((place, self.inherit(parent, fold, state).await?)),
-                None => from_nothing.push(place),
+        let mut folds = BTreeMap::new();
+        let mut parts = Parts::new();
+        let mut changed = Vec::new();
+        let mut from_nothing = Vec::new();
+        for (index, fold) in self.runner.program.folds(name).iter().enumerate() {
+            let of_parent = inherited.and_then(|(parent, _)| Some((parent, parent.manifest.folds.get(&fold.id)?)));
+            match fold_plan(of_parent, mode, unchanged.is_none()) {
+                FoldPlan::Keep((_, state)) => {
+                    folds.insert(fold.id.clone(), state.clone());
+                }
+                FoldPlan::Extend((parent, state)) => {
+                    parts.push((index, self.inherit(parent, fold, state).await?));
+                    changed.push(index);
+                }
+                FoldPlan::Refold => {
+                    from_nothing.push(index);
+                    changed.push(index);
+                }
             }
-            changed.extend(Some(place).filter(|_| !stored.contains_key(&fold.id)));
         }
         parts.extend(self.refold(from_nothing, &old_files).await?);
 
-        let (entry, mut staged) = match inherited {
-            Some((_, entry)) if from == *cut => {
-                (StreamEntry { state: self.state, as_of: self.as_of, stall: None, ..entry.clone() }, Vec::new())
+        let mut output = match unchanged {
+            Some(old) => {
+                let entry = StreamEntry { state: self.state, as_of: self.as_of, stall: None, ..old.clone() };
+                StreamOutput { entry, folds, staged: Vec::new() }
             }
-            _ => {
+            None => {
+                let from = old_entry.map(|old| old.cut.clone()).unwrap_or_default();
                 let (added, files) = self.add_events(&from, &old_files, &changed, &mut parts).await?;
-                let new = files.events.iter().chain(&files.set_aside).map(|file| &file.file.path);
-                let is_new = |path: &&String| site.terms.attempt.owns(path);
-                let staged = new.filter(is_new).cloned().collect();
-                let entry = StreamEntry {
-                    fingerprint: self.plan.fingerprint.clone(),
-                    state: self.state,
-                    cut: cut.clone(),
-                    as_of: self.as_of,
-                    stall: None,
-                    counts: counts + added,
-                    files: site.stores.generations.stage_list(&site.terms.attempt, &files).await?,
-                    event_bytes: files.events.iter().map(|file| file.file.bytes).sum(),
-                };
-                (entry, staged)
+                let counts = old_entry.map(|old| old.counts).unwrap_or_default() + added;
+                StreamOutput { entry: self.entry(counts, &files).await?, folds, staged: self.new_paths(&files) }
             }
         };
+        self.merge_parts(&changed, parts, &mut output).await?;
+        Ok(output)
+    }
 
-        site.stores.meter.begin(format!("Merging the views of `{name}`"), 0);
+    async fn entry(&self, counts: Counts, files: &StreamFiles) -> Result<StreamEntry> {
+        Ok(StreamEntry {
+            fingerprint: self.plan.fingerprint.clone(),
+            state: self.state,
+            cut: self.archived.position.clone(),
+            as_of: self.as_of,
+            stall: None,
+            counts,
+            files: self.runner.node.stores.generations.stage_list(&self.runner.terms.attempt, files).await?,
+            event_bytes: files.events.iter().map(|file| file.file.bytes).sum(),
+        })
+    }
+
+    fn new_paths(&self, files: &StreamFiles) -> Vec<String> {
+        let paths = files.events.iter().chain(&files.set_aside).map(|file| &file.file.path);
+        paths.filter(|path| self.runner.terms.attempt.owns(path)).cloned().collect()
+    }
+
+    /// Stores one state for each of the `changed` folds.
+    async fn merge_parts(&self, changed: &[usize], mut parts: Parts, output: &mut StreamOutput) -> Result<()> {
+        let runner = self.runner;
+        let folds = runner.program.folds(&self.plan.definition.name);
+        runner.node.meter.begin(format!("Merging the views of `{}`", self.stream()), 0);
         let mut merges = Vec::new();
-        for place in &changed {
-            let own = parts.extract_if(.., |(of, _)| of == place).map(|(_, part)| part).collect();
-            merges.push(merge(site, &folds[*place], own));
+        for index in changed {
+            let own = parts.extract_if(.., |(of, _)| of == index).map(|(_, part)| part).collect();
+            merges.push(merge(runner, &folds[*index], own));
         }
-        let merges = futures::stream::iter(merges).buffered(if site.is_cluster() { FOLDS_AT_ONCE } else { 1 });
-        for (place, (state, shards)) in changed.iter().zip(merges.try_collect::<Vec<_>>().await?) {
-            stored.insert(folds[*place].id.clone(), state);
-            staged.extend(shards);
+        let merges = futures::stream::iter(merges).buffered(if runner.is_cluster() { FOLDS_AT_ONCE } else { 1 });
+        for (index, (state, shards)) in changed.iter().zip(merges.try_collect::<Vec<_>>().await?) {
+            output.folds.insert(folds[*index].id.clone(), state);
+            output.staged.extend(shards);
         }
-        Ok(Done { entry, folds: stored, staged })
+        Ok(())
     }
 
     async fn inherit(
@@ -109,12 +136,12 @@ impl Job<'_> {
         parent: &Generation,
         fold: &Arc<Fold>,
         stored: &Result<StoredRows, Failure>,
-    ) -> Result<Result<State, Failure>> {
+    ) -> Result<Result<FoldState, Failure>> {
         Ok(match parent.shards(fold).await? {
-            Some(shards) => Ok(State::Sharded(shards.to_vec())),
-            None if self.site.is_cluster() => stored.clone().map(State::Whole),
+            Some(shards) => Ok(FoldState::Sharded(shards.to_vec())),
+            None if self.runner.is_cluster() => stored.clone().map(FoldState::Whole),
             // A process that serves has it in memory already.
-            None => parent.batch_view(fold).await?.partial().map(State::Held),
+            None => parent.batch_view(fold).await?.partial().map(FoldState::Held),
         })
     }
 
@@ -124,7 +151,7 @@ impl Job<'_> {
         for file in
             files.events.iter().min_by_key(|file| file.file.bytes).into_iter().chain(&files.set_aside[..set_aside])
         {
-            self.site.stores.storage.read(&file.file).await?;
+            self.runner.node.stores.storage.read(&file.file).await?;
         }
         Ok(())
     }
@@ -134,26 +161,10 @@ impl Job<'_> {
             return Ok(Parts::new());
         }
         let rows = files.events.iter().map(|file| file.rows).sum();
-        self.site.stores.meter.begin(format!("Folding the events of `{}`", self.stream()), rows);
-        let shares = self.site.divide(files.events.clone(), |file| file.decoded_bytes);
+        self.runner.node.meter.begin(format!("Folding the events of `{}`", self.stream()), rows);
+        let shares = self.runner.divide(files.events.clone(), |file| file.decoded_bytes);
         let tasks = shares.into_iter().map(|files| Refold { stream: self.stream(), folds: folds.clone(), files });
-        Ok(self.site.run(tasks.collect()).await?.into_iter().flatten().collect())
-    }
-
-    /// The archive's ranges from `from` to the cut, with their sizes.
-    fn new_records(&self, from: &Offsets) -> Vec<(Input, u64)> {
-        let mut inputs = Vec::new();
-        for (partition, files) in &self.archived.files {
-            // Each starts where the last one ended, so that the reader notices a range that is missing.
-            let mut start = from.get(*partition);
-            for files in files.chunk_by(|a, b| a.range == b.range) {
-                let (end, bytes) = (files[0].range.end, files.iter().map(|file| file.decoded_bytes).sum());
-                if end > start {
-                    inputs.push((Input::Records(*partition, std::mem::replace(&mut start, end)..end), bytes));
-                }
-            }
-        }
-        inputs
+        Ok(self.runner.run(tasks.collect()).await?.into_iter().flatten().collect())
     }
 
     /// Decodes the records from `from` to the cut, writes the files of their events, and adds their `parts`.
@@ -164,10 +175,16 @@ impl Job<'_> {
         folds: &[usize],
         parts: &mut Parts,
     ) -> Result<(Counts, StreamFiles)> {
-        let (site, name, cut) = (self.site, self.stream(), &self.archived.position);
-        let (mut counts, mut files, records) = (Counts::default(), old.clone(), self.new_records(from));
-        let inputs = |records: Vec<(Input, u64)>| records.into_iter().map(|(input, _)| input).collect();
-        let settle = |inputs, times: RangeInclusive<i64>| Settle {
+        let runner = self.runner;
+        let name = self.stream();
+        let cut = &self.archived.position;
+        let mut counts = Counts::default();
+        let mut files = old.clone();
+        let records = new_records(&self.archived.files, from);
+        let inputs = |records: Vec<NewRecords>| {
+            records.into_iter().map(|new| Input::Records(new.partition, new.offsets)).collect()
+        };
+        let write = |inputs, times: RangeInclusive<i64>| WriteEvents {
             stream: self.stream(),
             inputs,
             known: self.may_have_copies(&old.events, &times),
@@ -175,50 +192,49 @@ impl Job<'_> {
             cut: cut.clone(),
         };
         // Each record is met twice: when it is decoded, and when it leaves the sort.
-        site.stores.meter.begin(format!("Decoding `{name}`"), 2 * cut.ahead_of(from));
-        let tasks = if site.is_cluster() {
-            let shares = site.divide(records, |(_, bytes)| *bytes);
+        runner.node.meter.begin(format!("Decoding `{name}`"), 2 * cut.ahead_of(from));
+        let tasks = if runner.is_cluster() {
+            let shares = runner.divide(records, |new| new.bytes);
             let tasks = shares.into_iter().map(|share| Presort { stream: self.stream(), inputs: inputs(share) });
             let mut presorted = Vec::new();
-            for output in site.run(tasks.collect()).await? {
+            for output in runner.run(tasks.collect()).await? {
                 presorted.extend(output.files);
                 files.set_aside.extend(output.set_aside);
                 counts = counts + output.counts;
             }
-            site.stores.meter.begin(format!("Writing the events of `{name}`"), 0);
-            by_time(site, presorted).into_iter().map(|(inputs, times)| settle(inputs, times)).collect()
+            runner.node.meter.begin(format!("Writing the events of `{name}`"), 0);
+            by_time(runner, presorted).into_iter().map(|(inputs, times)| write(inputs, times)).collect()
         } else {
-            vec![settle(inputs(records), i64::MIN..=i64::MAX)]
+            vec![write(inputs(records), i64::MIN..=i64::MAX)]
         };
         let mut duplicates = 0;
-        for settled in site.run(tasks).await? {
-            files.events.extend(settled.files.events);
-            files.set_aside.extend(settled.files.set_aside);
-            parts.extend(settled.parts);
-            (counts, duplicates) = (counts + settled.counts, duplicates + settled.duplicates);
+        for written in runner.run(tasks).await? {
+            files.events.extend(written.files.events);
+            files.set_aside.extend(written.files.set_aside);
+            parts.extend(written.parts);
+            counts = counts + written.counts;
+            duplicates += written.duplicates;
         }
-        (counts.events, counts.duplicate) = (counts.events - duplicates, counts.duplicate + duplicates);
-        let events = compact(site, Some(&name), files.events).await?;
-        Ok((counts, StreamFiles { events, set_aside: compact(site, None, files.set_aside).await? }))
+        counts.events -= duplicates;
+        counts.duplicate += duplicates;
+        let events = compact(runner, Some(&name), files.events).await?;
+        Ok((counts, StreamFiles { events, set_aside: compact(runner, None, files.set_aside).await? }))
     }
 
     fn may_have_copies(&self, files: &[PeriodFile], times: &RangeInclusive<i64>) -> Vec<PeriodFile> {
-        let length = self.plan.definition.partition_by.micros();
-        let is_near = |file: &&PeriodFile| file.period.0 <= *times.end() && file.period.0 + length > *times.start();
+        let is_near = |file: &&PeriodFile| period_overlaps(file.period, self.plan.definition.partition_by, times);
         self.plan.identity_columns().map(|_| files.iter().filter(is_near).cloned().collect()).unwrap_or_default()
     }
 }
 
 /// Divides all time into spans with about as many events in each.
-fn by_time(site: &Site, mut files: Vec<PresortedFile>) -> Vec<(Vec<Input>, RangeInclusive<i64>)> {
+fn by_time(runner: &Runner, mut files: Vec<PresortedFile>) -> Vec<(Vec<Input>, RangeInclusive<i64>)> {
     files.sort_by_key(|file| *file.times.start());
-    let shares = site.divide(files.iter().collect(), |file| file.decoded_bytes);
-    let mut starts: Vec<i64> = shares.iter().map(|share| *share[0].times.start()).collect();
-    starts.dedup();
-    let span = |(index, start): (usize, &i64)| {
-        let times = *start..=starts.get(index + 1).map_or(i64::MAX, |next| next - 1);
-        let near = files.iter().filter(|file| file.times.start() <= times.end() && file.times.end() >= start);
+    let shares = runner.divide(files.iter().collect(), |file| file.decoded_bytes);
+    let spans = time_spans(shares.iter().map(|share| *share[0].times.start()).collect());
+    let with_inputs = |times: RangeInclusive<i64>| {
+        let near = files.iter().filter(|file| file.times.start() <= times.end() && file.times.end() >= times.start());
         (near.map(|file| Input::Presorted(file.file.clone(), times.clone())).collect(), times)
     };
-    starts.iter().enumerate().map(span).collect()
+    spans.into_iter().map(with_inputs).collect()
 }

@@ -3,22 +3,23 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use brackish_compute::model::{Model, Scores, Span, Trained};
 use brackish_compute::{Chain, StreamPlan};
-use brackish_infra::generations::Generation;
-use brackish_infra::storage::FileRef;
-use brackish_infra::{Tail, blocking};
+use brackish_error::{Error, Result};
+use brackish_runtime::blocking;
+use brackish_speed::Tail;
+use brackish_stores::generations::Generation;
+use brackish_stores::storage::FileRef;
 
 use super::Mode;
 use super::fit::Fit;
-use crate::site::Site;
+use crate::tasks::Runner;
 
 /// By fingerprint. An error is the model's own, and fails it alone.
 pub type Models = Vec<(String, Result<FileRef, String>)>;
 
 pub struct Retraining<'a> {
-    pub site: &'a Site,
+    pub runner: &'a Runner,
     /// Has the stream's events, and none of its models yet.
     pub generation: &'a Arc<Generation>,
     pub parent: Option<&'a Arc<Generation>>,
@@ -28,7 +29,8 @@ pub struct Retraining<'a> {
 impl Retraining<'_> {
     pub async fn run(&self, stream: &str) -> Result<Models> {
         let program = &self.generation.program;
-        let (mut stored, mut histories) = (Vec::new(), None);
+        let mut stored = Vec::new();
+        let mut histories = None;
         let is_unchanged = |parent: &&Arc<Generation>| {
             self.mode == Mode::Incremental && parent.cut(stream).ok() == self.generation.cut(stream).ok()
         };
@@ -44,7 +46,7 @@ impl Retraining<'_> {
                         }
                         trained
                             .remember(histories.iter_mut().filter_map(|all| all.remove(&model.fingerprint)).flatten());
-                        Ok(self.site.stores.generations.stage_model(&self.site.terms.attempt, trained).await?)
+                        Ok(self.runner.node.stores.generations.stage_model(&self.runner.terms.attempt, trained).await?)
                     }
                     Err(cause) => Err(cause),
                 },
@@ -56,17 +58,19 @@ impl Retraining<'_> {
 
     /// The inner error is the model's own.
     async fn train(&self, model: &Model) -> Result<Result<Trained, String>> {
-        let (site, plan) = (self.site, self.generation.program.stream(model.stream())?);
-        site.stores.meter.begin(format!("Training `{}`", model.name), 0);
+        let runner = self.runner;
+        let plan = self.generation.program.stream(model.stream())?;
+        runner.node.meter.begin(format!("Training `{}`", model.name), 0);
         let files = self.generation.files(model.stream()).await?.events.clone();
-        match site.run_one(Fit { model: model.name.clone(), files, learners: self.learners(plan).await }).await? {
-            Ok(file) => Trained::decode(&site.scratch.read(&file).await?).map(Ok),
+        match runner.run_one(Fit { model: model.name.clone(), files, learners: self.learners(plan).await }).await? {
+            Ok(file) => Trained::decode(&runner.scratch.read(&file).await?).map(Ok),
             Err(cause) => Ok(Err(cause)),
         }
     }
 
     async fn learners(&self, plan: &StreamPlan) -> usize {
-        let partitions = async { anyhow::Ok(self.site.stores.feed(&plan.definition)?.ends().await?.partitions) };
+        let partitions =
+            async { Ok::<_, Error>(self.runner.node.stores.feed(&plan.definition)?.ends().await?.partitions) };
         let partitions = partitions.await.unwrap_or_default();
         let present = partitions.chunk_by(|a, b| a.epoch == b.epoch).next_back();
         present.map_or(plan.definition.partitions as usize, <[_]>::len)
@@ -83,7 +87,7 @@ impl Retraining<'_> {
         }
         let mut scores = vec![Scores::default(); models.len()];
         for (partition, end) in self.generation.cut(stream)?.iter() {
-            let mut tail = Tail::new(&self.site.stores, parent, stream, partition)?;
+            let mut tail = Tail::new(&self.runner.node.stores, parent, stream, partition)?;
             let mut learners = parent.learners(stream, &Chain::new(tail.position())).await?;
             while let (rest, Some(sifted)) = tail.next(end).await? {
                 tail = rest;

@@ -3,18 +3,17 @@
 //! This is a courtesy between the processes of one machine. Correctness never depends on it, so failures are ignored.
 
 use std::fs::{File, TryLockError};
+use std::path::Path;
 
-use brackish_infra::Stores;
-
-fn open(stores: &Stores) -> Option<File> {
-    File::options().append(true).create(true).open(stores.scratch.join("recompute.lock")).ok()
+fn open(scratch: &Path) -> Option<File> {
+    File::options().append(true).create(true).open(scratch.join("recompute.lock")).ok()
 }
 
 /// The claim lasts until the file is dropped.
-pub fn claim(stores: &Stores) -> Option<File> {
-    open(stores).filter(|file| file.try_lock_shared().is_ok())
+pub fn claim(scratch: &Path) -> Option<File> {
+    open(scratch).filter(|file| file.try_lock_shared().is_ok())
 }
 
-pub fn is_claimed(stores: &Stores) -> bool {
-    open(stores).is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+pub fn is_claimed(scratch: &Path) -> bool {
+    open(scratch).is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }

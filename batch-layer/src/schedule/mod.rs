@@ -6,9 +6,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use brackish_infra::{Portion, Stores, clock, now};
+use brackish_error::Result;
+use brackish_node::Node;
+use brackish_runtime::{clock, now};
 use brackish_schemas::Stream;
+use brackish_stores::{Portion, Stores};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::archiver;
@@ -32,24 +34,20 @@ pub struct Schedule {
 }
 
 /// Runs until it is dropped. None of its three parts waits for another.
-pub async fn run(stores: Arc<Stores>, schedule: Schedule) {
-    tokio::join!(
-        keep_archiving(&stores, &schedule),
-        recomputes::run(&stores, &schedule),
-        keep_cleaning(&stores, &schedule)
-    );
+pub async fn run(node: Arc<Node>, schedule: Schedule) {
+    tokio::join!(keep_archiving(&node, &schedule), recomputes::run(&node, &schedule), keep_cleaning(&node, &schedule));
 }
 
 /// Gives each stream an archiver of its own, so that none waits for another.
-async fn keep_archiving(stores: &Arc<Stores>, schedule: &Schedule) {
-    let mut task = stores.supervisor.task("finding the streams to archive");
+async fn keep_archiving(node: &Arc<Node>, schedule: &Schedule) {
+    let mut task = node.supervisor.task("finding the streams to archive");
     let mut handles: HashMap<String, AbortHandle> = HashMap::new();
     let mut archivers = JoinSet::new();
     loop {
-        if let Some(program) = task.record(stores.current_program().await).await {
+        if let Some(program) = task.record(node.programs.current().await).await {
             handles.extract_if(|name, _| !program.streams.contains_key(name)).for_each(|(_, dropped)| dropped.abort());
             for (name, stream) in &program.streams {
-                let start = || keep_archiving_stream(Arc::clone(stores), schedule.clone(), stream.definition.clone());
+                let start = || keep_archiving_stream(Arc::clone(node), schedule.clone(), stream.definition.clone());
                 handles.entry(name.clone()).or_insert_with(|| archivers.spawn(start()));
             }
         }
@@ -58,17 +56,17 @@ async fn keep_archiving(stores: &Arc<Stores>, schedule: &Schedule) {
         {
             std::panic::resume_unwind(panic);
         }
-        tokio::time::sleep(stores.generation_poll()).await;
+        tokio::time::sleep(node.stores.generation_poll()).await;
     }
 }
 
-async fn keep_archiving_stream(stores: Arc<Stores>, schedule: Schedule, stream: Stream) {
-    let task = stores.supervisor.task("archiving").of_stream(&stream.name);
+async fn keep_archiving_stream(node: Arc<Node>, schedule: Schedule, stream: Stream) {
+    let task = node.supervisor.task("archiving").of_stream(&stream.name);
     let mut task = task.resting_up_to(schedule.archive_every.min(LONGEST_REST));
     let mut last = None;
     loop {
-        task.record(archive_if_due(&stores, &schedule, &stream, &mut last).await).await;
-        tokio::time::sleep(stores.generation_poll().min(schedule.archive_every)).await;
+        task.record(archive_if_due(&node.stores, &schedule, &stream, &mut last).await).await;
+        tokio::time::sleep(node.stores.generation_poll().min(schedule.archive_every)).await;
     }
 }
 
@@ -79,7 +77,8 @@ async fn archive_if_due(
     stream: &Stream,
     last: &mut Option<(Instant, Portion)>,
 ) -> Result<()> {
-    let (feed, started) = (stores.feed(stream)?, Instant::now());
+    let feed = stores.feed(stream)?;
+    let started = Instant::now();
     let portion = feed.share(ROLE).await?;
     if last.as_ref().is_none_or(|(time, same)| *same != portion || time.elapsed() >= schedule.archive_every) {
         archiver::archive_portion(&feed, &portion).await?;
@@ -89,15 +88,16 @@ async fn archive_if_due(
     Ok(())
 }
 
-async fn keep_cleaning(stores: &Arc<Stores>, schedule: &Schedule) {
-    let mut task = stores.supervisor.task("clean-up").resting_up_to(schedule.vacuum_every.min(LONGEST_REST));
+async fn keep_cleaning(node: &Arc<Node>, schedule: &Schedule) {
+    let mut task = node.supervisor.task("clean-up").resting_up_to(schedule.vacuum_every.min(LONGEST_REST));
     let retention = Retention { stray_age: STRAY_AGE, ..schedule.retention };
     loop {
-        let (time, instant) = (now(), Instant::now());
+        let time = now();
+        let instant = Instant::now();
         tokio::time::sleep(schedule.vacuum_every).await;
         // To a clock that has jumped ahead, files that are in use look old.
         if now().since(time) <= instant.elapsed() + clock::SKEW {
-            while task.record(vacuum(stores, retention, false).await).await.is_none() {}
+            while task.record(vacuum(node, retention, false).await).await.is_none() {}
         }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use brackish_infra::Stores;
-use brackish_infra::clock::age;
-use brackish_infra::generations::{Generation, Manifest};
-use brackish_infra::supervisor::Task;
+use brackish_error::Result;
+use brackish_node::Node;
+use brackish_node::supervisor::Task;
+use brackish_runtime::clock::age;
+use brackish_stores::generations::{Generation, Manifest};
 use futures::FutureExt;
 
 use super::{LONGEST_REST, ROLE, Schedule};
@@ -28,7 +28,7 @@ const MAX_DEDUP_RECORDS: u64 = 8_000_000;
 const FULL_RETRY: Duration = Duration::from_secs(3_600);
 
 struct Recomputes<'a> {
-    stores: &'a Arc<Stores>,
+    node: &'a Arc<Node>,
     schedule: &'a Schedule,
     last_weighing: Instant,
     /// Fails while full recomputes give way, and `gave_way` is when the last did.
@@ -36,14 +36,14 @@ struct Recomputes<'a> {
     gave_way: Option<Instant>,
 }
 
-pub async fn run(stores: &Arc<Stores>, schedule: &Schedule) {
-    let mut task = stores.supervisor.task("recomputing").resting_up_to(schedule.recompute_every.min(LONGEST_REST));
-    let full = stores.supervisor.task("the full recompute");
-    let mut recomputes = Recomputes { stores, schedule, last_weighing: Instant::now(), full, gave_way: None };
+pub async fn run(node: &Arc<Node>, schedule: &Schedule) {
+    let mut task = node.supervisor.task("recomputing").resting_up_to(schedule.recompute_every.min(LONGEST_REST));
+    let full = node.supervisor.task("the full recompute");
+    let mut recomputes = Recomputes { node, schedule, last_weighing: Instant::now(), full, gave_way: None };
     let mut last_free = Instant::now();
     loop {
-        tokio::time::sleep(2 * stores.generation_poll()).await;
-        if !recompute::is_claimed(stores) {
+        tokio::time::sleep(2 * node.stores.generation_poll()).await;
+        if !recompute::is_claimed(&node.stores.scratch) {
             last_free = Instant::now();
         } else if last_free.elapsed() < MAX_DEFERRAL {
             continue;
@@ -54,10 +54,11 @@ pub async fn run(stores: &Arc<Stores>, schedule: &Schedule) {
 
 impl Recomputes<'_> {
     async fn run_if_due(&mut self) -> Result<()> {
-        let (stores, schedule) = (self.stores, self.schedule);
-        let leads = stores.leads(ROLE, &*stores.current_program().await?).await?;
-        let Some(latest) = stores.latest_generation().await? else {
-            return publish(stores, Mode::Incremental, Definitions::Applied).await;
+        let node = self.node;
+        let schedule = self.schedule;
+        let leads = node.leads(ROLE, &*node.programs.current().await?).await?;
+        let Some(latest) = node.latest_generation().await? else {
+            return publish(node, Mode::Incremental, Definitions::Applied).await;
         };
         let manifest = &latest.manifest;
         if age(manifest.last_full) < schedule.full_recompute_every {
@@ -70,7 +71,7 @@ impl Recomputes<'_> {
         let is_full = age(manifest.last_full) >= schedule.full_recompute_every
             && self.gave_way.is_none_or(|time| time.elapsed() >= retry);
         let is_due = is_full || age(manifest.published) >= interval(schedule, manifest) || self.is_heavy(&latest).await;
-        let has_new_revision = stores.catalog.applied().await? > manifest.revision;
+        let has_new_revision = node.stores.catalog.applied().await? > manifest.revision;
         if !is_due && !has_new_revision {
             return Ok(());
         }
@@ -84,7 +85,7 @@ impl Recomputes<'_> {
     /// No generation is published while a full recompute runs, and the links grow. An incremental one gives the same rows,
     /// so it takes over once they are too large. Clean-up takes the files of the one that gave way.
     async fn recompute(&mut self, latest: &Generation, is_full: bool, definitions: Definitions) -> Result<()> {
-        let stores = self.stores;
+        let node = self.node;
         if is_full {
             let overflow = async {
                 tokio::time::sleep(WEIGH_EVERY).await;
@@ -93,12 +94,12 @@ impl Recomputes<'_> {
                 }
             };
             tokio::select! {
-                outcome = publish(stores, Mode::Full, definitions) => return outcome,
+                outcome = publish(node, Mode::Full, definitions) => return outcome,
                 () = overflow => {}
             }
             self.full.fail("the links passed `batch.links_budget` before it ended; raise that".into());
         }
-        let outcome = publish(stores, Mode::Incremental, definitions).await;
+        let outcome = publish(node, Mode::Incremental, definitions).await;
         self.gave_way = is_full.then(Instant::now).or(self.gave_way);
         outcome
     }
@@ -109,19 +110,22 @@ impl Recomputes<'_> {
             return false;
         }
         self.last_weighing = Instant::now();
-        let (stores, manifest, budget) = (self.stores, &latest.manifest, self.schedule.links_budget);
+        let node = self.node;
+        let manifest = &latest.manifest;
+        let budget = self.schedule.links_budget;
         // No generation's links can be larger than their store. A store that is down is the speed layer's to report.
         let mut links = BTreeMap::new();
-        if stores.links.store.bytes().is_none_or(|bytes| bytes >= budget) {
-            links = stores.links.generation_bytes(&manifest.id).await.unwrap_or_default();
+        if node.stores.links.store.bytes().is_none_or(|bytes| bytes >= budget) {
+            links = node.stores.links.generation_bytes(&manifest.id).await.unwrap_or_default();
         }
-        let (mut bytes, mut remembered) = (0, 0);
+        let mut bytes = 0;
+        let mut remembered = 0;
         // Another recompute would not shrink the links of a stream whose recomputes fail.
         for (name, stream) in &manifest.streams {
             let Some(plan) = latest.program.streams.get(name).filter(|_| stream.stall.is_none()) else { continue };
             bytes += links.get(name).copied().unwrap_or(0);
             if !plan.definition.dedup_key.is_empty()
-                && let Ok(feed) = stores.feed(&plan.definition)
+                && let Ok(feed) = node.stores.feed(&plan.definition)
                 && let Ok(ends) = feed.ends().await
             {
                 remembered += ends.offsets.ahead_of(&stream.cut);
@@ -139,8 +143,8 @@ fn interval(schedule: &Schedule, manifest: &Manifest) -> Duration {
     retries.fold(schedule.recompute_every, Duration::min)
 }
 
-async fn publish(stores: &Arc<Stores>, mode: Mode, definitions: Definitions) -> Result<()> {
-    let manifest = &recompute::until_published(stores, mode, definitions).boxed().await?.manifest;
+async fn publish(node: &Arc<Node>, mode: Mode, definitions: Definitions) -> Result<()> {
+    let manifest = &recompute::until_published(node, mode, definitions).boxed().await?.manifest;
     tracing::info!("published generation {} in {:.1?}", manifest.number, manifest.published.since(manifest.started));
     manifest.stalls().for_each(|(_, stall)| tracing::error!("{stall}"));
     Ok(())

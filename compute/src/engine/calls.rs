@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
-use brackish_dialect::check_growth;
+use brackish_dialect::{carry, check_growth};
+use brackish_error::err;
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Result, exec_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -184,7 +185,10 @@ impl ScalarUDFImpl for Joined {
     fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let bytes = bytes_of(&call.args[0], call.number_rows);
         if bytes > MAX_JOINED_BYTES {
-            return exec_err!("the values to join are past the limit of {MAX_JOINED_BYTES} bytes for a batch of rows");
+            return Err(carry(err!(
+                DataLimit,
+                "the values to join are past the limit of {MAX_JOINED_BYTES} bytes for a batch of rows"
+            )));
         }
         brackish_budget::check();
         Ok(call.args.remove(0))

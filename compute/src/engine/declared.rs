@@ -4,7 +4,9 @@
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, IntervalMonthDayNanoType, TimeUnit};
-use datafusion::common::{Result, exec_err};
+use brackish_dialect::carry;
+use brackish_error::err;
+use datafusion::common::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 
 use super::weight::column_bytes;
@@ -30,7 +32,10 @@ pub fn growth(function: &str, call: &ScalarFunctionArgs) -> Result<usize> {
             |a| if a[2].number == 0.0 { 0.0 } else { 8.0 * (a[1].number - a[0].number) / a[2].number }
         }
         ("levenshtein", 2) if total(call, |a| a[0].bytes * a[1].bytes)? > MAX_COMPARISONS => {
-            return exec_err!("`levenshtein` is past the limit of {MAX_COMPARISONS} comparisons for a batch of rows");
+            return Err(carry(err!(
+                DataLimit,
+                "`levenshtein` is past the limit of {MAX_COMPARISONS} comparisons for a batch of rows"
+            )));
         }
         _ => return Ok(0),
     };

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use brackish_budget::{Budget, Stop};
+use brackish_dialect::carry;
 use datafusion::common::Result;
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use datafusion::error::DataFusionError;
@@ -24,13 +25,7 @@ use super::weight::batch_bytes;
 const HELD_BACK_BYTES: usize = 16 << 20;
 
 fn stopped(why: Stop) -> DataFusionError {
-    DataFusionError::External(Box::new(why))
-}
-
-/// Why the query was stopped, if that is what the error says.
-pub fn stop_of(error: &DataFusionError) -> Option<Stop> {
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.find_map(|cause| cause.downcast_ref().copied())
+    carry(why.into())
 }
 
 /// Runs work under the current query's budget, or else under a new one.
@@ -82,7 +77,7 @@ async fn start(mut plan: Arc<dyn ExecutionPlan>, context: TaskContext) -> Result
             bytes += batch.as_ref().map_or(HELD_BACK_BYTES, |batch| batch_bytes(batch) + batch.num_rows());
             first.push(batch);
         }
-        let Some(fewer) = pace.settle() else {
+        let Some(fewer) = pace.take_change() else {
             return Ok(Box::pin(RecordBatchStreamAdapter::new(plan.schema(), stream::iter(first).chain(rows))));
         };
         batch_rows = fewer;

@@ -58,7 +58,7 @@ impl Pace {
     }
 
     /// The rows for a new run, if one is wanted. Otherwise this run is the last.
-    pub fn settle(&self) -> Option<usize> {
+    pub fn take_change(&self) -> Option<usize> {
         let mut change = self.change.lock().unwrap_or_else(PoisonError::into_inner);
         if let Change::Wanted(rows) = *change {
             return Some(rows);

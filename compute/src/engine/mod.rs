@@ -31,7 +31,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder}
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
 pub(crate) use execution::execute;
-pub use execution::{metered, run, stop_of};
+pub use execution::{metered, run};
 pub use ties::with_offset;
 pub use weight::batch_bytes;
 

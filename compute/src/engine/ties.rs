@@ -1,4 +1,4 @@
-//! Makes `first_value`, `max_by`, `DISTINCT ON` and the like over a stream settle ties by the event's place.
+//! Makes `first_value`, `max_by`, `DISTINCT ON` and the like over a stream break ties by the event's place.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl AnalyzerRule for TiesByPlace {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        plan.transform_up(settle_ties).data()
+        plan.transform_up(break_ties).data()
     }
 }
 
@@ -39,7 +39,7 @@ fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
     CARRIED.into_iter().map(|name| column(name).map(Expr::Column)).collect()
 }
 
-fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn break_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
     let picks = aggregate.aggr_expr.iter().any(|expr| expr.exists(|expr| Ok(is_pick(expr))).unwrap_or(false));
     // A view's plan is analysed again as a part of each query.
@@ -57,8 +57,8 @@ fn settle_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         Ok(Transformed::yes(expr))
     };
     let calls = aggregate.aggr_expr.iter().map(|call| call.clone().transform_up(extend).data());
-    let settled = Aggregate::try_new(Arc::new(input), aggregate.group_expr.clone(), calls.collect::<Result<_>>()?)?;
-    Ok(Transformed::yes(LogicalPlan::Aggregate(settled)))
+    let with_place = Aggregate::try_new(Arc::new(input), aggregate.group_expr.clone(), calls.collect::<Result<_>>()?)?;
+    Ok(Transformed::yes(LogicalPlan::Aggregate(with_place)))
 }
 
 /// The plan with more columns after its own, and the one among them that has the offset of each row's event.

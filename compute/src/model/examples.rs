@@ -1,9 +1,9 @@
 //! Rows of features, as every use of a model reads them.
 
-use anyhow::Result;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::compute::{CastOptions, cast_with_options, filter_record_batch, is_not_null};
 use arrow::datatypes::{DataType, Float64Type};
+use brackish_error::Result;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -5,10 +5,10 @@
 
 use std::cell::RefCell;
 
-use anyhow::{Context, Result};
-use argmin::core::{CostFunction, Executor, Gradient, State};
+use argmin::core::{CostFunction, Error as SolverError, Executor, Gradient, State};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
+use brackish_error::{Context, Result, err};
 use linfa::Dataset;
 use linfa::traits::Fit;
 use linfa_logistic::LogisticRegression;
@@ -91,7 +91,8 @@ impl Problem {
         let (fixed, categories) = weights.split_at_mut(self.first_category());
         for (column, weight) in self.columns.iter().zip(&*categories) {
             let (sum, count) = &mut sums[usize::from(*column)];
-            (*sum, *count) = (*sum + weight, *count + 1.0);
+            *sum += weight;
+            *count += 1.0;
         }
         let means: Vec<f64> = sums.iter().map(|(sum, count)| sum / count).collect();
         categories.iter_mut().zip(&self.columns).for_each(|(weight, column)| *weight -= means[usize::from(*column)]);
@@ -125,7 +126,8 @@ pub fn fit(problem: &Problem, start: Vec<f64>) -> Result<(Vec<f64>, bool)> {
 }
 
 fn fit_dense(problem: &Problem, width: usize) -> Result<Vec<f64>> {
-    let (mut cells, mut labels) = (Vec::new(), Vec::new());
+    let mut cells = Vec::new();
+    let mut labels = Vec::new();
     for (row, counts) in problem.counts.iter().enumerate() {
         let mut dense = vec![0.0; width];
         problem.values(row).for_each(|(index, value)| dense[index] = value);
@@ -167,7 +169,7 @@ impl CostFunction for &Scaled<'_> {
     type Param = Vec<f64>;
     type Output = f64;
 
-    fn cost(&self, point: &Vec<f64>) -> Result<f64> {
+    fn cost(&self, point: &Vec<f64>) -> Result<f64, SolverError> {
         Ok(self.at(point).1)
     }
 }
@@ -176,7 +178,7 @@ impl Gradient for &Scaled<'_> {
     type Param = Vec<f64>;
     type Gradient = Vec<f64>;
 
-    fn gradient(&self, point: &Vec<f64>) -> Result<Vec<f64>> {
+    fn gradient(&self, point: &Vec<f64>) -> Result<Vec<f64>, SolverError> {
         Ok(self.at(point).2.clone())
     }
 }
@@ -190,9 +192,13 @@ fn fit_sparse(problem: &Problem, start: Vec<f64>, variance: f64) -> Result<(Vec<
     let units: Vec<f64> = curvatures.into_iter().map(|curvature| curvature.sqrt().recip()).collect();
     let start: Vec<f64> = start.iter().zip(&units).map(|(weight, unit)| weight / unit).collect();
     let scaled = Scaled { problem, units, last: RefCell::default() };
-    let solver = LBFGS::new(MoreThuenteLineSearch::new(), REMEMBERED_STEPS).with_tolerance_grad(TOLERANCE)?;
-    let solved =
-        Executor::new(&scaled, solver).configure(|state| state.param(start).max_iters(MAX_ITERATIONS)).run()?;
+    let failed = |error: SolverError| err!("the solver failed: {error:#}");
+    let solver =
+        LBFGS::new(MoreThuenteLineSearch::new(), REMEMBERED_STEPS).with_tolerance_grad(TOLERANCE).map_err(failed)?;
+    let solved = Executor::new(&scaled, solver)
+        .configure(|state| state.param(start).max_iters(MAX_ITERATIONS))
+        .run()
+        .map_err(failed)?;
     let best = solved.state().get_best_param().context("the solver found no weights")?;
     // On many rows, rounding in the loss ends the search a little short of the tolerance.
     let has_converged = scaled.at(best).2.iter().all(|slope| slope.abs() <= 100.0 * TOLERANCE);

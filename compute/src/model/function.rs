@@ -23,8 +23,8 @@ pub struct Predict {
 
 impl Predict {
     pub fn function(model: &Arc<Model>, weights: Option<Arc<Predictor>>) -> Arc<ScalarUDF> {
-        let (plain, names) =
-            (Signature::user_defined(Volatility::Stable), model.features.iter().map(|f| f.name.clone()));
+        let plain = Signature::user_defined(Volatility::Stable);
+        let names = model.features.iter().map(|f| f.name.clone());
         let signature = plain.clone().with_parameter_names(names.collect::<Vec<_>>()).unwrap_or(plain);
         Arc::new(ScalarUDF::new_from_impl(Self { model: Arc::clone(model), weights, signature }))
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
+use brackish_error::Result;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,8 @@ impl Learned {
     pub(crate) fn extend(&mut self, later: &Self) {
         if !later.changes.is_empty() {
             self.changes.extend(later.changes.iter().map(|(key, change)| (*key, change.clone())));
-            (self.moments, self.labels) = (later.moments.clone(), later.labels);
+            self.moments = later.moments.clone();
+            self.labels = later.labels;
             self.scores.add(&later.scores);
         }
     }
@@ -100,7 +101,8 @@ impl Learner {
                     learner.slots[slot].change = change.clone();
                 }
             }
-            (learner.moments, learner.labels) = (learned.moments.clone(), learned.labels);
+            learner.moments = learned.moments.clone();
+            learner.labels = learned.labels;
         }
         learner
     }
@@ -143,7 +145,8 @@ impl Learner {
             }
             let mut batch: f64 = active.iter().map(|(slot, _)| self.slots[*slot].batch).sum();
             for (index, value) in examples.numbers.iter().map(|values| values[row]).enumerate() {
-                let (slot, trained) = (number_key(index) as usize, self.trained.moments[index]);
+                let slot = number_key(index) as usize;
+                let trained = self.trained.moments[index];
                 // With no scale from the generation, the learner keeps its own.
                 if !trained.varies() {
                     self.moments[index].observe(value);
@@ -152,10 +155,12 @@ impl Learner {
                 active.extend((!value.is_nan()).then(|| (slot, self.moments[index].standardise(value))));
             }
             let sum: f64 = active.iter().map(|(slot, value)| self.slots[*slot].change.weight * value).sum();
-            let (live, seen) = (sum + self.trained.shift(self.labels), self.trained.labels.and(self.labels));
+            let live = sum + self.trained.shift(self.labels);
+            let seen = self.trained.labels.and(self.labels);
             self.scoring.add(Logits { live, batch, base: seen.logit() }, label);
 
-            let (probability, rarer) = (sigmoid(live), seen.rate().min(1.0 - seen.rate()));
+            let probability = sigmoid(live);
+            let rarer = seen.rate().min(1.0 - seen.rate());
             // Until both classes have come, the base rate says all that there is to say.
             let damping = if seen.has_both_classes() { (rarer / FULL_STEP_RATE).min(1.0).sqrt() } else { 0.0 };
             let step = rate * damping * (f64::from(u8::from(label)) - probability);

@@ -15,9 +15,9 @@ mod training;
 
 use std::time::Duration;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
+use brackish_error::Result;
 use brackish_schemas::{Column, ColumnType, did_you_mean, type_name};
 use datafusion::common::{plan_datafusion_err, plan_err};
 
@@ -27,7 +27,7 @@ pub use learner::{Learned, Learner};
 pub use predictor::{Predictor, weights_schema};
 pub use scores::{Quality, Scores};
 pub use trained::{Span, Trained};
-pub use training::{TooLarge, Training};
+pub use training::Training;
 
 use crate::{Failure, Select};
 
@@ -54,7 +54,8 @@ impl Model {
         fingerprint: String,
         select: Select,
     ) -> datafusion::common::Result<Self> {
-        let (fields, wanted) = (select.schema.fields(), &definition.label);
+        let fields = select.schema.fields();
+        let wanted = &definition.label;
         let label = fields.iter().position(|field| field.name().eq_ignore_ascii_case(wanted)).ok_or_else(|| {
             let hint = did_you_mean(wanted, fields.iter().map(|field| field.name().as_str()));
             plan_datafusion_err!("the label `{wanted}` is not a column of the query{hint}")
@@ -74,7 +75,8 @@ impl Model {
                 DataType::Boolean => ColumnType::Boolean,
                 number if number.is_numeric() => ColumnType::Double,
                 other => {
-                    let (name, kind) = (field.name(), type_name(other));
+                    let name = field.name();
+                    let kind = type_name(other);
                     return plan_err!("the feature `{name}` is {kind}; make it text, a boolean or a number");
                 }
             };

@@ -57,7 +57,8 @@ impl Moments {
         let others: Vec<Counted> = values.iter().copied().filter(|(value, _)| low == high && *value != low).collect();
         if !others.is_empty() {
             let rare = core(&others);
-            (low, high) = (low.min(rare.0), high.max(rare.1));
+            low = low.min(rare.0);
+            high = high.max(rare.1);
         }
         let mut moments = Self::default();
         values.iter().filter(|(value, _)| tame_range((low, high)).contains(value)).for_each(|one| moments.add(*one));
@@ -90,8 +91,10 @@ impl Moments {
         if self.count == 0.0 {
             *self = other;
         } else if other.count > 0.0 {
-            (self.least, self.greatest) = (self.least.min(other.least), self.greatest.max(other.greatest));
-            let (distance, share) = (other.mean - self.mean, other.count / (self.count + other.count));
+            self.least = self.least.min(other.least);
+            self.greatest = self.greatest.max(other.greatest);
+            let distance = other.mean - self.mean;
+            let share = other.count / (self.count + other.count);
             self.squares += other.squares + distance * distance * self.count * share;
             self.mean += distance * share;
             self.count += other.count;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use anyhow::Result;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use brackish_error::Result;
 use hashbrown::HashMap;
 
 use super::examples::{Category, INTERCEPT, Key, number_key};
@@ -61,7 +61,8 @@ impl Predictor {
         let chains: Vec<_> = chains.into_iter().flatten().map(newest_first).filter(|links| !links.is_empty()).collect();
         let labels = chains.iter().fold(Labels::default(), |sum, links| sum.and(links[0].labels));
         let share = |links: Vec<Arc<Learned>>| (links[0].labels.examples as f64 / labels.examples as f64, links);
-        let (model, learners) = (Arc::clone(model), chains.into_iter().map(share).collect());
+        let model = Arc::clone(model);
+        let learners = chains.into_iter().map(share).collect();
         let mut this = Self { model, trained, is_live, learners, intercept: Weight::default(), numbers: Vec::new() };
         this.intercept = this.weight(INTERCEPT);
         let shifts = this.learners.iter().map(|(share, links)| share * this.trained.shift(links[0].labels));
@@ -75,7 +76,8 @@ impl Predictor {
 
     /// Learners that have each scaled a number on their own are brought to one scale, which also moves the intercept.
     fn number(&mut self, index: usize) -> (Weight, Moments) {
-        let (mut weight, trained) = (self.weight(number_key(index)), self.trained.moments[index]);
+        let mut weight = self.weight(number_key(index));
+        let trained = self.trained.moments[index];
         if trained.varies() || self.learners.is_empty() {
             return (weight, trained);
         }

@@ -62,7 +62,8 @@ impl Scores {
     /// `None` if nothing was scored.
     pub fn quality(&self) -> Option<Quality> {
         let [negatives, positives] = [0, 1].map(|class| self.bins[0].values().map(|bin| bin[class]).sum::<u64>());
-        let (examples, pairs) = (negatives + positives, negatives as f64 * positives as f64);
+        let examples = negatives + positives;
+        let pairs = negatives as f64 * positives as f64;
         let auc = |bins: &BTreeMap<u16, Bin>| {
             let rank = |(below, ordered): (f64, f64), bin: &Bin| {
                 (below + bin[0] as f64, ordered + bin[1] as f64 * (below + bin[0] as f64 / 2.0))

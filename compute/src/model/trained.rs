@@ -1,6 +1,6 @@
 //! A model as a generation stores it.
 
-use anyhow::Result;
+use brackish_error::Result;
 use brackish_schemas::Time;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};

@@ -1,10 +1,9 @@
 //! Gathering a generation's examples, with equal rows counted once, and making a trained model of them.
 
-use std::fmt;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use brackish_error::{Result, ensure, err};
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 use super::examples::{INTERCEPT, Key, number_key};
@@ -15,18 +14,6 @@ use super::{Examples, Learner, MAX_WEIGHTS, Model, Trained, sigmoid};
 
 /// For the distinct rows.
 const MAX_BYTES: usize = 1 << 30;
-
-/// The examples are past a limit, so trying again cannot help.
-#[derive(Debug)]
-pub struct TooLarge(String);
-
-impl fmt::Display for TooLarge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}. Give it a shorter `window` or coarser features, then run `brackish apply`", self.0)
-    }
-}
-
-impl std::error::Error for TooLarge {}
 
 pub struct Training {
     model: Arc<Model>,
@@ -45,20 +32,27 @@ impl Training {
         let numbers = model.features_that(true).count();
         let terms = (INTERCEPT..number_key(numbers)).map(|key| Term { key, ..Term::default() }).collect();
         let rows = Problem::new(model.features.len() - numbers, numbers, model.l2);
-        let (by_key, distinct, hasher) = Default::default();
-        Self { model: Arc::clone(model), terms, by_key, rows, distinct, hasher }
+        Self {
+            model: Arc::clone(model),
+            terms,
+            by_key: Default::default(),
+            rows,
+            distinct: Default::default(),
+            hasher: Default::default(),
+        }
     }
 
     /// Whether the examples of so few events are within the limits, whatever they hold.
     pub fn surely_fits(model: &Model, events: u64) -> bool {
-        let (one_hot, features) = (model.features_that(false).count() as u64, model.features.len() as u64);
+        let one_hot = model.features_that(false).count() as u64;
+        let features = model.features.len() as u64;
         let most_bytes = events * (features + 2) * size_of::<f64>() as u64;
         !model.select.fold.pipeline.adds_rows()
             && events * one_hot + features < MAX_WEIGHTS as u64
             && most_bytes <= MAX_BYTES as u64
     }
 
-    /// Fails with [`TooLarge`].
+    /// Fails with the code `DataLimit` if the examples are past a limit.
     pub fn add(&mut self, examples: &Examples) -> Result<()> {
         let Self { terms, by_key, rows, distinct, hasher, model } = self;
         let hash = |(ids, numbers): (&[u32], &[f64])| {
@@ -67,7 +61,8 @@ impl Training {
             numbers.iter().for_each(|number| state.write_u64(number.to_bits()));
             state.finish()
         };
-        let (mut ids, mut numbers) = (Vec::new(), Vec::new());
+        let mut ids = Vec::new();
+        let mut numbers = Vec::new();
         for (row, label) in examples.labels.iter().enumerate() {
             ids.clear();
             ids.extend(examples.one_hot.iter().enumerate().map(|(column, feature)| {
@@ -86,7 +81,10 @@ impl Training {
             let group = *entry.or_insert_with(|| rows.add_row(&ids, &numbers)).get();
             rows.counts[group as usize][usize::from(*label)] += 1.0;
         }
-        let past = |limit: String| TooLarge(format!("the model `{}` has more than the limit of {limit}", model.name));
+        let past = |limit: String| {
+            let advice = "Give it a shorter `window` or coarser features, then run `brackish apply`";
+            err!(DataLimit, "the model `{}` has more than the limit of {limit}. {advice}", model.name)
+        };
         ensure!(terms.len() <= MAX_WEIGHTS, past(format!("{MAX_WEIGHTS} weights")));
         ensure!(rows.bytes() <= MAX_BYTES, past(format!("{MAX_BYTES} bytes of distinct examples")));
         Ok(())
@@ -117,14 +115,16 @@ impl Training {
         // With one class the loss has no minimum.
         let (weights, has_converged) = if labels.has_both_classes() { fit(&rows, weights)? } else { (weights, true) };
         for (group, [negatives, positives]) in rows.counts.iter().copied().enumerate() {
-            let (probability, examples) = (sigmoid(rows.logit(group, &weights)), negatives + positives);
+            let probability = sigmoid(rows.logit(group, &weights));
+            let examples = negatives + positives;
             for (term, value) in rows.values(group) {
                 terms[term].evidence.curvature += examples * probability * (1.0 - probability) * value * value;
                 terms[term].evidence.examples += examples as u64;
             }
         }
         for (term, weight) in terms.iter_mut().zip(weights) {
-            (term.batch, term.start) = (weight, weight);
+            term.batch = weight;
+            term.start = weight;
         }
         for (term, known) in terms[number_key(0) as usize..].iter_mut().zip(known) {
             term.evidence.examples = known;

@@ -118,7 +118,8 @@ impl Join {
     pub fn run(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let index = self.index.get().ok_or_else(|| internal_datafusion_err!("a join ran before it was loaded"))?;
         let keys = self.encode(&index.converter, &evaluate(&self.moving_keys, rows)?)?;
-        let (mut moving, mut reference) = (Vec::new(), Vec::new());
+        let mut moving = Vec::new();
+        let mut reference = Vec::new();
         for row in 0..rows.num_rows() {
             let matches = keys.get(row).and_then(|key| index.by_key.get(key)).map_or(&[][..], Vec::as_slice);
             check_size(moving.len() + matches.len())?;

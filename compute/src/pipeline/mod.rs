@@ -4,6 +4,7 @@
 //! plan once: each small batch would need a new plan, and each join would index its reference table again.
 
 mod join;
+pub mod select;
 mod unnest;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,7 +13,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::{Field, SchemaRef};
-use brackish_dialect::{guarded, may_fail, nullable, physical_expr};
+use brackish_dialect::{carry, guarded, may_fail, nullable, physical_expr};
+use brackish_error::err;
 use datafusion::common::{DFSchema, Result, exec_err, not_impl_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -174,10 +176,7 @@ pub fn truth(condition: &Expression, rows: &RecordBatch) -> Result<BooleanArray>
 
 pub fn keep(mut rows: RecordBatch, conditions: &[Expression]) -> Result<RecordBatch> {
     for condition in conditions {
-        let met = truth(condition, &rows)?;
-        if met.true_count() < rows.num_rows() {
-            rows = filter_record_batch(&rows, &met)?;
-        }
+        rows = filter_record_batch(&rows, &truth(condition, &rows)?)?;
     }
     Ok(rows)
 }
@@ -202,5 +201,9 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
 }
 
 fn check_size(rows: usize) -> Result<()> {
-    if rows > MAX_ROWS { exec_err!("the event turns into more than the limit of {MAX_ROWS} rows") } else { Ok(()) }
+    if rows > MAX_ROWS {
+        Err(carry(err!(DataLimit, "the event turns into more than the limit of {MAX_ROWS} rows")))
+    } else {
+        Ok(())
+    }
 }

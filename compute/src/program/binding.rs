@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use brackish_dialect::{Bound, Parameters, Type, bind_condition, settle_limits};
+use brackish_dialect::{Bound, Parameters, Type, bind_condition, carry, evaluate_limits};
+use brackish_error::err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::execution::SessionState;
@@ -23,7 +24,7 @@ pub async fn bind(session: &SessionState, query: &ast::Query) -> Result<Bound> {
         return plan_err!("two columns are called `{name}`; give one another name with AS");
     }
     check_repeatable(&bound.plan)?;
-    Ok(Bound { plan: settle_limits(bound.plan)?, ..bound })
+    Ok(Bound { plan: evaluate_limits(bound.plan)?, ..bound })
 }
 
 /// For a sink or a model, whose columns others know by their names.
@@ -66,7 +67,10 @@ fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
     let check = |plan: &LogicalPlan| {
         nodes += 1;
         if nodes > MAX_PLAN_NODES {
-            return plan_err!("with the views that it reads, this has more than the limit of {MAX_PLAN_NODES} steps");
+            return Err(carry(err!(
+                StatementLimit,
+                "with the views that it reads, this has more than the limit of {MAX_PLAN_NODES} steps"
+            )));
         }
         plan.apply_expressions(check_expression)
     };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use brackish_dialect::{Bound, Type, can_fail, is_function};
+use brackish_error::Error;
 use brackish_schemas::{Column, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::common::{Result, TableReference, internal_datafusion_err, plan_err};
@@ -39,7 +40,7 @@ impl Program {
         definitions: Definitions,
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self, Error> {
         let compiled = brackish_budget::metered(Self::compile(definitions, mistakes, tables, self.runtime()));
         let (program, mut mistakes) = compiled.await??;
         let was_refused = |name: &str, origin: &Origin| {
@@ -62,7 +63,7 @@ impl Program {
         (definitions, mistakes): (Definitions, Mistakes),
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self, Error> {
         // All queries share the program, so the one that happens to need it first must not cut it short.
         Ok(brackish_budget::unmetered(Self::compile(definitions, mistakes, tables, runtime)).await?.0)
     }
@@ -72,11 +73,20 @@ impl Program {
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
-    ) -> anyhow::Result<(Self, Mistakes)> {
+    ) -> Result<(Self, Mistakes), Error> {
         let session = engine::session(runtime)?.into();
-        let (streams, views, sinks, refused, folds, models) = Default::default();
         let tables = tables.clone();
-        let program = Self { definitions, streams, views, sinks, refused, folds, models, tables, session };
+        let program = Self {
+            definitions,
+            streams: Default::default(),
+            views: Default::default(),
+            sinks: Default::default(),
+            refused: Default::default(),
+            folds: Default::default(),
+            models: Default::default(),
+            tables,
+            session,
+        };
         let mut compiler = Compiler { broken: BTreeSet::new(), program, mistakes, known: BTreeMap::new() };
         for name in compiler.program.definitions.broken.clone() {
             compiler.refuse(&name, 0, None);
@@ -120,7 +130,7 @@ impl Program {
     }
 
     /// The same definitions with no view materialized, so that each is an ordinary query over events.
-    pub async fn plain(&self) -> anyhow::Result<Self> {
+    pub async fn plain(&self) -> Result<Self, Error> {
         let mut definitions = self.definitions.clone();
         definitions.sinks.clear();
         definitions.views.values_mut().for_each(|view| view.materialized = false);
@@ -284,7 +294,8 @@ impl Compiler {
         fingerprint: String,
         depth: usize,
     ) -> Result<()> {
-        let (name, session) = (&definition.name, &mut self.program.session);
+        let name = &definition.name;
+        let session = &mut self.program.session;
         let analysed = analyse(session, bind_named(session, &definition.query, "feature").await?, true)?;
         if is_function(name, session) {
             return plan_err!("a model is also a function, and there is one called {name} already");
@@ -302,7 +313,8 @@ impl Compiler {
         let session = &self.program.session;
         let Bound { plan: written, types, .. } = bind(session, &view.query).await?;
         let analysed = analyse(session, written.clone(), view.materialized)?;
-        let (mut batch_only, mut direct) = (None, None);
+        let mut batch_only = None;
+        let mut direct = None;
         let plan = match view.materialized.then(|| split(&view.name, &fingerprint, &analysed, session)).transpose()? {
             None => written,
             Some(Split::BatchOnly(reason)) => {

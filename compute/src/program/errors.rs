@@ -1,20 +1,77 @@
-//! DataFusion's errors, as users should read them.
+//! DataFusion's errors, with our codes and as users should read them.
 
+use arrow::error::ArrowError;
+use brackish_error::{Code, Error, Kind, Result};
 use brackish_schemas::{Mistake, Origin};
+use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 
-use crate::StoreError;
 use crate::engine::{CATALOG, SCHEMA};
+
+/// The error of a statement that cannot be planned, with all its mistakes.
+pub fn of_planning(error: &DataFusionError) -> Error {
+    // No data has been read yet, so the statement itself is at fault.
+    let code = match code_of(error) {
+        Code::Failed => Code::Invalid,
+        Code::DataLimit => Code::StatementLimit,
+        code => code,
+    };
+    Error::new(code, error.iter().map(explain).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn of_running(error: &DataFusionError) -> Error {
+    match Error::inside(error) {
+        Some(own) if !is_the_querys(own.code()) && own.details::<DataFusionError>().is_none() => own.clone(),
+        _ => Error::new(code_of(error), explain(error)),
+    }
+}
+
+/// Gives its code and its plain message to an error that `?` has made of DataFusion's. Others stay as they are.
+pub fn explained(error: Error) -> Error {
+    error.details().map(of_running).unwrap_or(error)
+}
+
+/// The inner error is the query's own, and would come again. The outer one, such as a store's, says nothing about it.
+pub fn split_own_failure<T>(outcome: Result<T, DataFusionError>) -> Result<Result<T, String>> {
+    match outcome.map_err(|error| of_running(&error)) {
+        Err(error) if !is_the_querys(error.code()) => Err(error),
+        outcome => Ok(outcome.map_err(|error| error.to_string())),
+    }
+}
+
+fn is_the_querys(code: Code) -> bool {
+    matches!(code.kind(), Kind::Invalid | Kind::Limit)
+}
+
+fn code_of(error: &DataFusionError) -> Code {
+    if let Some(own) = Error::inside(error) {
+        return own.details().filter(|_| own.is(Code::Internal)).map_or(own.code(), code_of);
+    }
+    match error.find_root() {
+        DataFusionError::SQL(..) => Code::Syntax,
+        DataFusionError::SchemaError(error, _) if matches!(**error, SchemaError::FieldNotFound { .. }) => {
+            Code::UnknownColumn
+        }
+        DataFusionError::Plan(_) | DataFusionError::SchemaError(..) | DataFusionError::NotImplemented(_) => {
+            Code::Invalid
+        }
+        DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::DivideByZero) => Code::DivisionByZero,
+        // DataFusion's functions report bad values in many ways, its "internal" one too. Such a failure must stay
+        // with its view, and not stop a recompute.
+        _ => Code::Failed,
+    }
+}
 
 /// The cause alone, without the names of the planner's stages.
 pub fn explain(error: &DataFusionError) -> String {
-    if let Some(error) = StoreError::inside(error) {
-        return format!("{error:#}");
-    }
-    let message = match error.find_root() {
-        DataFusionError::SQL(error, _) => error.to_string(),
-        root => root.message().into_owned(),
+    let message = match (Error::inside(error), error.find_root()) {
+        (Some(own), _) if matches!(own.code(), Code::UnknownTable | Code::UnknownColumn | Code::UnknownFunction) => {
+            own.to_string()
+        }
+        (Some(own), _) => return format!("{own:#}"),
+        (None, DataFusionError::SQL(error, _)) => error.to_string(),
+        (None, root) => root.message().into_owned(),
     };
     // A call with the wrong types comes wrapped in a request to report a bug.
     let message = message.find("No function matches").map_or(message.as_str(), |start| &message[start..]);

@@ -11,15 +11,15 @@ mod upgrade;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
+use brackish_error::{Code, Context, OrCode, Result};
 use brackish_schemas::{Definitions, Opaque, did_you_mean};
 use datafusion::common::Dependency;
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 
-pub use errors::explain;
+pub use errors::{explain, explained, of_planning, of_running, split_own_failure};
 pub use query::{MAX_WHOLE_BYTES, Query};
 pub use sink::SinkPlan;
 pub use upgrade::DIALECT;
@@ -105,12 +105,18 @@ pub struct Program {
 impl Program {
     pub fn stream(&self, name: &str) -> Result<&Arc<StreamPlan>> {
         let name = name.to_ascii_lowercase();
-        self.streams.get(&name).with_context(|| match self.definitions.origins().find(|(other, ..)| *other == name) {
-            Some((_, kind, _)) => format!("`{name}` is a {kind}, and not a stream"),
-            None => {
-                format!("there is no stream `{name}`{}", did_you_mean(&name, self.streams.keys().map(String::as_str)))
-            }
-        })
+        self.streams
+            .get(&name)
+            .with_context(|| match self.definitions.origins().find(|(other, ..)| *other == name) {
+                Some((_, kind, _)) => format!("`{name}` is a {kind}, and not a stream"),
+                None => {
+                    format!(
+                        "there is no stream `{name}`{}",
+                        did_you_mean(&name, self.streams.keys().map(String::as_str))
+                    )
+                }
+            })
+            .or_code(Code::NotFound)
     }
 
     /// Of a view or a model.
@@ -129,7 +135,7 @@ impl Program {
     }
 
     /// Where a fold is in its stream's links.
-    pub fn place_of(&self, fold: &Arc<Fold>) -> usize {
+    pub fn fold_index(&self, fold: &Arc<Fold>) -> usize {
         self.folds(&fold.stream).iter().take_while(|other| *other != fold).count()
     }
 
@@ -142,7 +148,7 @@ impl Program {
     }
 
     /// Where a model is in its stream's links.
-    pub fn index_of(&self, model: &Model) -> usize {
+    pub fn model_index(&self, model: &Model) -> usize {
         self.models_of(model.stream()).iter().take_while(|other| other.name != model.name).count()
     }
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BinaryArray, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use brackish_dialect::{Bound, Parameters, Type, nullable};
+use brackish_dialect::{Bound, Parameters, Type, carry, nullable};
+use brackish_error::{Error, err};
 use brackish_schemas::decode::{self, Decoder};
 use brackish_schemas::sql::{Dialect, parser, tokenize};
 use brackish_schemas::{ColumnType, Encoding, Opaque, Tz, bytes_in_memory, did_you_mean, type_name};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::expr::Placeholder;
@@ -30,7 +31,7 @@ use crate::engine::{self, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep};
 use crate::reading::Pinned;
-use crate::{Fold, Found, KeyFilter, Needs, Reading, StoreError, explain};
+use crate::{Fold, Found, KeyFilter, Needs, Reading, explain, split_own_failure};
 
 /// How many groups go through a lookup's finish at once.
 const LOOKUP_BATCH: usize = 8_192;
@@ -71,7 +72,8 @@ impl Query {
         if let Some((row, cause)) = decoded.bad.first_key_value() {
             return plan_err!("row {}: {cause}", row + 1);
         }
-        let (streams, models) = ([model.stream().to_owned()].into(), vec![Arc::clone(model)]);
+        let streams = [model.stream().to_owned()].into();
+        let models = vec![Arc::clone(model)];
         let needs = Needs { streams, models, ..Needs::default() };
         Ok(Self { needs, work: Work::Predict(Arc::clone(model), decoded.columns), renamed: None })
     }
@@ -146,12 +148,11 @@ impl Program {
             Some(name) if let Some(model) = self.models().find(|model| model.name == name) => {
                 plan_datafusion_err!("`{name}` is a model: call {}, or read system.model_weights", model.signature())
             }
-            Some(name) => {
-                plan_datafusion_err!(
-                    "{message}{}",
-                    did_you_mean(name, self.definitions.origins().map(|(name, ..)| name))
-                )
-            }
+            Some(name) => carry(err!(
+                UnknownTable,
+                "{message}{}",
+                did_you_mean(name, self.definitions.origins().map(|(name, ..)| name))
+            )),
             None => error,
         }
     }
@@ -188,7 +189,8 @@ impl Program {
             );
         };
         let equals = |column: usize, value: &ScalarValue| -> Expression {
-            let (column, value) = (Arc::new(Column::new("", column)), expressions::lit(value.clone()));
+            let column = Arc::new(Column::new("", column));
+            let value = expressions::lit(value.clone());
             Arc::new(expressions::BinaryExpr::new(column, datafusion::logical_expr::Operator::Eq, value))
         };
         let on_key = |(column, value): &(usize, ScalarValue)| {
@@ -205,42 +207,51 @@ impl Program {
     }
 
     /// All the rows of a query. The inner error is the query's own, and the outer one may pass.
-    pub async fn whole(&self, query: Result<Query>, reading: Arc<dyn Reading>) -> Result<Result<RecordBatch, String>> {
+    pub async fn whole(
+        &self,
+        query: Result<Query>,
+        reading: Arc<dyn Reading>,
+    ) -> Result<Result<RecordBatch, String>, Error> {
         let collect = async {
             let mut results = self.run(query?, reading).await?;
-            let (schema, mut batches, mut bytes) = (results.schema(), Vec::new(), 0);
+            let schema = results.schema();
+            let mut batches = Vec::new();
+            let mut bytes = 0;
             while let Some(batch) = results.try_next().await? {
                 let added = bytes_in_memory(&batch);
                 brackish_budget::exempt(added);
                 bytes += added;
                 if bytes > MAX_WHOLE_BYTES {
-                    return exec_err!("its rows are larger than the limit of {MAX_WHOLE_BYTES} bytes");
+                    return Err(carry(err!(
+                        DataLimit,
+                        "its rows are larger than the limit of {MAX_WHOLE_BYTES} bytes"
+                    )));
                 }
                 batches.push(batch);
             }
             Ok((schema, batches))
         };
         let collected = engine::metered(collect.boxed()).await;
-        StoreError::apart(collected.and_then(|(schema, batches)| Ok(concat_batches(&schema, &batches)?)))
+        split_own_failure(collected.and_then(|(schema, batches)| Ok(concat_batches(&schema, &batches)?)))
     }
 
     /// Runs a view to its end, for the error that it has on this data.
-    pub async fn failure_of(&self, view: &str, reading: Arc<dyn Reading>) -> Result<Option<String>> {
+    pub async fn failure_of(&self, view: &str, reading: Arc<dyn Reading>) -> Result<Option<String>, Error> {
         let drain = async { self.run(self.lookup(view, &[])?, reading).await?.try_for_each(async |_| Ok(())).await };
-        Ok(StoreError::apart(drain.await)?.err())
+        Ok(split_own_failure(drain.await)?.err())
     }
 
     pub async fn run(&self, query: Query, reading: Arc<dyn Reading>) -> Result<SendableRecordBatchStream> {
         match query.work {
             Work::Predict(model, features) => {
                 let predicted = reading.model(&model).await.and_then(|weights| weights.predict(&features));
-                let predicted = predicted.map_err(StoreError::wrap)?;
+                let predicted = predicted.map_err(carry)?;
                 Ok(Box::pin(MemoryStream::try_new(vec![predicted.clone()], predicted.schema(), None)?))
             }
             Work::Plan(plan) => {
                 let mut plan = plan.into_inner();
                 for model in called_models(&plan)? {
-                    plan = bind(plan, &reading.model(&model).await.map_err(StoreError::wrap)?)?;
+                    plan = bind(plan, &reading.model(&model).await.map_err(carry)?)?;
                 }
                 let mut session = self.session.clone().into_inner();
                 session.mark_start_execution();
@@ -252,12 +263,13 @@ impl Program {
                 Ok(Box::pin(RecordBatchStreamAdapter::new(schema, results.and_then(rename))))
             }
             Work::Lookup { fold, keys, finish, conditions, schema } => {
-                let groups = match reading.groups(&fold, keys).await.map_err(StoreError::wrap)? {
+                let groups = match reading.groups(&fold, keys).await.map_err(carry)? {
                     Found::Held(groups) => stream::iter(groups).map(Ok).boxed(),
                     Found::Streamed(parts) => stream::select_all(parts.iter().map(|part| part())).boxed(),
                 };
-                let slices = groups.map_err(StoreError::wrap).map_ok(|groups| {
-                    let (count, starts) = (groups.num_rows(), (0..groups.num_rows()).step_by(LOOKUP_BATCH));
+                let slices = groups.map_err(carry).map_ok(|groups| {
+                    let count = groups.num_rows();
+                    let starts = (0..groups.num_rows()).step_by(LOOKUP_BATCH);
                     stream::iter(starts.map(move |first| Ok(groups.slice(first, LOOKUP_BATCH.min(count - first)))))
                 });
                 let result = Arc::clone(&schema);
@@ -279,14 +291,16 @@ fn columns_of(bound: &Bound) -> SchemaRef {
 }
 
 fn not_a_query() -> DataFusionError {
-    plan_datafusion_err!(
+    carry(err!(
+        NotAQuery,
         "only queries run here: definitions go in the project's *.sql files, and events through ingest"
-    )
+    ))
 }
 
 /// With the number of its parameters.
 fn statement(sql: &str) -> Result<(Statement, usize)> {
-    let statements = tokenize(sql).map_err(|(span, message)| plan_datafusion_err!("{message}{}", span.start))?;
+    let statements =
+        tokenize(sql).map_err(|(span, error)| carry(Error::new(error.code(), format!("{error}{}", span.start))))?;
     let count = statements.len();
     let [tokens] =
         <[_; 1]>::try_from(statements).map_err(|_| plan_datafusion_err!("expected one query, found {count}"))?;

@@ -38,10 +38,13 @@ impl SinkPlan {
         analysed: LogicalPlan,
         session: &SessionState,
     ) -> Result<Self> {
-        let (schema, key) = (Arc::clone(analysed.schema()), super::key_of(&analysed));
-        let (mut columns, mut casts) = (Vec::new(), Vec::new());
+        let schema = Arc::clone(analysed.schema());
+        let key = super::key_of(&analysed);
+        let mut columns = Vec::new();
+        let mut casts = Vec::new();
         for (table, field) in schema.iter() {
-            let (name, given) = (field.name(), field.data_type());
+            let name = field.name();
+            let given = field.data_type();
             let kind = declared(given).ok_or_else(|| {
                 plan_datafusion_err!(
                     "the column `{name}` is {}, which a sink cannot deliver; cast it",

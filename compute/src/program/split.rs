@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
 use super::sink::reads_events;
-use crate::groups::{Grouping, numbered};
+use crate::fold::groups::{Grouping, numbered};
 use crate::reading::{Leaf, Source, sources};
 use crate::{Fold, explain};
 

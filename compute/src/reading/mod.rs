@@ -7,16 +7,14 @@ mod periods;
 mod table;
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
+use brackish_error::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
-use datafusion::error::DataFusionError;
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::BoxStream;
 
@@ -66,48 +64,8 @@ pub trait Reading: Send + Sync {
 
     async fn revisions(&self) -> Result<RecordBatch>;
 
-    /// Fails with [`crate::ViewFailed`] if the model has no weights.
+    /// Fails with the code `Failed` if the model has no weights.
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>>;
-}
-
-/// An error of a [`Reading`] on its way through DataFusion.
-#[derive(Debug)]
-pub struct StoreError(pub anyhow::Error);
-
-impl fmt::Display for StoreError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", self.0)
-    }
-}
-
-impl std::error::Error for StoreError {}
-
-impl StoreError {
-    pub fn wrap(error: anyhow::Error) -> DataFusionError {
-        DataFusionError::External(Box::new(Self(error)))
-    }
-
-    /// Whether `error` may pass, as a store's does, and is not one of the query or a view.
-    pub fn is_outage(error: &DataFusionError) -> bool {
-        if let Some(why) = crate::engine::stop_of(error) {
-            return why != brackish_budget::Stop::TooLarge;
-        }
-        Self::inside(error).is_some_and(|cause| !cause.is::<crate::ViewFailed>() && !cause.is::<DataFusionError>())
-    }
-
-    /// The inner error is the query's own, and the outer one a store's.
-    pub fn apart<T>(outcome: datafusion::common::Result<T>) -> datafusion::common::Result<Result<T, String>> {
-        match outcome {
-            Err(error) if Self::is_outage(&error) => Err(error),
-            outcome => Ok(outcome.map_err(|error| crate::explain(&error))),
-        }
-    }
-
-    /// The error that `error` carries, if it is one of these.
-    pub fn inside(error: &DataFusionError) -> Option<&anyhow::Error> {
-        let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        causes.find_map(|cause| cause.downcast_ref::<Self>()).map(|found| &found.0)
-    }
 }
 
 #[derive(Clone)]

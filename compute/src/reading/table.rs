@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use brackish_dialect::{nullable, physical_expr};
+use brackish_dialect::{carry, nullable, physical_expr};
+use brackish_error::Code;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Column, DFSchema, Result, internal_datafusion_err};
@@ -23,9 +24,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt};
 
-use super::{BatchSource, Found, Periods, Reading, Source, StoreError};
+use super::{BatchSource, Found, Periods, Reading, Source};
+use crate::KeyFilter;
 use crate::pipeline::{Expression, batch};
-use crate::{KeyFilter, ViewFailed};
 
 /// How a query's [`Reading`] travels in its session. Without one, tables are empty: that is for checking plans.
 pub struct Pinned(pub Option<Arc<dyn Reading>>);
@@ -112,12 +113,12 @@ impl TableProvider for Leaf {
             Source::Events(stream) => {
                 let columns = columns.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
                 let periods = Periods::new(stream, self.conditions(filters, session)?, &self.schema);
-                let parts = reading.events(stream, &columns, &periods).await.map_err(StoreError::wrap)?;
+                let parts = reading.events(stream, &columns, &periods).await.map_err(carry)?;
                 streaming(Arc::new(self.schema.project(&columns)?), parts, None)
             }
             Source::Groups(fold) => {
                 let filter = KeyFilter::new(fold, self.conditions(filters, session)?);
-                let groups = match reading.groups(fold, filter).await.map_err(StoreError::wrap)? {
+                let groups = match reading.groups(fold, filter).await.map_err(carry)? {
                     Found::Held(groups) => groups,
                     Found::Streamed(parts) => return streaming(self.schema(), parts, columns),
                 };
@@ -128,19 +129,19 @@ impl TableProvider for Leaf {
                 });
                 self.in_memory(&slices.collect::<Vec<_>>(), columns)
             }
-            Source::BatchOnly(view) => match reading.stored(&view.name).await.map_err(StoreError::wrap)? {
+            Source::BatchOnly(view) => match reading.stored(&view.name).await.map_err(carry)? {
                 Some(rows) => self.in_memory(&[rows], columns),
                 None => run(&view.plan, session, columns).await,
             },
-            Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(StoreError::wrap)?, columns),
-            Source::Revisions => self.in_memory(&[reading.revisions().await.map_err(StoreError::wrap)?], columns),
+            Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(carry)?, columns),
+            Source::Revisions => self.in_memory(&[reading.revisions().await.map_err(carry)?], columns),
             Source::ModelWeights(models) => {
                 let mut weights = Vec::new();
                 for model in models {
                     match reading.model(model).await {
                         // It has no weights, and fails nothing but itself.
-                        Err(error) if error.is::<ViewFailed>() => {}
-                        found => weights.push(found.and_then(|found| found.weights()).map_err(StoreError::wrap)?),
+                        Err(error) if error.is(Code::Failed) => {}
+                        found => weights.push(found.and_then(|found| found.weights()).map_err(carry)?),
                     }
                 }
                 self.in_memory(&weights, columns)
@@ -173,7 +174,8 @@ async fn run(
     let columns = columns.unwrap_or(&all).iter().map(|index| Expr::from(plan.schema().qualified_field(*index)));
     let plan = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::new(plan.clone()))?);
     let plan = session.create_physical_plan(&plan).await?;
-    let (schema, whole) = (plan.schema(), Arc::new(Optimised { schema: plan.schema(), plan }));
+    let schema = plan.schema();
+    let whole = Arc::new(Optimised { schema: plan.schema(), plan });
     Ok(Arc::new(StreamingTableExec::try_new(schema, vec![whole], None, [], false, None)?))
 }
 
@@ -235,7 +237,7 @@ impl PartitionStream for Part {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = (self.source)().map(|batch| batch.map_err(StoreError::wrap));
+        let batches = (self.source)().map(|batch| batch.map_err(carry));
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
     }
 }

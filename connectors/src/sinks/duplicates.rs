@@ -7,15 +7,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::Result;
 use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::datatypes::{Int32Type, Int64Type};
 use brackish_compute::set_aside_schema;
-use brackish_infra::Snapshot;
-use brackish_infra::generations::Generation;
-use brackish_infra::storage::Storage;
+use brackish_error::Result;
 use brackish_schemas::decode::MAX_ITEMS;
 use brackish_schemas::{Offset, Offsets, Partition, Place};
+use brackish_stores::generations::{Generation, scan};
+use brackish_stores::storage::Storage;
 use futures::TryStreamExt;
 use tokio::sync::Mutex;
 
@@ -64,7 +63,7 @@ impl Duplicates {
         let columns = ["epoch", "partition", "offset", "kind", "item"].map(|name| set_aside_schema().index_of(name));
         let columns = columns.into_iter().collect::<Result<Vec<_>, _>>()?;
         let files = generation.files(stream).await?;
-        let mut batches = Snapshot::scan_one_by_one(storage, &files.set_aside, &columns);
+        let mut batches = scan::one_by_one(storage, &files.set_aside, &columns);
         while let Some(rows) = batches.try_next().await? {
             places_of_duplicates(&rows).for_each(|place| duplicates.insert(place));
         }

@@ -7,20 +7,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use arrow::array::UInt32Array;
 use arrow::compute::take_record_batch;
 use async_trait::async_trait;
 use brackish_compute::SinkPlan;
-use brackish_infra::storage::{Storage, nonce};
-use brackish_infra::{Stores, blocking, parquet_file};
+use brackish_error::{Context, Result, ensure};
+use brackish_runtime::blocking;
 use brackish_schemas::{Granularity, Time};
+use brackish_stores::storage::{Storage, nonce};
+use brackish_stores::{Stores, parquet_file};
 use futures::{StreamExt, TryStreamExt};
 
 use super::owner::Owner;
-use super::progress::Progress;
-use super::{Appetite, Delivery, Destination};
-use crate::connection::Folder;
+use super::progress::SinkPosition;
+use super::{BatchPolicy, Delivery, Destination};
+use crate::connections::Folder;
 use crate::given::Given;
 
 const FILES_AT_ONCE: usize = 8;
@@ -45,7 +46,8 @@ pub fn configure(folder: &Folder, plan: &SinkPlan, given: &mut Given) -> Option<
         let path = Some(path.trim_matches('/').to_owned()).filter(|path| path.split('/').all(is_name));
         path.ok_or("must be a folder below the connection's, of letters, digits, `.`, `_`, `-` and `=`".into())
     });
-    let (path, every) = (path.unwrap_or_else(|| plan.name.clone()), given.period("every", Duration::from_mins(1)));
+    let path = path.unwrap_or_else(|| plan.name.clone());
+    let every = given.period("every", Duration::from_mins(1));
     Some(Box::new(Files { folder: folder.clone(), path, every, storage: None, is_replacing: false }))
 }
 
@@ -59,10 +61,11 @@ impl Files {
     }
 
     /// The files that a replay of `range` stands in for: those of the deliveries up to `own`.
-    pub async fn start_replacing(&mut self, own: &Progress, range: &Range<Time>) -> Result<Vec<String>> {
+    pub async fn start_replacing(&mut self, own: &SinkPosition, range: &Range<Time>) -> Result<Vec<String>> {
         let is_hour = |time: Time| [i64::MIN, i64::MAX].contains(&time.0) || Granularity::Hour.floor(time.0) == time;
         ensure!(
             is_hour(range.start) && is_hour(range.end),
+            Invalid,
             "files are replaced by the hour, so give whole hours in UTC"
         );
         self.is_replacing = true;
@@ -83,8 +86,8 @@ impl Files {
 
 #[async_trait]
 impl Destination for Files {
-    fn appetite(&self) -> Appetite {
-        Appetite { records: 1 << 20, every: self.every, repeats_exactly: true }
+    fn batch_policy(&self) -> BatchPolicy {
+        BatchPolicy { records: 1 << 20, every: self.every, repeats_exactly: true }
     }
 
     async fn open(&mut self, _: &Stores, _: &str) -> Result<()> {
@@ -103,13 +106,15 @@ impl Destination for Files {
         self.storage()?.names(&self.path).await.map(|_| "The folder can be read.".into())
     }
 
-    async fn deliver(&mut self, Delivery { rows, times, .. }: Delivery, reached: &mut Progress) -> Result<()> {
+    async fn deliver(&mut self, Delivery { rows, times, .. }: Delivery, reached: &mut SinkPosition) -> Result<()> {
         let mut hours: BTreeMap<Time, Vec<u32>> = BTreeMap::new();
         (0..).zip(times).for_each(|(row, time)| hours.entry(Granularity::Hour.floor(time)).or_default().push(row));
         let suffix = if self.is_replacing { format!("-{}", nonce()) } else { String::new() };
-        let (storage, name) = (self.storage()?, format!("{}-{:010}{suffix}.parquet", reached.id, reached.deliveries));
+        let storage = self.storage()?;
+        let name = format!("{}-{:010}{suffix}.parquet", reached.id, reached.deliveries);
         let write = |(hour, indices): (Time, Vec<u32>)| {
-            let (rows, path) = (rows.clone(), format!("{}/{}/{name}", self.path, hour_folder(hour)));
+            let rows = rows.clone();
+            let path = format!("{}/{}/{name}", self.path, hour_folder(hour));
             async move {
                 let encode =
                     move || parquet_file::encode_for_others(&take_record_batch(&rows, &UInt32Array::from(indices))?);

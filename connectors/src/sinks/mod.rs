@@ -1,4 +1,14 @@
 //! Sinks. One that reads a stream delivers its events in offset order, and one that reads views mirrors their rows.
+//!
+//! To add a kind of sink:
+//!
+//! 1. Give it a file here, with a `configure` function and a [`Destination`]. `webhook.rs` is the shortest example.
+//! 2. If it needs a new kind of address, add that to `Connection` in `connections/mod.rs`, and its keys to
+//!    `connections/settings.rs`.
+//! 3. Call it from [`configure`] below, and list its options in `Connection::offer`, from which the console makes its form.
+//! 4. Describe it in `docs/sinks.md`, and test it on the real server in `tests/servers`.
+//!
+//! `events` and `rows` run any destination: they keep its position, and follow changes of its query.
 
 mod cassandra;
 mod duplicates;
@@ -15,21 +25,22 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use arrow::array::RecordBatch;
 use arrow::json::writer::{LineDelimited, WriterBuilder};
 use async_trait::async_trait;
 use brackish_compute::{Program, Selected, SinkPlan, StreamPlan};
-use brackish_infra::Stores;
+use brackish_error::{Code, Error, Result, bail};
+use brackish_node::Node;
 use brackish_schemas::{Mistakes, Place, did_you_mean};
+use brackish_stores::Stores;
 
 pub use replay::Replay;
 
-use crate::connection::{Connection, Connections};
+use crate::connections::{Connection, Connections};
+use crate::connector::Connector;
 use crate::given::Given;
-use crate::supervisor::Task;
 use owner::Owner;
-use progress::Progress;
+use progress::SinkPosition;
 
 /// Rows of a sink's query, each with its event.
 pub struct Delivery {
@@ -40,7 +51,8 @@ pub struct Delivery {
 
 impl Delivery {
     fn new(stream: &StreamPlan, events: &RecordBatch, Selected { rows, events: indices }: Selected) -> Result<Self> {
-        let (places, times): (Vec<_>, _) = (stream.places(events).collect(), stream.times(events)?);
+        let places: Vec<_> = stream.places(events).collect();
+        let times = stream.times(events)?;
         let (places, times) = indices.iter().map(|index| (places[*index], times[*index])).unzip();
         Ok(Self { rows, places, times })
     }
@@ -55,16 +67,21 @@ impl Delivery {
 
 /// The destination can never take this row, so only another query can help. Nothing of the delivery was written,
 /// unless the destination delivers at least once.
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
+#[derive(Debug)]
 pub struct Unfit {
     pub row: usize,
     pub cause: String,
 }
 
+impl From<Unfit> for Error {
+    fn from(unfit: Unfit) -> Self {
+        Self::new(Code::Failed, &unfit.cause).with_details(unfit)
+    }
+}
+
 /// How much a destination likes to get at once.
 #[derive(Clone, Copy)]
-pub struct Appetite {
+pub struct BatchPolicy {
     pub records: i64,
     /// Fewer than that wait this long after the last delivery.
     pub every: Duration,
@@ -74,15 +91,15 @@ pub struct Appetite {
 
 #[async_trait]
 pub trait Destination: Send + Sync {
-    fn appetite(&self) -> Appetite {
-        Appetite { records: 32 << 10, every: Duration::ZERO, repeats_exactly: false }
+    fn batch_policy(&self) -> BatchPolicy {
+        BatchPolicy { records: 32 << 10, every: Duration::ZERO, repeats_exactly: false }
     }
 
     /// `writer` names the sink for good, or one replay.
     async fn open(&mut self, stores: &Stores, writer: &str) -> Result<()>;
 
     /// Takes over from the sink's last run. A destination that knows of deliveries past `progress` moves it on.
-    async fn resume(&mut self, _: &mut Progress) -> Result<()> {
+    async fn resume(&mut self, _: &mut SinkPosition) -> Result<()> {
         Ok(())
     }
 
@@ -91,11 +108,11 @@ pub trait Destination: Send + Sync {
     async fn probe(&mut self, stores: &Stores, owner: Option<&Owner>) -> Result<String>;
 
     /// `reached` is where the sink is after it.
-    async fn deliver(&mut self, delivery: Delivery, reached: &mut Progress) -> Result<()>;
+    async fn deliver(&mut self, delivery: Delivery, reached: &mut SinkPosition) -> Result<()>;
 
     /// Makes it hold these rows and no others of `owner`'s. Returns how many it wrote or deleted.
     async fn mirror(&mut self, _: RecordBatch, _: &Owner) -> Result<u64> {
-        bail!("only a Kafka topic or a Cassandra table can follow a view")
+        bail!(Invalid, "only a Kafka topic or a Cassandra table can follow a view")
     }
 
     /// Returns once all that the sink itself delivers from then on counts as later than the replay.
@@ -116,27 +133,29 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub async fn probe(mut self, stores: &Stores, program: &Program) -> Result<String> {
+    pub async fn probe(mut self, node: &Node, program: &Program) -> Result<String> {
         if self.plan.select().is_some() {
-            return self.destination.probe(stores, None).await;
+            return self.destination.probe(&node.stores, None).await;
         }
-        let owner = match Progress::journal(stores, &self.plan.name).load().await? {
-            Some(progress) => Owner::of(stores, program, &self.plan.name, &progress).await?,
+        let owner = match SinkPosition::register(&node.stores.storage, &self.plan.name).read().await? {
+            Some(progress) => Owner::of(node, program, &self.plan.name, &progress).await?,
             None => Owner::default(),
         };
-        self.destination.probe(stores, Some(&owner)).await
+        self.destination.probe(&node.stores, Some(&owner)).await
     }
 }
 
 pub fn configure(program: &Program, name: &str, connections: &Connections) -> Result<Sink, Mistakes> {
-    let (definition, plan) = (&program.definitions.sinks[name], Arc::clone(&program.sinks[name]));
+    let definition = &program.definitions.sinks[name];
+    let plan = Arc::clone(&program.sinks[name]);
     let mut given = Given::new(&definition.options, &definition.origin);
-    let (connection, reads_events) = (given.connection(connections)?, plan.select().is_some());
+    let connection = given.connection(connections)?;
+    let reads_events = plan.select().is_some();
     let destination = match connection {
         Connection::Kafka(settings, registry) => kafka::configure(settings, registry.as_ref(), &plan, &mut given),
         Connection::Cassandra(settings) => cassandra::configure(settings, &plan, &mut given),
         Connection::Files(folder) if reads_events => files::configure(folder, &plan, &mut given),
-        Connection::Http(site) if reads_events => webhook::configure(site, &plan, &mut given),
+        Connection::Http(server) if reads_events => webhook::configure(server, &plan, &mut given),
         Connection::Files(_) | Connection::Http(_) => {
             given.refuse("only a Kafka topic or a Cassandra table can follow a view; this sink must read a stream");
             None
@@ -156,9 +175,9 @@ pub fn configure(program: &Program, name: &str, connections: &Connections) -> Re
 }
 
 /// Returns once it is told to stop, or its definition has changed.
-pub async fn run(task: &Task) -> Result<()> {
-    let sink = configure(&task.program, &task.name, &task.connections)?;
-    if sink.plan.select().is_some() { events::run(task, sink).await } else { rows::run(task, sink).await }
+pub async fn run(connector: &Connector) -> Result<()> {
+    let sink = configure(&connector.program, &connector.name, &connector.connections)?;
+    if sink.plan.select().is_some() { events::run(connector, sink).await } else { rows::run(connector, sink).await }
 }
 
 /// The columns of a sink's query that a list such as `a, b` names.

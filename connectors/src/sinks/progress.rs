@@ -1,17 +1,19 @@
 //! How far a sink has come, as the catalog keeps it.
 
-use anyhow::Result;
-use brackish_infra::Stores;
-use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::connectors::Journal;
+use brackish_error::Result;
+use brackish_node::Node;
 use brackish_schemas::sql::parse;
 use brackish_schemas::{Offsets, Position};
+use brackish_stores::Register;
+use brackish_stores::catalog::RevisionNumber;
+use brackish_stores::storage::Storage;
 use serde::{Deserialize, Serialize};
 
 use super::Sink;
+use crate::state;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct SinkPosition {
     /// Random. It keeps this sink's transactions and files apart from those of another project.
     pub id: String,
     /// The revision whose query judges the next events.
@@ -36,30 +38,37 @@ pub struct Checkpoint {
     pub from: Offsets,
 }
 
-impl Progress {
-    pub fn journal(stores: &Stores, name: &str) -> Journal {
-        stores.catalog.journal("sinks", name)
+impl SinkPosition {
+    pub fn register(storage: &Storage, name: &str) -> Register<Self> {
+        state::position(storage, "sinks", name)
     }
 
     /// A sink that has never run starts under the first revision that had it.
-    pub async fn load(stores: &Stores, sink: &Sink, mut revision: RevisionNumber) -> Result<(Journal, Self)> {
+    pub async fn load(
+        node: &Node,
+        sink: &Sink,
+        mut revision: RevisionNumber,
+    ) -> Result<(Register<SinkPosition>, Self)> {
         let name = &sink.plan.name;
-        let mut journal = Self::journal(stores, name);
-        if let Some(progress) = journal.load().await? {
-            return Ok((journal, progress));
+        let mut register = Self::register(&node.stores.storage, name);
+        if let Some(progress) = register.read().await? {
+            return Ok((register, progress));
         }
         while revision.0 > 1
-            && parse(&stores.catalog.revision(RevisionNumber(revision.0 - 1)).await?.files).0.sinks.contains_key(name)
+            && parse(&node.stores.catalog.revision(RevisionNumber(revision.0 - 1)).await?.files)
+                .0
+                .sinks
+                .contains_key(name)
         {
             revision.0 -= 1;
         }
-        let first = stores.program(revision).await?;
+        let first = node.programs.get(revision).await?;
         let stream = first.sinks.get(name).unwrap_or(&sink.plan).select().map(|select| select.fold.stream.clone());
         let offsets = match stream.as_ref().filter(|_| sink.starts_at_end) {
-            Some(stream) => stores.boundary(revision).await?.of(stream).clone(),
+            Some(stream) => node.boundary(revision).await?.of(stream).clone(),
             None => Offsets::default(),
         };
-        let id = brackish_infra::storage::nonce();
+        let id = brackish_stores::storage::nonce();
         let progress = Self {
             id,
             revision,
@@ -71,8 +80,8 @@ impl Progress {
             checkpoint: None,
             marks_its_rows: true,
         };
-        journal.save(&progress).await?;
-        Ok((journal, progress))
+        register.save(&progress).await?;
+        Ok((register, progress))
     }
 
     pub fn writer(&self, name: &str) -> String {

@@ -3,31 +3,39 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use brackish_compute::StreamPlan;
-use brackish_infra::generations::{Generation, GenerationId};
-use brackish_infra::{Feed, PartitionReader, Stores, Tail, blocking};
+use brackish_error::{Context, Result};
 use brackish_schemas::{Offset, Offsets, Partition};
+use brackish_speed::Tail;
+use brackish_stores::generations::{Generation, GenerationId};
+use brackish_stores::{EventReader, Feed, Stores};
 
 use super::duplicates::Duplicates;
 
-pub struct EventReader {
+pub struct SinkReader {
     stores: Arc<Stores>,
     pub stream: Arc<StreamPlan>,
     pub feed: Arc<Feed>,
-    readers: BTreeMap<Partition, PartitionReader>,
+    readers: BTreeMap<Partition, EventReader>,
     /// Past a cut, a tail finds the duplicates.
     tails: BTreeMap<Partition, (GenerationId, Tail)>,
     /// Before it, the generation has listed them.
     listed: Option<(GenerationId, Duplicates)>,
 }
 
-impl EventReader {
+impl SinkReader {
     pub fn new(stores: &Arc<Stores>, stream: &Arc<StreamPlan>) -> Result<Self> {
-        let (feed, (readers, tails, listed)) = (stores.feed(&stream.definition)?, Default::default());
-        Ok(Self { stores: Arc::clone(stores), stream: Arc::clone(stream), feed, readers, tails, listed })
+        let feed = stores.feed(&stream.definition)?;
+        Ok(Self {
+            stores: Arc::clone(stores),
+            stream: Arc::clone(stream),
+            feed,
+            readers: Default::default(),
+            tails: Default::default(),
+            listed: Default::default(),
+        })
     }
 
     /// The events of some first part of a partition between `reached` and `until`, and where that part ends. `None` while
@@ -68,13 +76,11 @@ impl EventReader {
     }
 
     async fn decode(&mut self, partition: Partition, from: Offset, until: Offset) -> Result<(RecordBatch, Offset)> {
-        let open = || self.feed.reader(partition, from).for_decoding(&self.stream.definition);
+        let open = || self.feed.reader(partition, from).events(&self.stream);
         let reader = self.readers.entry(partition).or_insert_with(open);
         reader.seek(from);
-        let records = reader.next(until).await?.context("a range of offsets is empty")?;
-        let (stream, end) = (Arc::clone(&self.stream), records.end);
-        let writers = self.feed.writers(&stream.definition, &records).await?;
-        blocking(move || Ok((stream.sift(records, &writers)?.finish()?.events, end))).await
+        let sifted = reader.next(until).await?.context("a range of offsets is empty")?;
+        Ok((sifted.events, reader.position()))
     }
 
     async fn before_cut(

@@ -3,76 +3,84 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use brackish_infra::generations::Generation;
-use brackish_infra::storage::nonce;
-use brackish_infra::{Snapshot, Stores};
+use brackish_error::{Context, Result, ensure, err};
+use brackish_node::Node;
 use brackish_schemas::{Offsets, Time, bytes_in_memory, did_you_mean};
+use brackish_stores::generations::{Generation, scan};
+use brackish_stores::storage::nonce;
 use futures::TryStreamExt;
 
-use super::progress::Progress;
+use super::progress::SinkPosition;
 use super::{Delivery, Sink, configure};
-use crate::Connections;
+use crate::connections::Connections;
 
 const MAX_DELIVERY_BYTES: usize = 64 << 20;
 
 pub struct Replay {
     sink: Sink,
     /// Where the sink itself was. A generation that is made afterwards covers that.
-    own: Progress,
+    own: SinkPosition,
 }
 
 impl Replay {
-    pub async fn prepare(stores: &Stores, connections: &Connections, name: &str) -> Result<Self> {
-        let (revision, program) = stores.current().await?;
+    pub async fn prepare(node: &Node, connections: &Connections, name: &str) -> Result<Self> {
+        let (revision, program) = node.programs.applied().await?;
         let hint = did_you_mean(name, program.sinks.keys().map(String::as_str));
         let plan = program.sinks.get(name).with_context(|| format!("there is no sink `{name}`{hint}"))?;
         ensure!(
             plan.select().is_some(),
+            Invalid,
             "`{name}` follows a view, and sets its destination right each time that it is resumed"
         );
         let sink = configure(&program, name, connections)?;
-        Ok(Self { own: Progress::load(stores, &sink, revision).await?.1, sink })
+        Ok(Self { own: SinkPosition::load(node, &sink, revision).await?.1, sink })
     }
 
     /// Delivers the generation's events whose time is in `range`. Returns how many rows that made.
-    pub async fn run(self, stores: &Arc<Stores>, generation: &Generation, range: Range<Time>) -> Result<u64> {
-        let (Self { mut sink, mut own }, program) = (self, &generation.program);
+    pub async fn run(self, node: &Arc<Node>, generation: &Generation, range: Range<Time>) -> Result<u64> {
+        let Self { mut sink, mut own } = self;
+        let program = &generation.program;
         let plan = Arc::clone(&sink.plan);
         let is_current = program.sinks.get(&plan.name).is_some_and(|now| now.fingerprint == plan.fingerprint);
-        let (name, select) =
-            (&plan.name, plan.select().filter(|_| is_current).context("the sink has changed meanwhile")?);
-        let (stream, mut end) = (program.stream(&select.fold.stream)?, generation.cut(&select.fold.stream)?.clone());
-        sink.destination.open(stores, &format!("replay-{name}-{}", nonce())).await?;
+        let name = &plan.name;
+        let select = plan.select().filter(|_| is_current).context("the sink has changed meanwhile")?;
+        let stream = program.stream(&select.fold.stream)?;
+        let mut end = generation.cut(&select.fold.stream)?.clone();
+        sink.destination.open(&node.stores, &format!("replay-{name}-{}", nonce())).await?;
         let mut replaced = Vec::new();
         if let Some(files) = sink.destination.as_files() {
             // What the sink has not reached is its own to write.
             ensure!(
                 own.stream.as_ref() == Some(&stream.definition.name),
+                Conflict,
                 "`{name}` has not started on this stream yet"
             );
             ensure!(
                 end.covers(&own.offsets),
+                Damaged,
                 "the archive lacks records that `{name}` has delivered, and replacing its files would lose them; to write the \
                  archive again, define a sink with another name and path"
             );
-            (replaced, end) = (files.start_replacing(&own, &range).await?, Offsets::clone(&own.offsets));
+            replaced = files.start_replacing(&own, &range).await?;
+            end = Offsets::clone(&own.offsets);
         }
 
-        let (mut files, length) =
-            (generation.files(&stream.definition.name).await?.events.clone(), stream.definition.partition_by.micros());
+        let mut files = generation.files(&stream.definition.name).await?.events.clone();
+        let length = stream.definition.partition_by.micros();
         files.retain(|file| file.period < range.end && file.period.0 + length > range.start.0);
-        stores.meter.begin(format!("Delivering to `{name}`"), files.iter().map(|file| file.rows).sum());
+        node.meter.begin(format!("Delivering to `{name}`"), files.iter().map(|file| file.rows).sum());
         let columns: Vec<usize> = (0..stream.schema.fields().len()).collect();
-        let mut batches = Snapshot::scan_in_order(&stores.storage, &files, &columns);
-        let (at_once, mut rows) = (sink.destination.appetite().records as usize, 0);
-        let (mut gathered, mut has_more) = (Vec::<RecordBatch>::new(), true);
+        let mut batches = scan::in_order(&node.stores.storage, &files, &columns);
+        let at_once = sink.destination.batch_policy().records as usize;
+        let mut rows = 0;
+        let mut gathered = Vec::<RecordBatch>::new();
+        let mut has_more = true;
         while has_more {
             match batches.try_next().await? {
                 Some(events) => {
-                    stores.meter.advance(events.num_rows() as u64);
+                    node.meter.advance(events.num_rows() as u64);
                     let wanted = stream.times(&events)?.into_iter().zip(stream.places(&events));
                     let wanted =
                         wanted.map(|(time, at)| Some(range.contains(&Time(time)) && at.offset < end.get(at.partition)));
@@ -88,7 +96,8 @@ impl Replay {
             let events = concat_batches(&stream.schema, &std::mem::take(&mut gathered))?;
             for first in (0..events.num_rows()).step_by(at_once) {
                 let events = events.slice(first, at_once.min(events.num_rows() - first));
-                let selected = select.run(&events)?.map_err(|failure| anyhow!(failure.message(&select.fold)))?;
+                let selected =
+                    select.run(&events)?.map_err(|failure| err!(Failed, "{}", failure.message(&select.fold)))?;
                 if !selected.events.is_empty() {
                     rows += selected.events.len() as u64;
                     sink.destination.deliver(Delivery::new(stream, &events, selected)?, &mut own).await?;

@@ -3,18 +3,18 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Result;
 use async_trait::async_trait;
 use brackish_compute::SinkPlan;
-use brackish_infra::Stores;
+use brackish_error::{Code, Result, ensure};
 use brackish_schemas::{Partition, Place};
-use reqwest::{Method, StatusCode};
+use brackish_stores::Stores;
+use reqwest::Method;
 
 use super::owner::Owner;
-use super::progress::Progress;
-use super::{Appetite, Delivery, Destination, Unfit, json_rows};
+use super::progress::SinkPosition;
+use super::{BatchPolicy, Delivery, Destination, Unfit, json_rows};
+use crate::connections::http::{Endpoint, HttpServer, TIMEOUT};
 use crate::given::Given;
-use crate::http::{Endpoint, Refused, Site, TIMEOUT};
 
 const REQUEST_EVENTS: i64 = 500;
 /// Only a single row makes a larger request.
@@ -27,12 +27,12 @@ struct Webhook {
     request_bytes: usize,
 }
 
-pub fn configure(site: &Site, plan: &SinkPlan, given: &mut Given) -> Option<Box<dyn Destination>> {
+pub fn configure(server: &HttpServer, plan: &SinkPlan, given: &mut Given) -> Option<Box<dyn Destination>> {
     if let Some(column) = plan.columns.iter().find(|column| ADDED.contains(&column.name.as_str())) {
         given.refuse(&format!("a webhook adds the field `{}` itself; give the column another name", column.name));
     }
-    let url = given.optional("path", |path| site.locate(path)).or_else(|| site.locate("").ok())?;
-    let endpoint = site.endpoint(url, given.period("timeout", TIMEOUT));
+    let url = given.optional("path", |path| server.locate(path)).or_else(|| server.locate("").ok())?;
+    let endpoint = server.endpoint(url, given.period("timeout", TIMEOUT));
     Some(Box::new(Webhook { endpoint, request_bytes: REQUEST_BYTES }))
 }
 
@@ -57,16 +57,10 @@ fn fitting(objects: &[Vec<u8>], limit: usize) -> usize {
     objects.iter().take_while(fits).count().max(1)
 }
 
-/// With `Retry-After`, a server says that it will take the same request later.
-fn is_too_large(error: &anyhow::Error) -> bool {
-    let refused = error.downcast_ref::<Refused>();
-    refused.is_some_and(|refused| refused.status == StatusCode::PAYLOAD_TOO_LARGE && refused.retry_after.is_none())
-}
-
 #[async_trait]
 impl Destination for Webhook {
-    fn appetite(&self) -> Appetite {
-        Appetite { records: REQUEST_EVENTS, every: Duration::ZERO, repeats_exactly: false }
+    fn batch_policy(&self) -> BatchPolicy {
+        BatchPolicy { records: REQUEST_EVENTS, every: Duration::ZERO, repeats_exactly: false }
     }
 
     async fn open(&mut self, _: &Stores, _: &str) -> Result<()> {
@@ -76,11 +70,11 @@ impl Destination for Webhook {
     async fn probe(&mut self, _: &Stores, _: Option<&Owner>) -> Result<String> {
         let request = self.endpoint.request(Method::HEAD)?;
         let status = request.send().await.map_err(|error| self.endpoint.explain(error))?.status();
-        anyhow::ensure!(!matches!(status.as_u16(), 401 | 403), "the server answered {status}");
+        ensure!(!matches!(status.as_u16(), 401 | 403), Transient, "the server answered {status}");
         Ok(format!("It can be reached: it answered a HEAD request with {status}."))
     }
 
-    async fn deliver(&mut self, delivery: Delivery, _: &mut Progress) -> Result<()> {
+    async fn deliver(&mut self, delivery: Delivery, _: &mut SinkPosition) -> Result<()> {
         let objects = objects(&delivery)?;
         let mut row = 0;
         while row < objects.len() {
@@ -90,7 +84,7 @@ impl Destination for Webhook {
             let request = self.endpoint.request(Method::POST)?.header("content-type", "application/json").body(body);
             match self.endpoint.send(request).await {
                 Ok(_) => row += count,
-                Err(error) if !is_too_large(&error) => return Err(error),
+                Err(error) if !error.is(Code::BodyLimit) => return Err(error),
                 Err(_) if count > 1 => self.request_bytes = bytes / 2,
                 Err(error) => {
                     let cause = format!(

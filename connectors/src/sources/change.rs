@@ -5,16 +5,12 @@
 
 use std::str::FromStr;
 
-use anyhow::Result;
-use brackish_compute::Program;
-use brackish_infra::Stores;
-use brackish_infra::catalog::{Catalog, RevisionNumber};
+use brackish_error::Result;
+use brackish_schemas::Source;
 use brackish_schemas::sql::parse;
-use brackish_schemas::{Mistakes, Source};
+use brackish_stores::catalog::{Catalog, RevisionNumber};
 
-use super::cursor::Cursors;
-use crate::Connections;
-use crate::supervisor::Task;
+use crate::connector::Connector;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnChange {
@@ -38,7 +34,7 @@ fn option<'a>(source: &'a Source, name: &str) -> Option<&'a str> {
     source.options.get(name).map(|(value, _)| value)
 }
 
-fn reads_a_database(source: &Source) -> bool {
+pub(super) fn reads_a_database(source: &Source) -> bool {
     option(source, "incrementing").or(option(source, "timestamp")).is_some()
 }
 
@@ -48,14 +44,14 @@ fn follows_the_same(old: &Source, new: &Source) -> bool {
         && ["table", "incrementing", "timestamp"].iter().all(|name| option(old, name) == option(new, name))
 }
 
-fn changed_option(old: &Source, new: &Source) -> Option<&'static str> {
+pub(super) fn changed_option(old: &Source, new: &Source) -> Option<&'static str> {
     ["connection", "query"]
         .into_iter()
         .find(|name| option(old, name).map(str::trim) != option(new, name).map(str::trim))
 }
 
 /// A rollback cannot be given an option, and is of the same kind as the change that it undoes.
-fn answer(old: &Source, new: &Source, is_rollback: bool) -> Option<OnChange> {
+pub(super) fn answer(old: &Source, new: &Source, is_rollback: bool) -> Option<OnChange> {
     let undone = option(old, "on_change").filter(|_| is_rollback);
     undone.or(option(new, "on_change"))?.parse().ok()
 }
@@ -73,13 +69,15 @@ async fn version(catalog: &Catalog, number: u64, name: &str, like: &Source) -> R
 }
 
 /// Whether a revision after `heeded`, up to the task's own, told the source to start again.
-pub(super) async fn was_restarted(task: &Task, source: &Source, heeded: RevisionNumber) -> Result<bool> {
-    if !reads_a_database(source) || heeded >= task.revision {
+pub(super) async fn was_restarted(connector: &Connector, source: &Source, heeded: RevisionNumber) -> Result<bool> {
+    if !reads_a_database(source) || heeded >= connector.revision {
         return Ok(false);
     }
     let mut previous: Option<Source> = None;
-    for number in heeded.0.max(1)..=task.revision.0 {
-        let Some(new) = version(&task.stores.catalog, number, &task.name, source).await? else { continue };
+    for number in heeded.0.max(1)..=connector.revision.0 {
+        let Some(new) = version(&connector.node.stores.catalog, number, &connector.name, source).await? else {
+            continue;
+        };
         if let Some(old) = &previous
             && changed_option(old, &new.source).is_some()
             && answer(old, &new.source, new.is_rollback) == Some(OnChange::Restart)
@@ -92,38 +90,16 @@ pub(super) async fn was_restarted(task: &Task, source: &Source, heeded: Revision
 }
 
 /// A cursor outlives its source, so this looks further back than `base`.
-async fn last_version(catalog: &Catalog, base: RevisionNumber, name: &str, like: &Source) -> Result<Option<Source>> {
+pub(super) async fn last_version(
+    catalog: &Catalog,
+    base: RevisionNumber,
+    name: &str,
+    like: &Source,
+) -> Result<Option<Source>> {
     for number in (1..=base.0).rev() {
         if let Some(version) = version(catalog, number, name, like).await? {
             return Ok(Some(version.source));
         }
     }
     Ok(None)
-}
-
-/// Fails with [`Mistakes`] if `program`, which is to follow the revision `base`, leaves the question open for a source.
-pub async fn check_changes(
-    stores: &Stores,
-    connections: &Connections,
-    base: RevisionNumber,
-    program: &Program,
-    is_rollback: bool,
-) -> Result<()> {
-    let mut mistakes = Mistakes::default();
-    for (name, new) in program.definitions.sources.iter().filter(|(_, source)| reads_a_database(source)) {
-        let Some(old) = last_version(&stores.catalog, base, name, new).await? else { continue };
-        let Some(changed) = changed_option(&old, new).filter(|_| answer(&old, new, is_rollback).is_none()) else {
-            continue;
-        };
-        let subject = super::configure(new, connections)?.subject();
-        if Cursors::has_position(stores, &program.stream(&new.stream)?.definition, name, &subject).await? {
-            let span = new.options.get(changed).map_or(new.origin.name, |(_, span)| span);
-            let message = format!(
-                "the `{changed}` of `{name}` changes, and its cursor may not fit the new rows. Apply it with \
-                 on_change = 'continue' to go on from the cursor, or with on_change = 'restart' to read from the first row"
-            );
-            mistakes.0.push(new.origin.mistake(span, message));
-        }
-    }
-    Ok(mistakes.into_result()?)
 }

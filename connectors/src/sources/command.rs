@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use brackish_infra::BATCH_ROWS;
-use brackish_infra::storage::nonce;
+use brackish_error::{Context, Result, ensure};
+use brackish_runtime::BATCH_ROWS;
 use brackish_schemas::MAX_RECORD_BYTES;
+use brackish_stores::storage::nonce;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout};
 use tokio::time::Instant;
@@ -17,8 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Input, POLL_BYTES, Polled, pack, unpack};
+use crate::connector::Connector;
 use crate::given::Given;
-use crate::supervisor::Task;
 
 /// How long lines are gathered for one write.
 const GATHER: Duration = Duration::from_millis(100);
@@ -52,12 +52,15 @@ struct Running {
 
 pub fn configure(words: &[String], folder: &Path, given: &mut Given) -> Box<dyn Input> {
     let every = given.period("every", Duration::from_secs(1));
-    let (words, folder) = (words.to_vec(), folder.to_owned());
+    let words = words.to_vec();
+    let folder = folder.to_owned();
     Box::new(Command { words, folder, every, running: None, lines: Vec::new(), batch_id: 0 })
 }
 
 async fn last_line(errors: impl AsyncRead + Unpin) -> String {
-    let (mut errors, mut line, mut last) = (BufReader::new(errors), Vec::new(), String::new());
+    let mut errors = BufReader::new(errors);
+    let mut line = Vec::new();
+    let mut last = String::new();
     while (&mut errors).take(MAX_COMPLAINT_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
         if !line.trim_ascii().is_empty() {
             last = format!(": {:?}", String::from_utf8_lossy(line.trim_ascii()));
@@ -164,7 +167,12 @@ impl Command {
             }
             if let Some(status) = stop.run_until_cancelled(running.child.wait()).await.transpose()? {
                 let complaint = tokio::time::timeout(GATHER, &mut running.complaint).await.ok().and_then(Result::ok);
-                ensure!(status.success(), "the command ended with {status}{}", complaint.unwrap_or_default());
+                ensure!(
+                    status.success(),
+                    Transient,
+                    "the command ended with {status}{}",
+                    complaint.unwrap_or_default()
+                );
                 return Ok(true);
             }
         }
@@ -191,12 +199,12 @@ impl Input for Command {
         self.running.is_some() || !self.lines.is_empty()
     }
 
-    async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled> {
+    async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled> {
         let started = Instant::now();
         if self.lines.is_empty() || unpack::<u64>(state)? == self.batch_id {
             self.lines.clear();
             self.batch_id = xxh3_64(nonce().as_bytes());
-            if self.gather(&task.stop).await? {
+            if self.gather(&connector.stop).await? {
                 return Ok(Polled { pause: started.elapsed() + self.every, ..Polled::default() });
             }
         }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use brackish_infra::log::CURSOR_HEADER;
-use brackish_infra::log::kafka::ENCODING_HEADER;
-use brackish_infra::registry::Registry;
+use brackish_error::{Result, ensure};
 use brackish_schemas::registered::{self, Writer, Writers};
 use brackish_schemas::{Encoding, KEY_HEADER, ORIGIN_HEADER, Offset, Records};
+use brackish_stores::log::CURSOR_HEADER;
+use brackish_stores::log::kafka::ENCODING_HEADER;
+use brackish_stores::registry::Registry;
 
 use super::Message;
 
@@ -30,7 +30,11 @@ impl Copier {
             for id in registered::schema_ids(records, true).into_keys() {
                 if !self.writers.contains_key(&id) {
                     let count = self.writers.len();
-                    ensure!(count < MAX_SCHEMAS, "its records name more than the limit of {MAX_SCHEMAS} schemas");
+                    ensure!(
+                        count < MAX_SCHEMAS,
+                        DataLimit,
+                        "its records name more than the limit of {MAX_SCHEMAS} schemas"
+                    );
                     let schema = registry.by_id(id).await?.map(|found| Arc::new(found.parse()));
                     self.writers.insert(id, Writer { known_from: Offset(0), schema });
                 }

@@ -6,18 +6,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::connectors::Journal;
-use brackish_infra::log::CURSOR_HEADER;
-use brackish_infra::{Feed, Stores, now};
+use brackish_error::{Result, ensure};
+use brackish_runtime::now;
 use brackish_schemas::{Offsets, Source, Stream};
+use brackish_stores::catalog::RevisionNumber;
+use brackish_stores::log::CURSOR_HEADER;
+use brackish_stores::{Feed, Register, Stores};
 use serde::{Deserialize, Serialize};
 
 use super::change;
-use crate::supervisor::Task;
+use crate::connector::Connector;
+use crate::state;
 
 const FORMAT: u8 = 2;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
@@ -43,7 +44,7 @@ impl Cursor {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Checkpoint {
     stream: String,
     /// Any later cursor is at or past these offsets.
@@ -52,46 +53,48 @@ struct Checkpoint {
 }
 
 pub struct Cursors {
-    journal: Journal,
+    register: Register<Checkpoint>,
     cursor: Cursor,
     written: Offsets,
-    saved: (Offsets, Instant),
+    /// Those of the checkpoint in the catalog.
+    saved: Offsets,
+    last_checkpoint: Instant,
     /// It is saved once the archive has all that it covers.
     pending: Option<Checkpoint>,
 }
 
 impl Cursors {
     /// The caller has claimed the source, so no other write of it can follow.
-    pub async fn recover(task: &Task, feed: &Arc<Feed>, source: &Source, subject: String) -> Result<Self> {
-        let mut journal = task.stores.catalog.journal("sources", &task.name);
-        let ends = feed.settled(now(), TRANSACTION_WAIT).await?.offsets;
-        let (mut cursor, from) = match load(&mut journal, &feed.stream).await? {
+    pub async fn recover(connector: &Connector, feed: &Arc<Feed>, source: &Source, subject: String) -> Result<Self> {
+        let mut register = state::position(&connector.node.stores.storage, "sources", &connector.name);
+        let ends = feed.ends_covering(now(), TRANSACTION_WAIT).await?.offsets;
+        let (mut cursor, from) = match load(&mut register, &feed.stream).await? {
             Some(stored) => (latest(feed, &stored, &ends).await?, stored.offsets),
             None => {
                 let cursor =
-                    Cursor { format: FORMAT, source_id: brackish_infra::storage::nonce(), ..Cursor::default() };
-                journal.save(&checkpoint(feed, &cursor, ends.clone())?).await?;
+                    Cursor { format: FORMAT, source_id: brackish_stores::storage::nonce(), ..Cursor::default() };
+                register.save(&checkpoint(feed, &cursor, ends.clone())?).await?;
                 (cursor, ends.clone())
             }
         };
         if cursor.subject != subject
-            || (cursor.state.is_some() && change::was_restarted(task, source, cursor.revision).await?)
+            || (cursor.state.is_some() && change::was_restarted(connector, source, cursor.revision).await?)
         {
             cursor.state = None;
         }
         cursor.subject = subject;
         cursor.format = FORMAT;
-        cursor.revision = cursor.revision.max(task.revision);
-        Ok(Self { journal, cursor, written: ends, saved: (from, Instant::now()), pending: None })
+        cursor.revision = cursor.revision.max(connector.revision);
+        Ok(Self { register, cursor, written: ends, saved: from, last_checkpoint: Instant::now(), pending: None })
     }
 
     /// Whether the source `name` has got anywhere in `subject`. This changes nothing, and disturbs no running source.
     pub async fn has_position(stores: &Stores, stream: &Stream, name: &str, subject: &str) -> Result<bool> {
-        let Some(stored) = load(&mut stores.catalog.journal("sources", name), &stream.name).await? else {
+        let Some(stored) = load(&mut state::position(&stores.storage, "sources", name), &stream.name).await? else {
             return Ok(false);
         };
         let feed = stores.feed(stream)?;
-        let cursor = latest(&feed, &stored, &feed.settled(now(), TRANSACTION_WAIT).await?.offsets).await?;
+        let cursor = latest(&feed, &stored, &feed.ends_covering(now(), TRANSACTION_WAIT).await?.offsets).await?;
         Ok(cursor.subject == subject && cursor.state.is_some())
     }
 
@@ -117,29 +120,29 @@ impl Cursors {
     /// Keeps a state that no record carries. Where a source starts, as at the end of a topic, cannot be found again.
     pub async fn save_start(&mut self, feed: &Feed) -> Result<()> {
         self.pending = None;
-        self.journal.save(&checkpoint(feed, &self.cursor, self.saved.0.clone())?).await
+        self.register.save(&checkpoint(feed, &self.cursor, self.saved.clone())?).await
     }
 
     pub async fn checkpoint(&mut self, feed: &Feed) -> Result<()> {
-        if self.saved.1.elapsed() < CHECKPOINT_EVERY {
+        if self.last_checkpoint.elapsed() < CHECKPOINT_EVERY {
             return Ok(());
         }
-        self.saved.1 = Instant::now();
+        self.last_checkpoint = Instant::now();
         let archived = feed.archive.contents().await?;
         if let Some(pending) = self.pending.take_if(|pending| archived.position.covers(&pending.offsets)) {
-            self.journal.save(&pending).await?;
-            self.saved.0 = pending.offsets;
+            self.register.save(&pending).await?;
+            self.saved = pending.offsets;
         }
         self.written.advance_all(&archived.position);
-        if self.pending.is_none() && !self.saved.0.covers(&self.written) {
+        if self.pending.is_none() && !self.saved.covers(&self.written) {
             self.pending = Some(checkpoint(feed, &self.cursor, self.written.clone())?);
         }
         Ok(())
     }
 }
 
-async fn load(journal: &mut Journal, stream: &str) -> Result<Option<Checkpoint>> {
-    Ok(journal.load::<Checkpoint>().await?.filter(|stored| stored.stream == stream))
+async fn load(register: &mut Register<Checkpoint>, stream: &str) -> Result<Option<Checkpoint>> {
+    Ok(register.read().await?.filter(|stored| stored.stream == stream))
 }
 
 async fn latest(feed: &Arc<Feed>, stored: &Checkpoint, ends: &Offsets) -> Result<Cursor> {
@@ -154,7 +157,7 @@ async fn latest(feed: &Arc<Feed>, stored: &Checkpoint, ends: &Offsets) -> Result
             }
         }
     }
-    ensure!(cursor.format <= FORMAT, "its cursor has format {}; upgrade Brackish", cursor.format);
+    ensure!(cursor.format <= FORMAT, NewerFormat, "its cursor has format {}; upgrade Brackish", cursor.format);
     Ok(cursor)
 }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use brackish_infra::now;
+use brackish_error::{Context, Result, ensure, err};
+use brackish_runtime::now;
 use brackish_schemas::Time;
 use reqwest::{Method, Response, StatusCode};
 use serde_json::value::RawValue;
@@ -13,15 +13,15 @@ use url::Url;
 
 use super::pages::{self, Paging};
 use super::{Input, Polled, Summary, pack, unpack};
+use crate::connections::http::{Endpoint, HttpServer, TIMEOUT};
+use crate::connector::Connector;
 use crate::given::Given;
-use crate::http::{Endpoint, Site, TIMEOUT};
-use crate::supervisor::Task;
 
 /// For all pages of one poll.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
 struct Poller {
-    site: Site,
+    server: HttpServer,
     first_page: Url,
     paging: Paging,
     endpoint: Endpoint,
@@ -40,22 +40,25 @@ struct Page {
     next: Option<Url>,
 }
 
-pub fn configure(site: &Site, given: &mut Given) -> Option<Box<dyn Input>> {
-    let (path, url) = match given.optional("path", |path| Ok((path.to_owned(), site.locate(path)?))) {
+pub fn configure(server: &HttpServer, given: &mut Given) -> Option<Box<dyn Input>> {
+    let (path, url) = match given.optional("path", |path| Ok((path.to_owned(), server.locate(path)?))) {
         Some(located) => located,
-        None => (String::new(), site.locate("").ok()?),
+        None => (String::new(), server.locate("").ok()?),
     };
-    let (every, timeout) = (given.period("every", Duration::from_secs(60)), given.period("timeout", TIMEOUT));
+    let every = given.period("every", Duration::from_secs(60));
+    let timeout = given.period("timeout", TIMEOUT);
     let records = pages::keys(&given.text("records").unwrap_or_default());
     let paging = Paging::configure(given);
-    let (stamp, polls_into, kept) = (given.text("stamp"), given.text("polls_into"), given.text("polls_keep"));
+    let stamp = given.text("stamp");
+    let polls_into = given.text("polls_into");
+    let kept = given.text("polls_keep");
     if polls_into.is_none() && kept.is_some() {
         given.refuse("`polls_keep` needs `polls_into`, the stream that gets a record of each poll");
     }
     let kept = kept.iter().flat_map(|list| list.split(',')).map(|field| field.trim().to_owned()).collect();
     Some(Box::new(Poller {
-        site: site.clone(),
-        endpoint: site.endpoint(url.clone(), timeout),
+        server: server.clone(),
+        endpoint: server.endpoint(url.clone(), timeout),
         first_page: url,
         paging,
         path,
@@ -81,9 +84,10 @@ impl Input for Poller {
         self.summary.take()
     }
 
-    async fn poll(&mut self, _: &Task, state: Option<&[u8]>) -> Result<Polled> {
+    async fn poll(&mut self, _: &Connector, state: Option<&[u8]>) -> Result<Polled> {
         self.summary = None;
-        let (last, started): (Time, _) = (unpack(state)?, now());
+        let last: Time = unpack(state)?;
+        let started = now();
         let early = self.every.saturating_sub(started.since(last));
         if !early.is_zero() && started >= last {
             return Ok(Polled { pause: early, ..Polled::default() });
@@ -108,7 +112,8 @@ fn summary(records: &[Vec<u8>], kept: &[String], time: Time) -> Result<Vec<u8>> 
         fields.retain(|name, _| kept.iter().any(|kept| kept.eq_ignore_ascii_case(name)));
         listed.push(fields);
     }
-    let (count, listed) = (records.len(), serde_json::to_string(&listed)?);
+    let count = records.len();
+    let listed = serde_json::to_string(&listed)?;
     Ok(format!(r#"{{"at":"{time}","count":{count},"records":{listed}}}"#).into())
 }
 
@@ -134,8 +139,8 @@ impl Poller {
                 return Ok(records);
             }
             let count = visited.len();
-            ensure!(!visited.contains(&next), "page {count} leads to a page that this poll has read already");
-            url = self.site.confine(next).with_context(|| {
+            ensure!(!visited.contains(&next), Failed, "page {count} leads to a page that this poll has read already");
+            url = self.server.confine(next).with_context(|| {
                 format!("page {count} leads to a page that is not below the connection's url, which is not followed")
             })?;
         }
@@ -151,17 +156,18 @@ impl Poller {
         for document in serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>() {
             let kind =
                 response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or("of no type");
-            let document = document.map_err(|error| anyhow!("the answer ({kind}) is not JSON: {error}"))?;
+            let document = document.map_err(|error| err!(Failed, "the answer ({kind}) is not JSON: {error}"))?;
             found.extend(self.records_of(document)?.into_iter().map(|record| self.stamped(record, started)));
             last = Some(document);
         }
         ensure!(
             last.is_some() || response.status() == StatusCode::NO_CONTENT,
+            Transient,
             "the server answered {} with no body",
             response.status()
         );
         let next = self.paging.next(&self.first_page, &response, last)?;
-        Ok(Page { found, next: next.map(|next| self.site.with_credentials(next)) })
+        Ok(Page { found, next: next.map(|next| self.server.with_credentials(next)) })
     }
 
     async fn read_body(&mut self, response: &mut Response, room: &mut usize) -> Result<Vec<u8>> {
@@ -183,7 +189,7 @@ impl Poller {
             b'[' => Ok(serde_json::from_str(value.get())?),
             b'{' => Ok(vec![value]),
             b'n' => Ok(Vec::new()),
-            _ => Err(anyhow!("the records in the answer are neither an array nor an object")),
+            _ => Err(err!(Failed, "the records in the answer are neither an array nor an object")),
         }
     }
 

@@ -4,23 +4,23 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use brackish_infra::log::kafka::{KafkaLog, KafkaSettings};
-use brackish_infra::log::{Cursor, Landmark, Log};
-use brackish_infra::registry::{Registry, RegistrySettings};
+use brackish_error::{Context, Result, ensure};
 use brackish_schemas::{Offset, Partition, StartFrom, Time};
+use brackish_stores::log::kafka::{KafkaLog, KafkaSettings};
+use brackish_stores::log::{Cursor, Landmark, Log};
+use brackish_stores::registry::{Registry, RegistrySettings};
 use serde::{Deserialize, Serialize};
 
 use super::copy::Copier;
 use super::{Input, POLL_BYTES, Polled, pack};
+use crate::connector::Connector;
 use crate::given::{self, Given};
-use crate::supervisor::Task;
 
 const IDLE: Duration = Duration::from_millis(100);
 
 #[derive(Default, Serialize, Deserialize)]
-struct State {
+struct TopicPosition {
     topic_id: String,
     offsets: Vec<Offset>,
     /// How many of the user's acceptances of a loss have been used up.
@@ -30,13 +30,14 @@ struct State {
 /// By partition. They follow the state in a cursor, and one that ends before them has none.
 type Landmarks = BTreeMap<usize, Landmark>;
 
-fn unpack(cursor: Option<&[u8]>) -> postcard::Result<(State, Landmarks)> {
+fn unpack(cursor: Option<&[u8]>) -> postcard::Result<(TopicPosition, Landmarks)> {
     let Some((state, rest)) = cursor.map(postcard::take_from_bytes).transpose()? else { return Ok(Default::default()) };
     Ok((state, if rest.is_empty() { Landmarks::new() } else { postcard::from_bytes(rest)? }))
 }
 
 struct Mirror {
-    settings: (KafkaSettings, Option<RegistrySettings>),
+    settings: KafkaSettings,
+    registry: Option<RegistrySettings>,
     topic: String,
     start_from: StartFrom,
     allow_compacted: bool,
@@ -54,9 +55,20 @@ pub fn configure(
 ) -> Option<Box<dyn Input>> {
     let start_from = given.optional("start_from", str::parse).unwrap_or_default();
     let allow_compacted = given.optional("allow_compacted", brackish_schemas::sql::flag).unwrap_or(false);
-    let (settings, topic) = ((settings.clone(), registry.cloned()), given.required("topic", given::topic)?);
-    let (clients, cursors, turn) = Default::default();
-    Some(Box::new(Mirror { settings, topic, start_from, allow_compacted, checked: None, clients, cursors, turn }))
+    let settings = settings.clone();
+    let registry = registry.cloned();
+    let topic = given.required("topic", given::topic)?;
+    Some(Box::new(Mirror {
+        settings,
+        registry,
+        topic,
+        start_from,
+        allow_compacted,
+        checked: None,
+        clients: Default::default(),
+        cursors: Default::default(),
+        turn: Default::default(),
+    }))
 }
 
 #[async_trait]
@@ -69,18 +81,19 @@ impl Input for Mirror {
         IDLE
     }
 
-    async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled> {
+    async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled> {
         let (log, copier) = match &mut self.clients {
             Some(clients) => clients,
             none => {
-                let registry = self.settings.1.as_ref().map(Registry::new).transpose()?;
-                none.insert((KafkaLog::new(&self.settings.0)?, Copier::new(registry)))
+                let registry = self.registry.as_ref().map(Registry::new).transpose()?;
+                none.insert((KafkaLog::new(&self.settings)?, Copier::new(registry)))
             }
         };
         let topic = log.describe(&self.topic).await?.with_context(|| format!("it has no topic `{}`", self.topic))?;
         if !self.allow_compacted && self.checked.as_ref() != Some(&topic.id) {
             ensure!(
                 !log.is_compacted(&topic).await?,
+                Invalid,
                 "`{}` is compacted, so a record that is replaced before it is read is never seen. To accept that, give the \
                  source `allow_compacted = true`",
                 self.topic
@@ -91,19 +104,20 @@ impl Input for Mirror {
         if state.topic_id != topic.id {
             let from = if state.topic_id.is_empty() { self.start_from } else { StartFrom::Earliest };
             let offsets = log.starts(&topic, from).await?;
-            state = State { topic_id: topic.id.clone(), offsets, losses: task.control.accepted_losses };
+            state = TopicPosition { topic_id: topic.id.clone(), offsets, losses: connector.control.accepted_losses };
             self.cursors.clear();
             landmarks.clear();
         }
         state.offsets.resize(state.offsets.len().max(topic.ends.len()), Offset(0));
-        let accepts_loss = state.losses != task.control.accepted_losses;
-        state.losses = task.control.accepted_losses;
+        let accepts_loss = state.losses != connector.control.accepted_losses;
+        state.losses = connector.control.accepted_losses;
         if accepts_loss {
             let starts = log.starts(&topic, StartFrom::Earliest).await?;
             state.offsets.iter_mut().zip(starts).for_each(|(offset, start)| *offset = start.max(*offset));
         }
 
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         self.turn += 1;
         for index in (0..topic.ends.len()).map(|index| (index + self.turn) % topic.ends.len()) {
             let has_shrunk = topic.written[index] < state.offsets[index];
@@ -123,10 +137,11 @@ impl Input for Mirror {
             if has_diverged {
                 ensure!(
                     accepts_loss,
+                    Stopped,
                     "partition {index} of `{}` has lost records that were read, and gives their offsets to others. Run \
                      `brackish resume {} --accept-loss` to go on with those that are stamped later",
                     self.topic,
-                    task.name
+                    connector.name
                 );
                 let from = landmarks.remove(&index).map(|last| StartFrom::Time(Time(last.time().0 + 1_000)));
                 state.offsets[index] = log.starts(&topic, from.unwrap_or(StartFrom::Latest)).await?[index];
@@ -139,12 +154,13 @@ impl Input for Mirror {
                 format!(
                     "`{}` no longer has partition {index}, offset {}. Run `brackish resume {} --accept-loss` to go on \
                      with what it has",
-                    self.topic, range.start, task.name
+                    self.topic, range.start, connector.name
                 )
             })?;
             self.cursors.insert(index, cursor);
             landmarks.extend(Landmark::last_of(&read).map(|last| (index, last)));
-            (state.offsets[index], bytes) = (read.end, bytes + read.bytes());
+            state.offsets[index] = read.end;
+            bytes += read.bytes();
             records.extend(copier.copy(&read).await?);
         }
         let pause = if state.offsets.iter().zip(&topic.ends).all(|(offset, end)| offset >= end) {

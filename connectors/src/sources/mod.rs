@@ -1,29 +1,31 @@
 //! Sources. Each batch of records goes into the log in one transaction with the cursor that follows it.
 
-pub mod change;
+mod change;
+pub mod check;
 mod command;
 mod copy;
 mod cursor;
 mod http;
 mod kafka;
 mod pages;
-pub mod sql;
+mod sql;
 mod write;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use brackish_infra::now;
+use brackish_error::{Context, Result, ensure};
+use brackish_runtime::now;
 use brackish_schemas::{Mistakes, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::connection::{Connection, Connections};
-use crate::given::Given;
-use crate::supervisor::Task;
-use cursor::Cursors;
 pub use write::Message;
+
+use crate::connections::{Connection, Connections};
+use crate::connector::Connector;
+use crate::given::Given;
+use cursor::Cursors;
 use write::Write;
 
 /// How many bytes of records one poll takes, unless it is a single answer.
@@ -72,7 +74,7 @@ pub trait Input: Send {
     }
 
     /// What follows `state`. If the records cannot be written, it is asked again with the same state.
-    async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled>;
+    async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled>;
 }
 
 fn unpack<T: DeserializeOwned + Default>(state: Option<&[u8]>) -> Result<T> {
@@ -86,7 +88,7 @@ fn pack(state: &impl Serialize) -> Result<Option<Vec<u8>>> {
 pub fn configure(source: &Source, connections: &Connections) -> Result<Box<dyn Input>, Mistakes> {
     let mut given = Given::new(&source.options, &source.origin);
     let input = match given.connection(connections)? {
-        Connection::Http(site) => http::configure(site, &mut given),
+        Connection::Http(server) => http::configure(server, &mut given),
         Connection::Sql(server) => sql::configure(server, &mut given),
         Connection::Kafka(settings, registry) => kafka::configure(settings, registry.as_ref(), &mut given),
         Connection::Command(command, folder) => Some(command::configure(command, folder, &mut given)),
@@ -99,97 +101,98 @@ pub fn configure(source: &Source, connections: &Connections) -> Result<Box<dyn I
 }
 
 /// Returns once the task is stopped, and has written what would otherwise be lost.
-pub async fn run(task: &Task) {
-    let source = &task.program.definitions.sources[&task.name];
+pub async fn run(connector: &Connector) {
+    let source = &connector.program.definitions.sources[&connector.name];
     let mut input = loop {
-        match configure(source, &task.connections) {
+        match configure(source, &connector.connections) {
             Ok(input) => break input,
-            Err(_) if task.stop.is_cancelled() => return,
-            Err(mistakes) => task.back_off(mistakes.into(), Duration::ZERO).await,
+            Err(_) if connector.stop.is_cancelled() => return,
+            Err(mistakes) => connector.back_off(mistakes.into(), Duration::ZERO).await,
         }
     };
     let grace = if input.is_volatile() { DRAIN_TIME } else { Duration::ZERO };
     let overdue = async {
-        task.stop.cancelled().await;
+        connector.stop.cancelled().await;
         tokio::time::sleep(grace).await;
     };
     tokio::select! {
-        () = keep_feeding(task, source, input.as_mut()) => {}
+        () = keep_feeding(connector, source, input.as_mut()) => {}
         () = overdue => {}
     }
     if input.has_unwritten() {
-        tracing::error!("`{}` has stopped with records that it could not write within {grace:?}", task.name);
+        tracing::error!("`{}` has stopped with records that it could not write within {grace:?}", connector.name);
     }
 }
 
-fn is_done(task: &Task, input: &dyn Input) -> bool {
-    task.stop.is_cancelled() && !input.has_unwritten()
+fn is_done(connector: &Connector, input: &dyn Input) -> bool {
+    connector.stop.is_cancelled() && !input.has_unwritten()
 }
 
-async fn keep_feeding(task: &Task, source: &Source, input: &mut dyn Input) {
-    while !is_done(task, input)
-        && let Err(error) = feed(task, source, input).await
+async fn keep_feeding(connector: &Connector, source: &Source, input: &mut dyn Input) {
+    while !is_done(connector, input)
+        && let Err(error) = feed(connector, source, input).await
     {
-        task.back_off(error, Duration::ZERO).await;
+        connector.back_off(error, Duration::ZERO).await;
         // A stopped task does not back off.
-        if task.stop.is_cancelled() {
+        if connector.stop.is_cancelled() {
             tokio::time::sleep(DRAIN_RETRY).await;
         }
     }
 }
 
 /// After a write that failed, only the log knows whether it went in. So each failure of ours starts again from there.
-async fn feed(task: &Task, source: &Source, input: &mut dyn Input) -> Result<()> {
-    let stores = &task.stores;
-    let feed = stores.feed(&task.program.stream(&source.stream)?.definition)?;
-    let mut claim = feed.claim(&task.name).await?;
-    let mut cursors = Cursors::recover(task, &feed, source, input.subject()).await?;
+async fn feed(connector: &Connector, source: &Source, input: &mut dyn Input) -> Result<()> {
+    let node = &connector.node;
+    let feed = node.stores.feed(&connector.program.stream(&source.stream)?.definition)?;
+    let mut claim = feed.claim(&connector.name).await?;
+    let mut cursors = Cursors::recover(connector, &feed, source, input.subject()).await?;
     let mut warned: Option<(String, Instant)> = None;
-    while !is_done(task, input) {
+    while !is_done(connector, input) {
         let started = Instant::now();
-        let Polled { records, state, pause, warning } = match input.poll(task, cursors.state()).await {
+        let Polled { records, state, pause, warning } = match input.poll(connector, cursors.state()).await {
             Ok(polled) => polled,
             Err(error) => {
                 let connection = source.options.get("connection").map_or("", |(name, _)| name);
-                task.back_off(error.context(format!("the connection `{connection}`")), input.period()).await;
+                connector.back_off(error.context(format!("the connection `{connection}`")), input.period()).await;
                 continue;
             }
         };
-        let (count, is_start) = (records.len() as u64, cursors.state().is_none() && state.is_some());
+        let count = records.len() as u64;
+        let is_start = cursors.state().is_none() && state.is_some();
         let cursor = cursors.advance(state, count)?;
         if count > 0 {
-            let mut write = Write::new(stores, &source.stream, records);
+            let mut write = Write::new(node, &source.stream, records);
             let position = loop {
                 if let Some(position) = write.attempt(Some((claim.as_ref(), cursor.as_slice()))).await? {
                     break position;
                 }
                 // A refusal leaves a gap in a Kafka producer's sequence, so it takes a new claim. Another process may
                 // have claimed the source and written these records in between.
-                claim = feed.claim(&task.name).await?;
-                let written = Cursors::recover(task, &feed, source, input.subject()).await?.records();
-                ensure!(written + count == cursors.records(), "another process has taken it over");
+                claim = feed.claim(&connector.name).await?;
+                let written = Cursors::recover(connector, &feed, source, input.subject()).await?.records();
+                ensure!(written + count == cursors.records(), Conflict, "another process has taken it over");
             };
             cursors.written(position.of(&source.stream));
         } else if is_start {
             cursors.save_start(&feed).await?;
         }
         if let Some((stream, summary)) = input.take_summary() {
-            let mut write = Write::new(stores, &stream, Message::all_json([summary]));
+            let mut write = Write::new(node, &stream, Message::all_json([summary]));
             while write.attempt(None).await?.is_none() {}
         }
         if let Some(warning) = &warning
             && warned.as_ref().is_none_or(|(last, at)| last != warning && at.elapsed() >= WARN_EVERY)
         {
-            tracing::warn!("`{}`: {warning}", task.name);
+            tracing::warn!("`{}`: {warning}", connector.name);
             warned = Some((warning.clone(), started));
         }
-        task.report(None, |health| {
+        connector.report(None, |health| {
             health.records = cursors.records();
             health.last_records = (count > 0).then(now).or(health.last_records);
             health.warning = warning;
         });
         cursors.checkpoint(&feed).await?;
-        task.sleep(pause.saturating_sub(started.elapsed())).await;
+        connector.sleep(pause.saturating_sub(started.elapsed())).await;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use brackish_error::{Context, Result, bail, ensure};
 use reqwest::Response;
 use reqwest::header::LINK;
 use serde_json::value::RawValue;
@@ -50,6 +50,7 @@ impl Paging {
     pub fn goes_on_after(&self, count: usize) -> Result<bool> {
         ensure!(
             self.wanted.is_some() || count < MAX_PAGES,
+            DataLimit,
             "the answer has more than the limit of {MAX_PAGES} pages; ask for larger ones, or set `pages`"
         );
         Ok(self.wanted != Some(count))
@@ -67,7 +68,7 @@ impl Paging {
         let Some(next) = next else { return Ok(None) };
         let Some(parameter) = &self.parameter else {
             let is_address = self.field.is_none() || next.contains(['/', '?']);
-            ensure!(is_address, "`next_page` has no address; if it is a cursor, set `page_parameter` too");
+            ensure!(is_address, Failed, "`next_page` has no address; if it is a cursor, set `page_parameter` too");
             return response.url().join(&next).map(Some).context("the next page's address is not valid");
         };
         let mut url = first_page.clone();
@@ -83,7 +84,7 @@ fn text_of(value: &RawValue) -> Result<Option<String>> {
         b'"' => Some(serde_json::from_str::<String>(value.get())?).filter(|text| !text.is_empty()),
         b'-' | b'0'..=b'9' => Some(value.get().to_owned()),
         b'n' | b'f' => None,
-        _ => bail!("`next_page` leads to neither a text nor a number"),
+        _ => bail!(Failed, "`next_page` leads to neither a text nor a number"),
     })
 }
 

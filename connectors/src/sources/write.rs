@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::BinaryBuilder;
-use brackish_infra::input::BadInput;
-use brackish_infra::log::Claim;
-use brackish_infra::{BATCH_ROWS, Spool, Stores, blocking, now};
+use brackish_error::{Code, Result};
+use brackish_ingest::Spool;
+use brackish_node::Node;
+use brackish_runtime::{BATCH_ROWS, blocking, now};
 use brackish_schemas::{Encoding, MAX_RECORD_BYTES, MetadataBuilder, Position, Records};
+use brackish_stores::log::Claim;
 
 /// How much of a record that is too large is kept, to know it by.
 const KEPT_BYTES: usize = 4 << 10;
@@ -46,7 +47,7 @@ impl Message {
 }
 
 pub struct Write<'a> {
-    stores: &'a Stores,
+    node: &'a Node,
     stream: &'a str,
     records: Arc<Vec<Message>>,
     /// Longer records are set aside.
@@ -54,15 +55,16 @@ pub struct Write<'a> {
 }
 
 impl<'a> Write<'a> {
-    pub fn new(stores: &'a Stores, stream: &'a str, records: Vec<Message>) -> Self {
-        Self { stores, stream, records: Arc::new(records), limit: MAX_RECORD_BYTES }
+    pub fn new(node: &'a Node, stream: &'a str, records: Vec<Message>) -> Self {
+        Self { node, stream, records: Arc::new(records), limit: MAX_RECORD_BYTES }
     }
 
     /// `claimed` has the source's claim, and the cursor that follows the records. Returns `None` if the log refused a
     /// record as too large and wrote nothing. The next try then sets one more aside.
     pub async fn attempt(&mut self, claimed: Option<(&dyn Claim, &[u8])>) -> Result<Option<Position>> {
-        let (stream, limit) = (self.stream, self.limit);
-        let spool = spool(self.stores, stream, Arc::clone(&self.records), limit).await?;
+        let stream = self.stream;
+        let limit = self.limit;
+        let spool = spool(self.node, stream, Arc::clone(&self.records), limit).await?;
         let written = match claimed {
             Some((claim, cursor)) => spool.commit_claimed(claim, cursor.to_vec()).await,
             None => spool.commit().await,
@@ -70,7 +72,7 @@ impl<'a> Write<'a> {
         let sizes = self.records.iter().map(Message::bytes);
         match written {
             // The log does not say which record it means. The largest is the likeliest.
-            Err(error) if error.is::<BadInput>() => {
+            Err(error) if error.is(Code::RecordLimit) => {
                 self.limit = sizes.filter(|size| (ALWAYS_FITS + 1..=limit).contains(size)).max().ok_or(error)? - 1;
                 Ok(None)
             }
@@ -87,7 +89,9 @@ impl<'a> Write<'a> {
 
 /// Those that are longer than `limit` keep only the start of their value.
 fn as_records(messages: &[Message], limit: usize) -> Records {
-    let (mut values, mut encodings, mut metadata) = (BinaryBuilder::new(), Vec::new(), MetadataBuilder::default());
+    let mut values = BinaryBuilder::new();
+    let mut encodings = Vec::new();
+    let mut metadata = MetadataBuilder::default();
     for (row, message) in messages.iter().enumerate() {
         if message.bytes() > limit {
             values.append_value(message.start(KEPT_BYTES));
@@ -102,10 +106,10 @@ fn as_records(messages: &[Message], limit: usize) -> Records {
     Records::unplaced(values.finish(), encodings, metadata.finish(messages.len()), now())
 }
 
-async fn spool(stores: &Stores, stream: &str, records: Arc<Vec<Message>>, limit: usize) -> Result<Spool> {
-    let program = stores.current_program().await?;
+async fn spool(node: &Node, stream: &str, records: Arc<Vec<Message>>, limit: usize) -> Result<Spool> {
+    let program = node.programs.current().await?;
     let stream = program.stream(stream)?;
-    let mut spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, true).await?;
+    let mut spool = Spool::new(stream, node.stores.feed(&stream.definition)?, &node.stores.scratch, true).await?;
     let add = move || {
         records.chunks(BATCH_ROWS).try_for_each(|messages| spool.add(&as_records(messages, limit)))?;
         Ok(spool)

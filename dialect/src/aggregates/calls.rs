@@ -200,7 +200,8 @@ fn collecting(name: &str, written: &Written) -> Result<Option<(Call, Finish)>> {
     };
     let returns = kept.kind.clone().list();
     let call = Call::ours(name, Algorithm::Foreign(array_agg_udaf()), vec![kept], returns).only_where(known);
-    let (name, is_distinct) = (name.to_owned(), written.is_distinct);
+    let name = name.to_owned();
+    let is_distinct = written.is_distinct;
     let finish = move |list: Typed| {
         // Where a filter leaves no row, DataFusion may give an empty list.
         let list = Typed::apply(

@@ -23,7 +23,8 @@ pub fn sorted(records: Typed, item: &Type, directions: Vec<i64>, is_distinct: bo
             let Value::Record(members) = record else { continue };
             let mut keys = Vec::new();
             for ((_, key), direction) in members[1..].iter().zip(a[1].items()) {
-                let (is_descending, nulls_first) = (direction.int() & 1 == 1, direction.int() & 2 == 2);
+                let is_descending = direction.int() & 1 == 1;
+                let nulls_first = direction.int() & 2 == 2;
                 keys.push(u8::from(key.is_null() != nulls_first));
                 keys.extend(key.key()?.into_iter().map(|byte| if is_descending { !byte } else { byte }));
             }

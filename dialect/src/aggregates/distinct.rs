@@ -28,7 +28,8 @@ impl CountDistinct {
     }
 
     fn number(&mut self, value: &[u8]) -> u32 {
-        let (bytes, starts) = (&self.bytes, &self.starts);
+        let bytes = &self.bytes;
+        let starts = &self.starts;
         let stored = |number: &u32| &bytes[starts[*number as usize]..starts[*number as usize + 1]];
         let entry =
             self.numbers.entry(xxh3_64(value), |number| stored(number) == value, |number| xxh3_64(stored(number)));

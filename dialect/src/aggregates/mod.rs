@@ -86,7 +86,8 @@ impl<K: Kind> States<K> {
     }
 
     fn saved(&self, states: &[K::State]) -> ArrayRef {
-        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+        let mut bytes = Vec::new();
+        let mut ends = vec![0];
         for state in states {
             self.kind.save(state, &mut bytes);
             ends.push(bytes.len() as i64);

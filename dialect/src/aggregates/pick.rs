@@ -11,7 +11,7 @@ use datafusion::common::Result;
 use super::{Kind, Rows};
 
 /// The arguments are the value and then the sort keys. A state is the least row of the keys followed by the value, in
-/// Arrow's row format, so rows that tie on every key are still settled the same way everywhere.
+/// Arrow's row format, so rows that tie on every key are still picked the same way everywhere.
 #[derive(Clone)]
 pub struct Pick {
     converter: Arc<RowConverter>,

@@ -56,7 +56,8 @@ impl Quantile {
             holder.map(|(bucket, _)| value(*bucket))
         };
         let rank = self.0 * last as f64;
-        let (below, above) = (at_rank(rank.floor())?, at_rank(rank.ceil())?);
+        let below = at_rank(rank.floor())?;
+        let above = at_rank(rank.ceil())?;
         Some(if below == above { below } else { below * (1.0 - rank.fract()) + above * rank.fract() })
     }
 }

@@ -51,7 +51,8 @@ impl Moments {
         if self.count == 0.0 {
             *self = other;
         } else if other.count > 0.0 {
-            let (dx, dy) = (other.x - self.x, other.y - self.y);
+            let dx = other.x - self.x;
+            let dy = other.y - self.y;
             let share = other.count / (self.count + other.count);
             self.xx += other.xx + dx * dx * self.count * share;
             self.xy += other.xy + dx * dy * self.count * share;
@@ -71,7 +72,8 @@ impl Kind for Regression {
         // A value that is not finite has no deviation that is a number.
         let deviation = |value: f64| if value.is_finite() { 0.0 } else { f64::NAN };
         rows.without_nulls_of(ys).without_nulls_of(xs).for_each(|row, group| {
-            let (x, y) = (xs.value(row), ys.value(row));
+            let x = xs.value(row);
+            let y = ys.value(row);
             states[group].merge(Moments {
                 count: 1.0,
                 x,

@@ -1,5 +1,6 @@
 //! Calls of functions of every kind.
 
+use brackish_error::err;
 use brackish_schemas::did_you_mean;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
@@ -19,9 +20,9 @@ use crate::functions::arithmetic::{arithmetic, rounded};
 use crate::functions::comparison::compare;
 use crate::functions::conditional::{case, cases, coalesce, extreme};
 use crate::functions::{self, arrays, foreign, patterns, text, time};
-use crate::plans;
 use crate::typed::Typed;
 use crate::types::Type;
+use crate::{carry, plans};
 
 /// Those that [`Binder::scalar`] knows, and that neither the table of functions nor the session has.
 const SPECIAL: [&str; 8] = [
@@ -105,7 +106,7 @@ impl Binder<'_> {
         let name = match &parts_of(name)[..] {
             [name] => name.clone(),
             [schema, name] if ["pg_catalog", "public"].contains(&schema.as_str()) => name.clone(),
-            _ => return plan_err!("Invalid function `{name}`"),
+            _ => return Err(carry(err!(UnknownFunction, "Invalid function `{name}`"))),
         };
         refuse([(
             *parameters != FunctionArguments::None,
@@ -404,7 +405,7 @@ impl Binder<'_> {
         known.retain(|known| known.starts_with(char::is_alphabetic));
         known.sort_unstable();
         let advice = ADVICE.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| format!("; {advice}"));
-        plan_datafusion_err!("Invalid function `{name}`{}", advice.unwrap_or_else(|| did_you_mean(name, known)))
+        carry(err!(UnknownFunction, "Invalid function `{name}`{}", advice.unwrap_or_else(|| did_you_mean(name, known))))
     }
 
     /// PostgreSQL's function, and for arguments that it does not take, the session's function of that name.
@@ -420,7 +421,7 @@ impl Binder<'_> {
         foreign::call(function, arguments.clone()).map_err(|error| match &*error.message() {
             // A model says what it takes.
             message if let Some((_, own)) = message.split_once("No function matches this call") => {
-                plan_datafusion_err!("No function matches this call{}", own.lines().next().unwrap_or_default())
+                carry(err!(UnknownFunction, "No function matches this call{}", own.lines().next().unwrap_or_default()))
             }
             _ => functions::no_match(name, &arguments),
         })

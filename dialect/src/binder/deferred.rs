@@ -7,12 +7,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use brackish_error::err;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, NullHandling, Result, internal_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, Window};
 
 use super::Binder;
 use crate::aggregates::Call;
+use crate::carry;
 use crate::decorrelate::Decorrelation;
 use crate::plans::{self, read_by};
 use crate::typed::{Typed, column_named};
@@ -69,9 +71,10 @@ impl Binder<'_> {
             Ok(parts > MAX_REPEATED_PARTS)
         })?;
         match is_large || value.expr.is_volatile() {
-            true if self.scope().has_no_plan => {
-                plan_err!("a part that is used twice is past the limit of {MAX_REPEATED_PARTS} operators")
-            }
+            true if self.scope().has_no_plan => Err(carry(err!(
+                StatementLimit,
+                "a part that is used twice is past the limit of {MAX_REPEATED_PARTS} operators"
+            ))),
             true => Ok(self.as_column(value)),
             false => Ok(value),
         }
@@ -118,7 +121,9 @@ impl Binder<'_> {
         plan = self.provide(plan, &inputs)?;
         missing.retain(|deferred| !plans::has(&plan, &deferred.names[0]));
 
-        let (mut values, mut lists, mut windows) = (Vec::new(), Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut lists = Vec::new();
+        let mut windows = Vec::new();
         for Deferred { names, work } in missing {
             match work {
                 Work::Value(expr) => values.push(expr.alias(&names[0])),

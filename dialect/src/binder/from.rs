@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use brackish_error::err;
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, Spanned, TableAlias, TableFactor};
@@ -11,9 +12,9 @@ use datafusion::sql::sqlparser::ast::{self, Spanned, TableAlias, TableFactor};
 use super::joins::Pairing;
 use super::scope::{Column, Relation, Scope, Visibility};
 use super::{Binder, at, name_of, refuse, table_reference, unsupported};
-use crate::plans;
 use crate::typed::Typed;
 use crate::view::View;
+use crate::{carry, plans};
 
 const SAMPLING: &str = "write WHERE random() < 0.1 for a tenth of the rows";
 
@@ -115,10 +116,11 @@ impl Binder<'_> {
             None => {
                 let catalog = &self.session.config_options().catalog;
                 let missing = || {
-                    plan_datafusion_err!(
+                    carry(err!(
+                        UnknownTable,
                         "table '{}' not found",
                         reference.clone().resolve(&catalog.default_catalog, &catalog.default_schema)
-                    )
+                    ))
                 };
                 scan(reference.table(), Arc::clone(self.tables.get(&reference).ok_or_else(missing)?))?
             }
@@ -146,7 +148,8 @@ impl Binder<'_> {
         for (index, column) in relation.columns.iter_mut().enumerate() {
             column.table = Some(name_of(name));
             if let Some(new) = names.get(index) {
-                (column.name, column.has_default_name) = (name_of(&new.name), false);
+                column.name = name_of(&new.name);
+                column.has_default_name = false;
             }
         }
         Ok(relation)

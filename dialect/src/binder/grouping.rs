@@ -1,6 +1,7 @@
 //! `GROUP BY`. Grouping sets are a union of aggregates, each of which a view can keep live.
 
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use brackish_error::err;
+use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
@@ -12,8 +13,8 @@ use super::{Binder, all};
 use crate::aggregates::Call;
 use crate::functions::conditional::{cases, guarded};
 use crate::limits::repeatable;
-use crate::plans;
 use crate::typed::{Typed, column_named};
+use crate::{carry, plans};
 
 /// Each reads the input again.
 const MAX_SETS: usize = 256;
@@ -32,7 +33,11 @@ impl Default for Grouping {
 }
 
 fn check_sets(count: usize) -> Result<()> {
-    if count > MAX_SETS { plan_err!("GROUP BY is past the limit of {MAX_SETS} grouping sets") } else { Ok(()) }
+    if count > MAX_SETS {
+        Err(carry(err!(StatementLimit, "GROUP BY is past the limit of {MAX_SETS} grouping sets")))
+    } else {
+        Ok(())
+    }
 }
 
 impl Binder<'_> {
@@ -124,7 +129,8 @@ impl Binder<'_> {
 
     /// Works out the scope's aggregates. From here on its expressions read the groups.
     pub fn group(&mut self, plan: LogicalPlan, Grouping { keys, sets }: Grouping) -> Result<LogicalPlan> {
-        let (mut calls, mut groupings) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
+        let mut groupings = Vec::new();
         let mut inputs: Vec<Expr> = keys.iter().map(|key| key.expr.clone()).collect();
         for mut deferred in self.scope().deferred.clone() {
             match deferred.work {
@@ -187,7 +193,8 @@ impl Binder<'_> {
                 name
             }))
         };
-        let (mut group_by, mut key_columns) = (Vec::new(), Vec::new());
+        let mut group_by = Vec::new();
+        let mut key_columns = Vec::new();
         for key in keys {
             group_by.push(column_for(key.clone().equality_key().expr, false));
             if key.kind.needs_equality_key() {

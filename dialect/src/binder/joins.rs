@@ -1,5 +1,6 @@
 //! Joins, with `USING`, `NATURAL` and `LATERAL`.
 
+use brackish_error::err;
 use datafusion::common::{JoinType, Result, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use datafusion::sql::sqlparser::ast::{self, JoinConstraint, JoinOperator};
@@ -7,6 +8,7 @@ use itertools::Itertools;
 
 use super::scope::{Column, Relation, Scope, Visibility};
 use super::{Binder, parts_of, refuse, unsupported};
+use crate::carry;
 use crate::casts::unify;
 use crate::decorrelate::Decorrelation;
 use crate::functions::comparison::compare;
@@ -68,7 +70,8 @@ impl Binder<'_> {
             }
             _ => Vec::new(),
         };
-        let (mut conditions, mut merged) = (Vec::new(), Vec::new());
+        let mut conditions = Vec::new();
+        let mut merged = Vec::new();
         for name in &shared {
             let sides = vec![take_key(&mut left, name)?, take_key(&mut right, name)?];
             conditions.push(compare(Operator::Eq, sides[0].clone(), sides[1].clone())?);
@@ -175,7 +178,7 @@ fn take_key(side: &mut Relation, name: &str) -> Result<crate::typed::Typed> {
             column.visibility = Visibility::Qualified;
             Ok(column.value.clone())
         }
-        Ok(None) => plan_err!("No field named `{name}` on both sides of USING"),
+        Ok(None) => Err(carry(err!(UnknownColumn, "No field named `{name}` on both sides of USING"))),
         Err(_) => plan_err!("the column `{name}` of USING is ambiguous on one side; write ON"),
     }
 }

@@ -170,7 +170,8 @@ impl Binder<'_> {
         let unit = |field: &Option<ast::DateTimeField>| {
             field.as_ref().map(|field| Unit::named(&field.to_string())).transpose()
         };
-        let (first, last) = (unit(leading_field)?, unit(last_field)?);
+        let first = unit(leading_field)?;
+        let last = unit(last_field)?;
         let Some(smallest) = last.or(first) else {
             return if value.kind.is_number() {
                 Err(unsupported("INTERVAL with a bare number", "write INTERVAL '5 minutes'"))

@@ -25,6 +25,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use brackish_error::err;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Diagnostic, Result, ScalarValue, TableReference, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
@@ -36,8 +37,10 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, visit_relations};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 pub use self::calls::is_function;
+
 use self::query::Cte;
 use self::scope::{Column, Relation, Scope};
+use crate::carry;
 use crate::plans::{self, Names};
 use crate::typed::{Typed, column_named};
 use crate::types::Type;
@@ -91,7 +94,10 @@ pub async fn bind(session: &SessionState, statement: ast::Statement, parameters:
         ast::Statement::Query(query) => return Binder::new(session, tables, parameters).result(&query),
         ast::Statement::Explain { statement, analyze, verbose, format, options, .. } => {
             let (ast::Statement::Query(query), None) = (*statement, options) else {
-                return plan_err!("only queries run here: write it as in EXPLAIN [ANALYZE] [VERBOSE] SELECT …");
+                return Err(carry(err!(
+                    NotAQuery,
+                    "only queries run here: write it as in EXPLAIN [ANALYZE] [VERBOSE] SELECT …"
+                )));
             };
             let mut option = ExplainOption::default().with_verbose(verbose).with_analyze(analyze);
             if let Some(ast::AnalyzeFormatKind::Keyword(format) | ast::AnalyzeFormatKind::Assignment(format)) = format {
@@ -173,7 +179,7 @@ fn table_reference(name: &ObjectName) -> Result<TableReference> {
         [table] => TableReference::bare(table.as_str()),
         [schema, table] => TableReference::partial(schema.as_str(), table.as_str()),
         [catalog, schema, table] => TableReference::full(catalog.as_str(), schema.as_str(), table.as_str()),
-        _ => return plan_err!("table '{name}' not found"),
+        _ => return Err(carry(err!(UnknownTable, "table '{name}' not found"))),
     })
 }
 

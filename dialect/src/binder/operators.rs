@@ -56,7 +56,8 @@ fn binary(operator: &BinaryOperator, left: Typed, right: Typed) -> Result<Typed>
             Ok(negated_if(matches!(operator, PGNotLikeMatch | PGNotILikeMatch), matches))
         }
         PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => {
-            let (symbol, operands) = (operator.to_string(), vec![left, right]);
+            let symbol = operator.to_string();
+            let operands = vec![left, right];
             patterns::check_pattern("~", &operands)?;
             Ok(negated_if(symbol.starts_with('!'), functions::call(symbol.trim_start_matches('!'), operands)?.expr))
         }

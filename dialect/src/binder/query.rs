@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
+use brackish_error::err;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
@@ -18,9 +19,9 @@ use super::select::Clauses;
 use super::{Binder, name_of, parts_of, refuse};
 use crate::aggregates::OrderKey;
 use crate::limits::repeatable;
-use crate::plans;
 use crate::typed::{Typed, column_named};
 use crate::types::Type;
+use crate::{carry, plans};
 
 /// Each use of a `WITH` query or a view is a copy of it, so a few lines can stand for billions of operators.
 pub const MAX_STEPS: usize = 20_000;
@@ -55,7 +56,11 @@ fn readings(query: &ast::Query, table: &str) -> usize {
 }
 
 pub fn check_joins(joins: usize) -> Result<()> {
-    if joins > MAX_JOINS { plan_err!("it is past the limit of {MAX_JOINS} joins and subqueries") } else { Ok(()) }
+    if joins > MAX_JOINS {
+        Err(carry(err!(StatementLimit, "it is past the limit of {MAX_JOINS} joins and subqueries")))
+    } else {
+        Ok(())
+    }
 }
 
 fn check_size(plan: &LogicalPlan) -> Result<()> {
@@ -67,7 +72,10 @@ fn check_size(plan: &LogicalPlan) -> Result<()> {
         Ok(steps > MAX_STEPS)
     };
     if plan.exists(is_past)? {
-        return plan_err!("with its views and WITH queries in place, it is past the limit of {MAX_STEPS} steps");
+        return Err(carry(err!(
+            StatementLimit,
+            "with its views and WITH queries in place, it is past the limit of {MAX_STEPS} steps"
+        )));
     }
     check_joins(joins)
 }
@@ -200,7 +208,8 @@ impl Binder<'_> {
         if !with_ties {
             return self.limit(relation, Some(count), skip);
         }
-        let (kept, skipped) = (self.row_count(Some(count), "FETCH")?, self.row_count(skip, "OFFSET")?);
+        let kept = self.row_count(Some(count), "FETCH")?;
+        let skipped = self.row_count(skip, "OFFSET")?;
         let last = kept.map_or(u64::MAX, |kept| if kept == 0 { 0 } else { kept as u64 + skipped.unwrap_or(0) as u64 });
         let name = self.names.fresh("rank");
         let mut rank = WindowFunction::new(rank_udwf(), Vec::new());
@@ -221,7 +230,8 @@ impl Binder<'_> {
         count: Option<&ast::Expr>,
         skip: Option<&ast::Expr>,
     ) -> Result<Relation> {
-        let (count, skip) = (self.row_count(count, "LIMIT")?, self.row_count(skip, "OFFSET")?.unwrap_or(0));
+        let count = self.row_count(count, "LIMIT")?;
+        let skip = self.row_count(skip, "OFFSET")?.unwrap_or(0);
         if count.is_none() && skip == 0 {
             return Ok(relation);
         }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use brackish_error::err;
 use brackish_schemas::did_you_mean;
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use itertools::Itertools;
@@ -14,8 +15,8 @@ use super::{Binder, at, name_of};
 use crate::aggregates::OrderKey;
 use crate::functions::arrays;
 use crate::functions::conditional::{any_of, cases};
-use crate::plans;
 use crate::typed::{Typed, column_named};
+use crate::{carry, plans};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Visibility {
@@ -208,16 +209,17 @@ impl Binder<'_> {
         match table {
             Some(table) if !columns().any(|column| column.is_listed_for(table)) => {
                 let hint = did_you_mean(table, columns().filter_map(|column| column.table.as_deref()).unique());
-                plan_datafusion_err!("No field named `{table}.{name}`, since FROM has no `{table}` here{hint}")
+                carry(err!(UnknownColumn, "No field named `{table}.{name}`, since FROM has no `{table}` here{hint}"))
             }
             _ => {
                 let known = columns().filter(|column| table.is_none_or(|table| column.is_listed_for(table)));
                 let known: Vec<&str> = known.map(|column| column.name.as_str()).unique().collect();
                 let hint = if known.is_empty() { String::new() } else { did_you_mean(name, known) };
-                plan_datafusion_err!(
+                carry(err!(
+                    UnknownColumn,
                     "No field named `{}{name}`{hint}",
                     table.map(|table| format!("{table}.")).unwrap_or_default()
-                )
+                ))
             }
         }
     }
@@ -248,5 +250,5 @@ pub fn member(record: &Typed, name: &str) -> Result<Typed> {
     let advice = if record.kind.is_json() { format!("; write -> '{name}'") } else { String::new() };
     found
         .map(|(_, value)| value)
-        .ok_or_else(|| plan_datafusion_err!("No field named `{name}` in a value of type {}{advice}", record.kind))
+        .ok_or_else(|| carry(err!(UnknownColumn, "No field named `{name}` in a value of type {}{advice}", record.kind)))
 }

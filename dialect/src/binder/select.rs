@@ -1,5 +1,6 @@
 //! `SELECT`, with its clauses in the order in which they act.
 
+use brackish_error::err;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{
@@ -15,8 +16,8 @@ use super::scope::{Column, Relation, Scope, Visibility};
 use super::{Binder, all, name_of, parts_of, refuse, unsupported};
 use crate::aggregates::{Call, OrderKey};
 use crate::functions::arrays;
-use crate::plans;
 use crate::typed::{Typed, column_named};
+use crate::{carry, plans};
 
 #[derive(Default)]
 pub struct Clauses<'a> {
@@ -59,9 +60,11 @@ impl Binder<'_> {
             top_before_distinct: _,
             window_before_qualify: _,
         } = select;
+        if into.is_some() {
+            return Err(carry(err!(NotAQuery, "SELECT INTO is not supported; only queries run here")));
+        }
         refuse([
             (top.is_some(), "TOP", "write LIMIT"),
-            (into.is_some(), "SELECT INTO", "only queries run here"),
             (exclude.is_some(), "EXCLUDE after the select list", "write * EXCLUDE (…)"),
             (!lateral_views.is_empty(), "LATERAL VIEW", "write FROM t, unnest(list) AS u (item)"),
             (prewhere.is_some(), "PREWHERE", "write WHERE"),
@@ -219,7 +222,7 @@ impl Binder<'_> {
                 return Ok(columns);
             }
         }
-        plan_err!("No field named `{name}.*`, since FROM has no `{name}` here")
+        Err(carry(err!(UnknownColumn, "No field named `{name}.*`, since FROM has no `{name}` here")))
     }
 
     fn with_options(&mut self, mut columns: Vec<Column>, options: &WildcardAdditionalOptions) -> Result<Vec<Column>> {
@@ -249,7 +252,7 @@ impl Binder<'_> {
             columns
                 .iter()
                 .position(|column| column.name == name)
-                .ok_or_else(|| plan_datafusion_err!("No field named `{name}`{}", hint()))
+                .ok_or_else(|| carry(err!(UnknownColumn, "No field named `{name}`{}", hint())))
         };
         for name in excluded.iter().filter_map(|name| parts_of(name).pop()).chain(excepted.map(name_of)) {
             columns.remove(position(&columns, &name)?);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use brackish_error::err;
 use datafusion::common::{Column as PlanColumn, DFSchema, NullHandling, Result, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, Values, lit};
 use datafusion::sql::sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
@@ -16,7 +17,7 @@ use crate::functions::arithmetic::arithmetic;
 use crate::functions::conditional::extreme;
 use crate::typed::{Typed, column_named};
 use crate::types::Type;
-use crate::{functions, plans};
+use crate::{carry, functions, plans};
 
 impl Binder<'_> {
     #[recursive::recursive]
@@ -26,7 +27,8 @@ impl Binder<'_> {
             SetExpr::Query(query) => self.query(query),
             SetExpr::Values(values) => self.values(values),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
-                let (mut first, mut others) = (left.as_ref(), vec![right.as_ref()]);
+                let mut first = left.as_ref();
+                let mut others = vec![right.as_ref()];
                 // A long `UNION ALL` is one operator, and not a tree as deep as it is long.
                 while let (
                     SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: SetQuantifier::All, right },
@@ -43,7 +45,7 @@ impl Binder<'_> {
             }
             SetExpr::Table(_) => Err(unsupported("TABLE name", "write SELECT * FROM name")),
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
-                Err(unsupported("writing", "only queries run here"))
+                Err(carry(err!(NotAQuery, "writing is not supported; only queries run here")))
             }
         }
     }

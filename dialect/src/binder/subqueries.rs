@@ -58,7 +58,8 @@ impl Binder<'_> {
         condition: Option<&ast::Expr>,
         clause: &'static str,
     ) -> Result<LogicalPlan> {
-        let (mut conditions, mut semi_joins) = (Vec::new(), Vec::new());
+        let mut conditions = Vec::new();
+        let mut semi_joins = Vec::new();
         self.plain(clause, |binder| {
             all(condition.into_iter().flat_map(parts_of_and).map(|part| {
                 match binder.semi_join(part)? {

@@ -37,7 +37,7 @@ pub fn canonical_floats(column: ColumnarValue) -> Result<ColumnarValue> {
 
 /// What one of Arrow's kernels gave, as a value of the type. They report an overflow of the bits, and not of the
 /// digits.
-fn settled(result: ColumnarValue, kind: &Type) -> Result<ColumnarValue> {
+fn within_digits(result: ColumnarValue, kind: &Type) -> Result<ColumnarValue> {
     match kind {
         Type::Real | Type::Double => canonical_floats(result),
         Type::Decimal(precision, _) => map_column(result, |decimals| {
@@ -54,11 +54,11 @@ fn settled(result: ColumnarValue, kind: &Type) -> Result<ColumnarValue> {
 
 fn on_columns(operator: &str) -> Body {
     Body::Columns(match operator {
-        "+" => |a, kind| settled(apply(&a[0], &a[1], numeric::add)?, kind),
-        "-" => |a, kind| settled(apply(&a[0], &a[1], numeric::sub)?, kind),
-        "*" => |a, kind| settled(apply(&a[0], &a[1], numeric::mul)?, kind),
-        "/" => |a, kind| settled(apply(&a[0], &a[1], numeric::div)?, kind),
-        _ => |a, kind| settled(apply(&a[0], &a[1], numeric::rem)?, kind),
+        "+" => |a, kind| within_digits(apply(&a[0], &a[1], numeric::add)?, kind),
+        "-" => |a, kind| within_digits(apply(&a[0], &a[1], numeric::sub)?, kind),
+        "*" => |a, kind| within_digits(apply(&a[0], &a[1], numeric::mul)?, kind),
+        "/" => |a, kind| within_digits(apply(&a[0], &a[1], numeric::div)?, kind),
+        _ => |a, kind| within_digits(apply(&a[0], &a[1], numeric::rem)?, kind),
     })
 }
 
@@ -118,7 +118,7 @@ pub fn negated(operand: Typed) -> Result<Typed> {
     }
     let body = Body::Columns(|a, kind| {
         let negated = map_column(a[0].clone(), |numbers| Ok(numeric::neg(numbers)?))?;
-        if *kind == Type::Approximate { canonical_floats(negated) } else { settled(negated, kind) }
+        if *kind == Type::Approximate { canonical_floats(negated) } else { within_digits(negated, kind) }
     });
     Ok(Typed::apply("negative", vec![operand], kind, body))
 }

@@ -171,6 +171,7 @@ fn bucket<'a>(a: &[Value]) -> Result<Value<'a>> {
     if a[1].items().iter().any(Value::is_null) {
         return exec_err!("the bounds of width_bucket cannot be null");
     }
-    let (key, bounds) = (a[0].key()?, a[1].items().iter().map(Value::key).collect::<Result<Vec<_>>>()?);
+    let key = a[0].key()?;
+    let bounds = a[1].items().iter().map(Value::key).collect::<Result<Vec<_>>>()?;
     Ok(bounds.partition_point(|bound| *bound <= key).into())
 }

@@ -1,9 +1,11 @@
 //! Mathematical functions.
 
 use bigdecimal::{BigDecimal, One, Signed, ToPrimitive, Zero};
+use brackish_error::err;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use super::overloads::{Overload, strict};
+use crate::carry;
 use crate::types::{MAX_DIGITS, NUMERIC_PLACES};
 use crate::values::{Value, decimal};
 
@@ -136,7 +138,7 @@ fn ln(value: &Value) -> Result<f64> {
 
 fn logarithm<'a>(a: &[Value]) -> Result<Value<'a>> {
     match ln(&a[0])? {
-        0.0 => exec_err!("Divide by zero error: a logarithm cannot have the base 1"),
+        0.0 => Err(carry(err!(DivisionByZero, "Divide by zero error: a logarithm cannot have the base 1"))),
         base => approximate(ln(&a[1])? / base),
     }
 }
@@ -167,7 +169,8 @@ fn exact_power<'a>(a: &[Value]) -> Result<Value<'a>> {
 }
 
 fn gcd(a: &[Value]) -> Result<BigDecimal> {
-    let (mut larger, mut smaller) = (a[0].decimal().abs(), a[1].decimal().abs());
+    let mut larger = a[0].decimal().abs();
+    let mut smaller = a[1].decimal().abs();
     while !smaller.is_zero() {
         let rest = decimal::remainder(&larger, &smaller)?;
         larger = std::mem::replace(&mut smaller, rest);

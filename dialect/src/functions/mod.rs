@@ -22,13 +22,16 @@ mod time_parse;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use brackish_error::err;
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::error::DataFusionError;
 use itertools::Itertools;
 
 pub use self::arithmetic::canonical_floats;
-use self::overloads::Overload;
 pub use self::scalar::{Body, check_growth, is_ours};
+
+use self::overloads::Overload;
+use crate::carry;
 use crate::typed::Typed;
 
 static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
@@ -98,7 +101,7 @@ pub fn no_match(name: &str, arguments: &[Typed]) -> DataFusionError {
     }
     let known = overloads(name).iter().map(|overload| format!("({})", overload.written)).join(" or ");
     let advice = if known.is_empty() { "cast its arguments".to_owned() } else { format!("it takes {known}") };
-    plan_datafusion_err!("No function matches `{name}`({}); {advice}", given.clone().join(", "))
+    carry(err!(UnknownFunction, "No function matches `{name}`({}); {advice}", given.clone().join(", ")))
 }
 
 #[cfg(test)]

@@ -39,7 +39,8 @@ struct Template<'a> {
 
 impl<'a> Template<'a> {
     fn parse(mut rest: &'a str) -> Result<Self> {
-        let (mut pieces, mut is_quoted) = (Vec::new(), false);
+        let mut pieces = Vec::new();
+        let mut is_quoted = false;
         while let Some(next) = rest.chars().next() {
             let starts_with = |mark: &&str| rest.starts_with(mark) || rest.starts_with(&mark.to_ascii_lowercase());
             let mark = MARKS.into_iter().find(starts_with).filter(|_| !is_quoted);
@@ -135,10 +136,12 @@ fn to_char<'a>(a: &[Value]) -> Result<Value<'a>> {
         }
     };
     let cells = template.cells(&digits);
-    let (first, last) = (cells.iter().position(Option::is_some), cells.iter().rposition(Option::is_some));
+    let first = cells.iter().position(Option::is_some);
+    let last = cells.iter().rposition(Option::is_some);
     let (before, after) = template.signs(is_negative);
     let blank = if template.has("FM") { "" } else { " " };
-    let (mut out, mut at) = (String::new(), 0);
+    let mut out = String::new();
+    let mut at = 0;
     for piece in &template.pieces {
         match *piece {
             Piece::Letter(letter) => out.push(letter),
@@ -177,7 +180,8 @@ fn scientific(number: &Value, places: usize) -> Result<String> {
 
 /// Refuses a text with more digits than its template, where PostgreSQL would drop some.
 fn to_number<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (text, template) = (a[0].text(), Template::parse(a[1].text())?);
+    let text = a[0].text();
+    let template = Template::parse(a[1].text())?;
     let mismatch = || exec_datafusion_err!("'{text}' does not match the template '{}'", a[1].text());
     let is_data = |letter: char| letter.is_ascii_digit() || ".,+-".contains(letter);
     let mut rest = text.chars().peekable();

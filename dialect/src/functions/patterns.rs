@@ -132,13 +132,15 @@ fn groups<'a>(regex: &Regex, text: &str, found: &Match) -> Value<'a> {
 }
 
 fn first_match<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (regex, text) = (single(a, 2)?, a[0].text());
+    let regex = single(a, 2)?;
+    let text = a[0].text();
     let found = regex.matches(text, 0).next();
     Ok(found.map(|found| groups(&regex, text, &found)).into())
 }
 
 fn all_matches<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (regex, text) = (Regex::cached(a[1].text(), a.get(2).map_or("", Value::text))?, a[0].text());
+    let regex = Regex::cached(a[1].text(), a.get(2).map_or("", Value::text))?;
+    let text = a[0].text();
     check_growth("regexp_matches", text.len() * regex.groups().max(1))?;
     let found = regex.matches(text, 0).take(if regex.is_global { usize::MAX } else { 1 });
     Ok(found.map(|found| groups(&regex, text, &found)).collect())
@@ -149,14 +151,17 @@ fn substring<'a>(a: &[Value]) -> Result<Value<'a>> {
 }
 
 fn count<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (regex, text) = (single(a, 3)?, a[0].text());
+    let regex = single(a, 3)?;
+    let text = a[0].text();
     Ok(start(text, a.get(2).map_or(1, Value::int))?.map_or(0, |from| regex.matches(text, from).count()).into())
 }
 
 /// The arguments are the text, the pattern, where to start and which match; then the flags, and after them the group.
 fn nth_group(a: &[Value], flags_at: usize) -> Result<Option<std::ops::Range<usize>>> {
-    let (regex, text) = (single(a, flags_at)?, a[0].text());
-    let (nth, group) = (a.get(3).map_or(1, Value::int), a.get(flags_at + 1).map_or(0, Value::int));
+    let regex = single(a, flags_at)?;
+    let text = a[0].text();
+    let nth = a.get(3).map_or(1, Value::int);
+    let group = a.get(flags_at + 1).map_or(0, Value::int);
     if nth < 1 || group < 0 {
         return exec_err!("matches count from 1, and groups from 0 for the whole match");
     }
@@ -173,13 +178,15 @@ fn position<'a>(a: &[Value]) -> Result<Value<'a>> {
 
 /// `nth` is the one match to replace, or 0 for all.
 fn replace<'a>(a: &[Value], from: i64, nth: Option<i64>, flags: Option<&Value>) -> Result<Value<'a>> {
-    let (regex, text) = (Regex::cached(a[1].text(), flags.map_or("", Value::text))?, a[0].text());
+    let regex = Regex::cached(a[1].text(), flags.map_or("", Value::text))?;
+    let text = a[0].text();
     let (skipped, taken) = match nth.unwrap_or(i64::from(!regex.is_global)) {
         ..0 => return exec_err!("matches count from 1, and 0 stands for all"),
         0 => (0, usize::MAX),
         nth => (nth as usize - 1, 1),
     };
-    let (mut out, mut done) = (String::new(), 0);
+    let mut out = String::new();
+    let mut done = 0;
     for found in start(text, from)?.into_iter().flat_map(|from| regex.matches(text, from)).skip(skipped).take(taken) {
         out.push_str(&text[done..found.whole().start]);
         done = found.whole().end;
@@ -199,8 +206,10 @@ fn replace<'a>(a: &[Value], from: i64, nth: Option<i64>, flags: Option<&Value>) 
 
 /// An empty match splits only between two characters that no other match parts.
 fn split<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (regex, text) = (single(a, 2)?, a[0].text());
-    let (mut parts, mut done) = (Vec::new(), 0);
+    let regex = single(a, 2)?;
+    let text = a[0].text();
+    let mut parts = Vec::new();
+    let mut done = 0;
     for found in regex.matches(text, 0).map(|found| found.whole()) {
         if found.start < text.len() && found.end > done {
             parts.push(&text[done..found.start]);

@@ -181,7 +181,8 @@ type Letters<'a> = std::iter::Peekable<std::str::Chars<'a>>;
 fn translate(pattern: &str, dot_stops_at_lines: bool) -> Result<(String, Preference)> {
     let mut rest = pattern.chars().peekable();
     let mut out = String::new();
-    let (mut first_is_lazy, mut choices) = (None, 0);
+    let mut first_is_lazy = None;
+    let mut choices = 0;
     while let Some(next) = rest.next() {
         match next {
             '\\' => out.push_str(&escape(&mut rest)?),

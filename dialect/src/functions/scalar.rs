@@ -5,11 +5,13 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, ScalarValue, exec_err};
+use brackish_error::err;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
+use crate::carry;
 use crate::typed::Typed;
 use crate::types::Type;
 use crate::values::convert::convert;
@@ -42,7 +44,10 @@ pub enum Body {
 /// To be called before so many bytes are made.
 pub fn check_growth(function: &str, bytes: usize) -> Result<()> {
     if bytes > MAX_GROWTH {
-        return exec_err!("`{function}` would add more than the limit of {MAX_GROWTH} bytes to a batch of rows");
+        return Err(carry(err!(
+            DataLimit,
+            "`{function}` would add more than the limit of {MAX_GROWTH} bytes to a batch of rows"
+        )));
     }
     Ok(())
 }

@@ -35,7 +35,8 @@ fn series<'a, T: Ord>(
     if direction == 0 {
         return exec_err!("the step of generate_series cannot be zero");
     }
-    let (mut items, mut next) = (Vec::new(), Some(first));
+    let mut items = Vec::new();
+    let mut next = Some(first);
     while let Some(item) = next.filter(|item| item.cmp(&last) as i64 != direction) {
         check_growth("generate_series", size_of_val(&items[..]))?;
         next = after(&item)?;

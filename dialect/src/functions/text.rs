@@ -144,7 +144,8 @@ fn substring(text: &str, start: i64, length: Option<i64>) -> Result<&str> {
 }
 
 fn overlay<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (text, start) = (a[0].text(), a[2].int());
+    let text = a[0].text();
+    let start = a[2].int();
     let length = a.get(3).map_or(a[1].text().chars().count() as i64, Value::int);
     let before = substring(text, 1, Some(start.saturating_sub(1)))?;
     Ok([before, a[1].text(), substring(text, start.saturating_add(length), None)?].concat().into())

@@ -290,7 +290,8 @@ fn floor(unit: Unit, micros: i64) -> Result<i64> {
     match (unit.micros(), unit.months()) {
         (Some(length), _) => Ok(micros - (micros - A_MONDAY).rem_euclid(length)),
         (_, Some(length)) => {
-            let (month, first) = (month_number(micros)?, if unit >= Unit::Century { 12 } else { 0 });
+            let month = month_number(micros)?;
+            let first = if unit >= Unit::Century { 12 } else { 0 };
             month_start(month - (month - first).rem_euclid(length))
         }
         _ => exec_err!("'{}' is not a length of time", unit.name()),
@@ -299,7 +300,8 @@ fn floor(unit: Unit, micros: i64) -> Result<i64> {
 
 /// Within a day the offset is kept, so an hour that the clock repeats is a bucket of its own.
 fn truncated<'a>(unit: Unit, moment: &Value) -> Result<Value<'a>> {
-    let (local, start) = (moment.local(), floor(unit, moment.local())?);
+    let local = moment.local();
+    let start = floor(unit, moment.local())?;
     Ok(match moment {
         Value::Zoned(instant, _) if unit < Unit::Day => Value::Instant(instant - (local - start)),
         Value::Zoned(_, zone) => Value::Instant(zone.instant(start)),
@@ -362,7 +364,8 @@ fn bucket_of_integer<'a>(a: &[Value]) -> Result<Value<'a>> {
 /// How many starts of the unit lie after the first moment, up to the second.
 fn boundaries_between<'a>(a: &[Value]) -> Result<Value<'a>> {
     let unit = Unit::named(a[0].text())?;
-    let (from, to) = (floor(unit, a[1].local())?, floor(unit, a[2].local())?);
+    let from = floor(unit, a[1].local())?;
+    let to = floor(unit, a[2].local())?;
     Ok(match unit.micros() {
         Some(length) => ((to - from) / length).into(),
         None => ((month_number(to)? - month_number(from)?) / unit.months().unwrap_or(1)).into(),

@@ -106,7 +106,8 @@ pub fn ordinal_suffix(number: &str, written: &str) -> String {
 }
 
 fn to_char<'a>(a: &[Value]) -> Result<Value<'a>> {
-    let (value, template) = (&a[0], a[1].text());
+    let value = &a[0];
+    let template = a[1].text();
     if is_strftime(template) {
         return strftime(value, template).map(Value::from);
     }
@@ -153,7 +154,8 @@ impl Parts {
     fn of(value: &Value) -> Result<Self> {
         if let Value::Interval(interval) = value {
             let months = i64::from(interval.months);
-            let (day, time) = (interval.days.into(), interval.micros);
+            let day = interval.days.into();
+            let time = interval.micros;
             return Ok(Self { date: None, year: months / 12, month: months % 12, day, time, is_instant: false });
         }
         let date = calendar::date(value.local())?;

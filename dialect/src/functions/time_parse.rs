@@ -23,7 +23,8 @@ pub fn overloads() -> Vec<Overload> {
 
 /// The clock's reading, and how far its zone is ahead of UTC.
 fn read(a: &[Value]) -> Result<(i64, i64)> {
-    let (text, template) = (a[0].text(), a[1].text());
+    let text = a[0].text();
+    let template = a[1].text();
     let mismatch = || exec_datafusion_err!("'{text}' does not match the template '{template}'");
     if is_strftime(template) {
         return strptime(text, template).ok_or_else(mismatch);
@@ -67,7 +68,8 @@ fn is_separator(letter: char) -> bool {
 impl Found {
     /// A text may end before its template does. White space and the kind of a separator make no difference.
     fn scan(text: &str, pieces: &[Piece]) -> Option<Self> {
-        let (mut found, mut scanner) = (Self::default(), Scanner(text.trim_start()));
+        let mut found = Self::default();
+        let mut scanner = Scanner(text.trim_start());
         // White space that was passed over, and that letters of the template may yet stand for.
         let mut spare = 0;
         for (index, piece) in pieces.iter().enumerate() {
@@ -200,7 +202,8 @@ impl Found {
             }
             hour = hour % 12 + 12 * self.or("PM", 0);
         }
-        let (minute, second) = (self.or("MI", seconds / 60 % 60), self.or("SS", seconds % 60));
+        let minute = self.or("MI", seconds / 60 % 60);
+        let second = self.or("SS", seconds % 60);
         let fraction = self.or("MS", 0) * 1_000 + self.or("US", 0);
         let time = calendar::make_time(hour, minute, second * SECOND)?;
         if hour * HOUR >= DAY || second >= 60 || fraction > SECOND {

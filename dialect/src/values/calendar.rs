@@ -90,7 +90,8 @@ pub fn age(later: i64, earlier: i64) -> Result<Interval> {
     if later < earlier {
         return age(earlier, later)?.negated();
     }
-    let (to, from) = (date(later)?, date(earlier)?);
+    let to = date(later)?;
+    let from = date(earlier)?;
     let micros = later.rem_euclid(DAY) - earlier.rem_euclid(DAY);
     let mut days = to.day() as i32 - from.day() as i32 - i32::from(micros < 0);
     let mut months = (to.year() - from.year()) * 12 + to.month() as i32 - from.month() as i32;

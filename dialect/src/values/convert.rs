@@ -134,7 +134,8 @@ fn number<'a>(value: Value<'a>, to: &Type) -> Result<Value<'a>> {
     match to {
         Type::Double => Ok(value.double().into()),
         Type::Real => {
-            let (wide, narrow) = (value.double(), value.double() as f32);
+            let wide = value.double();
+            let narrow = value.double() as f32;
             let is_lost = narrow.is_infinite() != wide.is_infinite() || (narrow == 0.0) != (wide == 0.0);
             if is_lost { Err(too_large()) } else { Ok(Value::Real(narrow)) }
         }

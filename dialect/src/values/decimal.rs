@@ -5,8 +5,9 @@ use std::str::FromStr;
 use arrow::datatypes::i256;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err};
 
+use crate::errors::division_by_zero;
 use crate::types::NUMERIC_PLACES;
 
 /// Further from the point than any float, so that `1e999999999` is refused before it is written out.
@@ -92,7 +93,7 @@ pub fn magnitude(number: &BigDecimal) -> i64 {
 /// The quotient's units of that place, cut towards zero, with what is left over and what it is left of.
 fn long_division(dividend: &BigDecimal, divisor: &BigDecimal, places: i64) -> Result<[BigInt; 3]> {
     if divisor.is_zero() {
-        return exec_err!("Divide by zero error");
+        return Err(division_by_zero());
     }
     let common = dividend.fractional_digit_count().max(divisor.fractional_digit_count());
     let above = units(dividend, common + places);

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use arrow::datatypes::IntervalMonthDayNano;
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::error::DataFusionError;
 
 use super::calendar::{DAY, SECOND};
 use super::time_text::clock;
+use crate::errors::division_by_zero;
 
 const MONTH_DAYS: i64 = 30;
 
@@ -62,7 +63,7 @@ impl Interval {
 
     pub fn divided(self, divisor: f64) -> Result<Self> {
         if divisor == 0.0 {
-            return exec_err!("Divide by zero error");
+            return Err(division_by_zero());
         }
         Self::of_fractions(self.parts().map(|part| part as f64 / divisor))
     }
@@ -94,7 +95,8 @@ impl Interval {
     }
 
     pub fn justify(self) -> Result<Self> {
-        let (days, month) = (self.span() / i128::from(DAY), i128::from(MONTH_DAYS));
+        let days = self.span() / i128::from(DAY);
+        let month = i128::from(MONTH_DAYS);
         Self::new(days / month, days % month, self.span() % i128::from(DAY))
     }
 }

@@ -40,7 +40,8 @@ fn part(scanner: &mut Scanner, bare: Unit) -> Option<Interval> {
             false if second.contains('.') => ("0", count, second),
             false => (count, second, "0"),
         };
-        let (minutes, seconds) = (counted(minutes, Unit::Minute)?, counted(seconds, Unit::Second)?);
+        let minutes = counted(minutes, Unit::Minute)?;
+        let seconds = counted(seconds, Unit::Second)?;
         let fits = minutes.micros < HOUR && seconds.micros <= MINUTE;
         return counted(hours, Unit::Hour).filter(|_| fits)?.plus(minutes).ok()?.plus(seconds).ok();
     }
@@ -59,7 +60,8 @@ fn part(scanner: &mut Scanner, bare: Unit) -> Option<Interval> {
 
 fn iso(period: &str) -> Option<Interval> {
     let mut scanner = Scanner(period);
-    let (mut sum, mut is_time) = (None::<Interval>, false);
+    let mut sum = None::<Interval>;
+    let mut is_time = false;
     while !scanner.0.is_empty() {
         is_time |= scanner.eat("t");
         let is_negative = scanner.eat("-");

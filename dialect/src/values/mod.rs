@@ -59,7 +59,7 @@ pub fn canonical(number: f64) -> f64 {
     if number.is_nan() { f64::NAN } else { number + 0.0 }
 }
 
-/// A function's signature has settled the types of its arguments, so these give a zero for any other type.
+/// A function's signature has fixed the types of its arguments, so these give a zero for any other type.
 impl<'a> Value<'a> {
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use brackish_infra::now;
-use brackish_infra::owners::{self, Standing};
+use brackish_error::Code;
+use brackish_runtime::now;
 use brackish_schemas::Time;
+use brackish_stores::catalog::owners::{self, Standing};
 use serde::{Deserialize, Serialize};
 
 use super::Role;
@@ -60,7 +61,8 @@ impl Accounts {
 
     /// Drops what has expired, or belongs to no account.
     pub fn prune(&mut self) {
-        let (users, now) = (&self.users, now());
+        let users = &self.users;
+        let now = now();
         self.tokens.retain(|_, token| users.contains_key(&token.user) && token.expires.is_none_or(|end| now < end));
         self.sessions.retain(|_, session| users.contains_key(&session.user) && now < session.expires);
     }
@@ -73,6 +75,6 @@ pub fn hash(secret: &str) -> String {
 
 pub fn secret() -> Result<String, Problem> {
     let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Problem::busy("the system has no random numbers"))?;
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Problem::new(Code::Transient, "the system has no random numbers"))?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }

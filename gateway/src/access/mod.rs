@@ -9,10 +9,12 @@ mod users;
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
-use brackish_infra::owners::{self, ACCOUNTS, LOCAL, Standing};
-use brackish_infra::{Register, Stores, now};
+use brackish_error::Code;
+use brackish_node::Node;
+use brackish_runtime::now;
 use brackish_serving::Level;
+use brackish_stores::catalog::owners::{self, ACCOUNTS, LOCAL, Standing};
+use brackish_stores::{Notice, Register};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
@@ -175,7 +177,7 @@ impl Caller {
 }
 
 pub struct Access {
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     accounts: Register<Accounts>,
     is_loopback: bool,
     throttle: Throttle,
@@ -184,19 +186,19 @@ pub struct Access {
 }
 
 fn unknown(detail: &str) -> Problem {
-    Problem::new(StatusCode::UNAUTHORIZED, detail)
+    Problem::new(Code::Unauthenticated, detail)
 }
 
 impl Access {
-    pub(crate) fn new(stores: &Arc<Stores>, is_loopback: bool, login_failures: u32) -> Self {
-        let accounts = Register::witnessed(&stores.storage, ACCOUNTS);
+    pub(crate) fn new(node: &Arc<Node>, is_loopback: bool, login_failures: u32) -> Self {
+        let accounts = Register::witnessed(&node.stores.storage, ACCOUNTS, Notice::LostNewest);
         let throttle = Throttle::new(login_failures);
-        Self { stores: Arc::clone(stores), accounts, is_loopback, throttle, hashing: Semaphore::new(1) }
+        Self { node: Arc::clone(node), accounts, is_loopback, throttle, hashing: Semaphore::new(1) }
     }
 
     /// For a command that has the stores themselves.
-    pub fn local(stores: &Arc<Stores>) -> Self {
-        Self::new(stores, true, u32::MAX)
+    pub fn local(node: &Arc<Node>) -> Self {
+        Self::new(node, true, u32::MAX)
     }
 
     pub async fn has_accounts(&self) -> Result<bool, Problem> {
@@ -209,9 +211,9 @@ impl Access {
 
     /// Keeps the copy of accounts on S3 fresh, until it is dropped.
     pub(crate) async fn follow(&self) {
-        while !self.stores.storage.is_local() {
+        while !self.node.stores.storage.is_local() {
             self.accounts.recent().await.ok();
-            tokio::time::sleep(self.stores.generation_poll() / 4).await;
+            tokio::time::sleep(self.node.stores.generation_poll() / 4).await;
         }
     }
 
@@ -253,8 +255,8 @@ impl Access {
     /// Returns once every process goes by the change.
     async fn change<R>(&self, change: impl Fn(&mut Accounts) -> Result<R, Problem>) -> Result<R, Problem> {
         let outcome = self.accounts.change(|accounts| change(accounts).inspect(|_| accounts.prune())).await?;
-        if !self.stores.storage.is_local() {
-            self.stores.let_others_notice().await;
+        if !self.node.stores.storage.is_local() {
+            self.node.stores.let_others_notice().await;
         }
         Ok(outcome)
     }
@@ -273,6 +275,6 @@ impl Access {
     }
 
     async fn slowly<R: Send + 'static>(&self, hash: impl FnOnce() -> R + Send + 'static) -> Result<R, Problem> {
-        Ok(brackish_infra::blocking(move || Ok(hash())).await?)
+        Ok(brackish_runtime::blocking(move || Ok(hash())).await?)
     }
 }

@@ -44,7 +44,8 @@ impl Verifier {
 
     fn with(&self, password: &str) -> Self {
         // As PostgreSQL and its clients do, a password that cannot be normalised is taken as it is.
-        let (password, mut salted) = (stringprep::saslprep(password).unwrap_or(password.into()), [0; 32]);
+        let password = stringprep::saslprep(password).unwrap_or(password.into());
+        let mut salted = [0; 32];
         pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, self.rounds, &bytes(&self.salt), password.as_bytes(), &mut salted);
         let stored_key = BASE64_STANDARD.encode(digest(&SHA256, sign(&salted, "Client Key").as_ref()));
         Self { stored_key, server_key: BASE64_STANDARD.encode(sign(&salted, "Server Key")), ..self.clone() }

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use brackish_infra::now;
+use brackish_error::Code;
+use brackish_runtime::now;
 use brackish_schemas::Time;
 
 use super::accounts::{Accounts, Session, hash, secret};
@@ -27,7 +28,7 @@ impl Access {
 
     pub(super) async fn hashing_turn(&self) -> Result<impl Send, Problem> {
         let turn = tokio::time::timeout(HASHING_WAIT, self.hashing.acquire()).await;
-        turn.map_err(|_| Problem::busy("too many logins are under way"))
+        turn.map_err(|_| Problem::new(Code::Transient, "too many logins are under way"))
     }
 
     pub(super) async fn prove(&self, name: &str, password: String, peer: IpAddr) -> Result<Verifier, Problem> {
@@ -40,7 +41,8 @@ impl Access {
 
     /// Returns the session's cookie.
     pub(crate) async fn log_in(&self, name: &str, password: String, peer: IpAddr) -> Result<String, Problem> {
-        let (proved, cookie) = (self.prove(name, password, peer).await?, secret()?);
+        let proved = self.prove(name, password, peer).await?;
+        let cookie = secret()?;
         let start = |accounts: &mut Accounts| {
             if accounts.users.get(name).is_none_or(|user| user.password != proved) {
                 return Err(unknown("the password has just been changed"));

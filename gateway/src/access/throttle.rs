@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
+use brackish_error::Code;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -38,7 +39,8 @@ impl Throttle {
 
     /// Refuses even the right password after too many failures. `is_right` is `None` to ask before the work of checking.
     pub fn judge(&self, name: &str, peer: IpAddr, is_right: Option<bool>) -> Result<(), Problem> {
-        let (mut failures, limit) = (self.failures.lock(), self.limit);
+        let mut failures = self.failures.lock();
+        let limit = self.limit;
         if failures.len() >= MAX_TRACKED {
             failures.retain(|_, (since, _)| since.elapsed() < WINDOW);
         }
@@ -48,7 +50,7 @@ impl Throttle {
                 let wait = WINDOW.saturating_sub(age).as_secs() as u32 + 1;
                 let detail =
                     format!("the limit `login_failures` of {limit} a minute is reached; try again in {wait} s");
-                return Err(Problem::too_many(detail, wait));
+                return Err(Problem::new(Code::Throttled, detail).retry_after(wait));
             }
         }
         if is_right != Some(false) {

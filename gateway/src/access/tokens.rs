@@ -1,6 +1,6 @@
 //! API tokens.
 
-use brackish_infra::now;
+use brackish_runtime::now;
 use brackish_schemas::Time;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -44,7 +44,8 @@ pub struct TokenInfo {
 
 impl From<Token> for TokenInfo {
     fn from(Token { id, name, user, role, streams, created, expires }: Token) -> Self {
-        let (created, expires) = (created.to_string(), expires.map(|time| time.to_string()));
+        let created = created.to_string();
+        let expires = expires.map(|time| time.to_string());
         Self { id, name, user, role, streams, created, expires, token: None }
     }
 }
@@ -87,10 +88,11 @@ impl Access {
             return Err(Problem::invalid("`streams` must name a stream, or be left out"));
         }
         for name in new.streams.iter().flatten() {
-            self.stores.current_program().await?.stream(name).map_err(|error| Problem::invalid(error.to_string()))?;
+            self.node.programs.current().await?.stream(name).map_err(|error| Problem::invalid(error.to_string()))?;
         }
-        let (expires, token) = (new.expires_in.as_deref().map(expiry).transpose()?, format!("brk_{}", secret()?));
-        let id = brackish_infra::storage::nonce()[..12].to_owned();
+        let expires = new.expires_in.as_deref().map(expiry).transpose()?;
+        let token = format!("brk_{}", secret()?);
+        let id = brackish_stores::storage::nonce()[..12].to_owned();
         let add = |accounts: &mut Accounts| {
             let most = accounts.user(&user)?.role;
             let role = new.role.unwrap_or(if new.streams.is_some() { Role::Editor } else { most });
@@ -101,7 +103,10 @@ impl Access {
             } else if accounts.tokens.values().filter(|token| token.user == user).count() >= MAX_TOKENS {
                 return Err(Problem::conflict(format!("`{user}` has the limit of {MAX_TOKENS} tokens")));
             }
-            let (id, name, user, streams) = (id.clone(), new.name.clone(), user.clone(), new.streams.clone());
+            let id = id.clone();
+            let name = new.name.clone();
+            let user = user.clone();
+            let streams = new.streams.clone();
             let made = Token { id, name, user, role, streams, created: now(), expires };
             accounts.tokens.insert(hash(&token), made.clone());
             Ok(made)

@@ -2,11 +2,14 @@
 
 use std::net::IpAddr;
 
-use brackish_batch::apply::Base;
-use brackish_infra::now;
-use brackish_infra::owners::owner;
-use brackish_infra::storage::nonce;
+use brackish_connectors::state;
+use brackish_error::{Code, Result};
+use brackish_operations::apply::Base;
+use brackish_operations::pause;
+use brackish_runtime::now;
 use brackish_serving::Level;
+use brackish_stores::catalog::owners::owner;
+use brackish_stores::storage::nonce;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -71,7 +74,8 @@ impl Access {
         if !(8..=1_024).contains(&password.len()) {
             return Err(Problem::invalid("a password has 8 to 1,024 bytes"));
         }
-        let (_turn, seed) = (self.hashing_turn().await?, secret()?);
+        let _turn = self.hashing_turn().await?;
+        let seed = secret()?;
         self.slowly(move || Verifier::new(&password, &seed)).await
     }
 
@@ -118,13 +122,14 @@ impl Access {
             caller.check_role(Role::Admin)?;
         }
         caller.check_makes_credentials()?;
-        let (read, mut password) = (change.read.map(|text| level(Some(text))).transpose()?, None);
+        let read = change.read.map(|text| level(Some(text))).transpose()?;
+        let mut password = None;
         if let Some(new) = change.password {
             match change.current_password {
                 // A wrong one is not a 401, which would tell a client that its session has ended.
                 Some(current) => {
-                    self.prove(name, current, peer).await.map(drop).map_err(|problem| match problem.status {
-                        401 => Problem::forbidden("`current_password` is wrong"),
+                    self.prove(name, current, peer).await.map(drop).map_err(|problem| match problem.0.code() {
+                        Code::Unauthenticated => Problem::forbidden("`current_password` is wrong"),
                         _ => problem,
                     })?
                 }
@@ -163,20 +168,20 @@ impl Access {
         Ok(())
     }
 
-    async fn pause_connectors(&self, owner: &String) -> anyhow::Result<()> {
-        let base = Base::load(&self.stores).await?;
+    async fn pause_connectors(&self, owner: &String) -> Result<()> {
+        let base = Base::load(&self.node).await?;
         let is_wanted = |stated: &Stated| stated.owner == Some(owner) && matches!(stated.kind, "source" | "sink");
         let names: Vec<_> = Stated::all(&base).filter(is_wanted).map(|stated| stated.name).collect();
         // All are told to stop before any is waited for.
         for name in &names {
-            self.stores.catalog.pause_connector(name).await?;
+            state::bar(&self.node.stores.storage, name).await?;
             tracing::info!("paused `{name}`, whose owner was removed");
         }
         if !names.is_empty() {
-            self.stores.let_others_notice().await;
+            self.node.stores.let_others_notice().await;
         }
         for name in &names {
-            self.stores.set_paused(name, true).await?;
+            pause::set_paused(&self.node, name, true).await?;
         }
         Ok(())
     }

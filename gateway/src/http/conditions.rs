@@ -3,6 +3,7 @@
 use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use brackish_error::Code;
 
 use crate::Problem;
 
@@ -39,7 +40,7 @@ impl Conditions {
             (Some(current), _) if self.is_known(current) => "it exists already",
             _ => return Ok(()),
         };
-        Err(Problem::new(StatusCode::PRECONDITION_FAILED, detail))
+        Err(Problem::new(Code::Precondition, detail))
     }
 
     /// For a read.

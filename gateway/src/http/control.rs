@@ -6,10 +6,11 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
-use brackish_batch::apply::Base;
 use brackish_connectors::objection_to_running;
-use brackish_infra::Stopped;
+use brackish_error::Code;
+use brackish_operations::apply::Base;
 use brackish_operations::jobs::{Job, Kind};
+use brackish_operations::pause;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -35,22 +36,22 @@ pub async fn set_paused(
     kind: &str,
     paused: bool,
 ) -> Result<Json<Controlled>, Problem> {
-    let stores = &gateway.stores;
-    let found = stores.pausable(&name).await?.map_err(Problem::missing)?;
+    let node = &gateway.node;
+    let found = pause::kind_of(&node.programs, &name).await?;
     if found != kind {
         return Err(Problem::missing(format!("`{name}` is a {found}, and not a {kind}")));
     }
-    let base = Base::load(stores).await?;
+    let base = Base::load(node).await?;
     let stated = Stated::find(&base, &name)?;
     caller.check_owns(&name, stated.owner)?;
-    if !paused && let Some(objection) = objection_to_running(stores, &gateway.connections, &name).await? {
+    if !paused && let Some(objection) = objection_to_running(node, &gateway.connections, &name).await? {
         if caller.role != Role::Admin {
             return Err(Problem::forbidden(objection));
         }
         take_over(&gateway, caller, &stated).await?;
     }
-    match stores.set_paused(&name, paused).await {
-        Err(error) if error.is::<Stopped>() => Err(Problem::conflict(error.to_string())),
+    match pause::set_paused(node, &name, paused).await {
+        Err(error) if error.is(Code::Stopped) => Err(error.with_code(Code::Conflict).into()),
         changed => Ok(Json(Controlled { name, paused, changed: changed? })),
     }
 }

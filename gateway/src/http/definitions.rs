@@ -5,7 +5,6 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -13,11 +12,12 @@ use axum::http::header::{ETAG, IF_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use brackish_batch::apply::{Base, NoSuchRevision, Proposal, Raced};
 use brackish_connectors::Trial;
-use brackish_infra::catalog::RevisionNumber;
-use brackish_operations::change::{Applied, Care, carry_out};
+use brackish_error::{Code, Context, Result};
+use brackish_operations::apply::{Applied, ApplyOptions, Base, Proposal, carry_out};
+use brackish_operations::pause;
 use brackish_schemas::SourceFile;
+use brackish_stores::catalog::RevisionNumber;
 use futures::TryFutureExt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -65,7 +65,7 @@ pub struct Changed {
 
 impl Gateway {
     async fn statement(&self, body: Body) -> Result<String, Problem> {
-        let Statement { sql } = self.json(body, self.most_sql(), r#"{"sql": "CREATE VIEW v AS SELECT …"}"#).await?;
+        let Statement { sql } = self.json(body, self.sql_limit(), r#"{"sql": "CREATE VIEW v AS SELECT …"}"#).await?;
         self.limits.check_sql(&sql).map(|()| sql)
     }
 
@@ -73,15 +73,11 @@ impl Gateway {
     async fn change<T: Send + 'static>(
         &self,
         dry_run: bool,
-        work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+        work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T, Problem> {
-        let work = work.map_err(|error| match error {
-            raced if raced.is::<Raced>() => Problem::conflict(raced.to_string()),
-            missing if missing.is::<NoSuchRevision>() => Problem::missing(missing.to_string()),
-            other => other.into(),
-        });
+        let work = work.map_err(Problem);
         if dry_run {
-            return self.apart(work).await;
+            return self.spawn_query(work).await;
         }
         let turn = tokio::time::timeout(self.limits.query_time, Arc::clone(&self.changing).acquire_owned()).await;
         let turn = turn.map_err(|_| Problem::busy("other changes to the definitions are still being built"))?;
@@ -91,44 +87,42 @@ impl Gateway {
             drop(turn);
             if let Ok(done) = early { done } else { work.await }
         });
-        done.await.map_err(|error| Problem::failed(format!("the change failed: {error}")))?
+        done.await.map_err(|error| Problem::new(Code::Internal, format!("the change failed: {error}")))?
     }
 
-    async fn carry_out(&self, proposal: Proposal, care: Care, caller: &Caller) -> anyhow::Result<Applied> {
-        let applied = carry_out(&self.stores, &self.connections, proposal, care, caller.name.clone()).await?;
-        if !care.dry_run && !applied.changes.is_empty() {
+    async fn carry_out(&self, proposal: Proposal, options: ApplyOptions, caller: &Caller) -> Result<Applied> {
+        let applied = carry_out(&self.node, &self.connections, proposal, options, caller.name.clone()).await?;
+        if !options.dry_run && !applied.changes.is_empty() {
             tracing::info!(by = caller.name, revision = applied.revision, "{}", applied.changes.join(", "));
         }
         Ok(applied)
     }
 
     /// Also says whether the definition is new.
-    async fn edit(
-        &self,
-        edit: &Edit,
-        Options { dry_run, accept_loss, paused }: Options,
-    ) -> anyhow::Result<(Changed, bool)> {
-        let (stores, name) = (&self.stores, &edit.name);
-        let base = Base::load(stores).await?;
-        let (revision, is_new) = (edit.revise(&base, &self.connections)?, Stated::find(&base, name).is_err());
-        let proposal = Proposal::edited(stores, base, revision).await?;
+    async fn edit(&self, edit: &Edit, Options { dry_run, accept_loss, paused }: Options) -> Result<(Changed, bool)> {
+        let node = &self.node;
+        let name = &edit.name;
+        let base = Base::load(node).await?;
+        let revision = edit.revise(&base, &self.connections)?;
+        let is_new = Stated::find(&base, name).is_err();
+        let proposal = Proposal::edited(node, base, revision).await?;
         let all = &proposal.program.definitions;
         // A stream's topic is named after it, so its name alone could reach someone else's.
         if edit.caller.role != Role::Admin
             && all.streams.contains_key(name)
-            && stores.catalog.stream_state(name).await?.is_none()
-            && stores.log.describe(name).await?.is_some()
+            && node.stores.catalog.stream_state(name).await?.is_none()
+            && node.stores.log.describe(name).await?.is_some()
         {
             Err(Problem::forbidden(format!("a topic `{name}` exists, and only an admin may make a stream of it")))?;
         }
         if is_new && !dry_run && (all.sources.contains_key(name) || all.sinks.contains_key(name)) {
             brackish_connectors::check(&proposal.program, &self.connections)?;
-            stores.set_paused(name, paused).await?;
+            pause::set_paused(node, name, paused).await?;
         }
         // The answer shows this change, even if another has come since.
         let own = RevisionNumber(proposal.base.0 + u64::from(!dry_run && !proposal.changes.is_empty()));
-        let applied = self.carry_out(proposal, Care { dry_run, accept_loss }, &edit.caller).await?;
-        let after = Base::at(stores, own).await?;
+        let applied = self.carry_out(proposal, ApplyOptions { dry_run, accept_loss }, &edit.caller).await?;
+        let after = Base::at(node, own).await?;
         let definition = Stated::find(&after, name).ok().map(|stated| Definition::of(&after, &stated, &edit.caller));
         Ok((Changed { applied, definition }, is_new && !dry_run))
     }
@@ -139,7 +133,7 @@ async fn edit(gateway: &Arc<Gateway>, edit: Edit, options: Options) -> Result<Re
     let work = async move {
         for _ in 1..MAX_TRIES {
             match own.edit(&edit, options).await {
-                Err(error) if error.is::<Raced>() => {}
+                Err(error) if error.is(Code::Raced) => {}
                 outcome => return outcome,
             }
         }
@@ -166,7 +160,8 @@ pub async fn put(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (sql, conditions) = (Some(gateway.statement(body).await?), Conditions::of(&headers));
+    let sql = Some(gateway.statement(body).await?);
+    let conditions = Conditions::of(&headers);
     edit(&gateway, Edit { caller, name: name.to_ascii_lowercase(), sql, conditions }, options).await
 }
 
@@ -195,22 +190,25 @@ pub async fn test(
     Named(name): Named,
     body: Body,
 ) -> Result<Json<Tested>, Problem> {
-    let (sql, own) = (Some(gateway.statement(body).await?), Arc::clone(&gateway));
+    let sql = Some(gateway.statement(body).await?);
+    let own = Arc::clone(&gateway);
     let edit = Edit { caller, name: name.to_ascii_lowercase(), sql, conditions: Conditions::default() };
     let work = async move {
-        let (stores, name, base) = (&own.stores, &edit.name, Base::load(&own.stores).await?);
+        let node = &own.node;
+        let name = &edit.name;
+        let base = Base::load(&own.node).await?;
         let revision = edit.revised(&base, Stated::find(&base, name).ok(), &own.connections)?;
-        let program = Proposal::edited(stores, base, revision).await?.program;
+        let program = Proposal::edited(node, base, revision).await?.program;
         if !program.definitions.sources.contains_key(name) && !program.sinks.contains_key(name) {
             return Err(Problem::invalid("only a source or a sink has a connection to test; try ?dry_run=true"));
         }
         brackish_connectors::check(&program, &own.connections)?;
-        Ok(match brackish_connectors::try_out(stores, &own.connections, program, name).await {
+        Ok(match brackish_connectors::try_out(node, &own.connections, program, name).await {
             Ok(Trial { message, sample }) => Tested { ok: true, message, sample },
             Err(error) => Tested { ok: false, message: format!("{error:#}"), sample: Vec::new() },
         })
     };
-    gateway.apart(work).await.map(Json)
+    gateway.spawn_query(work).await.map(Json)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -237,18 +235,22 @@ struct File {
 pub async fn apply(State(gateway): Shared, caller: Caller, body: Body) -> Result<Json<Changed>, Problem> {
     let example = r#"{"files": [{"path": "a.sql", "text": "CREATE …"}]}"#;
     let (Files { files, tables, dry_run, accept_loss }, _held) =
-        gateway.json_held(body, gateway.most_data(), example).await?;
+        gateway.json_held(body, gateway.data_limit(), example).await?;
     if files.is_empty() || files.iter().any(|file| file.path.contains('/')) {
         return Err(Problem::invalid("`files` needs at least one file, and a `path` is a name with no folder"));
     }
-    let (files, own) =
-        (files.into_iter().map(|File { path, text }| SourceFile { path, text }).collect(), Arc::clone(&gateway));
+    let files = files.into_iter().map(|File { path, text }| SourceFile { path, text }).collect();
+    let own = Arc::clone(&gateway);
     let work = async move {
-        let open = |name: &str| -> anyhow::Result<Box<dyn std::io::Read + Send>> {
+        let open = |name: &str| -> Result<Box<dyn std::io::Read + Send>> {
             Ok(Box::new(Cursor::new(BASE64_STANDARD.decode(tables.get(name).context("`tables` does not have it")?)?)))
         };
-        own.carry_out(Proposal::of_files(&own.stores, files, &open).await?, Care { dry_run, accept_loss }, &caller)
-            .await
+        own.carry_out(
+            Proposal::of_files(&own.node, files, &open).await?,
+            ApplyOptions { dry_run, accept_loss },
+            &caller,
+        )
+        .await
     };
     Ok(Json(Changed { applied: gateway.change(dry_run, work).await?, definition: None }))
 }
@@ -263,11 +265,11 @@ pub struct Rollback {
 }
 
 pub async fn rollback(State(gateway): Shared, caller: Caller, body: Body) -> Result<Json<Changed>, Problem> {
-    let (Rollback { revision, dry_run }, own) =
-        (gateway.json(body, SMALL, r#"{"revision": 1}"#).await?, Arc::clone(&gateway));
+    let Rollback { revision, dry_run } = gateway.json(body, SMALL, r#"{"revision": 1}"#).await?;
+    let own = Arc::clone(&gateway);
     let work = async move {
-        let proposal = Proposal::restoring(&own.stores, revision.map(RevisionNumber)).await?;
-        own.carry_out(proposal, Care { dry_run, accept_loss: true }, &caller).await
+        let proposal = Proposal::restoring(&own.node, revision.map(RevisionNumber)).await?;
+        own.carry_out(proposal, ApplyOptions { dry_run, accept_loss: true }, &caller).await
     };
     Ok(Json(Changed { applied: gateway.change(dry_run, work).await?, definition: None }))
 }

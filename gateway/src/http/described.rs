@@ -8,8 +8,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
-use brackish_batch::apply::Base;
 use brackish_compute::Program;
+use brackish_operations::apply::Base;
 use brackish_operations::infer;
 use brackish_schemas::type_name;
 use datafusion::sql::sqlparser::ast::visit_relations;
@@ -19,12 +19,12 @@ use utoipa::ToSchema;
 use super::Shared;
 use super::conditions::Conditions;
 use super::events::Reading;
-use super::request::{Most, Named, Params, read};
+use super::request::{BodyLimit, Named, Params, read};
 use crate::Problem;
 use crate::access::{Caller, Role};
 use crate::editing::Stated;
 
-const MOST_SAMPLE: Most = Most(8 << 20, "a sample's limit");
+const MOST_SAMPLE: BodyLimit = BodyLimit(8 << 20, "a sample's limit");
 
 #[derive(Serialize, ToSchema)]
 pub struct Definition {
@@ -83,7 +83,8 @@ fn columns_of(program: &Program, name: &str) -> Vec<Column> {
 }
 
 fn reads(program: &Program, stated: &Stated) -> BTreeSet<String> {
-    let (all, name) = (&program.definitions, stated.name);
+    let all = &program.definitions;
+    let name = stated.name;
     let query = (all.views.get(name).map(|view| &view.query))
         .or(all.models.get(name).map(|model| &model.query))
         .or(all.sinks.get(name).map(|sink| &sink.query));
@@ -124,7 +125,7 @@ pub struct Definitions {
 }
 
 pub async fn list(State(gateway): Shared, caller: Caller) -> Result<Json<Definitions>, Problem> {
-    let base = Base::load(&gateway.stores).await?;
+    let base = Base::load(&gateway.node).await?;
     let definitions = Stated::all(&base).map(|stated| Definition::of(&base, &stated, &caller)).collect();
     Ok(Json(Definitions { revision: base.number.0, definitions }))
 }
@@ -135,7 +136,7 @@ pub async fn get(
     Named(name): Named,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let base = Base::load(&gateway.stores).await?;
+    let base = Base::load(&gateway.node).await?;
     let definition = Definition::of(&base, &Stated::find(&base, &name.to_ascii_lowercase())?, &caller);
     Ok(Conditions::of(&headers).answer(definition.etag.clone(), Json(definition)))
 }
@@ -185,7 +186,7 @@ pub async fn infer(
     let (sample, _held) = read(&gateway.bodies, body, MOST_SAMPLE).await?;
     let input = reading.input(&gateway, &headers, sample)?;
     let infer = async { infer::columns([Ok(input)]).map_err(|error| Problem::invalid(format!("{error:#}"))) };
-    let found = gateway.apart(infer).await?;
+    let found = gateway.spawn_query(infer).await?;
     let event_time = found.event_time().map(|column| column.name.clone());
     let envelope = found.has_envelope.then(|| "the stream needs `envelope = 'connect'`".to_owned());
     let warnings = found.warnings.iter().cloned().chain(envelope).chain(found.doubts()).collect();

@@ -8,11 +8,14 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
+use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, StatusCode};
-use brackish_infra::input::{self, BadInput, Format, Input, Layout};
-use brackish_infra::log::{KeyReused, WriteKey};
-use brackish_infra::{Feed, ReadOnly, Spool, blocking};
+use brackish_error::{Code, Result, err};
+use brackish_ingest::Spool;
+use brackish_ingest::input::{self, Format, Input, Layout};
+use brackish_runtime::blocking;
+use brackish_stores::Feed;
+use brackish_stores::log::WriteKey;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -97,7 +100,11 @@ impl Reading {
             layout: Layout { header: self.header, records: self.records },
             is_short: body.len() <= SHORT_BYTES,
             text_limit: Some(gateway.limits.body_size.0),
-            ..Input::new(self.name.unwrap_or_else(|| "the request".into()), Cursor::new(body), &gateway.stores.scratch)
+            ..Input::new(
+                self.name.unwrap_or_else(|| "the request".into()),
+                Cursor::new(body),
+                &gateway.node.stores.scratch,
+            )
         })
     }
 }
@@ -119,16 +126,17 @@ pub async fn write(
     body: Body,
 ) -> Result<Json<Written>, Problem> {
     caller.check_writes(&stream)?;
-    let (stores, program) = (&gateway.stores, gateway.stores.current_program().await?);
-    let stream = program.stream(&stream).map_err(|error| Problem::missing(error.to_string()))?;
+    let node = &gateway.node;
+    let program = gateway.node.programs.current().await?;
+    let stream = program.stream(&stream)?;
     if gateway.backlogs.0.read().contains(&stream.definition.name) {
         let limit = gateway.limits.write_backlog;
         let detail =
             format!("more than the limit `write_backlog` of {limit} records wait to be archived; nothing was written");
-        return Err(Problem::too_many(detail, 5));
+        return Err(Problem::new(Code::Backlog, detail).retry_after(5));
     }
     let key = idempotency_key(&headers)?;
-    let (body, _held) = read(&gateway.writes, body, gateway.most_data()).await?;
+    let (body, _held) = read(&gateway.writes, body, gateway.data_limit()).await?;
     // No account's name has a space, so none can use up another's keys.
     let key = key.map(|key| WriteKey::new(format!("{} {key}", caller.name), &body));
     let is_compressed = input::is_compressed(&body);
@@ -142,24 +150,24 @@ pub async fn write(
     let is_tiny = !is_compressed && body.len() <= TINY_BYTES;
     let input = Reading { name, format, encoding, header, records }.input(&gateway, &headers, body)?;
 
-    let spool = Spool::new(stream, stores.feed(&stream.definition)?, &stores.scratch, keep_bad);
+    let spool = Spool::new(stream, node.stores.feed(&stream.definition)?, &node.stores.scratch, keep_bad);
     let written = async {
         let spool = spool.await?;
-        let read = move || (spool.read(input), drop(turn)).0;
+        let read = move || {
+            let _turn = turn;
+            spool.read(input)
+        };
         let spool = if is_tiny { read()? } else { blocking(read).await? };
         match &key {
             Some(key) => spool.commit_once(key).await,
             None => spool.commit().await,
         }
     };
-    let receipt = written.await.map_err(|error| match error.downcast::<BadInput>() {
-        Ok(BadInput { message, is_row: true }) => Problem::invalid(format!(
-            "{message}\nNothing was written. With ?keep_bad=true, bad rows are set aside instead."
-        )),
-        Ok(BadInput { message, .. }) => Problem::invalid(message),
-        Err(error) if error.is::<ReadOnly>() => Problem::forbidden(error.to_string()),
-        Err(error) if error.is::<KeyReused>() => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()),
-        Err(error) => error.into(),
+    let receipt = written.await.map_err(|error| match error.code() {
+        Code::BadRows => {
+            err!(BadRows, "{error}\nNothing was written. With ?keep_bad=true, bad rows are set aside instead.")
+        }
+        _ => error,
     })?;
     Ok(Json(Written {
         accepted: receipt.accepted,
@@ -177,9 +185,9 @@ pub struct Backlogs(RwLock<BTreeSet<String>>);
 /// Runs until it is dropped.
 pub(crate) async fn watch_backlogs(gateway: &Gateway) {
     loop {
-        let program = gateway.stores.current_program().await;
+        let program = gateway.node.programs.current().await;
         for (name, stream) in program.iter().flat_map(|program| &program.streams) {
-            let Ok(feed) = gateway.stores.feed(&stream.definition) else { continue };
+            let Ok(feed) = gateway.node.stores.feed(&stream.definition) else { continue };
             // If the log cannot tell, a write fails by itself, with a better message.
             match is_backlogged(&feed, gateway.limits.write_backlog).await {
                 Ok(true) => gateway.backlogs.0.write().insert(name.clone()),
@@ -190,7 +198,7 @@ pub(crate) async fn watch_backlogs(gateway: &Gateway) {
     }
 }
 
-async fn is_backlogged(feed: &Feed, limit: u64) -> anyhow::Result<bool> {
+async fn is_backlogged(feed: &Feed, limit: u64) -> Result<bool> {
     let reach = feed.ends().await?.offsets;
     if reach.ahead_of(&feed.archive.last_seen().position) <= limit {
         return Ok(false);

@@ -14,6 +14,7 @@ use cookie::Cookie;
 
 use super::Shared;
 use crate::access::{Caller, Credential, Role};
+use crate::listener::next_request_id;
 use crate::{Gateway, Problem};
 
 pub const SESSION_COOKIE: &str = "brackish_session";
@@ -73,6 +74,7 @@ async fn admit(gateway: &Gateway, needs: Needs, credential: Credential) -> Resul
 }
 
 /// Checks the caller, and then counts and logs the answer.
+#[tracing::instrument(name = "request", level = "debug", skip_all, fields(id = next_request_id(), route = route))]
 pub async fn route(
     gateway: Arc<Gateway>,
     route: &'static str,
@@ -80,7 +82,9 @@ pub async fn route(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (started, method, mut account) = (Instant::now(), request.method().clone(), None);
+    let started = Instant::now();
+    let method = request.method().clone();
+    let mut account = None;
     let response = match admit(&gateway, needs, credential(request.headers())).await {
         Ok(caller) => {
             account = caller.as_ref().map(|caller| caller.name.clone());
@@ -89,7 +93,8 @@ pub async fn route(
         }
         Err(problem) => problem.into_response(),
     };
-    let (status, took) = (response.status().as_u16(), started.elapsed());
+    let status = response.status().as_u16();
+    let took = started.elapsed();
     gateway.metrics.answered(method.as_str(), route, status, took);
     tracing::debug!(%method, route, status, account, ms = took.as_secs_f64() * 1e3, "answered");
     response

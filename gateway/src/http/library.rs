@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::Shared;
 use super::conditions::Conditions;
-use super::request::{Most, Named};
+use super::request::{BodyLimit, Named};
 use crate::Problem;
 use crate::access::Caller;
 use crate::saved::{MAX_BYTES, Saved, missing};
@@ -42,7 +42,7 @@ pub async fn put(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Problem> {
-    let saving = gateway.json(body, Most(MAX_BYTES, "a saved query's limit"), r#"{"sql": "SELECT 1"}"#).await?;
+    let saving = gateway.json(body, BodyLimit(MAX_BYTES, "a saved query's limit"), r#"{"sql": "SELECT 1"}"#).await?;
     let (saved, is_new) = gateway.saved.put(&caller, &name, saving, &Conditions::of(&headers)).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, [(ETAG, saved.etag.clone())], Json(saved)))
 }

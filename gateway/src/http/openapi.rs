@@ -12,7 +12,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::guard::{Needs, SESSION_COOKIE};
 use super::render::{ARROW, Rows};
-use crate::{Gateway, Problem};
+use crate::Gateway;
+use crate::problem::ProblemBody;
 
 pub struct Route {
     pub path: &'static str,
@@ -37,10 +38,11 @@ impl Route {
     ) -> Self {
         let filter = MethodFilter::try_from(method.clone()).expect("routes have the usual methods");
         let named = path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
-        let (handler, parameters) = (on(filter, handler), named.map(|name| text(name, "path")).collect());
+        let handler = on(filter, handler);
+        let parameters = named.map(|name| text(name, "path")).collect();
         let mut route =
             Self { path, needs, handler, method, operation: json!({}), parameters, schemas: BTreeMap::new() };
-        let problem = json!({"application/problem+json": {"schema": route.schema::<Problem>()}});
+        let problem = json!({"application/problem+json": {"schema": route.schema::<ProblemBody>()}});
         route.operation["responses"] = json!({"default": {"description": "A refusal", "content": problem}});
         match needs {
             Needs::Nothing => route.operation["security"] = json!([]),
@@ -89,7 +91,8 @@ impl Route {
     }
 
     pub fn takes_records(mut self) -> Self {
-        let (text, record) = (json!({"schema": {"type": "string"}}), json!({"type": "object"}));
+        let text = json!({"schema": {"type": "string"}});
+        let record = json!({"type": "object"});
         let json = json!({"schema": {"oneOf": [record, {"type": "array", "items": record}]}});
         let content = json!({"application/json": json, "application/x-ndjson": text, "text/csv": text});
         self.operation["requestBody"] = json!({"required": true, "content": content});

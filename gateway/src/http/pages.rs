@@ -8,6 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse, Redirect, Response};
+use brackish_error::{Result, ensure};
 
 use super::Shared;
 use super::conditions::Conditions;
@@ -38,25 +39,27 @@ impl Site {
         match self {
             Self::Embedded(files) => files.iter().find(|(name, _)| *name == path).map(|(_, content)| (*content).into()),
             Self::Folder(folder) => {
-                let (folder, path) = (folder.clone(), path.to_owned());
-                brackish_infra::blocking(move || read_within(&folder, &path)).await.ok()
+                let folder = folder.clone();
+                let path = path.to_owned();
+                brackish_runtime::blocking(move || read_within(&folder, &path)).await.ok()
             }
         }
     }
 }
 
 /// No hidden file, and nothing that a link leads to outside the folder.
-fn read_within(folder: &Path, path: &str) -> anyhow::Result<Bytes> {
+fn read_within(folder: &Path, path: &str) -> Result<Bytes> {
     let file = folder.join(path).canonicalize()?;
     let is_shown =
         file.strip_prefix(folder.canonicalize()?)?.iter().all(|step| !step.as_encoded_bytes().starts_with(b"."));
     let found = file.metadata()?;
-    anyhow::ensure!(is_shown && found.is_file() && found.len() <= MAX_FILE_BYTES, "it is not served");
+    ensure!(is_shown && found.is_file() && found.len() <= MAX_FILE_BYTES, NotFound, "it is not served");
     Ok(std::fs::read(file)?.into())
 }
 
 pub(super) async fn page(State(gateway): Shared, request: Request) -> Result<Response, Problem> {
-    let (pages, (request, _)) = (&gateway.pages, request.into_parts());
+    let pages = &gateway.pages;
+    let (request, _) = request.into_parts();
     let missing = || Problem::missing("there is no such route; /openapi.json lists them");
     let asked = percent_encoding::percent_decode_str(request.uri.path()).decode_utf8_lossy();
     let (site, path, policy) = match asked.strip_prefix("/app/") {

@@ -17,12 +17,12 @@ use utoipa::{IntoParams, ToSchema};
 use super::Shared;
 use super::conditions::Conditions;
 use super::render::{Format, Rendered, render};
-use super::request::{Most, Named, Params};
+use super::request::{BodyLimit, Named, Params};
 use crate::access::Caller;
 use crate::results::Unread;
 use crate::{Gateway, Problem};
 
-const MOST_EXAMPLES: Most = Most(8 << 20, "a prediction's limit");
+const EXAMPLES_LIMIT: BodyLimit = BodyLimit(8 << 20, "a prediction's limit");
 const MAX_LATEST: u32 = 1_000;
 
 #[derive(Deserialize, ToSchema)]
@@ -89,7 +89,7 @@ pub fn listed(params: Option<String>) -> Result<Vec<Value>, Problem> {
 }
 
 pub async fn post(State(gateway): Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
-    let (question, _held) = gateway.json_held::<Question>(body, gateway.most_sql(), r#"{"sql": "SELECT 1"}"#).await?;
+    let (question, _held) = gateway.json_held::<Question>(body, gateway.sql_limit(), r#"{"sql": "SELECT 1"}"#).await?;
     respond(&gateway, &caller, &headers, sql(question.sql, question.params.unwrap_or_default())?, question.read).await
 }
 
@@ -122,7 +122,8 @@ pub async fn latest(
     Named(stream): Named,
     Params(Looking { limit, condition, read }): Params<Looking>,
 ) -> Result<Response, Problem> {
-    let (stream, limit) = (stream.to_ascii_lowercase(), limit.unwrap_or(50));
+    let stream = stream.to_ascii_lowercase();
+    let limit = limit.unwrap_or(50);
     if limit > MAX_LATEST {
         return Err(Problem::invalid(format!("`limit` is at most {MAX_LATEST}")));
     }
@@ -138,7 +139,7 @@ pub async fn predict(
     Named(model): Named,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (Examples { rows, read }, _held) = gateway.json_held(body, MOST_EXAMPLES, r#"{"rows": [{"x": 1}]}"#).await?;
+    let (Examples { rows, read }, _held) = gateway.json_held(body, EXAMPLES_LIMIT, r#"{"rows": [{"x": 1}]}"#).await?;
     respond(&gateway, &caller, &HeaderMap::new(), Ask::Predict { model, rows }, read).await
 }
 

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use anyhow::Result;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
@@ -10,6 +9,7 @@ use arrow::json::writer::JsonArray;
 use arrow::row::{RowConverter, SortField};
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
+use brackish_error::Result;
 use brackish_schemas::type_name;
 use brackish_serving::Answer;
 use brackish_serving::output::{csv, for_arrow, in_utc, json_writer};

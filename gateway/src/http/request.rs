@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, Path, Query};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use brackish_error::Code;
 use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -57,26 +57,28 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
 
 /// The size of a body, and what a refusal calls that limit.
 #[derive(Clone, Copy)]
-pub struct Most(pub usize, pub &'static str);
+pub struct BodyLimit(pub usize, pub &'static str);
 
-pub const SMALL: Most = Most(SMALL_BYTES, "this route's limit");
+pub const SMALL: BodyLimit = BodyLimit(SMALL_BYTES, "this route's limit");
 
 /// The memory stays counted for as long as the permit lives.
 pub async fn read(
     shares: &Semaphore,
     body: Body,
-    Most(limit, name): Most,
+    BodyLimit(limit, name): BodyLimit,
 ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Problem> {
-    let too_large =
-        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {name} of {limit} bytes"));
+    let too_large = || Problem::new(Code::BodyLimit, format!("the body is larger than {name} of {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let receive = async {
-        let (mut bytes, mut permit, mut chunks) = (Vec::new(), None::<SemaphorePermit>, body.into_data_stream());
+        let mut bytes = Vec::new();
+        let mut permit = None::<SemaphorePermit>;
+        let mut chunks = body.into_data_stream();
         // Shares are taken as the bytes come, so that a slow client holds no more than it has sent.
         while let Some(chunk) = chunks.try_next().await.map_err(|_| Problem::invalid("the body was cut short"))? {
-            let (size, held) = (bytes.len() + chunk.len(), permit.as_ref().map_or(0, SemaphorePermit::num_permits));
+            let size = bytes.len() + chunk.len();
+            let held = permit.as_ref().map_or(0, SemaphorePermit::num_permits);
             let wanted = if size > SMALL_BYTES { size.div_ceil(SHARE_BYTES).min(SHARES) } else { 0 };
             if size > limit {
                 return Err(too_large());
@@ -93,31 +95,36 @@ pub async fn read(
         }
         Ok((bytes.into(), permit))
     };
-    let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {BODY_TIME:?}"));
+    let late = |_| Problem::new(Code::SlowBody, format!("the body did not arrive within {BODY_TIME:?}"));
     tokio::time::timeout(BODY_TIME, receive).await.map_err(late)?
 }
 
 impl Gateway {
-    pub(super) fn most_sql(&self) -> Most {
-        Most(self.limits.sql_body(), "what the limit `sql_length` allows, a size")
+    pub(super) fn sql_limit(&self) -> BodyLimit {
+        BodyLimit(self.limits.sql_body(), "what the limit `sql_length` allows, a size")
     }
 
-    pub(super) fn most_data(&self) -> Most {
-        Most(self.limits.body_size.0 as usize, "the limit `body_size`")
+    pub(super) fn data_limit(&self) -> BodyLimit {
+        BodyLimit(self.limits.body_size.0 as usize, "the limit `body_size`")
     }
 
     /// `example` shows what was expected.
-    pub(super) async fn json<T: DeserializeOwned>(&self, body: Body, most: Most, example: &str) -> Result<T, Problem> {
-        Ok(self.json_held(body, most, example).await?.0)
+    pub(super) async fn json<T: DeserializeOwned>(
+        &self,
+        body: Body,
+        limit: BodyLimit,
+        example: &str,
+    ) -> Result<T, Problem> {
+        Ok(self.json_held(body, limit, example).await?.0)
     }
 
     pub(super) async fn json_held<T: DeserializeOwned>(
         &self,
         body: Body,
-        most: Most,
+        limit: BodyLimit,
         example: &str,
     ) -> Result<(T, Option<SemaphorePermit<'_>>), Problem> {
-        let (body, permit) = read(&self.bodies, body, most).await?;
+        let (body, permit) = read(&self.bodies, body, limit).await?;
         let refusal = |error| Problem::invalid(format!("expected JSON such as {example}: {error}"));
         Ok((serde_json::from_slice(&body).map_err(refusal)?, permit))
     }

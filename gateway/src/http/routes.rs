@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
+use brackish_error::Code;
 use brackish_operations::jobs::Job;
-use brackish_serving::status::Status;
+use brackish_operations::status::Status;
 
 use super::guard::{self, Needs};
 use super::openapi::{Route, describe};
@@ -135,7 +136,7 @@ pub fn router(gateway: &Arc<Gateway>) -> Router {
         let guard = move |request, next| guard::route(Arc::clone(&gateway), path, needs, request, next);
         router = router.route(path, handler.route_layer(middleware::from_fn(guard)));
     }
-    let other_method = async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method");
+    let other_method = async || Problem::new(Code::WrongMethod, "this route takes another method");
     router
         .fallback(pages::page)
         .method_not_allowed_fallback(other_method)

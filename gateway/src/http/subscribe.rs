@@ -64,7 +64,8 @@ fn event(name: &str, data: Unread) -> Vec<Unread> {
 impl Subscriber {
     /// Nothing, if the answer is as it was.
     async fn run(&mut self) -> Result<Vec<Unread>, Problem> {
-        let (mark, started) = (self.gateway.serving.mark(), Instant::now());
+        let mark = self.gateway.serving.mark();
+        let started = Instant::now();
         let rendered = answer(&self.gateway, &self.caller, self.ask.clone(), self.read.as_deref(), Format::JSON).await;
         self.ran = (mark, Instant::now(), started.elapsed());
         rendered.map(|rendered| self.if_new(rendered.etag, event("result", rendered.body)))
@@ -109,7 +110,8 @@ pub async fn subscribe(
     let full = |_| Problem::busy(format!("the limit `subscribers` of {} is reached", gateway.limits.subscribers));
     let held = (Arc::clone(&gateway.subscribers).try_acquire_owned().map_err(full)?, gateway.metrics.subscribed());
 
-    let (ask, stop) = (sql(asked.sql, listed(asked.params)?)?, gateway.stop.clone());
+    let ask = sql(asked.sql, listed(asked.params)?)?;
+    let stop = gateway.stop.clone();
     let ran = (None, Instant::now(), Duration::ZERO);
     let mut subscriber = Subscriber { gateway, caller, ask, read: asked.read, every, ran, sent: String::new() };
     let first = subscriber.run().await?;

@@ -4,8 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use brackish_error::{Code, Error};
+use brackish_operations::status::Status;
 use brackish_serving::Level;
-use brackish_serving::status::Status;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -16,22 +17,22 @@ pub const OPEN_METRICS: &str = "application/openmetrics-text";
 
 pub async fn status(State(gateway): Shared) -> Result<Json<Status>, Problem> {
     let _turn = gateway.lookups.try_acquire().map_err(|_| Problem::busy("the limit `queries` is reached"))?;
-    Ok(Json(gateway.serving.status().await?))
+    Ok(Json(gateway.reporter.status().await?))
 }
 
 pub async fn metrics(gateway: Shared) -> Result<impl IntoResponse, Problem> {
-    let text = gateway.metrics.render(&status(gateway.clone()).await?.0).map_err(anyhow::Error::from)?;
+    let text = gateway.metrics.render(&status(gateway.clone()).await?.0).map_err(Error::from)?;
     Ok(([(CONTENT_TYPE, format!("{OPEN_METRICS}; version=1.0.0; charset=utf-8"))], text))
 }
 
 /// Anyone may ask, so the cause goes to the log alone.
 pub async fn ready(State(gateway): Shared) -> Result<&'static str, Problem> {
     match gateway.serving.program(&Level::Live).await {
-        _ if gateway.stop.is_cancelled() => Err(Problem::busy("it is stopping")),
+        _ if gateway.stop.is_cancelled() => Err(Problem::new(Code::Transient, "it is stopping")),
         Ok(_) => Ok("ready\n"),
         Err(cause) => {
             tracing::debug!("not ready: {cause}");
-            Err(Problem::busy("it has no generation to answer from; see /v1/status"))
+            Err(Problem::new(Code::Transient, "it has no generation to answer from; see /v1/status"))
         }
     }
 }
@@ -56,7 +57,8 @@ struct Generation {
 }
 
 pub async fn generations(State(gateway): Shared) -> Result<Json<Generations>, Problem> {
-    let (latest, retained) = (gateway.stores.generations.latest().await?, gateway.stores.generations.numbers().await?);
+    let latest = gateway.node.stores.generations.latest().await?;
+    let retained = gateway.node.stores.generations.numbers().await?;
     let generations = latest.iter().flat_map(|latest| latest.runs()).map(|run| Generation {
         number: run.number.0,
         revision: run.revision.0,

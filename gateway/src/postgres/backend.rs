@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::DataType;
-use brackish_compute::Program;
-use brackish_serving::{Answer, Ask, Level, Refusal};
+use brackish_compute::{Program, of_planning};
+use brackish_error::Error;
+use brackish_serving::{Answer, Ask, Level};
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
 use super::catalog;
-use super::encode::{Columns, Formats, Rows};
+use super::encode::{Columns, EncodedRows, Formats};
 use super::fault::Fault;
 use super::settings::{READ, Settings};
 use super::statement::{Command, Parsed, Statement, parse};
 use crate::access::{Caller, Credential, Role};
+use crate::listener::next_request_id;
 use crate::{Gateway, Problem};
 
 /// Longer SQL is split into words on the threads for queries.
@@ -87,7 +89,7 @@ impl Backend {
             return parse(&sql, &self.gateway.limits);
         }
         let limits = self.gateway.limits.clone();
-        self.gateway.apart(async move { Ok(parse(&sql, &limits)) }).await?
+        self.gateway.spawn_query(async move { Ok(parse(&sql, &limits)) }).await?
     }
 
     /// Returns its tag.
@@ -107,7 +109,8 @@ impl Backend {
             Command::RollbackTo(name) => {
                 let at = savepoint(name)?;
                 self.transaction.truncate(at + 1);
-                (self.settings, self.has_failed) = (self.transaction[at].1.clone(), false);
+                self.settings = self.transaction[at].1.clone();
+                self.has_failed = false;
             }
             _ if self.has_failed => self.check_going()?,
             Command::Begin if self.transaction.is_empty() => self.transaction.push((None, self.settings.clone())),
@@ -128,12 +131,13 @@ impl Backend {
     }
 
     /// `None` for a statement that has no result.
+    #[tracing::instrument(name = "statement", level = "debug", skip_all, fields(id = next_request_id()))]
     pub async fn rows(
         &mut self,
         statement: &Statement,
         parameters: Vec<ScalarValue>,
         formats: Formats,
-    ) -> Result<Option<Rows>, Fault> {
+    ) -> Result<Option<EncodedRows>, Fault> {
         if let Statement::Empty | Statement::Command(..) = statement {
             return Ok(None);
         }
@@ -143,7 +147,7 @@ impl Backend {
             Statement::Query(text) => {
                 let render = async move |Answer { generation, position, as_of, rows, .. }| {
                     let coverage = [generation.manifest.number.to_string(), position.to_string(), as_of.to_string()];
-                    Ok((Rows::of(rows, &formats, buffer).await?, coverage))
+                    Ok((EncodedRows::of(rows, &formats, buffer).await?, coverage))
                 };
                 let ask = Ask::Sql { text: text.clone(), parameters };
                 let (rows, coverage) = self.gateway.ask(ask, level, render).await?;
@@ -151,10 +155,11 @@ impl Backend {
                 Ok(Some(rows))
             }
             Statement::Catalog(query) => {
-                let (query, settings) = (query.clone(), self.settings.clone());
+                let query = query.clone();
+                let settings = self.settings.clone();
                 let run = move |program: Arc<Program>| async move {
                     let rows = catalog::run(&program, query, parameters, caller.name, settings).await?;
-                    Ok(Rows::of(rows, &formats, buffer).await)
+                    Ok(EncodedRows::of(rows, &formats, buffer).await)
                 };
                 Ok(Some(self.with_program(level, run).await??))
             }
@@ -164,9 +169,9 @@ impl Backend {
                 let value = covered.or(self.settings.get(name)).or(own);
                 let value = value.ok_or_else(|| Fault::new("42704", format!("there is no setting `{name}`")))?;
                 let row = RecordBatch::try_from_iter([(name, Arc::new(StringArray::from(vec![value])) as ArrayRef)]);
-                let row = row.map_err(|error| Problem::failed(error.to_string()))?;
+                let row = row.map_err(Error::from)?;
                 let rows = RecordBatchStreamAdapter::new(row.schema(), futures::stream::iter([Ok(row)]));
-                Ok(Some(Rows::of(Box::pin(rows), &formats, buffer).await?))
+                Ok(Some(EncodedRows::of(Box::pin(rows), &formats, buffer).await?))
             }
             Statement::Empty | Statement::Command(..) => Ok(None),
         }
@@ -177,7 +182,8 @@ impl Backend {
         let Statement::Query(text) = statement else {
             return Ok(self.rows(statement, nulls, Formats::default()).await?.map(|rows| rows.columns));
         };
-        let (text, (_, level)) = (text.clone(), self.level().await?);
+        let text = text.clone();
+        let (_, level) = self.level().await?;
         let schema = self.with_program(level, |program| async move { program.columns(&text, nulls).await }).await?;
         Ok(Some(Columns::of(&schema)?))
     }
@@ -185,7 +191,8 @@ impl Backend {
     /// The types that the places of a query's parameters suggest, by names such as `$1`.
     pub async fn infer(&self, statement: &Statement) -> Result<HashMap<String, DataType>, Fault> {
         let Statement::Query(text) = statement else { return Ok(HashMap::new()) };
-        let (text, (_, level)) = (text.clone(), self.level().await?);
+        let text = text.clone();
+        let (_, level) = self.level().await?;
         self.with_program(level, |program| async move { program.parameter_types(&text).await }).await
     }
 
@@ -199,9 +206,7 @@ impl Backend {
         F: Future<Output = Result<T, DataFusionError>> + Send,
     {
         let serving = Arc::clone(&self.gateway.serving);
-        let work = async move {
-            Ok(work(serving.program(&level).await?).await.map_err(|error| Refusal::of_planning(&error))?)
-        };
+        let work = async move { Ok(work(serving.program(&level).await?).await.map_err(|error| of_planning(&error))?) };
         Ok(self.gateway.metered(work).await?)
     }
 }

@@ -62,7 +62,8 @@ impl Connection {
     }
 
     async fn converse(&mut self) -> Result<(), Fault> {
-        let (mut is_ready, mut is_skipping) = (true, false);
+        let mut is_ready = true;
+        let mut is_skipping = false;
         loop {
             if is_ready {
                 let status = self.backend.status();
@@ -108,12 +109,14 @@ impl Connection {
     }
 
     async fn handle(&mut self, tag: u8, mut body: Bytes) -> Result<(), Fault> {
-        let (time, size) = (self.backend.settings.timeout(), body.len());
+        let time = self.backend.settings.timeout();
+        let size = body.len();
         let Self { client, backend, statements, portals } = self;
         match tag {
             b'Q' => self.simple(take_text(&mut body)?).await?,
             b'P' => {
-                let (name, sql) = (take_text(&mut body)?, take_text(&mut body)?);
+                let name = take_text(&mut body)?;
+                let sql = take_text(&mut body)?;
                 let declared = take_list(&mut body, |body| Ok(body.try_get_u32()?))?;
                 let several = |_| Fault::new("42601", "a prepared statement must be one statement");
                 let [parsed] = backend.parse(sql).await?.try_into().map_err(several)?;
@@ -121,7 +124,8 @@ impl Connection {
                 client.wire.send(b'1', |_| {});
             }
             b'B' => {
-                let (name, prepared) = (take_text(&mut body)?, Arc::clone(statements.get(&take_text(&mut body)?)?));
+                let name = take_text(&mut body)?;
+                let prepared = Arc::clone(statements.get(&take_text(&mut body)?)?);
                 portals.insert(name, client.awaits(time, Portal::bind(prepared, body, backend)).await?, size)?;
                 client.wire.send(b'2', |_| {});
             }
@@ -140,7 +144,8 @@ impl Connection {
                 client.describe(portal.rows.as_ref().map(|rows| &rows.columns), &portal.formats);
             }
             b'E' => {
-                let (name, most) = (take_text(&mut body)?, body.try_get_i32()?);
+                let name = take_text(&mut body)?;
+                let most = body.try_get_i32()?;
                 self.execute(&name, if most > 0 { most as usize } else { usize::MAX }).await?;
             }
             b'C' => {

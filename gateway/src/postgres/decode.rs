@@ -1,8 +1,8 @@
 //! The values of parameters, from the text and binary formats.
 
-use anyhow::{Context, Result, bail, ensure};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use brackish_dialect::Type as SqlType;
+use brackish_error::{Context, Result, bail, ensure, err};
 use brackish_schemas::UTC;
 use bytes::{Buf, Bytes};
 use datafusion::common::ScalarValue;
@@ -36,9 +36,9 @@ pub fn parameter(value: Option<Bytes>, kind: Type, is_binary: bool) -> Result<Sc
 
 fn binary_items(mut value: Bytes) -> Result<Vec<Option<Bytes>>> {
     let [dimensions, _has_nulls, _item] = [value.try_get_u32()?, value.try_get_u32()?, value.try_get_u32()?];
-    ensure!(dimensions <= 1, "an array may have one dimension");
+    ensure!(dimensions <= 1, Invalid, "an array may have one dimension");
     let [count, _first] = if dimensions == 0 { [0, 0] } else { [value.try_get_u32()?, value.try_get_u32()?] };
-    (0..count).map(|_| take_value(&mut value).map_err(|fault| anyhow::anyhow!(fault.message))).collect()
+    (0..count).map(|_| take_value(&mut value).map_err(|fault| err!(Invalid, "{}", fault.message))).collect()
 }
 
 fn text_items(text: &str) -> Result<Vec<Option<Bytes>>> {
@@ -47,18 +47,23 @@ fn text_items(text: &str) -> Result<Vec<Option<Bytes>>> {
     let mut items = Vec::new();
     while rest.peek().is_some() {
         while rest.next_if(|next| next.is_whitespace()).is_some() {}
-        let (is_quoted, mut item) = (rest.next_if_eq(&'"').is_some(), String::new());
+        let is_quoted = rest.next_if_eq(&'"').is_some();
+        let mut item = String::new();
         loop {
             match (rest.next(), is_quoted) {
                 (Some('\\'), _) => item.extend(rest.next()),
                 (Some('"'), true) | (Some(',') | None, false) => break,
-                (Some('{'), false) => bail!("an array may have one dimension"),
+                (Some('{'), false) => bail!(Invalid, "an array may have one dimension"),
                 (Some(next), _) => item.push(next),
-                (None, true) => bail!("a quote is not closed"),
+                (None, true) => bail!(Invalid, "a quote is not closed"),
             }
         }
         if is_quoted {
-            ensure!(rest.find(|next| !next.is_whitespace()).is_none_or(|next| next == ','), "a comma is missing");
+            ensure!(
+                rest.find(|next| !next.is_whitespace()).is_none_or(|next| next == ','),
+                Invalid,
+                "a comma is missing"
+            );
         }
         let item = if is_quoted { item.as_str() } else { item.trim_end() };
         items.push((is_quoted || !item.eq_ignore_ascii_case("null")).then(|| item.to_owned().into()));
@@ -81,22 +86,24 @@ fn binary(mut value: Bytes, base: Base) -> Result<ScalarValue> {
         Base::Timestamptz => ScalarValue::TimestampMicrosecond(time(value.try_get_i64()?)?, Some(UTC.into())),
         Base::Interval => {
             let nanos = value.try_get_i64()?.checked_mul(1_000).context("it is out of range")?;
-            let (days, months) = (value.try_get_i32()?, value.try_get_i32()?);
+            let days = value.try_get_i32()?;
+            let months = value.try_get_i32()?;
             ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(months, days, nanos)))
         }
         Base::Numeric => {
             let [count, weight, sign, _scale] = [(); 4].map(|()| value.try_get_i16());
-            let (count, weight) = (i32::from(count?), i32::from(weight?));
+            let count = i32::from(count?);
+            let weight = i32::from(weight?);
             let sign = match sign? {
                 0 => "",
                 0x4000 => "-",
-                _ => bail!("it is not finite"),
+                _ => bail!(Invalid, "it is not finite"),
             };
             let digits = (0..count).map(|_| Ok(format!("{:04}", value.try_get_u16()?))).collect::<Result<String>>()?;
             numeric(&format!("{sign}0{digits}e{}", 4 * (weight + 1 - count)))?
         }
     };
-    ensure!(value.is_empty(), "it is too long");
+    ensure!(value.is_empty(), Invalid, "it is too long");
     Ok(decoded)
 }
 
@@ -108,15 +115,16 @@ fn text(text: &str, base: Base) -> Result<ScalarValue> {
         Base::Date => brackish_dialect::parse(text.split_whitespace().next().unwrap_or_default(), &SqlType::Date),
         _ => brackish_dialect::parse(text, &SqlType::of(&base.arrow())),
     };
-    parsed.map_err(|_| anyhow::anyhow!("it is {text:?}"))
+    parsed.map_err(|_| err!(Invalid, "it is {text:?}"))
 }
 
 /// With as many places as it needs, so that it is not rounded to those of a column that it is compared with.
 fn numeric(text: &str) -> Result<ScalarValue> {
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let (digits, too_long) = (format!("{whole}{fraction}"), || format!("it has more than {MAX_DIGITS} digits"));
-    ensure!(digits.bytes().any(|byte| byte.is_ascii_digit()), "it is {text:?}");
+    let too_long = || format!("it has more than {MAX_DIGITS} digits");
+    let digits = format!("{whole}{fraction}");
+    ensure!(digits.bytes().any(|byte| byte.is_ascii_digit()), Invalid, "it is {text:?}");
     let significant = digits.trim_end_matches('0');
     let mut value: i128 = if ["", "-", "+"].contains(&significant) { 0 } else { significant.parse()? };
     let zeros = (digits.len() - significant.len()) as i64;
@@ -125,6 +133,6 @@ fn numeric(text: &str) -> Result<ScalarValue> {
         value = 10_i128.checked_pow(-scale as u32).and_then(|power| value.checked_mul(power)).with_context(too_long)?;
     }
     let precision = i64::from(value.unsigned_abs().checked_ilog10().unwrap_or(0) + 1).max(scale);
-    ensure!(precision <= MAX_DIGITS as i64, too_long());
+    ensure!(precision <= MAX_DIGITS as i64, Invalid, "{}", too_long());
     Ok(ScalarValue::Decimal128(Some(value), precision as u8, scale.max(0) as i8))
 }

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 use brackish_dialect::Type as SqlType;
+use brackish_error::{Code, Result, ensure};
 use brackish_serving::output::as_json;
 use bytes::{Buf, BufMut, Bytes};
 use datafusion::execution::SendableRecordBatchStream;
@@ -35,7 +35,10 @@ pub struct Columns(Vec<(String, Type)>);
 impl Columns {
     pub fn of(schema: &Schema) -> Result<Self, Problem> {
         if schema.fields().len() > MAX_COLUMNS {
-            return Err(Problem::invalid(format!("the result has more than the limit of {MAX_COLUMNS} columns")));
+            return Err(Problem::new(
+                Code::StatementLimit,
+                format!("the result has more than the limit of {MAX_COLUMNS} columns"),
+            ));
         }
         Ok(Self(schema.fields().iter().map(|field| (field.name().clone(), Type::of(field.data_type()))).collect()))
     }
@@ -59,7 +62,7 @@ impl Columns {
     }
 }
 
-pub struct Rows {
+pub struct EncodedRows {
     pub columns: Columns,
     messages: Unread,
     sent: usize,
@@ -67,7 +70,7 @@ pub struct Rows {
     begun: usize,
 }
 
-impl Rows {
+impl EncodedRows {
     pub async fn of(rows: SendableRecordBatchStream, formats: &Formats, mut buffer: Buffer) -> Result<Self, Problem> {
         let columns = Columns::of(&rows.schema())?;
         drain(rows, |batch| add(batch, &columns, formats, &mut buffer)).await?;

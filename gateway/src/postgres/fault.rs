@@ -1,22 +1,32 @@
 //! Errors, with the SQLSTATE that PostgreSQL gives the like.
 
+use brackish_error::{Code, Error, Kind};
+
 use crate::Problem;
 
-/// A refusal has only an HTTP status, which is too coarse. The first of these that its message has decides.
-const BY_WORDS: [(&str, &str); 12] = [
-    ("`query_time`", "57014"),
-    ("`query_memory`", "53200"),
-    ("`connections`", "53300"),
-    ("`login_failures`", "28000"),
-    ("the limit", "54000"),
-    ("only queries run here", "25006"),
-    ("sql parser error", "42601"),
-    ("' not found", "42P01"),
-    ("No field named", "42703"),
-    ("Invalid function", "42883"),
-    ("No function matches", "42883"),
-    ("Divide by zero", "22012"),
-];
+fn sql_state(code: Code) -> &'static str {
+    match code {
+        Code::Syntax => "42601",
+        Code::UnknownTable => "42P01",
+        Code::UnknownColumn => "42703",
+        Code::UnknownFunction => "42883",
+        Code::NotAQuery => "25006",
+        Code::Failed => "22000",
+        Code::DivisionByZero => "22012",
+        Code::Unauthenticated => "28P01",
+        Code::Forbidden | Code::Throttled => "28000",
+        Code::MemoryLimit | Code::Crowded => "53200",
+        Code::TooManyConnections => "53300",
+        Code::Busy => "54000",
+        Code::Cancelled => "57014",
+        _ => match code.kind() {
+            Kind::Invalid | Kind::NotFound | Kind::Conflict => "42000",
+            Kind::Limit => "54000",
+            Kind::Transient | Kind::Damaged => "57P03",
+            Kind::Internal => "XX000",
+        },
+    }
+}
 
 #[derive(Debug)]
 pub struct Fault {
@@ -48,17 +58,16 @@ impl Fault {
     }
 }
 
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let is_fatal = matches!(error.code(), Code::Unauthenticated | Code::Forbidden);
+        Self { code: sql_state(error.code()), message: format!("{error:#}"), is_fatal }
+    }
+}
+
 impl From<Problem> for Fault {
-    fn from(Problem { status, detail, .. }: Problem) -> Self {
-        let code = match status {
-            401 => return Self::new("28P01", detail).fatal(),
-            403 => return Self::new("28000", detail).fatal(),
-            _ if let Some((_, code)) = BY_WORDS.iter().find(|(words, _)| detail.contains(words)) => code,
-            422 => "22000",
-            429 | 503 => "57P03",
-            _ => "42000",
-        };
-        Self::new(code, detail)
+    fn from(Problem(error): Problem) -> Self {
+        error.into()
     }
 }
 

@@ -18,7 +18,7 @@ mod wire;
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use brackish_error::Result;
 use tokio::net::TcpListener;
 
 use crate::Gateway;

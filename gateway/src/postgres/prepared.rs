@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 
 use super::backend::Backend;
 use super::decode;
-use super::encode::{Columns, Formats, Rows};
+use super::encode::{Columns, EncodedRows, Formats};
 use super::fault::Fault;
 use super::statement::{Parsed, Statement};
 use super::types::Type;
@@ -70,7 +70,8 @@ impl Prepared {
 }
 
 fn value(index: usize, oid: u32, value: Option<Bytes>, is_binary: bool) -> Result<ScalarValue, Fault> {
-    let (number, known) = (index + 1, Type::numbered(oid));
+    let number = index + 1;
+    let known = Type::numbered(oid);
     let kind = known.or((!is_binary || value.is_none()).then_some(Type::TEXT));
     let kind =
         kind.ok_or_else(|| Fault::unsupported(format!("${number} has the type {oid}, which must be sent as text")))?;
@@ -84,7 +85,7 @@ pub struct Portal {
     /// Until it has run.
     parameters: Option<Vec<ScalarValue>>,
     /// From then until they are sent.
-    pub rows: Option<Rows>,
+    pub rows: Option<EncodedRows>,
 }
 
 impl Portal {
@@ -95,10 +96,13 @@ impl Portal {
     /// From the rest of a `Bind` message.
     pub async fn bind(prepared: Arc<Prepared>, mut body: Bytes, backend: &Backend) -> Result<Self, Fault> {
         let formats = |body: &mut Bytes| take_list(body, |body| Ok(body.try_get_u16()? == 1)).map(Formats);
-        let (given, values, formats) = (formats(&mut body)?, take_list(&mut body, take_value)?, formats(&mut body)?);
+        let given = formats(&mut body)?;
+        let values = take_list(&mut body, take_value)?;
+        let formats = formats(&mut body)?;
         let oids = prepared.parameters(backend).await?;
         if oids.len() != values.len() {
-            let (wanted, count) = (oids.len(), values.len());
+            let wanted = oids.len();
+            let count = values.len();
             return Err(Fault::protocol(format!(
                 "the statement has {wanted} parameters, and {count} values were given"
             )));

@@ -95,7 +95,8 @@ impl Settings {
     }
 
     pub fn reset(&mut self) {
-        (self.session, self.local) = (self.initial.clone(), Values::new());
+        self.session = self.initial.clone();
+        self.local = Values::new();
     }
 
     pub fn end_transaction(&mut self) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use anyhow::Result;
+use brackish_error::{Result, err};
 use bytes::{Buf, BufMut, Bytes};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -36,8 +36,9 @@ pub struct Key {
 
 impl Key {
     fn new(cancels: &Cancels) -> Result<Self> {
-        let (mut random, cancelled) = ([0; 8], Arc::default());
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| anyhow::anyhow!("the system gives no random numbers"))?;
+        let mut random = [0; 8];
+        let cancelled = Arc::default();
+        aws_lc_rs::rand::fill(&mut random).map_err(|_| err!(Transient, "the system gives no random numbers"))?;
         // Its first half stands for a process id, which clients expect to be positive.
         let secret = u64::from_be_bytes(random) >> 1;
         cancels.0.lock().insert(secret, Arc::clone(&cancelled));
@@ -57,7 +58,8 @@ pub async fn greet(
     cancels: &Cancels,
     Arrival { socket, peer, refusal }: Arrival,
 ) -> Result<Option<(Wire, Backend, Key)>> {
-    let (mut wire, mut tls) = (Wire::new(Box::new(socket), MAX_EARLY_BYTES), gateway.tls.as_ref());
+    let mut wire = Wire::new(Box::new(socket), MAX_EARLY_BYTES);
+    let mut tls = gateway.tls.as_ref();
     let admitted = loop {
         let mut body = match wire.next_untagged().await {
             Ok(body) => body,

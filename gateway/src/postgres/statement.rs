@@ -1,5 +1,6 @@
 //! Telling queries from the statements that steer a connection.
 
+use brackish_error::{Error, Kind};
 use brackish_schemas::sql::{range, tokenize};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -7,7 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::catalog;
 use super::fault::Fault;
 use super::types::{Base, Known, Type};
-use crate::{Limits, Problem};
+use crate::Limits;
 
 /// In one message.
 const MAX_STATEMENTS: usize = 1_000;
@@ -49,9 +50,9 @@ pub struct Parsed {
 /// There is at least one.
 pub fn parse(sql: &str, limits: &Limits) -> Result<Vec<Parsed>, Fault> {
     limits.check_sql(sql)?;
-    let split = tokenize(sql).map_err(|(span, message)| match message.contains("the limit") {
-        true => Problem::invalid(message).into(),
-        false => Fault::new("42601", format!("{message}{}", span.start)),
+    let split = tokenize(sql).map_err(|(span, error)| match error.kind() {
+        Kind::Limit => error,
+        _ => Error::new(error.code(), format!("{error}{}", span.start)),
     })?;
     match split.len() {
         0 => Ok(vec![Parsed { statement: Statement::Empty, hints: Vec::new() }]),

@@ -252,7 +252,8 @@ impl Field {
         let read_with = |mark| self.number_with(mark).map(|number| self.exact(number));
         match (read_with(Mark::Point), read_with(Mark::Comma)) {
             (Some(point), Some(comma)) if self.values.point.some || self.values.comma.some => {
-                let (as_point, as_comma) = (declaration(&point), declaration(&comma));
+                let as_point = declaration(&point);
+                let as_comma = declaration(&comma);
                 let doubt = format!("if the point marks decimals, it is {as_point}, and if the comma does, {as_comma}");
                 match usual {
                     Some(Mark::Comma) => Guess { column: comma, doubt: Some(doubt) },
@@ -267,7 +268,8 @@ impl Field {
 
     /// A type that keeps money, and numbers with more digits than a float has, as they are.
     fn exact(&self, number: &Candidate) -> Column {
-        let (values, column) = (&self.values, number.column(&self.name, &self.values));
+        let values = &self.values;
+        let column = number.column(&self.name, &self.values);
         let decimals = if column.notation.decimal_comma { values.after_comma } else { values.after_point };
         let is_money = values.currency.is_some()
             || decimals.are_two.all()
@@ -295,7 +297,8 @@ pub fn choose_all(fields: &[Field], rows: usize) -> Vec<Guess> {
     let usual = marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first));
     let choose = |field: &Field| {
         let Guess { column, doubt } = field.choose(usual);
-        let (required, options) = (field.values.count == rows, options(&column));
+        let required = field.values.count == rows;
+        let options = options(&column);
         Guess { column: Column { required, options, ..column }, doubt }
     };
     fields.iter().map(choose).collect()

@@ -17,7 +17,8 @@ pub struct Seen {
 
 impl Seen {
     fn note(&mut self, holds: bool) {
-        (self.some, self.some_not) = (self.some || holds, self.some_not || !holds);
+        self.some = self.some || holds;
+        self.some_not = self.some_not || !holds;
     }
 
     pub fn all(self) -> bool {
@@ -81,7 +82,8 @@ impl Evidence {
     }
 
     pub fn see(&mut self, json: &str, is_cell: bool) {
-        let (text, is_string) = (content(json), json.starts_with('"'));
+        let text = content(json);
+        let is_string = json.starts_with('"');
         if is_null(text) {
             return;
         }

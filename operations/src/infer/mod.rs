@@ -15,8 +15,8 @@ mod evidence;
 mod project;
 mod survey;
 
-use anyhow::{Result, ensure};
-use brackish_infra::input::Input;
+use brackish_error::{Result, ensure};
+use brackish_ingest::input::Input;
 use brackish_schemas::decode::fold_name;
 use brackish_schemas::{Column, ColumnType};
 
@@ -55,14 +55,15 @@ impl Inferred {
 
 /// Fails with [`Mislaid`] if the inputs should be read with another layout.
 pub fn columns(inputs: impl IntoIterator<Item = Result<Input>>) -> Result<Inferred> {
-    let (mut survey, mut source) = (Survey::default(), String::new());
+    let mut survey = Survey::default();
+    let mut source = String::new();
     for input in inputs {
         let input = input?;
         source.clone_from(&input.name);
         survey.read(input)?;
     }
     survey.check_rows()?;
-    ensure!(!survey.fields.is_empty(), "{source} has no rows to infer columns from");
+    ensure!(!survey.fields.is_empty(), Invalid, "{source} has no rows to infer columns from");
     let mut columns = candidates::choose_all(&survey.fields, survey.good_rows);
     name(&mut columns);
     Ok(Inferred { columns, has_envelope: survey.has_envelope, bad_rows: survey.bad_rows, warnings: survey.warnings })

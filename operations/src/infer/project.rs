@@ -35,7 +35,8 @@ fn stream_name(file: &Path) -> String {
 }
 
 pub fn project(file: &Path, inferred: &Inferred) -> Project {
-    let (stream, columns) = (stream_name(file), &inferred.columns);
+    let stream = stream_name(file);
+    let columns = &inferred.columns;
     let width = columns.iter().map(|guess| identifier(&guess.column.name).chars().count()).max().unwrap_or(0);
     let declare = |Guess { column, doubt }: &Guess| {
         let comment = doubt.as_ref().map(|doubt| format!("  -- Check: {doubt}.\n")).unwrap_or_default();

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
 use arrow::array::{Array, BinaryArray};
-use brackish_infra::input::{self, BadInput, Chunk, Input, Layout};
+use brackish_error::{Error, Result, err};
+use brackish_ingest::input::{self, Chunk, Input, Layout};
 use brackish_schemas::decode::{Decoder, connect_payload, items, members};
 use brackish_schemas::sql::MAX_COLUMNS;
 use brackish_schemas::{Column, Encoding, Tz};
@@ -15,12 +15,17 @@ use super::candidates::Field;
 const FIRST_ROWS: usize = 16;
 
 /// The input is not laid out as it was read.
-#[derive(Debug, thiserror::Error)]
-#[error("{finding}; read it with {remedy}")]
+#[derive(Clone)]
 pub struct Mislaid {
     pub finding: String,
     remedy: String,
     pub layout: Layout,
+}
+
+impl From<Mislaid> for Error {
+    fn from(mislaid: Mislaid) -> Self {
+        err!(Invalid, "{}; read it with {}", mislaid.finding, mislaid.remedy).with_details(mislaid)
+    }
 }
 
 #[derive(Default)]
@@ -33,13 +38,16 @@ pub struct Survey {
     /// The first record is in the envelope of Kafka Connect.
     pub has_envelope: bool,
     by_name: HashMap<String, usize>,
-    first_refusal: Option<BadInput>,
+    first_refusal: Option<Error>,
 }
 
 impl Survey {
     pub fn read(&mut self, input: Input) -> Result<()> {
-        let (name, layout, nothing) = (input.name.clone(), input.layout.clone(), Decoder::new(&[], Tz::UTC));
-        let (mut is_first, mut is_table) = (true, false);
+        let name = input.name.clone();
+        let layout = input.layout.clone();
+        let nothing = Decoder::new(&[], Tz::UTC);
+        let mut is_first = true;
+        let mut is_table = false;
         let notes = input::read(input, &nothing, |mut chunk| {
             if std::mem::take(&mut is_first) && chunk.schema.is_none() && chunk.encodings[0] == Encoding::Json {
                 self.has_envelope |= connect_payload(chunk.values.value(0)).is_some_and(|payload| payload.is_ok());
@@ -63,7 +71,8 @@ impl Survey {
             self.good_rows += chunk.values.len() - decoded.bad.len();
             self.bad_rows += decoded.bad.len();
             self.first_refusal = self.first_refusal.take().or_else(|| chunk.refuse_bad(&decoded).err());
-            let (rows, first) = (chunk.values.len(), FIRST_ROWS.min(chunk.values.len()));
+            let rows = chunk.values.len();
+            let first = FIRST_ROWS.min(chunk.values.len());
             self.add(&chunk.values.slice(0, first), &chunk.encodings[..first]);
             self.add(&chunk.values.slice(first, rows - first), &chunk.encodings[first..]);
             for stored in chunk.schema.iter().flat_map(|schema| schema.fields()) {
@@ -83,7 +92,7 @@ impl Survey {
     }
 
     /// Fails if there are rows, and none is good.
-    pub fn check_rows(&mut self) -> Result<(), BadInput> {
+    pub fn check_rows(&mut self) -> Result<()> {
         self.first_refusal.take().filter(|_| self.fields.is_empty()).map_or(Ok(()), Err)
     }
 

@@ -124,7 +124,8 @@ impl From<JiterError> for Refusal {
 impl<'a> Finder<'a> {
     pub fn new(names: &'a FieldNames, lanes: &'a [Lane], rows: usize) -> Self {
         let texts = lanes.iter().filter(|lane| matches!(lane, Lane::Texts(_))).count();
-        let (integers, stride) = (lanes.len() - texts, rows.next_multiple_of(16) + 8);
+        let integers = lanes.len() - texts;
+        let stride = rows.next_multiple_of(16) + 8;
         let table = Table {
             rows,
             stride,
@@ -164,7 +165,10 @@ impl<'a> Finder<'a> {
     }
 
     fn scan_by_template(&mut self, row: usize, text: &'a str) -> Option<()> {
-        let (bytes, ending, table, mut at) = (text.as_bytes(), self.ending?, &mut self.table, 0);
+        let bytes = text.as_bytes();
+        let ending = self.ending?;
+        let table = &mut self.table;
+        let mut at = 0;
         for (before, lane) in &self.template {
             at = words::after(bytes, at, before)?;
             if let Some(Lane::Integers { index, largest }) = lane
@@ -192,7 +196,8 @@ impl<'a> Finder<'a> {
         let bytes = text.as_bytes();
         let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
         let mut next = jiter.next_object()?;
-        let (mut ordinal, mut end) = (0, 0);
+        let mut ordinal = 0;
+        let mut end = 0;
         while let Some(key) = next {
             if self.shape.get(ordinal).is_none_or(|(expected, _)| expected != key) {
                 self.learn(ordinal, key);

@@ -67,7 +67,8 @@ fn split(record: &str) -> Option<Vec<&str>> {
     if record.starts_with('[') {
         return nested::items(record).ok();
     }
-    let (mut rest, mut values) = (record, Vec::new());
+    let mut rest = record;
+    let mut values = Vec::new();
     while !rest.is_empty() {
         let mut jiter = Jiter::new(rest.as_bytes()).with_allow_inf_nan();
         let parsed = jiter.next_skip().ok().map(|()| jiter.current_index());
@@ -110,7 +111,10 @@ pub fn expand(records: &Records, footprint: Footprint, suspects: impl Fn(usize) 
     let lists: Vec<_> = messages.iter().map(|message| split(message.as_deref()?)).collect();
     lists.iter().find(|list| list.is_some())?;
 
-    let (mut values, mut rows, mut numbers, mut refused) = (BinaryBuilder::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut values = BinaryBuilder::new();
+    let mut rows = Vec::new();
+    let mut numbers = Vec::new();
+    let mut refused = Vec::new();
     for (row, list) in lists.into_iter().enumerate() {
         let cause = match list.as_ref().map(Vec::len) {
             Some(0) => Some("the record is an empty list".to_owned()),

@@ -97,7 +97,8 @@ impl Decoder {
     pub fn new(columns: &[Column], time_zone: Tz) -> Self {
         let mut names = FieldNames::default();
         let slots: Vec<usize> = columns.iter().map(|column| names.add(&column.field)).collect();
-        let (mut texts, mut integers) = (0, 0);
+        let mut texts = 0;
+        let mut integers = 0;
         let lane = |slot: usize| {
             let readers: Vec<_> = columns.iter().zip(&slots).filter(|(_, own)| **own == slot).collect();
             let largest = match readers[..] {

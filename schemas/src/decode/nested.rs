@@ -23,10 +23,12 @@ pub(super) fn descend<'a>(json: &'a str, steps: &[Step]) -> Cow<'a, str> {
 /// The last copy of a key wins, as it does at the top of a record.
 fn member<'a>(json: &'a str, wanted: &str) -> Result<Option<&'a str>, JiterError> {
     let mut jiter = Jiter::new(json.as_bytes()).with_allow_inf_nan();
-    let (mut exact, mut other_case) = (None, None);
+    let mut exact = None;
+    let mut other_case = None;
     let mut next = jiter.next_object()?;
     while let Some(key) = next {
-        let (is_exact, is_similar) = (key == wanted, key.eq_ignore_ascii_case(wanted));
+        let is_exact = key == wanted;
+        let is_similar = key.eq_ignore_ascii_case(wanted);
         let peek = jiter.peek()?;
         let value = skip(&mut jiter, peek, json)?;
         if is_exact {

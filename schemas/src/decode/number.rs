@@ -10,7 +10,7 @@ pub const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 #[inline]
 pub fn integer(value: Scalar, notation: &Notation) -> Result<i64, String> {
     value.text.parse().or_else(|_| {
-        // A declared separator settles what a point means.
+        // A declared separator says what a point means.
         let quoted = value.quoted && notation.thousands.is_none();
         unusual_integer(Scalar { text: &plain(value, notation)?, quoted })
     })

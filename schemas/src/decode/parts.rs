@@ -83,7 +83,8 @@ impl<'a> Parts<'a> {
     /// Refuses a key that cannot be what the columns mean, since they would be null, the same, or no text at all.
     fn checked(&self, key: Found) -> Result<Found, String> {
         let named = || self.stream.columns.iter().filter(|column| column.part == Part::Key && !column.is_big_endian());
-        let (json, is_object) = (&key.json, key.json.starts_with('{'));
+        let json = &key.json;
+        let is_object = key.json.starts_with('{');
         let problem = if named().next().is_none() {
             return Ok(key);
         } else if key.form == Form::Binary {

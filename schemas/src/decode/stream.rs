@@ -108,7 +108,8 @@ impl StreamDecoder {
 
     /// Decodes two sets of rows each by itself, and puts them back in their order.
     fn decode_apart(&self, records: &Records, sets: [Vec<u32>; 2], format: Format, writers: &Writers) -> Decoded {
-        let (mut picks, mut whole) = (vec![(0, 0); records.len()], Decoded::default());
+        let mut picks = vec![(0, 0); records.len()];
+        let mut whole = Decoded::default();
         let [first, second] = [0, 1].map(|set| {
             let rows = &sets[set];
             rows.iter().enumerate().for_each(|(index, row)| picks[*row as usize] = (set, index));
@@ -117,7 +118,8 @@ impl StreamDecoder {
             part.columns
         });
         whole.columns = first.iter().zip(&second).map(|(first, second)| interleaved([first, second], &picks)).collect();
-        (whole.present, whole.has_refused) = (vec![true; first.len()], vec![false; first.len()]);
+        whole.present = vec![true; first.len()];
+        whole.has_refused = vec![false; first.len()];
         whole
     }
 

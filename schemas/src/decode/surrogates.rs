@@ -9,7 +9,8 @@ fn code_unit(json: &[u8], at: usize) -> Option<u16> {
 
 /// The text with U+FFFD for each such half. `None` if it has none.
 pub fn replace_lone(json: &[u8]) -> Option<Vec<u8>> {
-    let (mut mended, mut at) = (None, 0);
+    let mut mended = None;
+    let mut at = 0;
     while at < json.len() {
         at += match code_unit(json, at) {
             Some(0xD800..0xDC00) if matches!(code_unit(json, at + ESCAPE_BYTES), Some(0xDC00..0xE000)) => {

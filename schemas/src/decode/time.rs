@@ -168,7 +168,8 @@ fn leading_date(text: &str) -> Result<(NaiveDate, &str), String> {
         return Ok((date, &text[8..]));
     }
     for mark in ['/', '.', '-'] {
-        let (day_first, month_first) = (format!("%d{mark}%m{mark}%Y"), format!("%m{mark}%d{mark}%Y"));
+        let day_first = format!("%d{mark}%m{mark}%Y");
+        let month_first = format!("%m{mark}%d{mark}%Y");
         match (parse(&day_first), parse(&month_first)) {
             (Some(one), Some(other)) if one.0 != other.0 => {
                 let clock =

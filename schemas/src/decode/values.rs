@@ -102,7 +102,8 @@ pub struct Reading<'a> {
 impl Reading<'_> {
     /// A value that cannot be read becomes null and is passed to `refuse`.
     pub fn build<'a>(&self, kind: &ColumnType, raws: impl Iterator<Item = Raw<'a>>, refuse: &mut Refuse) -> ArrayRef {
-        let (format, notation) = (self.column.format.as_deref(), &self.column.notation);
+        let format = self.column.format.as_deref();
+        let notation = &self.column.notation;
         match *kind {
             ColumnType::Text => strings(raws, refuse, Raw::text),
             ColumnType::Json => strings(raws, refuse, json),
@@ -147,7 +148,8 @@ impl Reading<'_> {
 
     /// An integer column from its `plain` values, and the texts of the rows that have another.
     pub fn integers(&self, plain: &[i64], others: &[(usize, &str)], refuse: &mut Refuse) -> ArrayRef {
-        let (kind, raws) = (&self.column.kind, others.iter().map(|(_, json)| Raw { json, cell: false }));
+        let kind = &self.column.kind;
+        let raws = others.iter().map(|(_, json)| Raw { json, cell: false });
         let read = self.build(kind, raws, &mut |index, cause| refuse(others[index].0, cause));
         let rows = others.iter().map(|(row, _)| *row);
         match kind {
@@ -160,7 +162,10 @@ impl Reading<'_> {
     fn lists(&self, item: &ColumnType, raws: &[Raw], refuse: &mut Refuse) -> ArrayRef {
         let own = |value: Scalar| Ok(value.text.to_owned());
         let texts: Vec<_> = raws.iter().enumerate().map(|(row, raw)| or_refuse(row, raw.parse(own), refuse)).collect();
-        let (mut items, mut owners, mut lengths, mut valid) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut owners = Vec::new();
+        let mut lengths = Vec::new();
+        let mut valid = Vec::new();
         for (row, text) in texts.iter().enumerate() {
             let split = |text| nested::items(text).map_err(|_| format!("{} is not a list such as [1, 2]", quote(text)));
             let list = or_refuse(row, text.as_deref().map(split).transpose(), refuse);

@@ -55,7 +55,8 @@ impl ProtoFile {
     fn load(&self, open: Open, texts: &mut BTreeMap<String, String>) -> Result<Declared, String> {
         let root = Path::new(&self.path).file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let text = open(&self.path).map_err(|cause| format!("cannot open {}: {cause}", self.path))?;
-        let (mut files, mut waiting) = (Files::default(), vec![(root.to_owned(), self.path.clone(), text)]);
+        let mut files = Files::default();
+        let mut waiting = vec![(root.to_owned(), self.path.clone(), text)];
         while let Some((name, path, text)) = waiting.pop() {
             let file = parse(&name, &text)?;
             texts.insert(path, text);

@@ -70,14 +70,17 @@ impl<'a> Reader<'a> {
         if self.depth > MAX_DEPTH || self.json.len() > self.room {
             return Err("it is nested too deeply, or is too large once decoded".into());
         }
-        let (mut entries, mut is_sorted, mut choices) = (self.spare.pop().unwrap_or_default(), true, 0);
+        let mut entries = self.spare.pop().unwrap_or_default();
+        let mut is_sorted = true;
+        let mut choices = 0;
         for occurrence in occurrences {
             let mut rest = occurrence.wire.bytes();
             while !rest.is_empty() {
                 let (number, wire_type) = wire::tag(&mut rest)?;
                 let wire = wire::value(number, wire_type, &mut rest)?;
                 let Some(index) = message.by_number(number) else { continue };
-                let (field, entry) = (&message.fields[index], Entry { field: index, wire });
+                let entry = Entry { field: index, wire };
+                let field = &message.fields[index];
                 let is_packed = || field.shape == Shape::List && wire_type == WireType::LengthDelimited;
                 if wire_type != field.wire_type && !is_packed() {
                     return Err(format!("the field `{}` was written with another type", field.name).into());
@@ -191,7 +194,8 @@ impl<'a> Reader<'a> {
 
     /// Where a value's JSON is. A plain one is written now, and any other was when it was read.
     pub fn as_json(&mut self, value: Value) -> std::ops::Range<usize> {
-        let (start, out) = (self.json.len(), &mut self.json);
+        let start = self.json.len();
+        let out = &mut self.json;
         let written = match value {
             Value::Json(start, end) => return start..end,
             Value::Null => serde_json::to_writer(out, &()),

@@ -43,9 +43,10 @@ fn decode_under(schema: &str, columns: &str, records: &[Vec<u8>]) -> Vec<Result<
     let open = |path: &str| (path == "row.proto").then(|| schema.to_owned()).ok_or_else(String::new);
     definitions.load_schemas(&open, &mut mistakes);
     mistakes.into_result().unwrap();
-    let (values, encodings) = (records.iter().map(Some).collect(), vec![Encoding::Declared; records.len()]);
-    let (decoder, batch) =
-        (StreamDecoder::new(&definitions.streams["s"]), Records::unplaced(values, encodings, None, Time(0)));
+    let values = records.iter().map(Some).collect();
+    let encodings = vec![Encoding::Declared; records.len()];
+    let decoder = StreamDecoder::new(&definitions.streams["s"]);
+    let batch = Records::unplaced(values, encodings, None, Time(0));
     let mut decoded = decoder.decode(batch, Format::Protobuf, &Default::default()).decoded;
     let cells =
         |row| decoded.columns.iter().map(|column| array_value_to_string(column, row).unwrap()).collect::<Vec<_>>();
@@ -74,7 +75,9 @@ fn fields_that_come_twice_or_out_of_order_are_merged_as_the_specification_says()
 
 #[test]
 fn the_last_field_of_a_oneof_clears_what_came_before_it() {
-    let (a, b, text) = (nested(4, &number(1, 1)), nested(4, &number(2, 2)), nested(5, b"x"));
+    let a = nested(4, &number(1, 1));
+    let text = nested(5, b"x");
+    let b = nested(4, &number(2, 2));
     let read = |parts: &[&Vec<u8>]| {
         decode(r#""left" JSON, "right" TEXT"#, &parts.iter().copied().cloned().collect::<Vec<_>>())
     };

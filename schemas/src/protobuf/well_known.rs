@@ -57,7 +57,8 @@ impl WellKnown {
             }
             None => Some(0),
         };
-        let (seconds, nanos) = (number(1)?, number(2)?);
+        let seconds = number(1)?;
+        let nanos = number(2)?;
         time(seconds, nanos as i32).filter(|_| rest.is_empty())
     }
 

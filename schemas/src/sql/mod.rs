@@ -9,6 +9,7 @@ mod steps;
 
 use std::sync::Arc;
 
+use brackish_error::{Code, Error, err};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
@@ -26,10 +27,11 @@ pub const MAX_OPERATORS: usize = 1_000;
 
 /// Parses all files. The definitions that have no mistake are returned even when others do.
 pub fn parse(files: &[SourceFile]) -> (Definitions, Mistakes) {
-    let (mut definitions, mut mistakes) = (Definitions::default(), Mistakes::default());
+    let mut definitions = Definitions::default();
+    let mut mistakes = Mistakes::default();
     for file in files {
         let file = Arc::new(file.clone());
-        let at = |(span, message)| Mistake { file: Arc::clone(&file), span, message };
+        let at = |(span, error): (Span, Error)| Mistake { file: Arc::clone(&file), span, message: error.to_string() };
         let Some(statements) = mistakes.note(tokenize(&file.text).map_err(at)) else { continue };
         for tokens in statements {
             statements::parse(Arc::clone(&file), tokens, &mut definitions, &mut mistakes);
@@ -48,26 +50,34 @@ pub fn parse(files: &[SourceFile]) -> (Definitions, Mistakes) {
 }
 
 /// Splits SQL into statements without white space or comments, refusing any that is past a limit.
-pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, String)> {
+pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, Error)> {
     let point = |location| Span::new(location, location);
     if text.len() > MAX_SQL_BYTES {
-        return Err((point((1, 1).into()), format!("the SQL is longer than the limit of {MAX_SQL_BYTES} bytes")));
+        return Err((
+            point((1, 1).into()),
+            err!(StatementLimit, "the SQL is longer than the limit of {MAX_SQL_BYTES} bytes"),
+        ));
     }
     let tokens = Tokenizer::new(&Dialect, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| (point(error.location), error.message))?;
+    let mut tokens = tokens.map_err(|error| (point(error.location), Error::new(Code::Syntax, error.message)))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let tokens = dialect::mend_tokens(tokens);
     let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
     let check = |tokens: &[TokenWithSpan]| {
         if let Some(span) = dialect::frame_exclusion(tokens) {
-            return Err((span, "EXCLUDE in a window's frame is not supported; combine two frames instead".to_owned()));
+            return Err((
+                span,
+                err!(Syntax, "EXCLUDE in a window's frame is not supported; combine two frames instead"),
+            ));
         }
         // A sign after a comma or a bracket belongs to a number, as in a long `IN` list.
         let operators = tokens
             .windows(2)
             .filter(|pair| is_operator(&pair[1].token) && !matches!(pair[0].token, Token::Comma | Token::LParen));
         match operators.map(|pair| pair[1].span).nth(MAX_OPERATORS).or_else(|| long_chain(tokens)) {
-            Some(span) => Err((span, format!("the statement has more than the limit of {MAX_OPERATORS} operators"))),
+            Some(span) => {
+                Err((span, err!(StatementLimit, "the statement has more than the limit of {MAX_OPERATORS} operators")))
+            }
             None => Ok(tokens.to_vec()),
         }
     };

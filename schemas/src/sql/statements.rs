@@ -91,7 +91,8 @@ fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String)
     let (name, span) = cursor.name("a name")?;
     cursor.origin.name = span;
     if let Some((_, kind, earlier)) = definitions.origins().find(|(other, ..)| *other == name) {
-        let (path, line) = (&earlier.file.path, earlier.name.start.line);
+        let path = &earlier.file.path;
+        let line = earlier.name.start.line;
         return Err(cursor.origin.mistake(span, format!("`{name}` is already a {kind}, defined at {path}:{line}")));
     }
     // A name becomes a folder and a part of URLs, on file systems that may ignore case.
@@ -117,7 +118,8 @@ fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mis
 
 fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Model, Mistake> {
     let options = Options::parse(cursor, "WITH", &["label", "l2", "learning_rate", "window"], mistakes)?;
-    let (query, origin) = (query(cursor)?, cursor.origin.clone());
+    let query = query(cursor)?;
+    let origin = cursor.origin.clone();
     let mut number = |option, most: f64| {
         options.read(option, &origin, mistakes, |text| {
             let number = text.parse().ok().filter(|number| (0.0..=most).contains(number));
@@ -284,7 +286,7 @@ fn time_zone(name: &str) -> Result<Tz, String> {
 }
 
 fn condition(text: &str) -> Result<Expr, String> {
-    let statements = tokenize(text).map_err(|(_, message)| message)?;
+    let statements = tokenize(text).map_err(|(_, error)| error.to_string())?;
     let [tokens] = <[_; 1]>::try_from(statements).map_err(|_| "must be one condition")?;
     let mut parser = super::parser(&Dialect, tokens);
     let condition = parser.parse_expr().and_then(|condition| parser.expect_token(&Token::EOF).map(|_| condition));

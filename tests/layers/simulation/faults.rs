@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail};
 use async_trait::async_trait;
-use brackish_infra::links::{ChainKey, LinkStore, StoredLink};
-use brackish_infra::log::{Batches, Claim, Cursor, Log, Once, Share, Topic, WriteKey};
+use brackish_error::{Error, Result, bail, err};
 use brackish_schemas::{Offset, Partition, StartFrom, Time};
+use brackish_stores::links::{ChainKey, LinkStore, StoredLink};
+use brackish_stores::log::{Batches, Claim, Cursor, Log, Once, Share, Topic, WriteKey};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt};
 use object_store::memory::InMemory;
@@ -52,7 +52,7 @@ pub struct Faults {
 impl Faults {
     fn strike(&self, is_read: bool) -> Result<Option<Fault>> {
         if self.is_dead.load(Ordering::SeqCst) {
-            bail!("injected: the process is dead");
+            bail!(Transient, "injected: the process is dead");
         }
         let mut waiting = self.waiting.lock().unwrap();
         Ok(match waiting.as_mut().filter(|(fault, _)| (*fault == Fault::FailedRead) == is_read) {
@@ -66,7 +66,7 @@ impl Faults {
     }
 
     fn read(&self) -> Result<()> {
-        self.strike(true)?.map_or(Ok(()), |_| bail!("injected: a read failed"))
+        self.strike(true)?.map_or(Ok(()), |_| bail!(Transient, "injected: a read failed"))
     }
 
     /// The outer error is the fault's, and the inner one the store's own.
@@ -83,7 +83,7 @@ impl Faults {
             _ => {}
         }
         self.is_dead.store(matches!(fault, Fault::CrashBefore | Fault::CrashAfter), Ordering::SeqCst);
-        bail!("injected: {fault:?} at {step}")
+        bail!(Transient, "injected: {fault:?} at {step}")
     }
 }
 
@@ -209,15 +209,15 @@ impl std::fmt::Debug for Files {
     }
 }
 
-fn failed(error: anyhow::Error) -> object_store::Error {
-    object_store::Error::Generic { store: "simulated", source: error.into() }
+fn failed(error: Error) -> object_store::Error {
+    object_store::Error::Generic { store: "simulated", source: error.boxed() }
 }
 
 #[async_trait]
 impl ObjectStore for Files {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
         if self.0.refused_paths.is_some_and(|refused| path.as_ref().starts_with(refused)) {
-            return Err(failed(anyhow::anyhow!("injected: {path} cannot be written")));
+            return Err(failed(err!(Transient, "injected: {path} cannot be written")));
         }
         let step = match path.as_ref().split('/').collect::<Vec<_>>()[..] {
             ["archive", _, "_delta_log", _] => "an archive commit",

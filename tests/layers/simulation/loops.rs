@@ -8,16 +8,18 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
 use brackish_batch::Schedule;
-use brackish_batch::apply::Proposal;
 use brackish_batch::vacuum::Retention;
 use brackish_connectors::Connections;
-use brackish_infra::generations::Generation;
-use brackish_infra::log::{Batch, Batches, batch};
-use brackish_infra::{Stores, now, parquet_file};
+use brackish_error::{Context, Result, ensure};
+use brackish_node::Node;
+use brackish_operations::apply::Proposal;
+use brackish_runtime::now;
 use brackish_schemas::{Encoding, Offset, Partition, SourceFile};
 use brackish_serving::{Ask, Level, Serving};
+use brackish_stores::generations::Generation;
+use brackish_stores::log::{Batch, Batches, batch};
+use brackish_stores::parquet_file;
 use futures::TryStreamExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -57,7 +59,7 @@ fn definitions() -> String {
 /// What `up` starts. Dropping it is a crash.
 struct Up {
     faults: Arc<Faults>,
-    stores: Arc<Stores>,
+    node: Arc<Node>,
     serving: Arc<Serving>,
     loops: JoinSet<()>,
 }
@@ -65,7 +67,7 @@ struct Up {
 impl Up {
     fn start(site: &Site, breakage: &'static str) -> Result<Self> {
         let faults = Arc::new(Faults { refused_paths: Some(breakage), ..Faults::default() });
-        let stores = site.stores(&faults);
+        let node = site.node(&faults);
         let settings = serde_json::json!({"ticker": {"command": ["echo", "{}"]}, "lake": {"url": "file:lake"}});
         let connections = Connections::new(&serde_json::from_value(settings)?, site.folder.path())?;
         let schedule = Schedule {
@@ -81,12 +83,13 @@ impl Up {
                 stray_age: Duration::ZERO,
             },
         };
-        let (serving, mut loops) = (Serving::new(&stores), JoinSet::new());
-        loops.spawn(brackish_speed::run(Arc::clone(&stores)));
-        loops.spawn(brackish_batch::run(Arc::clone(&stores), schedule));
-        loops.spawn(brackish_connectors::run(Arc::clone(&stores), connections, Default::default()));
+        let serving = Serving::new(&node);
+        let mut loops = JoinSet::new();
+        loops.spawn(brackish_speed::run(Arc::clone(&node)));
+        loops.spawn(brackish_batch::run(Arc::clone(&node), schedule));
+        loops.spawn(brackish_connectors::run(Arc::clone(&node), connections, Default::default()));
         loops.spawn(Arc::clone(&serving).follow());
-        Ok(Self { faults, stores, serving, loops })
+        Ok(Self { faults, node, serving, loops })
     }
 }
 
@@ -99,7 +102,7 @@ impl Drop for Up {
 struct Run {
     site: Site,
     /// A process that meets no faults.
-    observer: Arc<Stores>,
+    observer: Arc<Node>,
     up: Up,
     /// Each stream's `n`, by offset.
     written: BTreeMap<&'static str, Vec<i64>>,
@@ -114,8 +117,12 @@ impl Run {
             (1..).zip(&numbers).map(|(day, n)| format!(r#"{{"at":"2025-01-0{day}","n":{n}}}"#)).collect();
         let values = batch::encode(records.iter().map(|record| (Encoding::Json, record.as_bytes())));
         let batch = Batch { count: records.len(), values, ..Batch::default() };
-        let topic = self.observer.log.describe(stream).await?.context("no topic")?;
-        self.observer.log.append(&topic, Batches { bytes: 0, batches: Box::new([Ok(batch)].into_iter()) }).await?;
+        let topic = self.observer.stores.log.describe(stream).await?.context("no topic")?;
+        self.observer
+            .stores
+            .log
+            .append(&topic, Batches { bytes: 0, batches: Box::new([Ok(batch)].into_iter()) })
+            .await?;
         self.written.entry(stream).or_default().extend(numbers);
         Ok(())
     }
@@ -126,7 +133,8 @@ impl Run {
         let answer = self.up.serving.answer(ask, &level).await?;
         let rows = cells(&answer.rows.try_collect::<Vec<_>>().await?);
         let Offset(position) = answer.position.of(stream).get(Partition { epoch: 1, index: 0 });
-        let (written, count) = (&self.written[stream], position as usize);
+        let written = &self.written[stream];
+        let count = position as usize;
         let sum = if count == 0 { "NULL".into() } else { written[..count].iter().sum::<i64>().to_string() };
         assert_eq!(rows, [[count.to_string(), sum]], "`{stream}` at {level:?}");
         assert!(level != Level::Strong || count == written.len(), "a strong answer of `{stream}` is stale");
@@ -142,7 +150,7 @@ impl Run {
                 self.is_whole(stream, level).await.ok();
             }
         }
-        if let Ok(Some(generation)) = self.up.stores.latest_generation().await
+        if let Ok(Some(generation)) = self.up.node.latest_generation().await
             && self.loaded.last().is_none_or(|last| last.as_ptr() != Arc::as_ptr(&generation))
         {
             self.loaded.push(Arc::downgrade(&generation));
@@ -164,12 +172,13 @@ impl Run {
 
     /// Fails with the first thing that has not come to rest. `fed` is how far the source had come.
     async fn check_rest(&self, fed: u64) -> Result<()> {
-        let (stores, storage) = (&self.observer, &self.observer.storage);
+        let node = &self.observer;
+        let storage = &self.observer.stores.storage;
         for stream in HEALTHY {
             ensure!(self.is_whole(stream, Level::Batch).await?, "no generation has all of `{stream}`");
         }
         ensure!(self.is_whole(BROKEN, Level::Live).await?, "the broken stream's live answer is stale");
-        let latest = stores.generations.latest().await?.context("no generation")?;
+        let latest = node.stores.generations.latest().await?.context("no generation")?;
         ensure!(latest.streams[BROKEN].stall.is_some(), "the broken stream is not shown as failing");
         ensure!(latest.streams["fed"].counts.records() > fed, "the source has stopped");
         let mut expected: Vec<_> = self.written[HEALTHY[0]].iter().map(i64::to_string).collect();
@@ -177,9 +186,10 @@ impl Run {
         ensure!(self.delivered()? == expected, "the sink has {:?} for {expected:?}", self.delivered()?);
 
         // Each bound leaves room for the recomputes that come between two clean-ups.
-        let generations = stores.generations.numbers().await?.len();
+        let generations = node.stores.generations.numbers().await?.len();
         ensure!(generations <= KEPT_GENERATIONS + 2, "{generations} generations are stored");
-        let chains: BTreeSet<_> = stores.links.store.chains().await?.into_iter().map(|key| key.generation.0).collect();
+        let chains: BTreeSet<_> =
+            node.stores.links.store.chains().await?.into_iter().map(|key| key.generation.0).collect();
         ensure!(chains.len() <= KEPT_GENERATIONS + 2, "the links of {} generations are stored", chains.len());
         let mut strays = storage.list("events/broken").await?;
         strays.retain(|file| !file.path.contains("_delta_log"));
@@ -194,7 +204,7 @@ impl Run {
 pub async fn simulate(seed: u64, shift: Arc<AtomicI64>, tell: impl Fn(String)) -> Result<()> {
     let random = &mut StdRng::seed_from_u64(seed);
     let site = Site::new(Arc::default());
-    let observer = site.stores(&Arc::default());
+    let observer = site.node(&Arc::default());
     let files = vec![SourceFile { path: "project.sql".into(), text: definitions() }];
     Proposal::new(&observer, files, site.folder.path()).await?.apply(&observer, "simulation".into()).await?;
     let breakage = *BREAKAGES.choose(random).unwrap();
@@ -208,7 +218,8 @@ pub async fn simulate(seed: u64, shift: Arc<AtomicI64>, tell: impl Fn(String)) -
         let stream = *[HEALTHY[0], HEALTHY[1], BROKEN].choose(random).unwrap();
         let fault = *[CrashBefore, CrashAfter, Refusal, LostAnswer, FailedRead].choose(random).unwrap();
         let fault = random.random_bool(0.5).then_some((fault, random.random_range(0..12)));
-        let (ahead, pause) = (*SHIFTS.choose(random).unwrap(), Duration::from_millis(random.random_range(0..250)));
+        let ahead = *SHIFTS.choose(random).unwrap();
+        let pause = Duration::from_millis(random.random_range(0..250));
         tell(format!("write to {stream}, with {fault:?} and the clock {ahead} µs ahead, for {pause:?}"));
         shift.store(ahead, Ordering::SeqCst);
         *run.up.faults.waiting.lock().unwrap() = fault;
@@ -223,7 +234,7 @@ pub async fn simulate(seed: u64, shift: Arc<AtomicI64>, tell: impl Fn(String)) -
     tell("the clock is right, and the faults are over".into());
     shift.store(0, Ordering::SeqCst);
     *run.up.faults.waiting.lock().unwrap() = None;
-    let fed = run.observer.log.describe("fed").await?.context("no topic")?.ends[0].0 as u64;
+    let fed = run.observer.stores.log.describe("fed").await?.context("no topic")?.ends[0].0 as u64;
     for stream in HEALTHY {
         run.write(stream, random).await?;
     }

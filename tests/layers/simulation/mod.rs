@@ -13,10 +13,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use anyhow::Result;
 use brackish_batch::recompute::Mode;
 use brackish_batch::replay::{copy_in, replay};
-use brackish_infra::clock::shift_by;
+use brackish_error::Result;
+use brackish_runtime::clock::shift_by;
 use brackish_serving::Level;
 use futures::StreamExt;
 use rand::rngs::StdRng;
@@ -45,7 +45,9 @@ const DURABLE_STEPS: [&str; 11] = [
 ];
 
 fn event(random: &mut StdRng) -> String {
-    let (id, day, k) = (random.random_range(0..4), random.random_range(1..3), ["a", "b"][random.random_range(0..2)]);
+    let id = random.random_range(0..4);
+    let day = random.random_range(1..3);
+    let k = ["a", "b"][random.random_range(0..2)];
     let n = ["-1", "1", "2", "3", "5", "8", "0.5", "\"oops\""][random.random_range(0..8)];
     format!(r#"{{"id": {id}, "at": "2025-01-0{day}", "k": "{k}", "n": {n}}}"#)
 }
@@ -65,8 +67,9 @@ fn write(random: &mut StdRng) -> Action {
 
 /// With about how many durable steps it takes.
 fn action(random: &mut StdRng) -> (Action, usize) {
-    let (partition, percent, stale) =
-        (random.random_range(0..PARTITIONS), random.random_range(50..150), random.random());
+    let partition = random.random_range(0..PARTITIONS);
+    let percent = random.random_range(50..150);
+    let stale = random.random();
     match random.random_range(0..100) {
         0..24 => (write(random), 1),
         24..44 => (Action::Link { partition, percent, stale }, 1),
@@ -104,16 +107,20 @@ async fn wake((process, work): (Arc<Process>, JoinHandle<Result<()>>)) -> Result
 }
 
 async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Result<()> {
-    let (random, site) = (&mut StdRng::seed_from_u64(seed), Site::new(Arc::default()));
-    let (mut processes, mut frozen) = ([0, 1].map(|_| Process::start(&site)), Vec::new());
+    let random = &mut StdRng::seed_from_u64(seed);
+    let site = Site::new(Arc::default());
+    let mut processes = [0, 1].map(|_| Process::start(&site));
+    let mut frozen = Vec::new();
     let tell = |line: String| story.lock().unwrap().push(line);
     for action in [Action::Apply(Variant(random.random_range(0..16))), write(random)] {
         tell(format!("0: {action:?}"));
         Arc::clone(&processes[0]).act(action).await?;
     }
     for _ in 0..STEPS {
-        let (who, (action, steps)) = (random.random_range(0..2), action(random));
-        let (process, fault) = (Arc::clone(&processes[who]), fault(random, steps));
+        let who = random.random_range(0..2);
+        let (action, steps) = action(random);
+        let process = Arc::clone(&processes[who]);
+        let fault = fault(random, steps);
         tell(format!("{who}: {action:?} with {fault:?}"));
         *process.faults.waiting.lock().unwrap() = fault;
         let mut work = tokio::spawn(Arc::clone(&process).act(action));
@@ -144,10 +151,11 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
     }
 
     tell("the archive and the catalog alone are replayed on new stores".into());
-    let (archived, elsewhere) = (processes[1].check_archive().await?, Site::new(Arc::clone(&site.truth)));
+    let archived = processes[1].check_archive().await?;
+    let elsewhere = Site::new(Arc::clone(&site.truth));
     let restored = Process::start(&elsewhere);
-    copy_in(&restored.stores, &processes[1].stores.storage).await?;
-    replay(&restored.stores).await?;
+    copy_in(&restored.node, &processes[1].node.stores.storage).await?;
+    replay(&restored.node).await?;
     assert_eq!(restored.check_answer(Level::Batch).await?, archived);
     Ok(())
 }
@@ -178,7 +186,7 @@ fn the_loops_of_up_keep_healthy_streams_advancing() {
         runtime.shutdown_background();
     };
     // A run waits for its loops about as long as it computes.
-    std::thread::scope(|threads| (0..2 * brackish_infra::cores()).for_each(|_| _ = threads.spawn(run_seeds)));
+    std::thread::scope(|threads| (0..2 * brackish_runtime::cores()).for_each(|_| _ = threads.spawn(run_seeds)));
 }
 
 #[test]
@@ -193,7 +201,7 @@ fn the_promises_hold_after_every_step() {
                 panic!("seed {seed} failed: {error:#}\nafter these steps:\n{}", story.lock().unwrap().join("\n"));
             }
         };
-        futures::stream::iter(first..end).for_each_concurrent(brackish_infra::cores(), one).await;
+        futures::stream::iter(first..end).for_each_concurrent(brackish_runtime::cores(), one).await;
     });
 
     let struck = STRUCK.lock().unwrap();

@@ -4,20 +4,22 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use brackish_batch::apply::Proposal;
 use brackish_batch::archiver;
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_batch::vacuum::{Retention, vacuum};
-use brackish_infra::catalog::RevisionNumber;
-use brackish_infra::generations::Generation;
-use brackish_infra::links::EmbeddedLinks;
-use brackish_infra::log::{Batch, Batches, EmbeddedLog, batch};
-use brackish_infra::storage::Storage;
-use brackish_infra::{Feed, Portion, SCRATCH, Stores, StoresConfig};
+use brackish_error::{Context, Result};
+use brackish_node::{Capacity, Node};
+use brackish_operations::apply::Proposal;
+use brackish_operations::status::Reporter;
 use brackish_schemas::{Encoding, Offset, Offsets, Partition, SourceFile};
 use brackish_serving::{Ask, Level, Serving};
 use brackish_speed::Worker;
+use brackish_stores::catalog::RevisionNumber;
+use brackish_stores::generations::Generation;
+use brackish_stores::links::EmbeddedLinks;
+use brackish_stores::log::{Batch, Batches, EmbeddedLog, batch};
+use brackish_stores::storage::Storage;
+use brackish_stores::{Feed, Portion, SCRATCH, Stores, StoresConfig};
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use tempfile::TempDir;
@@ -61,23 +63,23 @@ impl Site {
     }
 
     /// As one process sees them.
-    pub fn stores(&self, faults: &Arc<Faults>) -> Arc<Stores> {
+    pub fn node(&self, faults: &Arc<Faults>) -> Arc<Node> {
         let data = self.folder.path();
         std::fs::create_dir_all(data.join(SCRATCH)).unwrap();
         let log = (EmbeddedLog::new(data.join("log.sqlite")), Arc::clone(&self.truth));
         let stores = Stores::assemble(
-            &StoresConfig { data: data.into(), query_memory: 1 << 30, ..StoresConfig::default() },
+            &StoresConfig { data: data.into(), ..StoresConfig::default() },
             Storage::near(Arc::new(Faulty(Arc::clone(faults), Arc::clone(&self.files))), "the simulation"),
             Arc::new(Faulty(Arc::clone(faults), log)),
             Box::new(Faulty(Arc::clone(faults), EmbeddedLinks::new(data.join("links.sqlite")))),
         );
-        stores.unwrap()
+        Node::new(stores.unwrap(), 1 << 30, Capacity::default()).unwrap()
     }
 }
 
 pub struct Process {
     pub faults: Arc<Faults>,
-    pub stores: Arc<Stores>,
+    pub node: Arc<Node>,
     truth: Arc<Truth>,
     /// The log is not the one that took the records, so it lacks those that were never archived.
     has_new_log: bool,
@@ -89,25 +91,25 @@ pub struct Process {
 impl Process {
     pub fn start(site: &Site) -> Arc<Self> {
         let faults = Arc::new(Faults::default());
-        let (stores, truth) = (site.stores(&faults), Arc::clone(&site.truth));
-        let (workers, served) = Default::default();
+        let node = site.node(&faults);
+        let truth = Arc::clone(&site.truth);
         Arc::new(Self {
             faults,
-            serving: Serving::new(&stores),
-            stores,
+            serving: Serving::new(&node),
+            node,
             truth,
             has_new_log: site.has_new_log,
-            workers,
-            served,
+            workers: Default::default(),
+            served: Default::default(),
         })
     }
 
     async fn feed(&self) -> Result<Arc<Feed>> {
-        self.stores.feed(&self.stores.current_program().await?.streams["s"].definition)
+        self.node.stores.feed(&self.node.programs.current().await?.streams["s"].definition)
     }
 
     pub async fn act(self: Arc<Self>, action: Action) -> Result<()> {
-        let stores = &self.stores;
+        let node = &self.node;
         match action {
             Action::Write(partitions) => {
                 let pack = |(partition, records): (i32, Vec<String>)| {
@@ -116,16 +118,18 @@ impl Process {
                         .then(|| Ok(Batch { partition, count: records.len(), values, ..Batch::default() }))
                 };
                 let batches = Batches { bytes: 0, batches: Box::new((0..).zip(partitions).filter_map(pack)) };
-                let ends = stores.log.append(&stores.log.describe("s").await?.context("no topic")?, batches).await?;
+                let ends =
+                    node.stores.log.append(&node.stores.log.describe("s").await?.context("no topic")?, batches).await?;
                 let ends: Offsets = ends.into_iter().map(|(index, end)| (Partition { epoch: 1, index }, end)).collect();
                 assert!(self.truth.end().covers(&ends), "a write was acknowledged at {ends:?}, which the log lacks");
             }
             Action::Link { partition: index, percent, stale } => {
-                let (partition, known) = (Partition { epoch: 1, index }, self.workers.lock().unwrap().remove(&index));
-                let latest = stores.latest_generation().await?.context("no generation")?;
+                let partition = Partition { epoch: 1, index };
+                let known = self.workers.lock().unwrap().remove(&index);
+                let latest = node.latest_generation().await?.context("no generation")?;
                 let known = known.filter(|(generation, _)| stale || generation.manifest.id == latest.manifest.id);
                 let (generation, mut worker) = known.unwrap_or_else(|| {
-                    let worker = Worker::new(stores, &latest, "s", partition);
+                    let worker = Worker::new(&node.stores, &latest, "s", partition);
                     (Arc::clone(&latest), if percent % 2 == 0 { worker.sharing() } else { worker })
                 });
                 let end = self.feed().await?.ends().await?.offsets.get(partition).0;
@@ -136,8 +140,8 @@ impl Process {
                 linked.or_else(|error| if is_stale { Ok(()) } else { Err(error) })?;
             }
             Action::ForgetLinks => {
-                for key in stores.links.store.chains().await?.iter().filter(|key| key.partition.index == 0) {
-                    stores.links.store.drop_chain(key).await?;
+                for key in node.stores.links.store.chains().await?.iter().filter(|key| key.partition.index == 0) {
+                    node.stores.links.store.drop_chain(key).await?;
                 }
             }
             Action::Archive => {
@@ -145,7 +149,7 @@ impl Process {
                 archiver::archive(&feed).await?;
                 archiver::compact(&feed, &Portion::default()).await?;
             }
-            Action::Recompute(mode) => drop(recompute(stores, mode).await?),
+            Action::Recompute(mode) => drop(recompute(node, mode).await?),
             Action::Vacuum => {
                 let retention = Retention {
                     generations: 1,
@@ -153,15 +157,15 @@ impl Process {
                     table_grace: Duration::ZERO,
                     stray_age: Duration::ZERO,
                 };
-                vacuum(stores, retention, false).await?;
+                vacuum(node, retention, false).await?;
             }
             Action::Apply(variant) => {
                 let files = vec![SourceFile { path: variant.0.to_string(), text: variant.sql() }];
-                Proposal::new(stores, files, &stores.scratch).await?.apply(stores, "simulation".into()).await?;
+                Proposal::new(node, files, &node.stores.scratch).await?.apply(node, "simulation".into()).await?;
             }
             Action::Rollback => {
-                let proposal = Proposal::restoring(stores, Some(RevisionNumber(1))).await?;
-                proposal.apply(stores, "simulation".into()).await?;
+                let proposal = Proposal::restoring(node, Some(RevisionNumber(1))).await?;
+                proposal.apply(node, "simulation".into()).await?;
             }
             Action::Query(level) => drop(self.check_answer(level).await?),
         }
@@ -169,7 +173,7 @@ impl Process {
     }
 
     async fn variant(&self, generation: &Generation) -> Result<Variant> {
-        Ok(Variant(self.stores.catalog.revision(generation.manifest.revision).await?.files[0].path.parse()?))
+        Ok(Variant(self.node.stores.catalog.revision(generation.manifest.revision).await?.files[0].path.parse()?))
     }
 
     /// One answer, and never silently wrong or stale. Returns the position that it reports.
@@ -178,7 +182,8 @@ impl Process {
         let rows = cells(&answer.rows.try_collect::<Vec<_>>().await?);
         let totals: Totals =
             rows.iter().map(|row| (row[0].clone(), (row[1].parse().unwrap(), row[2].parse().unwrap()))).collect();
-        let (position, cut) = (answer.position.of("s"), answer.generation.cut("s")?);
+        let position = answer.position.of("s");
+        let cut = answer.generation.cut("s")?;
         let expected = self.truth.expected(self.variant(&answer.generation).await?, cut, position).0;
         assert_eq!((rows.len(), totals), (expected.len(), expected), "at {level:?}, from {cut:?} to {position:?}");
 
@@ -196,9 +201,11 @@ impl Process {
 
     /// Every record is accounted for.
     pub async fn check_ledger(&self) -> Result<()> {
-        let (status, generation) = (self.serving.status().await?, self.stores.latest_generation().await?.unwrap());
+        let status = Reporter::new(&self.node, &self.serving).status().await?;
+        let generation = self.node.latest_generation().await?.unwrap();
         let expected = self.truth.expected(self.variant(&generation).await?, generation.cut("s")?, &self.truth.end()).1;
-        let (stream, aside) = (&status.streams[0], &status.streams[0].set_aside);
+        let stream = &status.streams[0];
+        let aside = &status.streams[0].set_aside;
         assert_eq!(
             [stream.records, stream.events, aside.bad, aside.duplicate, aside.excluded],
             [self.truth.records().len() as u64, expected.events, expected.bad, expected.duplicate, expected.excluded]
@@ -208,11 +215,14 @@ impl Process {
 
     /// The archive is the truth: it has each record up to the cut and beyond as it was written, and the log the rest.
     pub async fn check_archive(&self) -> Result<Offsets> {
-        let (feed, generation) = (self.feed().await?, self.stores.latest_generation().await?.unwrap());
-        let (archived, written) = (feed.archive.contents().await?.position.clone(), self.truth.records());
+        let feed = self.feed().await?;
+        let generation = self.node.latest_generation().await?.unwrap();
+        let archived = feed.archive.contents().await?.position.clone();
+        let written = self.truth.records();
         assert!(archived.covers(generation.cut("s")?), "the archive ends at {archived:?}, before the cut");
         for (partition, end) in self.truth.end().iter() {
-            let (mut read, split) = (Vec::new(), archived.get(partition));
+            let mut read = Vec::new();
+            let split = archived.get(partition);
             let readers = [(feed.archive_reader(partition, Offset(0)), split), (feed.reader(partition, split), end)];
             for (mut reader, end) in readers {
                 while let Some(records) = reader.next(end).await? {

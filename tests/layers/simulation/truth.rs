@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 
 use brackish_compute::Counts;
-use brackish_infra::log::{Batch, batch};
 use brackish_schemas::{Offset, Offsets, Partition, Place, Time};
+use brackish_stores::log::{Batch, batch};
 use serde_json::Value;
 
 pub const PARTITIONS: i32 = 2;
@@ -58,7 +58,7 @@ impl Truth {
                 records.push(Record {
                     place: Place { partition, offset, item: 0 },
                     bytes: bytes.into(),
-                    taken: brackish_infra::now(),
+                    taken: brackish_runtime::now(),
                 });
             }
         }
@@ -79,7 +79,9 @@ impl Truth {
         let mut records = self.records();
         records.retain(|record| is_before(position, record));
         records.sort_by_key(|record| !is_before(cut, record));
-        let (mut totals, mut counts, mut seen) = (Totals::new(), Counts::default(), HashSet::new());
+        let mut totals = Totals::new();
+        let mut counts = Counts::default();
+        let mut seen = HashSet::new();
         let lines =
             records.iter().flat_map(|record| record.bytes.split(|byte| *byte == b'\n').map(move |line| (record, line)));
         for (record, line) in lines {

@@ -6,10 +6,11 @@
 //!
 //! The list is a series of parts and a head that counts them. Each is a partition of its own, and is read by its name.
 
-use anyhow::{Context, Result, ensure};
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use brackish_infra::{blocking, parquet_file};
+use brackish_error::{Context, Result, ensure};
+use brackish_runtime::blocking;
+use brackish_stores::parquet_file;
 use scylla::statement::Statement;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -68,8 +69,8 @@ impl Keys {
                 bytes += size;
                 bytes >= PART_BYTES
             });
-            let part;
-            (part, rest) = rest.split_at(last.map_or(rest.len(), |last| last + 1));
+            let (part, later) = rest.split_at(last.map_or(rest.len(), |last| last + 1));
+            rest = later;
             let indices = UInt32Array::from_iter_values(part.iter().map(|(row, _)| *row));
             parts.push(parquet_file::encode(&take_record_batch(&self.columns, &indices)?)?);
         }
@@ -137,7 +138,7 @@ impl KeyList<'_> {
     /// The parts go first, so a writer that dies among them leaves the list as it was.
     async fn extend(&self, before: Option<&Head>, mut head: Head, keys: Keys, time: i64) -> Result<Head> {
         let stored = self.head().await?.map(|(head, _)| head);
-        ensure!(stored.as_ref() == before, "another sink or process has taken the table over");
+        ensure!(stored.as_ref() == before, Conflict, "another sink or process has taken the table over");
         head.keys += keys.rows.len();
         for part in blocking(|| keys.into_parts()).await? {
             self.put(&head.part(head.parts), part, time).await?;
@@ -148,7 +149,8 @@ impl KeyList<'_> {
     }
 
     fn damaged(&self) -> String {
-        let (list, table) = (self.full_name(), &self.0.name);
+        let list = self.full_name();
+        let table = &self.0.name;
         format!(
             "the keys of `{table}` in {list} are damaged; drop `{table}`, and delete its row with the part '{HEAD}'"
         )

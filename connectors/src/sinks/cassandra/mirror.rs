@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
+use brackish_error::{Context, Result, ensure};
 use futures::TryStreamExt;
 use scylla::value::Row;
 use xxhash_rust::xxh3::xxh3_64;
@@ -121,7 +121,12 @@ impl Table {
             new_keys.extend(was.is_none().then_some((row, identity.len())));
             let key_values = key.iter().map(|column| values[*column].clone()).collect();
             let is_unique = current.insert(identity, (key_values, hash)).is_none();
-            ensure!(is_unique, "two rows have the same `primary_key`, such as {}", String::from_utf8_lossy(&json));
+            ensure!(
+                is_unique,
+                Failed,
+                "two rows have the same `primary_key`, such as {}",
+                String::from_utf8_lossy(&json)
+            );
             changed.extend((was != Some(hash)).then_some(values));
         }
         let count = changed.len() + held.len();

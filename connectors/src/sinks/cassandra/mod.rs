@@ -8,14 +8,15 @@ mod write_times;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use brackish_compute::SinkPlan;
-use brackish_infra::links::cassandra::{Cassandra, CassandraSettings};
-use brackish_infra::{Stores, blocking};
+use brackish_error::{Context, Error, Result, ensure, err};
+use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
+use brackish_stores::Stores;
+use brackish_stores::links::cassandra::{Cassandra, CassandraSettings};
 use futures::{StreamExt, TryStreamExt};
 use scylla::statement::Statement;
 use scylla::statement::batch::{Batch, BatchType};
@@ -23,7 +24,7 @@ use scylla::statement::prepared::PreparedStatement;
 use scylla::value::CqlValue;
 
 use super::owner::Owner;
-use super::progress::Progress;
+use super::progress::SinkPosition;
 use super::{Delivery, Destination, Unfit, columns, indices};
 use crate::given::Given;
 use cql::quote;
@@ -89,11 +90,11 @@ impl Table {
         format!("{}.{}", quote(&self.settings.keyspace), quote(&self.name))
     }
 
-    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        if error.is::<Unfit>() {
+    fn explain(&self, error: Error) -> Error {
+        if error.details::<Unfit>().is_some() {
             return error;
         }
-        anyhow!("Cassandra at {}: {error:#}", self.settings.contact_points.join(", "))
+        err!(Transient, "Cassandra at {}: {error:#}", self.settings.contact_points.join(", "))
     }
 
     fn reading(&self, text: String) -> Statement {
@@ -122,7 +123,8 @@ impl Table {
 
     /// Creates the table, or adds the columns that it lacks.
     async fn prepare_insert(&self, schema: &SchemaRef) -> Result<PreparedStatement> {
-        let (cassandra, table) = (self.cassandra()?, self.full_name());
+        let cassandra = self.cassandra()?;
+        let table = self.full_name();
         let typed = |field: &arrow::datatypes::FieldRef| {
             format!("{} {}", quote(field.name()), cql::type_name(field.data_type()))
         };
@@ -146,6 +148,7 @@ impl Table {
         let has_key = key_columns == self.key.len() && self.key.iter().enumerate().all(is_in_place);
         ensure!(
             has_key,
+            Conflict,
             "the table {table} exists with another primary key than ({key}); give the sink another `table`"
         );
         for field in schema.fields() {
@@ -172,7 +175,8 @@ impl Table {
             let prepared = self.prepare_insert(rows.schema_ref()).await?;
             self.insert = Some((rows.schema(), prepared));
         }
-        let (rows, is_simple) = (rows.clone(), self.partition_key == 1);
+        let rows = rows.clone();
+        let is_simple = self.partition_key == 1;
         blocking(move || {
             let convert = |row: usize| {
                 let values: Values = rows.columns().iter().map(|column| cql::value(column, row)).collect();
@@ -224,7 +228,7 @@ impl Table {
                 batch.set_consistency(self.settings.write_consistency.into());
                 batch.set_timestamp(Some(time));
                 batch.set_request_timeout(Some(WRITE_TIME));
-                session.batch(&batch, rows).await.map(drop).map_err(anyhow::Error::from)
+                session.batch(&batch, rows).await.map(drop).map_err(Error::from)
             });
         }
         futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).try_collect().await
@@ -245,7 +249,7 @@ impl Destination for Table {
         Ok(())
     }
 
-    async fn resume(&mut self, progress: &mut Progress) -> Result<()> {
+    async fn resume(&mut self, progress: &mut SinkPosition) -> Result<()> {
         self.times()?.take_over(&progress.id).await
     }
 
@@ -258,7 +262,7 @@ impl Destination for Table {
         Ok(format!("It answers, and the table {} {state}.", self.full_name()))
     }
 
-    async fn deliver(&mut self, Delivery { rows, .. }: Delivery, _: &mut Progress) -> Result<()> {
+    async fn deliver(&mut self, Delivery { rows, .. }: Delivery, _: &mut SinkPosition) -> Result<()> {
         let (converted, key) = self.convert(&rows).await.map_err(|error| self.explain(error))?;
         // Writes of one time have no order, so only the last row under each key is sent.
         let last: HashMap<_, _> = converted.into_iter().map(|(values, identity)| (identity, values)).collect();

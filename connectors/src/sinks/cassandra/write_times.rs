@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use brackish_infra::storage::{Storage, nonce};
-use brackish_infra::{Register, now};
+use brackish_error::{Error, Result, ensure};
+use brackish_runtime::now;
+use brackish_stores::Register;
+use brackish_stores::storage::{Storage, nonce};
 use serde::{Deserialize, Serialize};
 
 /// How far ahead of the clock a writer reserves, and how long it goes on before it looks for others' reservations.
@@ -62,7 +63,7 @@ impl WriteTimes {
 
     /// An earlier run of the sink can then renew no lease. So if it was only frozen, its late writes lose to ours.
     pub async fn take_over(&mut self, sink: &str) -> Result<()> {
-        let enter = |reserved: &mut Reserved| anyhow::Ok(reserved.runs.insert(sink.to_owned(), self.run.clone()));
+        let enter = |reserved: &mut Reserved| Ok::<_, Error>(reserved.runs.insert(sink.to_owned(), self.run.clone()));
         self.reserved.change(enter).await?;
         self.sink = Some(sink.to_owned());
         Ok(())
@@ -86,7 +87,7 @@ impl WriteTimes {
 
     fn renew(&self, reserved: &mut Reserved, clock: i64) -> Result<Lease> {
         let is_latest = self.sink.as_ref().is_none_or(|sink| reserved.runs.get(sink) == Some(&self.run));
-        ensure!(is_latest, "another process has taken it over");
+        ensure!(is_latest, Conflict, "another process has taken it over");
         let lease = self.lease.renewed(reserved.until, clock);
         reserved.until = lease.until;
         Ok(lease)

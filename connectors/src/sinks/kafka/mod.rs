@@ -8,21 +8,22 @@ mod read_back;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
 use brackish_compute::SinkPlan;
-use brackish_infra::log::Log;
-use brackish_infra::log::kafka::{KafkaLog, KafkaSettings, Outgoing, Transactions};
-use brackish_infra::registry::{Registry, RegistrySettings};
-use brackish_infra::{AvroEncoder, Stores};
+use brackish_error::{Context, Result, ensure};
+use brackish_ingest::AvroEncoder;
 use brackish_schemas::{Format, Place};
+use brackish_stores::Stores;
+use brackish_stores::log::Log;
+use brackish_stores::log::kafka::{KafkaLog, KafkaSettings, Outgoing, Transactions};
+use brackish_stores::registry::{Registry, RegistrySettings};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::owner::Owner;
-use super::progress::{Checkpoint, Progress};
+use super::progress::{Checkpoint, SinkPosition};
 use super::{Delivery, Destination, Unfit, columns, indices, json_rows};
 use crate::given::{self, Given};
 use read_back::{Held, OWNER_HEADER, POSITION_HEADER};
@@ -129,7 +130,7 @@ impl Destination for Topic {
         Ok(())
     }
 
-    async fn resume(&mut self, progress: &mut Progress) -> Result<()> {
+    async fn resume(&mut self, progress: &mut SinkPosition) -> Result<()> {
         if self.follows_view {
             return Ok(());
         }
@@ -138,7 +139,7 @@ impl Destination for Topic {
         let mut topic = read_back::describe(log, &self.name).await?;
         let checkpoint = progress.checkpoint.take().filter(|checkpoint| checkpoint.topic_id == topic.id);
         if let Some(Checkpoint { from, .. }) = checkpoint.filter(|_| !is_noted) {
-            topic = read_back::settled(log, topic).await?;
+            topic = read_back::once_readable(log, topic).await?;
             read_back::notes(log, &topic, &from, &self.writer, |note| _ = progress.catch_up(note)).await?;
         }
         progress.checkpoint = Some(Checkpoint { topic_id: topic.id, from: read_back::offsets((0..).zip(topic.ends)) });
@@ -156,7 +157,7 @@ impl Destination for Topic {
         Ok(format!("It answers, and the topic `{}` is there.", self.name))
     }
 
-    async fn deliver(&mut self, delivery: Delivery, reached: &mut Progress) -> Result<()> {
+    async fn deliver(&mut self, delivery: Delivery, reached: &mut SinkPosition) -> Result<()> {
         let records = self.keys(&delivery.rows)?.into_iter().zip(self.values(&delivery.rows).await?);
         let places = delivery.places.iter().zip(delivery.ordinals());
         let mut records: Vec<_> = records
@@ -193,12 +194,19 @@ impl Destination for Topic {
             }
         };
         let marked = |key, value| Outgoing { key: Some(key), value, headers: vec![(OWNER_HEADER, owner.id.clone())] };
-        let (mut current, mut records) = (Held::new(), Vec::new());
+        let mut current = Held::new();
+        let mut records = Vec::new();
         for (key, value) in self.keys(&rows)?.into_iter().zip(self.values(&rows).await?) {
             // A compacted topic takes no record without a key.
-            let (key, hash) = (key.unwrap_or_else(|| "null".into()), Some(xxh3_64(&value)));
+            let key = key.unwrap_or_else(|| "null".into());
+            let hash = Some(xxh3_64(&value));
             let is_unique = current.insert(key.clone(), hash).is_none();
-            ensure!(is_unique, "two rows have the key {:?}; add to the option `key`", String::from_utf8_lossy(&key));
+            ensure!(
+                is_unique,
+                Failed,
+                "two rows have the key {:?}; add to the option `key`",
+                String::from_utf8_lossy(&key)
+            );
             if held.remove(&key) != Some(hash) {
                 records.push(marked(key, Some(value)));
             }
@@ -206,7 +214,7 @@ impl Destination for Topic {
         records.extend(held.into_keys().map(|key| marked(key, None)));
         let count = records.len() as u64;
         while !records.is_empty() {
-            let part = records.split_off(records.len().saturating_sub(self.appetite().records as usize));
+            let part = records.split_off(records.len().saturating_sub(self.batch_policy().records as usize));
             self.opened()?.1.send(&self.name, part, None).await?;
         }
         self.held = Some(current);

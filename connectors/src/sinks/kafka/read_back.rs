@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
 use arrow::array::Array;
-use brackish_infra::log::kafka::KafkaLog;
-use brackish_infra::log::{Log, Topic};
+use brackish_error::{Context, Result, ensure};
 use brackish_schemas::{Offset, Offsets, Partition, Records, StartFrom};
+use brackish_stores::log::kafka::KafkaLog;
+use brackish_stores::log::{Log, Topic};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sinks::owner::{Owner, refusal};
@@ -34,11 +34,11 @@ pub async fn describe(log: &KafkaLog, name: &str) -> Result<Topic> {
 }
 
 /// The topic once all that it has now can be read. Another producer's open transaction hides what came after it.
-pub async fn settled(log: &KafkaLog, mut topic: Topic) -> Result<Topic> {
+pub async fn once_readable(log: &KafkaLog, mut topic: Topic) -> Result<Topic> {
     let written = offsets((0..).zip(topic.written.clone()));
     let started = Instant::now();
     while !offsets((0..).zip(topic.ends.clone())).covers(&written) {
-        ensure!(started.elapsed() < TRANSACTION_WAIT, "a transaction on `{}` is still open", topic.name);
+        ensure!(started.elapsed() < TRANSACTION_WAIT, Transient, "a transaction on `{}` is still open", topic.name);
         tokio::time::sleep(LOOK_EVERY).await;
         topic = describe(log, &topic.name).await?;
     }
@@ -85,7 +85,7 @@ pub async fn notes(
 
 /// The rows of a view that the topic has. Fails if it has any that are not `owner`'s.
 pub async fn rows(log: &KafkaLog, topic: Topic, owner: &Owner) -> Result<Held> {
-    let topic = settled(log, topic).await?;
+    let topic = once_readable(log, topic).await?;
     let mut held = Held::new();
     let mut foreign = HashSet::new();
     let take_rows = |records: &Records| {

@@ -1,11 +1,11 @@
 //! Following an incrementing column. Numbers that were passed over are asked for again until none can come.
 
-use anyhow::{Result, ensure};
+use brackish_error::{Result, ensure};
 use brackish_schemas::Time;
 use serde::{Deserialize, Serialize};
 
 use super::horizon::Horizon;
-use super::{Follow, HeldBack, POLL_ROWS, Progress, Row, number, pack};
+use super::{Follow, HeldBack, POLL_ROWS, PollOutcome, Row, number, pack};
 
 /// Past this many, a gap is kept only while a transaction that might fill it is open, if the database can say.
 const USUAL_GAPS: usize = 1_000;
@@ -24,7 +24,7 @@ struct Gap {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct NumberCursor {
     highest: Option<i128>,
     /// In rising order.
     gaps: Vec<Gap>,
@@ -38,7 +38,7 @@ pub struct Peak {
 }
 
 pub struct ByNumber {
-    state: State,
+    state: NumberCursor,
     column: String,
     horizon: Horizon,
     peak: Option<Peak>,
@@ -49,7 +49,7 @@ pub struct ByNumber {
 }
 
 impl ByNumber {
-    pub fn new(mut state: State, column: String, horizon: Horizon, peak: Option<Peak>) -> Self {
+    pub fn new(mut state: NumberCursor, column: String, horizon: Horizon, peak: Option<Peak>) -> Self {
         // Our clock may have gone back.
         state.gaps.iter_mut().for_each(|gap| gap.noticed = gap.noticed.min(horizon.started));
         Self { state, column, horizon, peak, previous: None, refused: None, given_up: None }
@@ -143,7 +143,7 @@ impl Follow for ByNumber {
             return Ok(false);
         }
         let number = number(row.number.as_deref().unwrap_or_default())?;
-        ensure!(self.previous.replace(number) != Some(number), "the `incrementing` column has {number} twice");
+        ensure!(self.previous.replace(number) != Some(number), Failed, "the `incrementing` column has {number} twice");
         let is_taken = if self.state.highest.is_none_or(|highest| number > highest) {
             self.take_highest(number)
         } else {
@@ -157,7 +157,7 @@ impl Follow for ByNumber {
         Ok(is_taken)
     }
 
-    fn finish(mut self: Box<Self>, is_whole: bool) -> Result<Progress> {
+    fn finish(mut self: Box<Self>, is_whole: bool) -> Result<PollOutcome> {
         let is_whole = is_whole && self.refused.is_none();
         let gaps = std::mem::take(&mut self.state.gaps);
         let excess = gaps.len().saturating_sub(USUAL_GAPS);
@@ -171,7 +171,7 @@ impl Follow for ByNumber {
                 self.given_up = Some(gap);
             }
         }
-        Ok(Progress {
+        Ok(PollOutcome {
             state: pack(&self.state)?,
             held_back: self.refused.map(|_| HeldBack::Window(format!("{MAX_GAPS} gaps"))),
             given_up: self.given_up.map(|gap| format!("skipped numbers up to {}", gap.last)),

@@ -6,14 +6,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Result, ensure};
+use brackish_error::{Result, ensure};
 use brackish_schemas::{Time, Tz};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::horizon::Horizon;
 use super::local_time::Repeats;
-use super::{Follow, HeldBack, POLL_ROWS, Progress, Row, number, pack};
+use super::{Follow, HeldBack, POLL_ROWS, PollOutcome, Row, number, pack};
 
 /// How many rows the floor trails by while a backlog of old rows is read.
 const BACKLOG_TRAILING: usize = 5_000;
@@ -27,7 +27,7 @@ type Key = (String, Option<String>);
 type Hash = [u8; 8];
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct TimeCursor {
     floor: Option<Key>,
     /// The rows from the floor on, by the time at which they were taken.
     taken: BTreeMap<Time, Vec<Hash>>,
@@ -64,7 +64,7 @@ pub struct ByTime {
 }
 
 impl ByTime {
-    pub fn new(State { floor, taken }: State, columns: Columns, horizon: Horizon) -> Self {
+    pub fn new(TimeCursor { floor, taken }: TimeCursor, columns: Columns, horizon: Horizon) -> Self {
         let mut unmatched = HashMap::<_, Vec<_>>::new();
         let mut occupied = 0;
         for (time, hashes) in taken {
@@ -76,7 +76,7 @@ impl ByTime {
     }
 
     /// The last row behind which no other can still commit. Up to `room` rows may stay above it.
-    fn last_settled(&self, room: usize, is_whole: bool) -> Option<usize> {
+    fn last_final(&self, room: usize, is_whole: bool) -> Option<usize> {
         let unbroken = &self.read[..self.refused.as_ref().map_or(self.read.len(), |(index, _)| *index)];
         let mut repeats = Repeats::new(self.columns.zone);
         let by_wait =
@@ -96,7 +96,7 @@ impl Follow for ByTime {
         let column = &self.columns.time;
         let Some((time, id)) = &self.floor else { return Ok(vec![format!("{column} IS NOT NULL")]) };
         let is_time = time.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" .:+-".contains(&byte));
-        ensure!(is_time, "the `timestamp` column has {time:?}, which is not a time");
+        ensure!(is_time, Failed, "the `timestamp` column has {time:?}, which is not a time");
         Ok(vec![match self.columns.number.as_ref().zip(id.as_deref().map(number).transpose()?) {
             Some((ids, id)) => format!("{column} >= '{time}' AND ({column} > '{time}' OR {ids} >= {id})"),
             None => format!("{column} >= '{time}'"),
@@ -108,7 +108,7 @@ impl Follow for ByTime {
     }
 
     fn take(&mut self, row: &Row) -> Result<bool> {
-        ensure!(self.columns.number.is_none() || row.number.is_some(), "the `incrementing` column has a null");
+        ensure!(self.columns.number.is_none() || row.number.is_some(), Failed, "the `incrementing` column has a null");
         let hash = xxh3_64(&row.json).to_le_bytes();
         let earlier = self.unmatched.get_mut(&hash).and_then(Vec::pop);
         let room = if row.is_future { MAX_WITH_FUTURE } else { MAX_REMEMBERED };
@@ -129,26 +129,27 @@ impl Follow for ByTime {
         Ok(earlier.is_none())
     }
 
-    fn finish(self: Box<Self>, is_whole: bool) -> Result<Progress> {
+    fn finish(self: Box<Self>, is_whole: bool) -> Result<PollOutcome> {
         // A row that did not come again, although the poll read past its place, has been changed or deleted.
         let has_read_the_past = matches!(self.refused, Some((_, HeldBack::Future)));
         let unmatched = self.unmatched.iter().flat_map(|(hash, times)| times.iter().map(|time| (*time, *hash)));
         let may_be_beyond = |time: Time| !is_whole && (time == NOT_YET || !has_read_the_past);
         let beyond: Vec<_> = unmatched.filter(|(time, _)| may_be_beyond(*time)).collect();
 
-        let settled = self.last_settled(MAX_REMEMBERED.saturating_sub(beyond.len()), is_whole);
-        let floor = settled.map(|index| &self.read[index].key);
+        let last_final = self.last_final(MAX_REMEMBERED.saturating_sub(beyond.len()), is_whole);
+        let floor = last_final.map(|index| &self.read[index].key);
         let first = floor.and_then(|floor| self.read.iter().position(|row| row.key == *floor)).unwrap_or(0);
         let trailing = &self.read[first..];
         ensure!(
             trailing.iter().take_while(|row| Some(&row.key) == floor).count() <= MAX_REMEMBERED,
+            DataLimit,
             "more than the limit of {MAX_REMEMBERED} rows share one timestamp; give the source an `incrementing` column too"
         );
-        let mut state = State { floor: floor.or(self.floor.as_ref()).cloned(), ..State::default() };
+        let mut state = TimeCursor { floor: floor.or(self.floor.as_ref()).cloned(), ..TimeCursor::default() };
         for (time, hash) in trailing.iter().map(|row| (row.taken, row.hash)).chain(beyond) {
             state.taken.entry(time).or_default().push(hash);
         }
-        Ok(Progress {
+        Ok(PollOutcome {
             state: pack(&state)?,
             held_back: self.refused.map(|(_, why)| why),
             given_up: state.floor.map(|(time, _)| format!("rows dated before {time}")),

@@ -8,27 +8,12 @@ use std::time::Duration;
 
 use brackish_schemas::Time;
 
+use crate::connections::database::{Listing, Transaction};
+
 /// How long a database may go on giving old lists before it counts as one that cannot say.
 const STALE_TIME: Duration = Duration::from_mins(1);
 /// A transaction that began just after a poll did may be older than that poll's rows.
 const FIRST_LIST_MARGIN: Duration = Duration::from_mins(5);
-
-pub struct Transaction {
-    /// It is known by any of these, since it may gain and lose some in its life.
-    pub ids: Vec<String>,
-    /// How its administrator can find it.
-    pub label: String,
-    /// It is no older than this.
-    pub age: Duration,
-}
-
-pub enum Listing {
-    Open(Vec<Transaction>),
-    /// There is no list that is known to be of this moment.
-    Stale,
-    /// With the reason.
-    Unavailable(String),
-}
 
 #[derive(Clone)]
 pub struct Oldest {

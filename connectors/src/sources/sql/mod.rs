@@ -7,27 +7,24 @@ mod by_number;
 mod by_time;
 mod horizon;
 mod local_time;
-mod mysql;
-mod postgres;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use async_trait::async_trait;
-use brackish_infra::now;
+use brackish_error::{Context, Result};
+use brackish_runtime::now;
 use brackish_schemas::{ColumnType, Stream, Time, Tz};
 use futures::TryStreamExt;
-use futures::stream::BoxStream;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::change::OnChange;
 use super::{Input, POLL_BYTES, Polled, pack, unpack};
-use crate::connection::ConnectionSettings;
+use crate::connections::database::{ALIAS, Database, Marks, Row, Server};
+use crate::connector::Connector;
 use crate::given::Given;
-use crate::supervisor::Task;
 use by_number::{ByNumber, Peak};
 use by_time::{ByTime, Columns};
-use horizon::{Horizon, Listing, Watch, after, before};
+use horizon::{Horizon, Watch, after, before};
 
 /// How many new rows one poll takes.
 const POLL_ROWS: usize = 20_000;
@@ -37,69 +34,6 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 const CANCEL_TIME: Duration = Duration::from_secs(10);
 /// How far a row's timestamp may be ahead of the clock that its poll read first.
 const CLOCK_MARGIN: Duration = Duration::from_mins(10);
-/// What a poll calls the table or query.
-const ALIAS: &str = "brackish_row";
-
-#[derive(Clone)]
-pub enum Server {
-    MySql(mysql_async::Opts),
-    Postgres(Box<postgres::Server>),
-}
-
-impl Server {
-    pub fn new(scheme: &str, address: &str, settings: &ConnectionSettings) -> Result<Self> {
-        Ok(match scheme {
-            "mysql" | "mariadb" => Self::MySql(mysql::options(address, settings)?),
-            _ => Self::Postgres(Box::new(postgres::Server::new(address, settings)?)),
-        })
-    }
-
-    fn quote(&self, name: &str) -> String {
-        let mark = if matches!(self, Self::MySql(_)) { "`" } else { "\"" };
-        format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
-    }
-
-    async fn connect(&self) -> Result<Box<dyn Database>> {
-        Ok(match self {
-            Self::MySql(options) => Box::new(mysql::connect(options).await?),
-            Self::Postgres(server) => Box::new(server.connect().await?),
-        })
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Row {
-    pub json: Vec<u8>,
-    /// The incrementing column and the timestamp, as the server spells them.
-    pub number: Option<String>,
-    pub time: Option<String>,
-    pub is_future: bool,
-    /// By its timestamp, every row before it has committed.
-    pub is_old: bool,
-}
-
-/// An expression for each field of a [`Row`] but the first.
-struct Marks {
-    number: String,
-    time: String,
-    is_future: String,
-    is_old: String,
-}
-
-/// One connection. It may be a pooler's, which lends the server's session to others between transactions.
-#[async_trait]
-trait Database: Send {
-    async fn clock(&mut self) -> Result<Time>;
-    /// Those of others that may write rows.
-    async fn open_transactions(&mut self) -> Result<Listing>;
-    /// Begins a transaction that cannot write, and whose statements the server ends after `timeout`.
-    async fn begin(&mut self, timeout: Duration) -> Result<()>;
-    /// Whether `column` holds instants, which the server spells in UTC.
-    async fn has_zone(&mut self, column: &str, from: &str) -> Result<bool>;
-    async fn rows(&mut self, marks: &Marks, rest: &str) -> Result<BoxStream<'_, Result<Row>>>;
-    async fn end(&mut self) -> Result<()>;
-}
-
 /// One poll of one way of following.
 trait Follow: Send {
     /// One for each statement, in the cursor's order. A planner would scan the table for their disjunction.
@@ -108,10 +42,10 @@ trait Follow: Send {
     /// Rows come in the cursor's order. Returns whether to write this one.
     fn take(&mut self, row: &Row) -> Result<bool>;
     /// `is_whole` if every row that meets the conditions was read.
-    fn finish(self: Box<Self>, is_whole: bool) -> Result<Progress>;
+    fn finish(self: Box<Self>, is_whole: bool) -> Result<PollOutcome>;
 }
 
-struct Progress {
+struct PollOutcome {
     state: Option<Vec<u8>>,
     held_back: Option<HeldBack>,
     /// What is no longer asked for.
@@ -150,7 +84,8 @@ struct Table {
 }
 
 pub fn configure(server: &Server, given: &mut Given) -> Option<Box<dyn Input>> {
-    let (table, query) = (given.text("table"), given.text("query"));
+    let table = given.text("table");
+    let query = given.text("query");
     let columns = [given.text("incrementing"), given.text("timestamp")];
     let every = given.period("every", Duration::from_secs(1));
     let wait = given.period("wait", Duration::from_mins(1));
@@ -196,16 +131,17 @@ impl Input for Table {
         self.every
     }
 
-    async fn poll(&mut self, task: &Task, state: Option<&[u8]>) -> Result<Polled> {
-        let definitions = &task.program.definitions;
-        let stream = &task.program.stream(&definitions.sources[&task.name].stream)?.definition;
+    async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled> {
+        let definitions = &connector.program.definitions;
+        let stream = &connector.program.stream(&definitions.sources[&connector.name].stream)?.definition;
         let database = match self.database.take() {
             Some(database) => database,
             None => tokio::time::timeout(CONNECT_TIME, self.server.connect())
                 .await
                 .context("the server did not answer")??,
         };
-        let (timeout, started) = (self.timeout, tokio::time::Instant::now());
+        let timeout = self.timeout;
+        let started = tokio::time::Instant::now();
         let polled = tokio::time::timeout(timeout + CANCEL_TIME, self.read(database, stream, state)).await;
         let polled = polled.context("the server did not answer").and_then(|polled| polled);
         if started.elapsed() < timeout {
@@ -275,7 +211,7 @@ impl Table {
         }
         let has_unread_rows = bytes >= MAX_POLL_BYTES;
         let is_whole = left > 0 && !has_unread_rows;
-        let Progress { state, held_back, given_up, needs_peak } = follow.finish(is_whole)?;
+        let PollOutcome { state, held_back, given_up, needs_peak } = follow.finish(is_whole)?;
         if !has_unread_rows {
             if needs_peak {
                 let rest = format!("{} WHERE {order} IS NOT NULL ORDER BY {order} DESC LIMIT 1", self.from);

@@ -57,7 +57,8 @@ pub fn prune(query: &mut Query) {
     prune_body(&mut query.body, &mut dropped);
     nullify(&mut query.order_by, &dropped);
     if is_empty(&query.body) {
-        (query.order_by, query.with) = (None, None);
+        query.order_by = None;
+        query.with = None;
     }
 }
 
@@ -77,7 +78,8 @@ fn prune_body(body: &mut SetExpr, dropped: &mut Vec<String>) {
 
 /// Returns the tables of the left joins that it has dropped.
 fn prune_select(select: &mut Select) -> Vec<String> {
-    let (mut dropped, mut has_rows) = (Vec::new(), true);
+    let mut dropped = Vec::new();
+    let mut has_rows = true;
     for from in &mut select.from {
         has_rows &= without_rows(&from.relation).is_none();
         from.joins.retain(|join| {
@@ -121,7 +123,10 @@ fn empty(select: &mut Select) {
     if select.projection.is_empty() {
         select.projection.push(SelectItem::UnnamedExpr(null()));
     }
-    (select.from, select.group_by, select.having, select.distinct) = (Vec::new(), whole, None, None);
+    select.from = Vec::new();
+    select.group_by = whole;
+    select.having = None;
+    select.distinct = None;
     select.selection = Some(Expr::value(Value::Boolean(has_a_row)));
 }
 

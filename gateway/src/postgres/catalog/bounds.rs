@@ -5,8 +5,10 @@ use std::any::TypeId;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use brackish_dialect::carry;
+use brackish_error::err;
 use brackish_schemas::sql::{parser, take_step};
-use datafusion::common::{Result, plan_err};
+use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{Expr, ObjectName, Query, Statement, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -80,7 +82,9 @@ pub fn parse(sql: &str) -> Option<Statement> {
 pub fn check(query: &Query) -> Result<()> {
     match query.visit(&mut Shape::default()) {
         ControlFlow::Continue(()) => Ok(()),
-        ControlFlow::Break(limit) => plan_err!("a query of the catalog is past the limit of {limit}"),
+        ControlFlow::Break(limit) => {
+            Err(carry(err!(StatementLimit, "a query of the catalog is past the limit of {limit}")))
+        }
     }
 }
 

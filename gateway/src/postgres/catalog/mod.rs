@@ -69,8 +69,8 @@ pub async fn run(
     user: String,
     settings: Settings,
 ) -> Result<SendableRecordBatchStream> {
-    let (relations, mut session) =
-        (Arc::new(tables::relations(program).await?), engine::catalog_session(program.runtime())?);
+    let relations = Arc::new(tables::relations(program).await?);
+    let mut session = engine::catalog_session(program.runtime())?;
     let catalog =
         session.catalog_list().catalog(engine::CATALOG).ok_or_else(|| internal_datafusion_err!("no catalog"))?;
     let [own, standard] = [(); 2].map(|()| Arc::new(MemorySchemaProvider::new()));

@@ -44,7 +44,8 @@ pub async fn relations(program: &Program) -> Result<Vec<Relation>> {
     let own = streams.chain(tables).chain(views).map(|(name, declared)| (SCHEMA, name.as_str(), declared));
     let all: Vec<_> = own.chain(SYSTEM_TABLES.map(|name| ("system", name, &[][..]))).collect();
 
-    let (mut relations, mut taken) = (Vec::new(), HashSet::new());
+    let mut relations = Vec::new();
+    let mut taken = HashSet::new();
     for (schema, name, declared) in all {
         let fields = match program.views.get(name).filter(|_| schema == SCHEMA) {
             Some(view) => view.schema(),
@@ -134,7 +135,8 @@ fn attribute((of, at, Attribute { name, kind, is_required }): (&Relation, u32, &
 }
 
 fn column((of, at, Attribute { name, kind, is_required }): (&Relation, u32, &Attribute)) -> Value {
-    let (known, digits) = (kind.known(), kind.digits().unzip());
+    let known = kind.known();
+    let digits = kind.digits().unzip();
     json!({
         "table_catalog": CATALOG, "table_schema": of.schema, "table_name": of.name, "column_name": name,
         "ordinal_position": at, "column_default": null, "is_nullable": if *is_required { "NO" } else { "YES" },

@@ -42,7 +42,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn extend(&mut self, first_row: usize, values: impl Iterator<Item = Value<'a>>) {
-        let (values, others) = ((first_row..).zip(values), &mut self.others);
+        let values = (first_row..).zip(values);
+        let others = &mut self.others;
         match &mut self.plain {
             Plain::Int(plain) => append(plain, values, others, |value| match value {
                 Value::Integer(integer) => integer.try_into().ok(),

@@ -59,7 +59,8 @@ impl<'a> Finder<'a> {
     fn find(&mut self, records: &'a Records, row: usize, values: &mut [Value<'a>]) -> Result<(), String> {
         let (plan, bytes) = self.plan_for(records, row)?;
         let (schema, plan) = &self.plans[plan];
-        let (reader, name) = (self.reader.get_or_insert_with(|| Reader::new(schema)), &plan.message.name);
+        let reader = self.reader.get_or_insert_with(|| Reader::new(schema));
+        let name = &plan.message.name;
         reader.schema = schema;
         let record = reader.start(bytes);
         match plan.read(reader, &record, values) {
@@ -90,8 +91,15 @@ pub fn decode(
     declared: Option<&Declared>,
     writers: &Writers,
 ) -> Decoded {
-    let (plans, known) = Default::default();
-    let mut finder = Finder { columns, declared, writers, reader: None, plans, known, last: None };
+    let mut finder = Finder {
+        columns,
+        declared,
+        writers,
+        reader: None,
+        plans: Default::default(),
+        known: Default::default(),
+        last: None,
+    };
     let mut decoded = Decoded::default();
     let mut builders: Vec<_> = columns.iter().map(|column| Builder::new(column, records.len())).collect();
     let mut found = vec![Value::Null; ROWS_AT_ONCE * columns.len()];

@@ -49,7 +49,9 @@ impl<'a> Plan<'a> {
         for (index, target) in wanted.into_iter().filter_map(|(name, target)| Some((message.by_name(name)?, target))) {
             by_field.entry(index).or_default().push(target);
         }
-        let (mut direct, mut zeros, mut reader) = (vec![None; message.fields.len()], Vec::new(), Reader::new(schema));
+        let mut direct = vec![None; message.fields.len()];
+        let mut zeros = Vec::new();
+        let mut reader = Reader::new(schema);
         by_field.retain(|index, targets| {
             let (field, &[target @ Target { steps: [], .. }]) = (&message.fields[*index], &targets[..]) else {
                 return true;
@@ -64,8 +66,9 @@ impl<'a> Plan<'a> {
         });
         let read = |(index, all): (usize, Vec<Target<'a>>)| {
             let field = &message.fields[index];
-            let (inner, mut targets, mut deeper) =
-                (schema.below(field).filter(|_| depth < MAX_DEPTH), Vec::new(), Vec::new());
+            let inner = schema.below(field).filter(|_| depth < MAX_DEPTH);
+            let mut targets = Vec::new();
+            let mut deeper = Vec::new();
             for target in all {
                 match target.steps {
                     [Step::Key(name), steps @ ..] if inner.is_some() => {

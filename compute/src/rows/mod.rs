@@ -1,0 +1,5 @@
+//! Batches of rows, whatever they mean.
+
+pub mod diff;
+pub mod hashed;
+pub mod ipc;

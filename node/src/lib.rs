@@ -1,0 +1,134 @@
+//! What the roles of one process share besides the stores: compiled definitions, the loaded generation, the progress
+//! of long work and the failures of background tasks.
+//!
+//! A role takes a [`Node`]. A function that needs only a part of one takes that part.
+
+mod meter;
+mod programs;
+pub mod supervisor;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use brackish_compute::Program;
+use brackish_error::Result;
+use brackish_runtime::now;
+use brackish_runtime::tls::MutualTls;
+use brackish_schemas::Position;
+use brackish_stores::catalog::RevisionNumber;
+use brackish_stores::generations::{Generation, Manifest};
+use brackish_stores::{Stores, StoresConfig};
+use parking_lot::Mutex;
+
+pub use meter::Meter;
+pub use programs::Programs;
+
+use supervisor::Supervisor;
+
+/// A write that was just acknowledged can be read only once its transaction's end has reached every partition.
+pub const COMMIT_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct NodeConfig {
+    pub stores: StoresConfig,
+    /// For all running queries together. Sorts and aggregates spill to disk past it.
+    pub query_memory: usize,
+    pub capacity: Capacity,
+}
+
+/// What recomputes and checks run on.
+#[derive(Clone)]
+pub struct Capacity {
+    /// Without one they run in this process.
+    pub cluster: Option<Cluster>,
+    /// The largest state of one aggregate that is held whole.
+    pub view_memory: u64,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// Its `HOST:PORT`.
+    pub scheduler: String,
+    pub tls: Option<MutualTls>,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self { cluster: None, view_memory: 256 << 20 }
+    }
+}
+
+pub struct Node {
+    pub stores: Arc<Stores>,
+    pub programs: Programs,
+    pub capacity: Capacity,
+    pub meter: Meter,
+    pub supervisor: Supervisor,
+    /// Shared, so that the roles load a generation's files once.
+    latest: Mutex<Option<Arc<Generation>>>,
+}
+
+impl Node {
+    pub async fn open(config: NodeConfig) -> Result<Arc<Self>> {
+        Self::new(Stores::open(&config.stores).await?, config.query_memory, config.capacity)
+    }
+
+    pub fn new(stores: Stores, query_memory: usize, capacity: Capacity) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            programs: Programs::new(&stores, query_memory)?,
+            capacity,
+            meter: Meter::default(),
+            supervisor: Supervisor::new(&stores.storage),
+            latest: Mutex::default(),
+            stores: Arc::new(stores),
+        }))
+    }
+
+    pub async fn load_generation(&self, manifest: Manifest) -> Result<Arc<Generation>> {
+        let program = self.programs.get(manifest.revision).await?;
+        Ok(Generation::new(&self.stores.generations, manifest, program))
+    }
+
+    pub async fn latest_generation(&self) -> Result<Option<Arc<Generation>>> {
+        let Some(manifest) = self.stores.generations.latest().await? else { return Ok(None) };
+        let cached = self.latest.lock().clone();
+        if let Some(generation) = cached.filter(|cached| cached.manifest.id == manifest.id) {
+            return Ok(Some(generation));
+        }
+        let generation = self.load_generation(manifest).await?;
+        *self.latest.lock() = Some(Arc::clone(&generation));
+        Ok(Some(generation))
+    }
+
+    /// Whether this is the one process of a role that does its work on the whole project. That only saves work.
+    ///
+    /// It is whoever has the first partition of the first stream whose topic is there. With none, all lead.
+    pub async fn leads(&self, role: &'static str, program: &Program) -> Result<bool> {
+        let mut failure = None;
+        for stream in program.streams.values() {
+            let feed = self.stores.feed(&stream.definition)?;
+            match feed.has_topic().await {
+                Ok(true) => return Ok(feed.share(role).await?.leads()),
+                Ok(false) => {}
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        failure.map_or(Ok(true), Err)
+    }
+
+    /// Where the sinks' queries of a revision take over. Whoever asks first records the ends of the logs.
+    pub async fn boundary(&self, revision: RevisionNumber) -> Result<Position> {
+        loop {
+            if let Some(position) = self.stores.catalog.boundary(revision).await? {
+                return Ok(position);
+            }
+            let mut position = Position::default();
+            for (name, plan) in &self.programs.get(revision).await?.streams {
+                let feed = self.stores.feed(&plan.definition)?;
+                feed.ends_covering(now(), COMMIT_WAIT).await.ok();
+                position.advance(name, &feed.reach().await?);
+            }
+            self.stores.catalog.offer_boundary(revision, position).await?;
+        }
+    }
+}

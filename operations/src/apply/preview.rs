@@ -1,0 +1,147 @@
+//! What a change of definitions would do to the events and to the views.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use brackish_batch::tasks::Runner;
+use brackish_compute::{Counts, Diff, Program, StreamPlan};
+use brackish_error::Result;
+use brackish_node::Node;
+use brackish_runtime::blocking;
+use brackish_schemas::{Offset, Offsets, Position};
+
+use crate::plain::{Decoded, Plain, reach};
+
+pub struct Preview {
+    /// Each changed stream's counts, before and after.
+    pub streams: Vec<(String, Counts, Counts)>,
+    pub views: Vec<ViewChange>,
+}
+
+pub struct ViewChange {
+    pub name: String,
+    /// Why it has no rows now. It is then compared as if it were empty.
+    pub old_failure: Option<String>,
+    pub added_columns: Vec<String>,
+    pub removed_columns: Vec<String>,
+    /// Or why it would have no rows.
+    pub diff: Result<Diff, String>,
+}
+
+/// The streams that both programs have, and that differ.
+fn changed_streams<'a>(old: &'a Program, new: &'a Program) -> Vec<[&'a Arc<StreamPlan>; 2]> {
+    let pairs = new.streams.iter().filter_map(|(name, new)| Some([old.streams.get(name)?, new]));
+    pairs.filter(|[old, new]| old.fingerprint != new.fingerprint).collect()
+}
+
+/// Computes each view that the change reaches, or `only` one, both ways at one position.
+pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Option<&str>) -> Result<Preview> {
+    let programs = [Arc::new(old.plain().await?), Arc::new(new.plain().await?)];
+    let fingerprints = |name: &String| programs.each_ref().map(|side| Some(&side.views.get(name)?.fingerprint));
+    let is_wanted = |name: &&String| only.map_or(fingerprints(name)[0] != fingerprints(name)[1], |only| only == *name);
+    let names: BTreeSet<&String> = programs.iter().flat_map(|side| side.views.keys()).filter(is_wanted).collect();
+
+    let runners = [Runner::here(node, &programs[0])?, Runner::here(node, &programs[1])?];
+    let mut ends = Position::default();
+    for (name, plan) in programs.iter().flat_map(|side| &side.streams) {
+        ends.advance(name, &reach(&node.stores, &plan.definition).await?);
+    }
+    let changed = if only.is_none() { changed_streams(old, new) } else { Vec::new() };
+    let mut plain = Plain { storage: runners[0].scratch.clone(), streams: HashMap::new() };
+    for runner in &runners {
+        let needs =
+            names.iter().filter_map(|name| runner.program.views.get(*name)).flat_map(|view| &view.needs.streams);
+        for name in needs.chain(changed.iter().map(|[old, _]| &old.definition.name)).collect::<BTreeSet<_>>() {
+            if let Entry::Vacant(missing) = plain.streams.entry(runner.program.stream(name)?.fingerprint.clone()) {
+                missing.insert(Decoded::new(runner, name, ends.of(name), ends.of(name)).await?);
+            }
+        }
+    }
+    let counts = |plan: &StreamPlan| plain.streams[&plan.fingerprint].counts;
+    let streams = changed.iter().map(|[old, new]| (old.definition.name.clone(), counts(old), counts(new))).collect();
+
+    let plain = Arc::new(plain);
+    let mut views = Vec::new();
+    for name in names {
+        node.meter.begin(format!("Comparing `{name}`"), 0);
+        let [before, after] = &programs;
+        let key = after.views.get(name).or(before.views.get(name)).and_then(|view| view.key());
+        let before = rows(before, name, &plain).await?;
+        let after = rows(after, name, &plain).await?;
+        let (old_failure, before) = before.map_or_else(|cause| (Some(cause), None), |rows| (None, rows));
+        let mut change = ViewChange {
+            name: name.clone(),
+            old_failure,
+            added_columns: Vec::new(),
+            removed_columns: Vec::new(),
+            diff: Err("it has no rows either way".into()),
+        };
+        match after {
+            Err(cause) => change.diff = Err(cause),
+            Ok(after) => {
+                let empty = after.iter().chain(&before).map(|rows| RecordBatch::new_empty(rows.schema())).next();
+                if let Some((before, after)) = before.or(empty.clone()).zip(after.or(empty)) {
+                    change.added_columns = lacking(&after, &before);
+                    change.removed_columns = lacking(&before, &after);
+                    change.diff = Ok(blocking(move || Diff::new(&before, &after, key.as_deref())).await?);
+                }
+            }
+        }
+        views.push(change);
+    }
+    Ok(Preview { streams, views })
+}
+
+/// `None` if the program has no such view.
+async fn rows(program: &Program, view: &str, plain: &Arc<Plain>) -> Result<Result<Option<RecordBatch>, String>> {
+    if !program.views.contains_key(view) {
+        return Ok(Ok(None));
+    }
+    Ok(program.whole(program.lookup(view, &[]), Arc::clone(plain) as _).await?.map(Some))
+}
+
+/// The columns of `rows` that `other` does not have.
+fn lacking(rows: &RecordBatch, other: &RecordBatch) -> Vec<String> {
+    let names = rows.schema_ref().fields().iter().map(|field| field.name().clone());
+    names.filter(|name| other.column_by_name(name).is_none()).collect()
+}
+
+/// A sentence for each stream whose new definition cannot read records that the old one can.
+pub async fn rejections(node: &Node, old: &Program, new: &Program) -> Result<Vec<String>> {
+    let mut sentences = Vec::new();
+    for [old, new] in changed_streams(old, new) {
+        let name = &new.definition.name;
+        let feed = node.stores.feed(&new.definition)?;
+        let end = reach(&node.stores, &new.definition).await?;
+        node.meter.begin(format!("Checking the records of `{name}`"), end.ahead_of(&Offsets::default()));
+        let mut count = 0;
+        let mut first = None;
+        for (partition, end) in end.iter() {
+            let mut reader =
+                feed.reader(partition, Offset(0)).for_decoding(&old.definition).for_decoding(&new.definition);
+            while let Some(records) = reader.next(end).await? {
+                node.meter.advance((records.end.0 - records.start.0) as u64);
+                let before = feed.with_schemas(old, records.clone()).await?;
+                let after = feed.with_schemas(new, records).await?;
+                let old = Arc::clone(old);
+                let rejected = blocking(move || {
+                    let mut bad = after.sift()?.bad();
+                    if !bad.is_empty() {
+                        let events: BTreeSet<_> = old.places(before.sift()?.events()).collect();
+                        bad.retain(|(place, _)| events.contains(place));
+                    }
+                    Ok(bad)
+                });
+                let rejected = rejected.await?;
+                count += rejected.len();
+                first = first.or(rejected.into_iter().next());
+            }
+        }
+        sentences.extend(first.map(|(place, cause)| {
+            format!("{count} of the records of `{name}` that can be read now would be set aside as bad, such as the one at {place}: {cause}")
+        }));
+    }
+    Ok(sentences)
+}

@@ -1,0 +1,133 @@
+//! What `status` reports.
+
+use brackish_schemas::Offset;
+use brackish_stores::catalog::RevisionNumber;
+use brackish_stores::generations::GenerationNumber;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{ConnectorStatus, ModelStatus};
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    #[schema(value_type = u64)]
+    pub revision: RevisionNumber,
+    pub generation: GenerationStatus,
+    /// The end of the log.
+    pub position: String,
+    pub streams: Vec<StreamStatus>,
+    pub views: Vec<ViewStatus>,
+    pub models: Vec<ModelStatus>,
+    pub sources: Vec<ConnectorStatus>,
+    pub sinks: Vec<ConnectorStatus>,
+    pub bytes: Sizes,
+    /// Of all processes.
+    pub failing_tasks: Vec<FailingTask>,
+    pub failures: Vec<Trouble>,
+    pub warnings: Vec<Trouble>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct GenerationStatus {
+    #[schema(value_type = u64)]
+    pub number: GenerationNumber,
+    #[schema(value_type = u64)]
+    pub revision: RevisionNumber,
+    pub published: String,
+    pub age_seconds: f64,
+    pub took_seconds: f64,
+    pub cut: String,
+    #[schema(value_type = Vec<u64>)]
+    pub retained: Vec<GenerationNumber>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct StreamStatus {
+    pub name: String,
+    pub paused: bool,
+    pub records: u64,
+    pub events: u64,
+    pub set_aside: SetAside,
+    pub uncounted: u64,
+    /// Records that neither the generation nor a stored link covers.
+    pub lag: u64,
+    pub unarchived: u64,
+    /// How old a `live` answer of this server is.
+    pub freshness_seconds: Option<f64>,
+    pub partitions: Vec<PartitionStatus>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SetAside {
+    pub bad: u64,
+    pub duplicate: u64,
+    pub excluded: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PartitionStatus {
+    pub epoch: i32,
+    pub partition: i32,
+    #[schema(value_type = i64)]
+    pub cut: Offset,
+    #[schema(value_type = i64)]
+    pub archived: Offset,
+    #[schema(value_type = i64)]
+    pub linked: Offset,
+    #[schema(value_type = i64)]
+    pub end: Offset,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ViewStatus {
+    pub name: String,
+    /// `live`, `batch-only`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned.
+    pub kind: String,
+    /// Why it is batch-only.
+    pub reason: Option<String>,
+    /// How many groups or rows the generation holds for it.
+    pub stored_rows: u64,
+    pub failure: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Sizes {
+    pub log: u64,
+    pub archive: u64,
+    pub catalog: u64,
+    pub events: u64,
+    pub generations: u64,
+    pub links: u64,
+}
+
+impl Sizes {
+    pub fn each(&self) -> [(&'static str, u64); 6] {
+        let Self { log, archive, catalog, events, generations, links } = *self;
+        [
+            ("log", log),
+            ("archive", archive),
+            ("catalog", catalog),
+            ("events", events),
+            ("generations", generations),
+            ("links", links),
+        ]
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Trouble {
+    pub name: String,
+    /// The cause, and the next step.
+    pub message: String,
+}
+
+/// Background work whose last try failed. It is tried again.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FailingTask {
+    pub task: String,
+    pub stream: Option<String>,
+    pub cause: String,
+    /// How many tries in a row have failed, and when the first did.
+    pub tries: u64,
+    pub since: String,
+}

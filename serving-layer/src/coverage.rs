@@ -1,0 +1,116 @@
+//! What a read level demands of an answer. These are decisions only, and ask no store.
+
+use std::time::Duration;
+
+use brackish_schemas::{Offsets, Position};
+
+use crate::Level;
+
+/// A generation, as a query of some streams finds it.
+pub struct AtCut<'a> {
+    pub cut: &'a Position,
+    /// How long before the query the cut covered those streams' logs.
+    pub age: Duration,
+    pub streams: &'a [&'a String],
+    /// The query reads a view that only a recompute brings up to date cheaply.
+    pub reads_batch_only: bool,
+}
+
+/// Whether the generation alone answers, with no links.
+pub fn cut_suffices(level: &Level, at: &AtCut) -> bool {
+    match level {
+        Level::Batch | Level::Generation(_) => true,
+        _ if !at.reads_batch_only => false,
+        Level::Live => true,
+        Level::Strong => false,
+        Level::AtLeast(wanted) => at.streams.iter().all(|name| at.cut.of(name).covers(wanted.of(name))),
+        Level::Within(age) => at.age <= *age,
+    }
+}
+
+/// What this process has in memory of one stream.
+pub struct InMemory<'a> {
+    pub stream: &'a str,
+    pub position: &'a Offsets,
+    /// How long before the query the position covered the log.
+    pub age: Duration,
+    /// A background task keeps it up to date.
+    pub is_followed: bool,
+    /// The furthest that an answer has been.
+    pub served: &'a Offsets,
+}
+
+/// Whether that answers, with no question to the log. No answer may be behind an earlier one.
+pub fn memory_suffices(level: &Level, held: &InMemory) -> bool {
+    let is_fresh = match level {
+        Level::Live => held.is_followed,
+        Level::AtLeast(wanted) => held.position.covers(wanted.of(held.stream)),
+        Level::Within(age) => held.age <= *age,
+        Level::Strong | Level::Batch | Level::Generation(_) => false,
+    };
+    is_fresh && held.position.covers(held.served)
+}
+
+/// Whether a wanted position can be reached. A reader's own position may be past an older reading of the log's ends.
+pub fn is_reachable(wanted: &Offsets, ends: &Offsets, position: &Offsets) -> bool {
+    wanted.iter().all(|(partition, offset)| offset <= ends.get(partition).max(position.get(partition)))
+}
+
+#[cfg(test)]
+mod tests {
+    use brackish_schemas::{Offset, Partition};
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_mins(1);
+
+    fn offsets(offset: i64) -> Offsets {
+        [(Partition { epoch: 1, index: 0 }, Offset(offset))].into_iter().collect()
+    }
+
+    fn position(stream: &str, offset: i64) -> Position {
+        let mut position = Position::default();
+        position.advance(stream, &offsets(offset));
+        position
+    }
+
+    #[test]
+    fn only_a_batch_only_view_is_answered_from_the_cut_at_a_fresher_level() {
+        let name = "s".to_owned();
+        let at = AtCut { cut: &position("s", 10), age: MINUTE, streams: &[&name], reads_batch_only: true };
+        let met = [
+            Level::Live,
+            Level::AtLeast(position("s", 10)),
+            Level::AtLeast(position("other", 99)),
+            Level::Within(MINUTE),
+        ];
+        for level in met {
+            assert!(cut_suffices(&level, &at), "{level:?}");
+            assert!(!cut_suffices(&level, &AtCut { reads_batch_only: false, ..at }), "{level:?}");
+        }
+        for level in [Level::Strong, Level::AtLeast(position("s", 11)), Level::Within(MINUTE / 2)] {
+            assert!(!cut_suffices(&level, &at), "{level:?}");
+        }
+        assert!(cut_suffices(&Level::Batch, &AtCut { reads_batch_only: false, ..at }));
+    }
+
+    #[test]
+    fn memory_answers_only_if_it_is_fresh_and_not_behind_an_earlier_answer() {
+        let held =
+            InMemory { stream: "s", position: &offsets(10), age: MINUTE, is_followed: true, served: &offsets(10) };
+        for level in [Level::Live, Level::AtLeast(position("s", 10)), Level::Within(MINUTE)] {
+            assert!(memory_suffices(&level, &held), "{level:?}");
+            assert!(!memory_suffices(&level, &InMemory { served: &offsets(11), ..held }), "{level:?}");
+        }
+        for level in [Level::Strong, Level::AtLeast(position("s", 11)), Level::Within(MINUTE / 2)] {
+            assert!(!memory_suffices(&level, &held), "{level:?}");
+        }
+        assert!(!memory_suffices(&Level::Live, &InMemory { is_followed: false, ..held }));
+    }
+
+    #[test]
+    fn a_position_past_both_the_log_and_the_reader_is_out_of_reach() {
+        assert!(is_reachable(&offsets(9), &offsets(5), &offsets(9)));
+        assert!(!is_reachable(&offsets(10), &offsets(5), &offsets(9)));
+    }
+}

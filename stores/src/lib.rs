@@ -1,0 +1,36 @@
+//! The stores, each behind one narrow interface.
+//!
+//! Every store is safe to use from several processes at once, and none relies on a process ending cleanly: a write
+//! either is durable and whole, or is as if it had not been tried. Each adapter gives its library's errors their code.
+//!
+//! | Part | Holds | In |
+//! | --- | --- | --- |
+//! | [`log`] | New records | SQLite or Kafka |
+//! | [`links`] | The speed layer's state | SQLite or Cassandra |
+//! | [`archive`] | Every record, as the source of truth | A Delta table in the storage |
+//! | [`catalog`] | The definitions, and what users have decided | JSON [`document`]s in the storage |
+//! | [`generations`] | The batch layer's results | Files in the storage |
+//! | [`storage`] | Files | A local folder or S3 |
+//! | [`Feed`] | One stream's records, wherever they are now | The log and the archive |
+
+pub mod archive;
+mod aws;
+pub mod catalog;
+pub mod delta;
+pub mod document;
+mod feed;
+pub mod generations;
+pub mod links;
+pub mod log;
+pub mod parquet_file;
+pub mod registry;
+mod sealed;
+mod sqlite;
+pub mod storage;
+mod stores;
+
+pub use delta::Commit;
+pub use document::register::Register;
+pub use document::witness::Notice;
+pub use feed::{Ends, EventReader, Feed, PartitionReader, Portion};
+pub use stores::{SCRATCH, Stores, StoresConfig};
