@@ -201,8 +201,12 @@ fn spell_out(document: &mut Value, path: &[&str]) {
             Value::Table(table) => {
                 table.into_iter().for_each(|(key, value)| flatten(format!("{name}.{key}"), value, flat))
             }
-            Value::String(_) => drop(flat.insert(name, value)),
-            other => drop(flat.insert(name, other.to_string().into())),
+            Value::String(_) => {
+                flat.insert(name, value);
+            }
+            other => {
+                flat.insert(name, other.to_string().into());
+            }
         }
     }
     if let Some(Value::Table(table)) = path.iter().try_fold(document, |value, key| value.get_mut(*key)) {

@@ -153,3 +153,19 @@ impl From<Problem> for Error {
         error
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_error_that_is_known_to_pass_asks_for_a_retry() {
+        let unknown = Error::from(std::fmt::Error);
+        let answer = |error: Error| {
+            let response = Problem(error).into_response();
+            (response.status().as_u16(), response.headers().contains_key(RETRY_AFTER))
+        };
+        assert_eq!(answer(unknown.clone()), (500, false));
+        assert_eq!(answer(unknown.or_code(Code::Transient)), (503, true));
+    }
+}

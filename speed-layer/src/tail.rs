@@ -106,8 +106,8 @@ impl Tail {
         let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
         let mut counts = Counts::default();
         while counts.items() < LINK_RECORDS {
-            let sifted;
-            (self, sifted) = self.next(until).await?;
+            let (tail, sifted) = self.next(until).await?;
+            self = tail;
             let Some(Sifted { events, counts: added, .. }) = sifted else { break };
             counts = counts + added;
             let fold = move || {

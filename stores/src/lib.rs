@@ -33,4 +33,5 @@ pub use delta::Commit;
 pub use document::register::Register;
 pub use document::witness::Notice;
 pub use feed::{Ends, EventReader, Feed, PartitionReader, Portion};
-pub use stores::{SCRATCH, Stores, StoresConfig};
+pub use storage::SCRATCH;
+pub use stores::{Stores, StoresConfig};

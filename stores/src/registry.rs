@@ -66,7 +66,7 @@ pub struct Registry {
 impl Registry {
     pub fn new(settings: &RegistrySettings) -> Result<Self> {
         let url = Url::parse(&settings.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("schema_registry.url must be an http or https address")?;
+        let url = url.context("schema_registry.url must be an http or https address").or_code(Code::Invalid)?;
         let builder = plain_text::client_for(&url);
         let client = builder.timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
         let registered = Cache::builder().max_capacity(MAX_REGISTERED).time_to_live(REGISTERED_FOR).build();
@@ -110,7 +110,7 @@ impl Registry {
             return Ok(None);
         };
         let mut registered = Registered {
-            schema: schema.context("the schema registry's answer has no schema")?,
+            schema: schema.context("the schema registry's answer has no schema").or_code(Code::Transient)?,
             references: Vec::new(),
             names: Vec::new(),
         };
@@ -122,9 +122,11 @@ impl Registry {
             );
             let answer =
                 self.call(Method::GET, &["subjects", &subject, "versions", &version.to_string()], None).await?;
-            let answer = answer.with_context(|| {
-                format!("the schema registry lacks version {version} of `{subject}`, which a schema names")
-            })?;
+            let answer = answer
+                .with_context(|| {
+                    format!("the schema registry lacks version {version} of `{subject}`, which a schema names")
+                })
+                .or_code(Code::Transient)?;
             registered.names.push(name);
             registered.references.push(answer.schema.unwrap_or_default());
             let new: Vec<_> = answer.references.into_iter().filter(|reference| !named.contains(reference)).collect();

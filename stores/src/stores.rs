@@ -19,10 +19,7 @@ use crate::links::{EmbeddedLinks, LinkStore, Links};
 use crate::log::kafka::{KafkaLog, KafkaSettings};
 use crate::log::{EmbeddedLog, Log};
 use crate::registry::{Registry, RegistrySettings};
-use crate::storage::{Storage, StorageSettings};
-
-/// The folder of temporary files, in `data` and in the storage.
-pub const SCRATCH: &str = "scratch";
+use crate::storage::{SCRATCH, Storage, StorageSettings};
 
 /// A store that has no settings is embedded, in `data`.
 #[derive(Clone, Default)]

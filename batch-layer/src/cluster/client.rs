@@ -9,7 +9,7 @@ use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use brackish_error::{Context, Error, Result, ensure, err};
+use brackish_error::{Code, Context, Error, OrCode, Result, ensure, err};
 use brackish_node::Meter;
 use brackish_stores::storage::{Storage, nonce};
 use bytes::Bytes;
@@ -49,7 +49,11 @@ impl Round<'_> {
             return Err(fault(self).await.unwrap_or(error));
         }
         let read = |order: String| async move {
-            self.storage.get(&output_of(&order)).await?.with_context(|| format!("{order} was not carried out"))
+            self.storage
+                .get(&output_of(&order))
+                .await?
+                .with_context(|| format!("{order} was not carried out"))
+                .or_code(Code::Transient)
         };
         futures::stream::iter(paths).map(read).buffered(READS_AT_ONCE).try_collect().await
     }

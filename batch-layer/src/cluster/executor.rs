@@ -195,7 +195,9 @@ async fn carry_out(Engine { storage, perform, .. }: &Engine, path: &str) -> Resu
         return Ok(());
     }
     let order = storage.get(path).await?;
-    let order = order.context("an executor cannot find its order; it must have the same storage as the project")?;
+    let order = order
+        .context("an executor cannot find its order; it must have the same storage as the project")
+        .or_code(Code::Transient)?;
     match perform(order).await.map_err(explained) {
         Ok(output) => storage.create(&output_of(path), output).await.map(drop),
         Err(error) => {

@@ -15,7 +15,7 @@ mod tunnel;
 use std::fmt;
 use std::time::Duration;
 
-use brackish_error::{Context, Result};
+use brackish_error::{Code, Context, OrCode, Result};
 use brackish_node::Cluster;
 use brackish_stores::storage::Damaged;
 use serde::{Deserialize, Serialize};
@@ -44,12 +44,21 @@ impl Address {
         let parse = |(host, port): (&str, &str)| {
             Some(Self { host: url::Host::parse(host).ok()?.to_string(), port: port.parse().ok()?, credentials: None })
         };
-        text.rsplit_once(':').and_then(parse).context("expected the scheduler's HOST:PORT, such as 127.0.0.1:7071")
+        text.rsplit_once(':')
+            .and_then(parse)
+            .context("expected the scheduler's HOST:PORT, such as 127.0.0.1:7071")
+            .or_code(Code::Invalid)
     }
 
     /// Reads the certificates.
     pub fn of(cluster: &Cluster) -> Result<Self> {
-        let credentials = cluster.tls.as_ref().map(Credentials::read).transpose().context("batch.cluster_tls")?;
+        let credentials = cluster
+            .tls
+            .as_ref()
+            .map(Credentials::read)
+            .transpose()
+            .context("batch.cluster_tls")
+            .or_code(Code::Invalid)?;
         Ok(Self { credentials, ..Self::parse(&cluster.scheduler)? })
     }
 

@@ -16,7 +16,7 @@ use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use brackish_compute::StreamPlan;
-use brackish_error::{Context, Result};
+use brackish_error::{Code, Context, OrCode, Result};
 use brackish_runtime::{BATCH_ROWS, blocking};
 use brackish_schemas::{Place, bytes_in_memory};
 use tempfile::TempDir;
@@ -135,7 +135,7 @@ impl Sort {
         for batch in batches {
             let batch = batch?;
             largest = largest.max(bytes_in_memory(&batch));
-            writer.write(&batch).context("cannot spill the sort of new events")?;
+            writer.write(&batch).context("cannot spill the sort of new events").or_code(Code::Transient)?;
         }
         writer.finish()?;
         writer.flush()?;

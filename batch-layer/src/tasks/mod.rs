@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use brackish_compute::{Hashed, Program};
-use brackish_error::{Context, Result};
+use brackish_error::{Code, Context, OrCode, Result};
 use brackish_node::Node;
 use brackish_runtime::cores;
 use brackish_stores::SCRATCH;
@@ -90,7 +90,9 @@ impl Runner {
         let name = nonce();
         let folder = std::fs::create_dir_all(&node.stores.scratch)
             .and_then(|()| tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(&node.stores.scratch));
-        let folder = folder.with_context(|| format!("cannot make a folder in {}", node.stores.scratch.display()))?;
+        let folder = folder
+            .with_context(|| format!("cannot make a folder in {}", node.stores.scratch.display()))
+            .or_code(Code::Transient)?;
         let terms = Terms {
             revision: RevisionNumber(0),
             attempt: Attempt::new(GenerationNumber(0)),

@@ -122,7 +122,9 @@ impl Needs {
         let mut pending = sources(plan)?;
         while let Some(source) = pending.pop() {
             match source {
-                Source::Events(stream) => drop(needs.streams.insert(stream.definition.name.clone())),
+                Source::Events(stream) => {
+                    needs.streams.insert(stream.definition.name.clone());
+                }
                 Source::Groups(fold) => {
                     needs.streams.insert(fold.stream.clone());
                     needs.folds.push(fold);

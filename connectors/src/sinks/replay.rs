@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use brackish_error::{Context, Result, ensure, err};
+use brackish_error::{Code, Context, OrCode, Result, ensure, err};
 use brackish_node::Node;
 use brackish_schemas::{Offsets, Time, bytes_in_memory, did_you_mean};
 use brackish_stores::generations::{Generation, scan};
@@ -28,7 +28,11 @@ impl Replay {
     pub async fn prepare(node: &Node, connections: &Connections, name: &str) -> Result<Self> {
         let (revision, program) = node.programs.applied().await?;
         let hint = did_you_mean(name, program.sinks.keys().map(String::as_str));
-        let plan = program.sinks.get(name).with_context(|| format!("there is no sink `{name}`{hint}"))?;
+        let plan = program
+            .sinks
+            .get(name)
+            .with_context(|| format!("there is no sink `{name}`{hint}"))
+            .or_code(Code::NotFound)?;
         ensure!(
             plan.select().is_some(),
             Invalid,

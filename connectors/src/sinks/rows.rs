@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brackish_compute::Query;
-use brackish_error::{Context, Result, err};
+use brackish_error::{Code, Context, OrCode, Result, err};
 use brackish_runtime::now;
 use brackish_serving::Snapshot;
 use brackish_speed::tracker::Followed;
@@ -28,7 +28,8 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
     let mut mirrored = None;
     while !connector.stop.is_cancelled() {
         let started = Instant::now();
-        let generation = node.latest_generation().await?.context("there is no generation yet")?;
+        let generation =
+            node.latest_generation().await?.context("there is no generation yet").or_code(Code::Transient)?;
         let plan =
             generation.program.sinks.get(&connector.name).filter(|plan| plan.fingerprint == sink.plan.fingerprint);
         if let Some(query) = plan.map(|plan| Query::of_sink(plan)).transpose()? {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use brackish_error::{Context, Result, ensure};
+use brackish_error::{Code, Context, OrCode, Result, bail, ensure};
 use brackish_schemas::{Offset, Partition, StartFrom, Time};
 use brackish_stores::log::kafka::{KafkaLog, KafkaSettings};
-use brackish_stores::log::{Cursor, Landmark, Log};
+use brackish_stores::log::{Cursor, Landmark, Log, Topic};
 use brackish_stores::registry::{Registry, RegistrySettings};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,17 @@ fn unpack(cursor: Option<&[u8]>) -> postcard::Result<(TopicPosition, Landmarks)>
     Ok((state, if rest.is_empty() { Landmarks::new() } else { postcard::from_bytes(rest)? }))
 }
 
+struct Clients {
+    log: KafkaLog,
+    copier: Copier,
+}
+
+struct Start {
+    position: TopicPosition,
+    landmarks: Landmarks,
+    accepts_loss: bool,
+}
+
 struct Mirror {
     settings: KafkaSettings,
     registry: Option<RegistrySettings>,
@@ -43,7 +54,7 @@ struct Mirror {
     allow_compacted: bool,
     /// The id of the topic that was found not to be compacted.
     checked: Option<String>,
-    clients: Option<(KafkaLog, Copier)>,
+    clients: Option<Clients>,
     cursors: BTreeMap<usize, Box<dyn Cursor>>,
     turn: usize,
 }
@@ -82,14 +93,22 @@ impl Input for Mirror {
     }
 
     async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled> {
-        let (log, copier) = match &mut self.clients {
+        let mut clients = match self.clients.take() {
             Some(clients) => clients,
-            none => {
+            None => {
                 let registry = self.registry.as_ref().map(Registry::new).transpose()?;
-                none.insert((KafkaLog::new(&self.settings)?, Copier::new(registry)))
+                Clients { log: KafkaLog::new(&self.settings)?, copier: Copier::new(registry) }
             }
         };
-        let topic = log.describe(&self.topic).await?.with_context(|| format!("it has no topic `{}`", self.topic))?;
+        let polled = self.read(&mut clients, connector, state).await;
+        self.clients = Some(clients);
+        polled
+    }
+}
+
+impl Mirror {
+    async fn describe(&mut self, log: &KafkaLog) -> Result<Topic> {
+        let Some(topic) = log.describe(&self.topic).await? else { bail!(NotFound, "it has no topic `{}`", self.topic) };
         if !self.allow_compacted && self.checked.as_ref() != Some(&topic.id) {
             ensure!(
                 !log.is_compacted(&topic).await?,
@@ -100,22 +119,41 @@ impl Input for Mirror {
             );
             self.checked = Some(topic.id.clone());
         }
-        let (mut state, mut landmarks) = unpack(state).context("its cursor cannot be read")?;
-        if state.topic_id != topic.id {
-            let from = if state.topic_id.is_empty() { self.start_from } else { StartFrom::Earliest };
-            let offsets = log.starts(&topic, from).await?;
-            state = TopicPosition { topic_id: topic.id.clone(), offsets, losses: connector.control.accepted_losses };
+        Ok(topic)
+    }
+
+    /// Where a poll starts: at the cursor, unless that is of another topic, or the user has accepted a loss since.
+    async fn start(
+        &mut self,
+        log: &KafkaLog,
+        topic: &Topic,
+        accepted_losses: u64,
+        cursor: Option<&[u8]>,
+    ) -> Result<Start> {
+        let (mut position, mut landmarks) =
+            unpack(cursor).context("its cursor cannot be read").or_code(Code::Damaged)?;
+        if position.topic_id != topic.id {
+            let from = if position.topic_id.is_empty() { self.start_from } else { StartFrom::Earliest };
+            let offsets = log.starts(topic, from).await?;
+            position = TopicPosition { topic_id: topic.id.clone(), offsets, losses: accepted_losses };
             self.cursors.clear();
             landmarks.clear();
         }
-        state.offsets.resize(state.offsets.len().max(topic.ends.len()), Offset(0));
-        let accepts_loss = state.losses != connector.control.accepted_losses;
-        state.losses = connector.control.accepted_losses;
+        position.offsets.resize(position.offsets.len().max(topic.ends.len()), Offset(0));
+        let accepts_loss = position.losses != accepted_losses;
+        position.losses = accepted_losses;
         if accepts_loss {
-            let starts = log.starts(&topic, StartFrom::Earliest).await?;
-            state.offsets.iter_mut().zip(starts).for_each(|(offset, start)| *offset = start.max(*offset));
+            let starts = log.starts(topic, StartFrom::Earliest).await?;
+            position.offsets.iter_mut().zip(starts).for_each(|(offset, start)| *offset = start.max(*offset));
         }
+        Ok(Start { position, landmarks, accepts_loss })
+    }
 
+    async fn read(&mut self, clients: &mut Clients, connector: &Connector, cursor: Option<&[u8]>) -> Result<Polled> {
+        let Clients { log, copier } = clients;
+        let topic = self.describe(log).await?;
+        let Start { position: mut state, mut landmarks, accepts_loss } =
+            self.start(log, &topic, connector.control.accepted_losses, cursor).await?;
         let mut records = Vec::new();
         let mut bytes = 0;
         self.turn += 1;

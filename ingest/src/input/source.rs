@@ -138,10 +138,12 @@ impl Input {
 
     pub(super) fn open(self) -> Result<Opened> {
         let (head, bytes) = peek(self.bytes, 4)?;
-        let bytes: Bytes = match () {
-            _ if head.starts_with(GZIP) => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-            _ if head.starts_with(ZSTD) => Box::new(zstd::Decoder::new(bytes)?),
-            _ => bytes,
+        let bytes: Bytes = if head.starts_with(GZIP) {
+            Box::new(flate2::read::MultiGzDecoder::new(bytes))
+        } else if head.starts_with(ZSTD) {
+            Box::new(zstd::Decoder::new(bytes)?)
+        } else {
+            bytes
         };
         let (head, mut bytes) = peek(Limited { bytes, left: self.text_limit.unwrap_or(u64::MAX) }, 5)?;
         let by_content = match head[..] {

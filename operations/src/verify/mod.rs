@@ -196,7 +196,9 @@ async fn read_served(runner: &Runner, generation: &Arc<Generation>) -> Result<(R
         let key = plain.views[name].key();
         let snapshot = Arc::clone(&report.snapshot);
         match Spilled::new(runner, (program, name), key.as_deref(), snapshot, max_bytes).await {
-            Ok(rows) => drop(served.insert(name.clone(), rows)),
+            Ok(rows) => {
+                served.insert(name.clone(), rows);
+            }
             Err(error) => {
                 report.notes.push(format!("`{name}` was not compared, since it cannot be served"));
                 report.note_problem(format!("{error:#}"));

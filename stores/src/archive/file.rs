@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, UInt32Array, new_null_array};
 use arrow::compute::{cast, take_record_batch};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
-use brackish_error::{Context, Result};
+use brackish_error::{Code, Context, OrCode, Result};
 use brackish_schemas::{
     Encoding, Granularity, Metadata, Offset, Partition, Records, Time, header_field, timestamp_type,
 };
@@ -122,6 +122,7 @@ pub fn to_records(rows: &RecordBatch, partition: Partition, range: Range<Offset>
     let known = |name: Option<&str>| {
         name.and_then(Encoding::from_name)
             .with_context(|| format!("a record has the encoding {name:?}; upgrade Brackish"))
+            .or_code(Code::NewerFormat)
     };
     Ok(Records {
         partition,

@@ -1,6 +1,6 @@
 //! Tying a stream to its topic, and the decisions that only a user can take: to pause, and to accept a loss or a new log.
 
-use brackish_error::{Code, Context, Result, ensure, err};
+use brackish_error::{Code, Context, OrCode, Result, ensure, err};
 use brackish_schemas::{Offset, Offsets, Partition, StartFrom, Stream};
 
 use super::{Ends, Feed};
@@ -60,7 +60,9 @@ impl Feed {
                 }
                 (Some((_, state)), _) if state.topic_id.is_some() => return Ok(()),
                 (Some((number, state)), topic) => {
-                    let topic = topic.with_context(|| format!("the topic `{}` does not exist", stream.topic))?;
+                    let topic = topic
+                        .with_context(|| format!("the topic `{}` does not exist", stream.topic))
+                        .or_code(Code::Stopped)?;
                     // The embedded log's first records are in the stream's archive, and are not to be skipped.
                     let starts = if state.is_ours {
                         Vec::new()

@@ -26,6 +26,8 @@ pub use s3::{Bucket, StorageSettings};
 
 use listings::Listings;
 
+/// The folder of temporary files, in `data` and in the storage.
+pub const SCRATCH: &str = "scratch";
 /// How many requests one call has under way on S3.
 const REQUESTS_AT_ONCE: usize = 16;
 
@@ -94,7 +96,7 @@ impl Damaged {
     }
 
     pub fn is_derived(&self) -> bool {
-        self.path.split_once('/').is_some_and(|(top, _)| ["events", "generations", crate::SCRATCH].contains(&top))
+        self.path.split_once('/').is_some_and(|(top, _)| ["events", "generations", SCRATCH].contains(&top))
     }
 }
 

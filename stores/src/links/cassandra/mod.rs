@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use brackish_error::{Context, Result, err};
+use brackish_error::{Code, Context, OrCode, Result, err};
 use brackish_schemas::{Offset, Partition};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -52,7 +52,8 @@ impl CassandraLinks {
         settings
             .check()
             .and_then(|()| settings.tls.as_ref().map(brackish_runtime::tls::Tls::client).transpose())
-            .context("links.cassandra")?;
+            .context("links.cassandra")
+            .or_code(Code::Invalid)?;
         Ok(Self {
             settings: Arc::new(settings.clone()),
             state: watch::Sender::new(Connectivity::Starting),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_error::{Context as _, Error, Result, ensure, err};
+use brackish_error::{Code, Context as _, Error, OrCode, Result, ensure, err};
 use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::ConsumerContext;
@@ -101,7 +101,7 @@ impl Clients {
         }
         let mut settings = settings.clone();
         let context = Context::default();
-        let tokens = Tokens::start(&mut settings, &context).context("log.kafka.properties")?;
+        let tokens = Tokens::start(&mut settings, &context).context("log.kafka.properties").or_code(Code::Invalid)?;
         Ok(Arc::new(Self { settings, context, tokens }))
     }
 

@@ -202,11 +202,11 @@ async fn keep_fresh(tokens: Weak<Tokens>, issuer: Issuer, extensions: Vec<String
             let token = Token { value, expiry, extensions: extensions.clone() };
             tokens.upgrade().map_or(Ok(()), |tokens| tokens.hand_out(token)).map(|()| expiry)
         });
-        let wait;
-        (wait, rest) = match &renewed {
-            Ok(expiry) => (expiry.duration_since(SystemTime::now()).unwrap_or_default() / 2, FIRST_RETRY),
-            Err(_) => (rest, LONGEST_RETRY.min(2 * rest)),
+        let wait = match &renewed {
+            Ok(expiry) => expiry.duration_since(SystemTime::now()).unwrap_or_default() / 2,
+            Err(_) => rest,
         };
+        rest = if renewed.is_ok() { FIRST_RETRY } else { LONGEST_RETRY.min(2 * rest) };
         context.note_login(renewed.err().map(|error| format!("no token for OAUTHBEARER: {error:#}")));
         due = SystemTime::now() + wait.max(FIRST_RETRY);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_error::{Context as _, Result, bail};
+use brackish_error::{Code, Context as _, OrCode, Result, bail};
 use brackish_runtime::{blocking, now};
 use brackish_schemas::{Offset, StartFrom, Time};
 use rdkafka::TopicPartitionList;
@@ -103,7 +103,7 @@ impl KafkaLog {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         let described = admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options).await;
         let described = described.map_err(|error| self.clients.explain(error))?.pop();
-        let described = described.context("the brokers did not describe the topic")?;
+        let described = described.context("the brokers did not describe the topic").or_code(Code::Transient)?;
         described.map_err(|code| self.clients.explain(format!("cannot read the settings of `{topic}`: {code}")))
     }
 

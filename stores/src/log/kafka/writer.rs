@@ -78,7 +78,9 @@ impl ProducerContext for Deliveries {
             Err((error, _)) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
                 *failure = Some(error.clone());
             }
-            Err((error, _)) => drop(failure.get_or_insert_with(|| error.clone())),
+            Err((error, _)) => {
+                failure.get_or_insert_with(|| error.clone());
+            }
         }
         *pending -= 1;
         if *pending == 0 {
@@ -171,16 +173,18 @@ fn write_together(offsets: &OffsetClient, slot: &mut Option<Kafka>, appends: Vec
             *slot = written.is_ok().then_some(producer);
             written
         });
-    match written {
-        Ok(Ok(ends)) => appends.into_iter().zip(ends).for_each(|(append, ends)| drop(append.reply.send(Ok(ends)))),
+    let outcomes: Vec<Result<Appended>> = match written {
+        Ok(Ok(ends)) => ends.into_iter().map(Ok).collect(),
         // One request's oversized record must not fail the others.
         Ok(Err(failure)) if failure.is_too_large() && appends.len() > 1 => {
-            appends.into_iter().for_each(|append| write_together(offsets, slot, vec![append]));
+            return appends.into_iter().for_each(|append| write_together(offsets, slot, vec![append]));
         }
-        Ok(Err(failure)) => {
-            appends.into_iter().for_each(|append| drop(append.reply.send(Err(failure.explain(clients)))))
-        }
-        Err(error) => appends.into_iter().for_each(|append| drop(append.reply.send(Err(error.clone())))),
+        Ok(Err(failure)) => vec![Err(failure.explain(clients)); appends.len()],
+        Err(error) => vec![Err(error); appends.len()],
+    };
+    for (append, outcome) in appends.into_iter().zip(outcomes) {
+        // Its caller may have given up.
+        append.reply.send(outcome).ok();
     }
 }
 
