@@ -8,7 +8,7 @@
 //! | --- | --- |
 //! | [`archiver`] | Copies the log to the archive |
 //! | [`recompute`] | Makes a generation. `recompute/draft.rs` chooses its cut. |
-//! | `schedule` | Decides when each of these is due, in `up` |
+//! | `schedule` | Archives, recomputes and cleans up when each is due, in `up` |
 //! | [`tasks`] | Runs a round of tasks in this process, or hands it to the [`cluster`] |
 //! | `events_table` | Mirrors a generation's events in a Delta table, for other engines |
 //! | [`vacuum`] | Deletes what nothing needs |

@@ -6,8 +6,8 @@
 //!
 //! | Part | Job |
 //! | --- | --- |
-//! | `sinks` | A file or folder for each kind of destination. `sinks/mod.rs` says how to add one. |
-//! | `sources` | A file or folder for each kind of input |
+//! | `sinks` | `kafka`, `cassandra`, `files` and `webhook`, and what runs them. `sinks/mod.rs` says how to add one. |
+//! | `sources` | `http`, `sql`, `kafka` and `command`, and their cursors |
 //! | `connections` | `[connections.NAME]` in the settings, and the clients for HTTP and databases |
 //! | `given` | Reading a definition's options |
 //! | `connector` | What one running source or sink works with |

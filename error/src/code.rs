@@ -1,5 +1,7 @@
 //! What kind of error something is.
 
+use serde::{Deserialize, Serialize};
+
 /// What the caller can do about an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -20,7 +22,7 @@ pub enum Kind {
 
 /// A [`Kind`], divided as finely as HTTP statuses, SQLSTATEs and our own callers need. The gateway has the tables from
 /// a code to its status and its SQLSTATE.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Code {
     Invalid,
     /// Single rows of the input are bad, and could be set aside instead.

@@ -1,7 +1,19 @@
 //! The two ports, HTTP and Postgres, and what guards them.
 //!
 //! Every request and every statement is checked against the accounts as they are then. Everything that a client can
-//! make the process hold or do is counted against one of the [`Limits`], and refused at once past it.
+//! make the process hold or do is counted against one of the [`Limits`], and refused past it, at once or after a
+//! short wait.
+//!
+//! | Part | Job |
+//! | --- | --- |
+//! | [`http`] | The HTTP port. `http/routes.rs` lists its routes. |
+//! | `postgres` | The Postgres port, with a `pg_catalog` for tools |
+//! | `listener`, `limits` | Taking connections, and `[limits]` in the settings |
+//! | [`access`] | Accounts, sessions and tokens |
+//! | `queries`, `results` | Running a query within the limits, and holding its result until it is read |
+//! | `editing`, [`saved`] | Definitions that are made through the API, and saved queries |
+//! | `problem` | An error as HTTP sends it |
+//! | `metrics` | `/metrics` |
 
 pub mod access;
 mod editing;

@@ -1,5 +1,5 @@
-//! What the roles of one process share besides the stores: compiled definitions, the loaded generation, the progress
-//! of long work and the failures of background tasks.
+//! What the roles of one process share: the stores, the compiled definitions ([`Programs`]), the loaded generation, the
+//! progress of long work ([`Meter`]) and the failures of background tasks ([`supervisor`]).
 //!
 //! A role takes a [`Node`]. A function that needs only a part of one takes that part.
 
@@ -8,11 +8,9 @@ mod programs;
 pub mod supervisor;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use brackish_compute::Program;
 use brackish_error::Result;
-use brackish_runtime::now;
 use brackish_runtime::tls::MutualTls;
 use brackish_schemas::Position;
 use brackish_stores::catalog::RevisionNumber;
@@ -24,9 +22,6 @@ pub use meter::Meter;
 pub use programs::Programs;
 
 use supervisor::Supervisor;
-
-/// A write that was just acknowledged can be read only once its transaction's end has reached every partition.
-pub const COMMIT_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct NodeConfig {
@@ -74,6 +69,7 @@ impl Node {
     }
 
     pub fn new(stores: Stores, query_memory: usize, capacity: Capacity) -> Result<Arc<Self>> {
+        brackish_budget::set_limit(query_memory);
         Ok(Arc::new(Self {
             programs: Programs::new(&stores, query_memory)?,
             capacity,
@@ -125,7 +121,7 @@ impl Node {
             let mut position = Position::default();
             for (name, plan) in &self.programs.get(revision).await?.streams {
                 let feed = self.stores.feed(&plan.definition)?;
-                feed.ends_covering(now(), COMMIT_WAIT).await.ok();
+                feed.wait_for_commits().await;
                 position.advance(name, &feed.reach().await?);
             }
             self.stores.catalog.offer_boundary(revision, position).await?;

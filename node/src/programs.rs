@@ -25,7 +25,6 @@ pub struct Programs {
 
 impl Programs {
     pub(crate) fn new(stores: &Stores, query_memory: usize) -> Result<Self> {
-        brackish_budget::set_limit(query_memory);
         Ok(Self {
             runtime: RuntimeEnvBuilder::new()
                 .with_memory_pool(Arc::new(FairSpillPool::new(query_memory)))

@@ -1,6 +1,6 @@
 //! What both the commands and the server carry out.
 //!
-//! Each operation returns what it has to say as text, so a user reads the same whichever way it was asked for.
+//! What an operation has to say is worded here, so a user reads the same whichever way it was asked for.
 //!
 //! | Part | Job |
 //! | --- | --- |
@@ -11,6 +11,7 @@
 //! | [`upkeep`], [`jobs`] | Recomputing, replaying, repairing and cleaning up, at once or from a queue |
 //! | [`pause`] | Pausing and resuming |
 //! | [`infer`] | Inferring a stream from a file |
+//! | [`text`] | Counts and tables, for people |
 
 pub mod apply;
 pub mod infer;

@@ -12,7 +12,7 @@ use brackish_runtime::now;
 use brackish_schemas::{Offsets, Position, Time};
 use brackish_speed::tracker::{Demand, Followed, Progress, Tracker};
 use brackish_stores::generations::{Generation, GenerationId};
-use brackish_stores::storage::Stamp;
+use brackish_stores::storage::FileStamp;
 use brackish_stores::{Ends, Feed};
 use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
@@ -44,7 +44,7 @@ pub struct Mark(GenerationId, Vec<Offsets>);
 pub struct Serving {
     pub(crate) node: Arc<Node>,
     /// With the stamp that the latest generation had before it was read.
-    newest: Mutex<Option<(Arc<Followed>, Option<Stamp>)>>,
+    newest: Mutex<Option<(Arc<Followed>, Option<FileStamp>)>>,
     /// Answers `live` queries while a newer generation catches up.
     pub(crate) warm: Mutex<Option<Arc<Followed>>>,
     pub(crate) older: OlderGenerations,
@@ -66,10 +66,11 @@ impl Serving {
     /// The latest generation. Looking for a newer one each time is what lets `apply` promise that the next query sees it.
     /// On S3 that is left to [`Self::follow`], unless the answer is to be the generation alone.
     pub async fn newest(&self, level: &Level) -> Result<Arc<Followed>> {
-        let is_followed = !self.node.stores.storage.is_local() && *level != Level::Batch && self.warm.lock().is_some();
+        let trusts_follower =
+            !self.node.stores.storage.is_local() && *level != Level::Batch && self.warm.lock().is_some();
         let known = self.newest.lock().clone();
         match known {
-            Some((known, _)) if is_followed => Ok(known),
+            Some((known, _)) if trusts_follower => Ok(known),
             Some((known, Some(stamp))) if self.node.stores.generations.latest_stamp().await? == Some(stamp) => {
                 Ok(known)
             }
@@ -204,7 +205,7 @@ impl Serving {
             stream,
             position: &progress.position,
             age: wanted.arrived.since(progress.as_of),
-            is_followed: tracker.is_warm.load(Ordering::Relaxed),
+            is_warm: tracker.is_warm.load(Ordering::Relaxed),
             served: &served,
         };
         if memory_suffices(wanted.level, &held) {
@@ -219,7 +220,7 @@ impl Serving {
             return Ok(progress);
         }
         let at_least = if is_live { served } else { ends.offsets.clone() };
-        tracker.advance(&ends, &Demand { at_least, or_stalled: false }).await
+        tracker.advance(&ends, &Demand { at_least, or_stuck: false }).await
     }
 }
 

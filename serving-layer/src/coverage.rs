@@ -35,7 +35,7 @@ pub struct InMemory<'a> {
     /// How long before the query the position covered the log.
     pub age: Duration,
     /// A background task keeps it up to date.
-    pub is_followed: bool,
+    pub is_warm: bool,
     /// The furthest that an answer has been.
     pub served: &'a Offsets,
 }
@@ -43,7 +43,7 @@ pub struct InMemory<'a> {
 /// Whether that answers, with no question to the log. No answer may be behind an earlier one.
 pub fn memory_suffices(level: &Level, held: &InMemory) -> bool {
     let is_fresh = match level {
-        Level::Live => held.is_followed,
+        Level::Live => held.is_warm,
         Level::AtLeast(wanted) => held.position.covers(wanted.of(held.stream)),
         Level::Within(age) => held.age <= *age,
         Level::Strong | Level::Batch | Level::Generation(_) => false,
@@ -96,8 +96,7 @@ mod tests {
 
     #[test]
     fn memory_answers_only_if_it_is_fresh_and_not_behind_an_earlier_answer() {
-        let held =
-            InMemory { stream: "s", position: &offsets(10), age: MINUTE, is_followed: true, served: &offsets(10) };
+        let held = InMemory { stream: "s", position: &offsets(10), age: MINUTE, is_warm: true, served: &offsets(10) };
         for level in [Level::Live, Level::AtLeast(position("s", 10)), Level::Within(MINUTE)] {
             assert!(memory_suffices(&level, &held), "{level:?}");
             assert!(!memory_suffices(&level, &InMemory { served: &offsets(11), ..held }), "{level:?}");
@@ -105,7 +104,7 @@ mod tests {
         for level in [Level::Strong, Level::AtLeast(position("s", 11)), Level::Within(MINUTE / 2)] {
             assert!(!memory_suffices(&level, &held), "{level:?}");
         }
-        assert!(!memory_suffices(&Level::Live, &InMemory { is_followed: false, ..held }));
+        assert!(!memory_suffices(&Level::Live, &InMemory { is_warm: false, ..held }));
     }
 
     #[test]

@@ -54,7 +54,7 @@ async fn keep_warm(
     first_try: TaskTrackerToken,
 ) {
     let mut task = node.supervisor.task("following the links").of_stream(&stream);
-    let demand = Demand { at_least, or_stalled: true };
+    let demand = Demand { at_least, or_stuck: true };
     let mut first_try = Some(first_try);
     loop {
         let outcome = async { tracker.advance(&tracker.feed()?.ends().await?, &demand).await }.await;

@@ -12,7 +12,7 @@ pub enum Level {
     /// The events before the latest generation's cut.
     Batch,
     Generation(GenerationNumber),
-    /// Those, and all links written so far.
+    /// The latest generation, and all links written so far.
     Live,
     /// Every record that was in the log when the query arrived.
     Strong,
@@ -22,7 +22,7 @@ pub enum Level {
 }
 
 impl Level {
-    /// For where several levels could have been meant, such as a request's members.
+    /// Parses the value of `read`, which an error names.
     pub fn named(text: &str) -> Result<Self> {
         text.parse().map_err(|cause| err!(Invalid, "read: {cause}"))
     }

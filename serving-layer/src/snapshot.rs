@@ -54,7 +54,7 @@ impl Snapshot {
     pub async fn advance_to_end(&mut self, followed: &Followed, stream: &str) -> Result<()> {
         let tracker = &followed.streams[stream];
         let ends = tracker.feed()?.ends().await?;
-        let progress = tracker.advance(&ends, &Demand { at_least: ends.offsets.clone(), or_stalled: false }).await?;
+        let progress = tracker.advance(&ends, &Demand { at_least: ends.offsets.clone(), or_stuck: false }).await?;
         self.include(stream, &progress);
         Ok(())
     }

@@ -94,6 +94,8 @@ impl Tail {
     }
 
     /// Folds the records from the end of `chain` towards `until` into its next link.
+    ///
+    /// A late event is folded like any other. Its offset alone says that it belongs here, and its time only chooses its group.
     pub async fn link(mut self, chain: &Chain, until: Offset) -> Result<(Self, Arc<Link>)> {
         let start = chain.end();
         let generation = Arc::clone(&self.generation);

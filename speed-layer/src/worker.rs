@@ -21,7 +21,7 @@ pub struct Worker {
     generation: Arc<Generation>,
     key: ChainKey,
     /// Dropped on any failure. Starting again from what the store has also mends a chain that it lost a part of.
-    progress: Option<OpenChain>,
+    open: Option<OpenChain>,
     /// Where its process's readers find its chain.
     shared: Option<Arc<Linked>>,
 }
@@ -39,7 +39,7 @@ struct OpenChain {
 impl Worker {
     pub fn new(stores: &Arc<Stores>, generation: &Arc<Generation>, stream: &str, partition: Partition) -> Self {
         let key = ChainKey::new(generation, stream, partition);
-        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), key, progress: None, shared: None }
+        Self { stores: Arc::clone(stores), generation: Arc::clone(generation), key, open: None, shared: None }
     }
 
     /// Its process's readers then take its chain from memory, and not from the store.
@@ -55,10 +55,10 @@ impl Worker {
 
     /// Writes links until the chain reaches `end`.
     pub async fn advance(&mut self, end: Offset) -> Result<()> {
-        let progress = self.progress.take();
+        let open = self.open.take();
         let Self { stores, generation, key, .. } = &*self;
-        let mut progress = match progress {
-            Some(progress) => progress,
+        let mut open = match open {
+            Some(open) => open,
             None => {
                 let tail = Tail::new(stores, generation, &key.stream, key.partition)?;
                 let chain = stores.links.follow(generation, key, Chain::new(tail.position()), end).await?;
@@ -66,14 +66,14 @@ impl Worker {
                 OpenChain { chain, cumulative_end: tail.position(), cumulative_bytes: 0, tail, links: 0, bytes: 0 }
             }
         };
-        while progress.chain.end() < end {
-            progress = self.write_link(progress, end).await?;
+        while open.chain.end() < end {
+            open = self.write_link(open, end).await?;
             // Waiting for as many bytes as the last one had keeps cumulative links to about half of what is written.
-            if progress.links >= CUMULATIVE_EVERY && progress.bytes >= progress.cumulative_bytes {
-                progress = self.write_cumulative(progress).await?;
+            if open.links >= CUMULATIVE_EVERY && open.bytes >= open.cumulative_bytes {
+                open = self.write_cumulative(open).await?;
             }
         }
-        self.progress = Some(progress);
+        self.open = Some(open);
         Ok(())
     }
 
@@ -81,29 +81,28 @@ impl Worker {
         generation = self.generation.manifest.number.0,
         stream = self.key.stream,
         partition = self.key.partition.index,
-        from = progress.chain.end().0,
+        from = open.chain.end().0,
     ))]
-    async fn write_link(&self, mut progress: OpenChain, end: Offset) -> Result<OpenChain> {
-        let (tail, link) = progress.tail.link(&progress.chain, end).await?;
-        progress.tail = tail;
+    async fn write_link(&self, mut open: OpenChain, end: Offset) -> Result<OpenChain> {
+        let (tail, link) = open.tail.link(&open.chain, end).await?;
+        open.tail = tail;
         // Merged first, or a reader here would find the link in the store meanwhile, and merge it as well.
-        progress.chain = self.generation.extend(&self.key.stream, progress.chain, Arc::clone(&link)).await?;
-        progress.bytes += self.stores.links.put(&self.key, link).await?;
-        progress.links += 1;
-        self.share(&progress.chain);
-        Ok(progress)
+        open.chain = self.generation.extend(&self.key.stream, open.chain, Arc::clone(&link)).await?;
+        open.bytes += self.stores.links.put(&self.key, link).await?;
+        open.links += 1;
+        self.share(&open.chain);
+        Ok(open)
     }
 
     /// Mends the chain if the store has forgotten links that it acknowledged, as Cassandra does after a crash.
     pub async fn audit(&mut self) -> Result<()> {
-        let Some(mut progress) = self.progress.take() else { return Ok(()) };
+        let Some(mut open) = self.open.take() else { return Ok(()) };
         let cut = self.generation.cut(&self.key.stream)?.get(self.key.partition);
-        let since = Offset(progress.cumulative_end.0 - 1);
-        if progress.chain.end() > cut && !self.stores.links.lead_to(&self.key, cut, since, progress.chain.end()).await?
-        {
-            progress = self.write_cumulative(progress).await?;
+        let since = Offset(open.cumulative_end.0 - 1);
+        if open.chain.end() > cut && !self.stores.links.lead_to(&self.key, cut, since, open.chain.end()).await? {
+            open = self.write_cumulative(open).await?;
         }
-        self.progress = Some(progress);
+        self.open = Some(open);
         Ok(())
     }
 

@@ -12,6 +12,9 @@
 //! | [`generations`] | The batch layer's results | Files in the storage |
 //! | [`storage`] | Files | A local folder or S3 |
 //! | [`Feed`] | One stream's records, wherever they are now | The log and the archive |
+//! | [`registry`] | The schemas that records name | A Confluent schema registry |
+//!
+//! [`Stores`] opens them all. [`delta`], [`parquet_file`], `sealed` and `sqlite` are the formats that they are made of.
 
 pub mod archive;
 mod aws;

@@ -3,10 +3,9 @@
 import pytest
 from background import repeating
 from connecting import wait_for_delivery, wait_for_state
+from console import button, cells, create, field, figure, go, group, link, running_team, save
 from harness import wait_until
 from playwright.sync_api import expect
-
-from console import button, cells, create, field, figure, go, group, link, running_team, save
 
 pytest_plugins = ["browser"]
 

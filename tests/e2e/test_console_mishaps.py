@@ -5,9 +5,6 @@ from urllib.parse import quote
 
 import pytest
 from clients import password_of
-from playwright.sync_api import expect
-from sales import SQL, sales
-
 from console import (
     button,
     cells,
@@ -24,6 +21,8 @@ from console import (
     table,
     write_sql,
 )
+from playwright.sync_api import expect
+from sales import SQL, sales
 
 pytest_plugins = ["browser"]
 

@@ -5,9 +5,6 @@ import re
 import pytest
 from clients import Client, password_of
 from connecting import Reply, in_turn
-from harness import wait_until
-from playwright.sync_api import expect
-
 from console import (
     button,
     cells,
@@ -29,6 +26,8 @@ from console import (
     table,
     write_sql,
 )
+from harness import wait_until
+from playwright.sync_api import expect
 
 pytest_plugins = ["browser"]
 

@@ -10,10 +10,9 @@ from statistics import mean
 
 import pytest
 from connecting import hive
+from console import button, field, figure, go, save
 from harness import REPOSITORY, Server, binary, wait_until
 from playwright.sync_api import expect
-
-from console import button, field, figure, go, save
 
 pytest_plugins = ["browser"]
 

@@ -1,7 +1,7 @@
 //! Writers that die, or wake up late, between their files and their commit.
 
 use brackish_batch::archiver::{self, Flush};
-use brackish_batch::recompute::{Definitions, Draft, Mode};
+use brackish_batch::recompute::{Draft, Mode, WhichRevision};
 use brackish_serving::Level;
 use brackish_stores::Commit;
 
@@ -113,7 +113,7 @@ fn a_slow_recompute_does_not_move_the_cut_back() {
         run(async move {
             let world = project().await;
             let slow =
-                Draft::build(&world.other_process().node, Mode::Incremental, Definitions::Applied).await.unwrap();
+                Draft::build(&world.other_process().node, Mode::Incremental, WhichRevision::Applied).await.unwrap();
             world.write("s", "n\n4").await;
             for _ in 0..newer {
                 world.recompute(Mode::Incremental).await;
@@ -143,7 +143,7 @@ fn clean_up_spares_a_recompute_that_can_still_win() {
     run(async {
         let world = project().await;
         let in_flight =
-            Draft::build(&world.other_process().node, Mode::Incremental, Definitions::Applied).await.unwrap();
+            Draft::build(&world.other_process().node, Mode::Incremental, WhichRevision::Applied).await.unwrap();
         world.vacuum().await;
 
         assert!(in_flight.publish().await.unwrap().is_some());

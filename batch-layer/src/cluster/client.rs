@@ -106,7 +106,6 @@ async fn fault(Round { storage, folder, .. }: &Round<'_>) -> Option<Error> {
     let name = storage.names(folder).await.ok()?.into_iter().find(|name| name.ends_with(&fault_of(ORDER)))?;
     Some(match serde_json::from_slice(&storage.get(&format!("{folder}/{name}")).await.ok()??).ok()? {
         Fault::Damaged(damaged) => damaged.into(),
-        Fault::Transient(message) => err!(Transient, "on an executor: {message}"),
-        Fault::Other(message) => err!("on an executor: {message}"),
+        Fault::Other(code, message) => Error::new(code, format!("on an executor: {message}")),
     })
 }

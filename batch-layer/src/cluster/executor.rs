@@ -17,7 +17,7 @@ use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_
 use ballista_executor::executor_server::TERMINATING;
 use ballista_executor::shutdown::Shutdown;
 use brackish_compute::explained;
-use brackish_error::{Code, Context, Kind, OrCode, Result, bail};
+use brackish_error::{Code, Context, OrCode, Result, bail};
 use brackish_stores::storage::{Damaged, Storage};
 use brackish_stores::{SCRATCH, Stores};
 use bytes::Bytes;
@@ -55,6 +55,7 @@ pub type Performer = Arc<dyn Fn(Bytes) -> BoxFuture<'static, Result<Vec<u8>>> + 
 /// Works for the scheduler until it loses it, or a signal comes.
 pub async fn execute(stores: &Stores, executor: &Executor) -> Result<()> {
     let Executor { scheduler, listen, advertise, .. } = executor;
+    // Ballista would not say why it cannot connect. It is no fault that there is no executor yet.
     Health::new(scheduler)?.has_executors().await?;
     let Some(credentials) = scheduler.credentials() else { return serve(stores, executor, *listen, advertise).await };
     let public = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
@@ -205,8 +206,7 @@ async fn carry_out(Engine { storage, perform, .. }: &Engine, path: &str) -> Resu
             tracing::warn!("a task failed: {message}");
             let fault = match error.details::<Damaged>() {
                 Some(file) => Fault::Damaged(file.clone()),
-                None if error.kind() == Kind::Transient => Fault::Transient(message),
-                None => Fault::Other(message),
+                None => Fault::Other(error.code(), message),
             };
             storage.create(&fault_of(path), serde_json::to_vec(&fault)?).await?;
             Err(error)

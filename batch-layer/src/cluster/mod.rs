@@ -85,8 +85,7 @@ impl fmt::Display for Address {
 enum Fault {
     /// A recompute may mend this by a replay.
     Damaged(Damaged),
-    Transient(String),
-    Other(String),
+    Other(Code, String),
 }
 
 const ORDER: &str = ".order";

@@ -1,6 +1,6 @@
 //! The archive's new records as events, sorted by their time.
 //!
-//! Sorting is what bounds a recompute's memory and open files however the events are shuffled: each hour's are
+//! Sorting is what bounds a recompute's memory and open files however the events are shuffled: each period's are
 //! together, so one file is written at a time. The sort spills to disk.
 
 use std::ops::{Range, RangeInclusive};
@@ -58,11 +58,11 @@ pub async fn sorted_events(
     let scratch = runner.node.stores.scratch.clone();
     let sort = Sort { plan: Arc::clone(plan), is_log_timed: runner.terms.is_log_timed, scratch };
     let sorters = runner.cores.min(MAX_SORTERS);
-    let part = Part { runner, plan, rejects };
+    let decoding = Decoding { runner, plan, rejects };
     let mut parts = Vec::new();
     for first in 0..sorters {
         let own = inputs.iter().skip(first).step_by(sorters).cloned().collect();
-        parts.push(part.runs(Sorter::new(&sort), own).boxed());
+        parts.push(decoding.runs(Sorter::new(&sort), own).boxed());
     }
     let runs = futures::future::try_join_all(parts).await?;
     sort.merge(runs.into_iter().flatten().collect()).await
@@ -122,13 +122,13 @@ async fn presorted(runner: &Runner, plan: &StreamPlan, batches: Vec<RecordBatch>
 }
 
 /// What the sorters of one task share.
-struct Part<'a> {
+struct Decoding<'a> {
     runner: &'a Runner,
     plan: &'a Arc<StreamPlan>,
     rejects: &'a Mutex<Rejects>,
 }
 
-impl Part<'_> {
+impl Decoding<'_> {
     async fn runs(&self, mut sorter: Sorter, inputs: Vec<Input>) -> Result<Vec<Run>> {
         for input in inputs {
             sorter = match input {

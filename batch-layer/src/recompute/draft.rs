@@ -21,7 +21,7 @@ use crate::tasks::Runner;
 
 /// Which revision a generation is made for.
 #[derive(Clone, Copy)]
-pub enum Definitions {
+pub enum WhichRevision {
     Applied,
     /// That of the latest generation, so that streams advance while a later revision cannot be built.
     Served,
@@ -45,13 +45,13 @@ struct Builder<'a> {
 
 impl Draft {
     /// Whatever part of it fails leaves no files.
-    pub async fn build(node: &Arc<Node>, mode: Mode, definitions: Definitions) -> Result<Self> {
+    pub async fn build(node: &Arc<Node>, mode: Mode, which: WhichRevision) -> Result<Self> {
         // Were the parent read after the revision or the cut, another recompute could publish later ones in between,
         // and this generation would go back behind its parent.
         let highest = node.stores.generations.highest().await?;
         let latest = node.latest_generation().await?.filter(|latest| Some(latest.manifest.number) == highest);
-        let revision = match (definitions, &latest) {
-            (Definitions::Served, Some(latest)) => latest.manifest.revision,
+        let revision = match (which, &latest) {
+            (WhichRevision::Served, Some(latest)) => latest.manifest.revision,
             _ => node.stores.catalog.applied().await?,
         };
         let program = node.programs.get(revision).await?;
@@ -64,7 +64,7 @@ impl Draft {
             let notes = node.programs.upgrade_notes(revision).await?;
             program.refused.values().chain(notes.values()).for_each(|note| tracing::warn!("{note}"));
         }
-        // Before the cut is chosen, so that the cut is never behind it.
+        // The sinks' boundary is recorded before the streams are archived, so that it is never past this generation's cut.
         if !program.sinks.is_empty() {
             node.boundary(revision).await?;
         }
@@ -154,7 +154,7 @@ impl Builder<'_> {
         first_failure.filter(|_| !has_news).map_or(Ok(()), Err)
     }
 
-    /// Chooses a stream's cut, and computes its events, views and models up to it. The cut is the archive's position once
+    /// Chooses a stream's cut, and computes its events, views and models up to it. The cut is `archived.position`: the archive's end once
     /// the log has been archived to its end.
     #[tracing::instrument(name = "stream", level = "debug", skip_all, fields(name = plan.definition.name))]
     async fn advance(&self, plan: &Arc<StreamPlan>) -> Result<(StreamOutput, Models)> {
@@ -163,7 +163,7 @@ impl Builder<'_> {
         let feed = node.stores.feed(&plan.definition)?;
         let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
         feed.prepare(&plan.definition).await?;
-        let state = feed.state_number().await?;
+        let state_number = feed.state_number().await?;
         node.meter.begin(format!("Archiving `{name}`"), 0);
         let (archived, as_of) = match archiver::archive(&feed).await {
             // It waits for its user, and goes as far as its archive meanwhile.
@@ -174,7 +174,7 @@ impl Builder<'_> {
             archived => archived?,
         };
         check_archive_covers(name, &archived, before.map(|before| &before.cut))?;
-        let job = StreamRecompute { runner: self.runner, plan, archived: &archived, as_of, state };
+        let job = StreamRecompute { runner: self.runner, plan, archived: &archived, as_of, state_number };
         let done = job.run(self.parent().map(Arc::as_ref), self.mode).await?;
 
         let streams = BTreeMap::from([(name.clone(), done.entry.clone())]);

@@ -20,7 +20,7 @@ use crate::tasks::{Runner, Task};
 
 /// A file is closed at this size in memory, since it is read whole.
 const FILE_BYTES: u64 = 32 << 20;
-/// An hour's small files are merged once there are this many.
+/// A period's small files are merged once there are this many.
 const COMPACT_AT: usize = 4;
 const SMALL_BYTES: u64 = FILE_BYTES / 4;
 

@@ -1,6 +1,7 @@
 //! Computing a generation from its parent and the archive.
 
 mod batch_only;
+mod claim;
 mod decode;
 mod draft;
 mod files;
@@ -11,20 +12,18 @@ mod plan;
 mod sort;
 mod stream;
 mod train;
-mod turn;
 mod write;
 
 use std::sync::Arc;
 
 use brackish_compute::explained;
 use brackish_error::{Result, bail};
-use brackish_node::{COMMIT_WAIT, Node};
-use brackish_runtime::now;
+use brackish_node::Node;
 use brackish_stores::generations::Generation;
 use brackish_stores::storage::Damaged;
 
-pub use draft::{Definitions, Draft};
-pub(crate) use turn::is_claimed;
+pub(crate) use claim::is_claimed;
+pub use draft::{Draft, WhichRevision};
 
 use crate::MAX_TRIES;
 use crate::events_table::mirror_events;
@@ -44,11 +43,11 @@ pub enum Mode {
 /// Archives the log to its end and publishes a generation, and returns once running servers answer from it. Scheduled
 /// recomputes on this machine wait meanwhile. A stream that fails may be left at its cut, which the manifest then says.
 pub async fn recompute(node: &Arc<Node>, mode: Mode) -> Result<Arc<Generation>> {
-    let _turn = turn::claim(&node.stores.scratch);
+    let _claim = claim::take(&node.stores.scratch);
     for stream in node.programs.current().await?.streams.values() {
-        node.stores.feed(&stream.definition)?.ends_covering(now(), COMMIT_WAIT).await.ok();
+        node.stores.feed(&stream.definition)?.wait_for_commits().await;
     }
-    let generation = until_published(node, mode, Definitions::Applied).await?;
+    let generation = until_published(node, mode, WhichRevision::Applied).await?;
     // Servers look for a new generation at each query only where that is a look at a folder.
     if !node.stores.storage.is_local() {
         node.stores.let_others_notice().await;
@@ -65,14 +64,10 @@ pub async fn any_generation(node: &Arc<Node>) -> Result<Arc<Generation>> {
 }
 
 #[tracing::instrument(name = "recompute", level = "debug", skip_all, fields(?mode))]
-pub(crate) async fn until_published(
-    node: &Arc<Node>,
-    mut mode: Mode,
-    definitions: Definitions,
-) -> Result<Arc<Generation>> {
+pub(crate) async fn until_published(node: &Arc<Node>, mut mode: Mode, which: WhichRevision) -> Result<Arc<Generation>> {
     for _ in 0..MAX_TRIES {
         let highest = node.stores.generations.highest().await?;
-        match async { Draft::build(node, mode, definitions).await?.publish().await }.await {
+        match async { Draft::build(node, mode, which).await?.publish().await }.await {
             Ok(Some(generation)) => {
                 for stream in generation.program.streams.keys() {
                     mirror_events(node, stream).await?;

@@ -30,7 +30,7 @@ pub struct StreamRecompute<'a> {
     /// Every record that was in the log at this time is archived.
     pub as_of: Time,
     /// See [`StreamEntry::state`].
-    pub state: u64,
+    pub state_number: u64,
 }
 
 pub struct StreamOutput {
@@ -81,7 +81,7 @@ impl StreamRecompute<'_> {
 
         let mut output = match unchanged {
             Some(old) => {
-                let entry = StreamEntry { state: self.state, as_of: self.as_of, stall: None, ..old.clone() };
+                let entry = StreamEntry { state: self.state_number, as_of: self.as_of, stall: None, ..old.clone() };
                 StreamOutput { entry, folds, staged: Vec::new() }
             }
             None => {
@@ -98,7 +98,7 @@ impl StreamRecompute<'_> {
     async fn entry(&self, counts: Counts, files: &StreamFiles) -> Result<StreamEntry> {
         Ok(StreamEntry {
             fingerprint: self.plan.fingerprint.clone(),
-            state: self.state,
+            state: self.state_number,
             cut: self.archived.position.clone(),
             as_of: self.as_of,
             stall: None,

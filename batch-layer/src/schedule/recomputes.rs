@@ -12,7 +12,7 @@ use brackish_stores::generations::{Generation, Manifest};
 use futures::FutureExt;
 
 use super::{LONGEST_REST, ROLE, Schedule};
-use crate::recompute::{self, Definitions, Mode};
+use crate::recompute::{self, Mode, WhichRevision};
 
 /// A process that does not lead recomputes all the same once one is this much overdue.
 const OVERDUE: Duration = Duration::from_secs(60);
@@ -58,7 +58,7 @@ impl Recomputes<'_> {
         let schedule = self.schedule;
         let leads = node.leads(ROLE, &*node.programs.current().await?).await?;
         let Some(latest) = node.latest_generation().await? else {
-            return publish(node, Mode::Incremental, Definitions::Applied).await;
+            return publish(node, Mode::Incremental, WhichRevision::Applied).await;
         };
         let manifest = &latest.manifest;
         if age(manifest.last_full) < schedule.full_recompute_every {
@@ -75,16 +75,16 @@ impl Recomputes<'_> {
         if !is_due && !has_new_revision {
             return Ok(());
         }
-        let outcome = self.recompute(&latest, is_full, Definitions::Applied).await;
+        let outcome = self.recompute(&latest, is_full, WhichRevision::Applied).await;
         if outcome.is_err() && is_due && has_new_revision {
-            self.recompute(&latest, is_full, Definitions::Served).await?;
+            self.recompute(&latest, is_full, WhichRevision::Served).await?;
         }
         outcome
     }
 
     /// No generation is published while a full recompute runs, and the links grow. An incremental one gives the same rows,
     /// so it takes over once they are too large. Clean-up takes the files of the one that gave way.
-    async fn recompute(&mut self, latest: &Generation, is_full: bool, definitions: Definitions) -> Result<()> {
+    async fn recompute(&mut self, latest: &Generation, is_full: bool, which: WhichRevision) -> Result<()> {
         let node = self.node;
         if is_full {
             let overflow = async {
@@ -94,12 +94,12 @@ impl Recomputes<'_> {
                 }
             };
             tokio::select! {
-                outcome = publish(node, Mode::Full, definitions) => return outcome,
+                outcome = publish(node, Mode::Full, which) => return outcome,
                 () = overflow => {}
             }
             self.full.fail("the links passed `batch.links_budget` before it ended; raise that".into());
         }
-        let outcome = publish(node, Mode::Incremental, definitions).await;
+        let outcome = publish(node, Mode::Incremental, which).await;
         self.gave_way = is_full.then(Instant::now).or(self.gave_way);
         outcome
     }
@@ -143,8 +143,8 @@ fn interval(schedule: &Schedule, manifest: &Manifest) -> Duration {
     retries.fold(schedule.recompute_every, Duration::min)
 }
 
-async fn publish(node: &Arc<Node>, mode: Mode, definitions: Definitions) -> Result<()> {
-    let manifest = &recompute::until_published(node, mode, definitions).boxed().await?.manifest;
+async fn publish(node: &Arc<Node>, mode: Mode, which: WhichRevision) -> Result<()> {
+    let manifest = &recompute::until_published(node, mode, which).boxed().await?.manifest;
     tracing::info!("published generation {} in {:.1?}", manifest.number, manifest.published.since(manifest.started));
     manifest.stalls().for_each(|(_, stall)| tracing::error!("{stall}"));
     Ok(())

@@ -1,7 +1,9 @@
 //! Recomputes and checks are rounds of tasks, which run in this process or on a cluster's executors.
 //!
-//! A task reads files and writes new ones under new names, and its output only lists them. So running one twice leaves
-//! strays and does no harm, and rows never pass through the process that hands the tasks out.
+//! A task reads files and writes new ones under new names, so running one twice leaves strays and does no harm. On a
+//! cluster its output only lists those files, and rows never pass through the process that hands the tasks out.
+//!
+//! Executors run the tasks that `recompute::task_kinds` and `brackish_operations::task_kinds` list.
 
 mod orders;
 
@@ -115,6 +117,7 @@ impl Runner {
         Self { node, program, terms, scratch, cores: 1, cluster: None, folder: None }
     }
 
+    /// Whether this process hands its tasks to a cluster. False on an executor.
     pub fn is_cluster(&self) -> bool {
         self.cluster.is_some()
     }

@@ -39,7 +39,7 @@ struct Vacuum<'a> {
 
 pub async fn vacuum(node: &Arc<Node>, retention: Retention, dry_run: bool) -> Result<Freed> {
     let mut vacuum = Vacuum { node, retention, dry_run, freed: Freed::default() };
-    // What fails in one part holds up no other.
+    // Damage to the generations, or to one archive, holds up no other part.
     let mut outcome = vacuum.generations().await;
     let latest = node.stores.generations.latest().await?;
     for (name, stream) in &node.programs.current().await?.streams {
@@ -102,6 +102,7 @@ impl Vacuum<'_> {
         for key in chains?.iter().filter(|key| kept.iter().all(|manifest| manifest.id != key.generation)) {
             self.freed.bytes += stores.links.chain_bytes(key).await?;
             if !self.dry_run {
+                tracing::debug!("deleting the links of {key:?}: their generation is no longer kept");
                 stores.links.store.drop_chain(key).await?;
             }
         }
@@ -209,12 +210,13 @@ impl Vacuum<'_> {
     }
 }
 
-/// Spooled input has no name, so only the spills of killed recomputes are left here.
+/// Removes the folders of killed recomputes and executors, which nothing has written to for a day. Spooled input has no name.
 fn clear_scratch(scratch: &std::path::Path) -> Result<()> {
     for entry in std::fs::read_dir(scratch)?.flatten() {
         let age =
             entry.metadata().and_then(|folder| folder.modified()).ok().and_then(|modified| modified.elapsed().ok());
         if entry.path().is_dir() && age.is_some_and(|age| age > ABANDONED) {
+            tracing::debug!("deleting {}: its writer has gone", entry.path().display());
             std::fs::remove_dir_all(entry.path())?;
         }
     }

@@ -17,7 +17,7 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    /// The fold is at `place` in its stream's links.
+    /// The fold is at `fold_index` in its stream's links.
     pub fn new(fold: &Arc<Fold>, fold_index: usize, links: &[Arc<Link>], filter: KeyFilter) -> Result<Self> {
         if let Some(failure) = Failure::first(links.iter().map(|link| &link.partials[fold_index])) {
             return Err(Error::new(Code::Failed, failure.message(fold)));

@@ -2,11 +2,13 @@
 //!
 //! To add a kind of sink:
 //!
-//! 1. Give it a file here, with a `configure` function and a [`Destination`]. `webhook.rs` is the shortest example.
-//! 2. If it needs a new kind of address, add that to `Connection` in `connections/mod.rs`, and its keys to
-//!    `connections/settings.rs`.
-//! 3. Call it from [`configure`] below, and list its options in `Connection::offer`, from which the console makes its form.
-//! 4. Describe it in `docs/sinks.md`, and test it on the real server in `tests/servers`.
+//! 1. Give it a file here, with a [`Destination`] and a `configure` function, which reads the sink's options from a
+//!    [`Given`]. `webhook.rs` is the shortest example. To follow a view, it must implement [`Destination::mirror`].
+//! 2. Call that function from [`configure`] below.
+//! 3. In `../connections/mod.rs`, list its options in `Connection::offer`, from which the console makes its form. For a
+//!    new kind of address, also add a variant to `Connection` and its scheme to `ConnectionSettings::read`. Any new key
+//!    goes in `../connections/settings.rs`, as a field and in `takes`.
+//! 4. Describe it in `docs/sinks.md` and `docs/connectors.md`, and test it on the real server in `tests/servers`.
 //!
 //! `events` and `rows` run any destination: they keep its position, and follow changes of its query.
 
@@ -98,7 +100,7 @@ pub trait Destination: Send + Sync {
     /// `writer` names the sink for good, or one replay.
     async fn open(&mut self, stores: &Stores, writer: &str) -> Result<()>;
 
-    /// Takes over from the sink's last run. A destination that knows of deliveries past `progress` moves it on.
+    /// Takes over from the sink's last run. A destination that knows of deliveries past the position moves that on.
     async fn resume(&mut self, _: &mut SinkPosition) -> Result<()> {
         Ok(())
     }

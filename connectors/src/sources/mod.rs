@@ -1,4 +1,6 @@
 //! Sources. Each batch of records goes into the log in one transaction with the cursor that follows it.
+//!
+//! A new kind needs a file with an [`Input`], an arm in [`configure`], and a connection, as `../sinks/mod.rs` describes.
 
 mod change;
 pub mod check;

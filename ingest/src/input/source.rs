@@ -34,7 +34,14 @@ impl Format {
     }
 
     pub fn name(self) -> &'static str {
-        ["csv", "tsv", "json", "jsonl", "parquet", "avro"][self as usize]
+        match self {
+            Self::Csv => "csv",
+            Self::Tsv => "tsv",
+            Self::Json => "json",
+            Self::JsonLines => "jsonl",
+            Self::Parquet => "parquet",
+            Self::Avro => "avro",
+        }
     }
 }
 

@@ -34,7 +34,7 @@ pub async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tr
     let archive = feed.archive.contents().await.unwrap_or_else(|_| feed.archive.last_seen());
     let ends = feed.ends().await?;
     let state = feed.state().await?;
-    let demand = Demand { at_least: ends.offsets.clone(), or_stalled: false };
+    let demand = Demand { at_least: ends.offsets.clone(), or_stuck: false };
     let counted = tokio::time::timeout(COUNTING_TIME, tracker.advance(&ends, &demand)).await;
     let checked = async {
         feed.check_loss().await?;

@@ -1,4 +1,4 @@
-//! Whether a generation already has an event. An earlier copy has the same event time, so only that hour is searched.
+//! Whether a generation already has an event. An earlier copy has the same event time, so only that hour or day is searched.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

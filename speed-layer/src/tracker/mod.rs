@@ -1,7 +1,7 @@
 //! Following one generation's chains.
 
+mod lag;
 mod progress;
-mod stall;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,14 +22,14 @@ pub use progress::Progress;
 
 use crate::Tail;
 use crate::linked::Linked;
-use stall::StallWatch;
+use lag::LagWatch;
 
 /// What to fold in this process if the links fall short.
 #[derive(Clone, Default)]
 pub struct Demand {
     pub at_least: Offsets,
     /// Also whatever the speed layer has left waiting for too long.
-    pub or_stalled: bool,
+    pub or_stuck: bool,
 }
 
 /// A generation, and how far each of its streams has been followed.
@@ -57,12 +57,11 @@ pub struct Tracker {
     followers: Mutex<BTreeMap<Partition, Arc<tokio::sync::Mutex<Follower>>>>,
 }
 
-/// What this process folds ends where no link may start, so it is kept apart from the chain of stored links, and is
-/// dropped when they overtake it.
+/// What a reader needs to fold one partition by itself.
 #[derive(Default)]
 struct Follower {
     tail: Option<Tail>,
-    watch: StallWatch,
+    watch: LagWatch,
 }
 
 impl Tracker {
@@ -106,7 +105,7 @@ impl Tracker {
         let behind = ends.offsets.iter().filter(|(partition, end)| linked.get(*partition) < *end);
         let tasks = behind.map(|(partition, end)| {
             let at_least = demand.at_least.get(partition).min(end);
-            let advance = Arc::clone(self).advance_partition(partition, end, at_least, demand.or_stalled);
+            let advance = Arc::clone(self).advance_partition(partition, end, at_least, demand.or_stuck);
             tokio::spawn(advance.in_current_span())
         });
         for outcome in futures::future::join_all(tasks).await {
@@ -139,7 +138,7 @@ impl Tracker {
         partition: Partition,
         end: Offset,
         at_least: Offset,
-        or_stalled: bool,
+        or_stuck: bool,
     ) -> Result<()> {
         let cut = self.generation.cut(&self.stream)?.get(partition);
         let follower = Arc::clone(self.followers.lock().entry(partition).or_default());
@@ -153,8 +152,8 @@ impl Tracker {
             }
             let (linked, chain) = self.reached(partition);
             let chain = chain.unwrap_or_else(|| Chain::new(cut));
-            let is_stalled = follower.watch.is_stalled(linked, end, store_answers, Instant::now());
-            let target = if or_stalled && is_stalled { end } else { at_least };
+            let is_stuck = follower.watch.is_stuck(linked, end, store_answers, Instant::now());
+            let target = if or_stuck && is_stuck { end } else { at_least };
             if chain.end() >= target {
                 return Ok(());
             }

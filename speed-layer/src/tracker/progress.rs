@@ -10,6 +10,8 @@ use brackish_stores::Ends;
 /// How far a stream has been followed. A query takes a copy, which then does not change.
 #[derive(Clone)]
 pub struct Progress {
+    /// What this process folds ends where no link may start. So these are kept apart from the chains of stored links, and
+    /// are dropped when those overtake them.
     chains: BTreeMap<Partition, Chain>,
     pub position: Offsets,
     /// How far the stored links lead.

@@ -30,6 +30,7 @@ use visibility::Visibility;
 
 /// A transaction on a stream's own topic that is open for this long is taken to hang.
 const HANGING_AFTER: Duration = Duration::from_secs(60);
+const COMMIT_WAIT: Duration = Duration::from_secs(2);
 
 /// How far a stream's log could be read at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -238,6 +239,12 @@ impl Feed {
             }
             tokio::time::sleep(brackish_runtime::POLL).await;
         }
+    }
+
+    /// Gives writes that were just acknowledged the time to become readable, which they are once their transactions' ends
+    /// have reached every partition. A log in trouble is reported by whoever reads it next.
+    pub async fn wait_for_commits(&self) {
+        self.ends_covering(now(), COMMIT_WAIT).await.ok();
     }
 
     /// The topic, if Brackish may write to it.

@@ -21,7 +21,7 @@ pub use manifest::{
 pub use shards::{SHARD_BYTES, Shard};
 
 use crate::document::numbered::Numbered;
-use crate::storage::{FileRef, Stamp, Storage};
+use crate::storage::{FileRef, FileStamp, Storage};
 use crate::{Commit, document, sealed};
 
 /// Where a generation's files are, apart from its events.
@@ -52,7 +52,7 @@ impl Generations {
 
     /// Changes with the latest generation, where that is cheap to tell. Its number alone would not do: when the folder is
     /// deleted, numbers start again.
-    pub async fn latest_stamp(&self) -> Result<Option<Stamp>> {
+    pub async fn latest_stamp(&self) -> Result<Option<FileStamp>> {
         let highest = if self.storage.is_local() { self.highest().await? } else { None };
         highest.map_or(Ok(None), |number| self.storage.stamp(&self.path(number)))
     }

@@ -14,11 +14,11 @@ use super::local;
 const TICK: Duration = Duration::from_secs(3);
 
 /// A file's or a folder's inode, and the seconds and nanoseconds of its last change, which no program can set.
-pub type Stamp = (u64, i64, i64);
+pub type FileStamp = (u64, i64, i64);
 
 /// One entry for each such folder, of which a project has a few for each stream, source and sink.
 #[derive(Default)]
-pub struct Listings(Mutex<HashMap<PathBuf, (Stamp, Vec<String>)>>);
+pub struct Listings(Mutex<HashMap<PathBuf, (FileStamp, Vec<String>)>>);
 
 impl Listings {
     pub fn names(&self, folder: PathBuf) -> Result<Vec<String>> {
@@ -36,7 +36,7 @@ impl Listings {
     }
 }
 
-pub fn stamp(path: &Path) -> Result<Option<Stamp>> {
+pub fn stamp(path: &Path) -> Result<Option<FileStamp>> {
     match path.metadata() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         found => Ok(found.map(|found| Some((found.ino(), found.ctime(), found.ctime_nsec())))?),

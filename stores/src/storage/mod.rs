@@ -21,7 +21,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use listings::Stamp;
+pub use listings::FileStamp;
 pub use s3::{Bucket, StorageSettings};
 
 use listings::Listings;
@@ -358,7 +358,7 @@ impl Storage {
     }
 
     /// What tells a local file from an earlier one of its name. `None` in any other store.
-    pub fn stamp(&self, path: &str) -> Result<Option<Stamp>> {
+    pub fn stamp(&self, path: &str) -> Result<Option<FileStamp>> {
         self.folder.as_ref().map_or(Ok(None), |root| listings::stamp(&root.join(path))).or_code(Code::Transient)
     }
 

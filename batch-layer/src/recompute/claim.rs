@@ -10,7 +10,7 @@ fn open(scratch: &Path) -> Option<File> {
 }
 
 /// The claim lasts until the file is dropped.
-pub fn claim(scratch: &Path) -> Option<File> {
+pub fn take(scratch: &Path) -> Option<File> {
     open(scratch).filter(|file| file.try_lock_shared().is_ok())
 }
 
