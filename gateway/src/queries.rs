@@ -1,5 +1,6 @@
 //! Running a query within the limits, for both ports.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -40,10 +41,11 @@ impl Gateway {
             if let Ask::Sql { text, .. } | Ask::Latest { text, .. } = &ask {
                 gateway.limits.check_sql(text)?;
             }
-            let answer = gateway.serving.answer(ask, &level).await?;
-            render(answer).instrument(debug_span!("run")).await
+            // These futures are large, and a span that owned one would copy it.
+            let query = debug_span!("query");
+            let answer = pin!(gateway.serving.answer(ask, &level)).instrument(query.clone()).await?;
+            pin!(render(answer)).instrument(debug_span!(parent: &query, "run")).await
         };
-        let work = work.instrument(debug_span!("query"));
         if is_light { self.lightly(work).await } else { self.metered(work).await }
     }
 

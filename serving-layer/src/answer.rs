@@ -1,5 +1,6 @@
 //! Choosing the generation and the position for a query, and running it there.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -142,11 +143,11 @@ impl Serving {
         let (generation, newest) = self.generation(level).await?;
         let program = Arc::clone(&generation.program);
         let latest_of = if let Ask::Latest { stream, .. } = &ask { Some(stream.clone()) } else { None };
-        let query = plan(&program, ask).instrument(debug_span!("plan")).await?;
+        let query = pin!(plan(&program, ask)).instrument(debug_span!("plan")).await?;
 
         let wanted = Wanted { level, needs: &query.needs, arrived };
         let (snapshot, as_of) =
-            self.pin(generation, newest, &wanted).instrument(debug_span!("catch_up", ?level)).await?;
+            pin!(self.choose_snapshot(generation, newest, &wanted)).instrument(debug_span!("catch_up", ?level)).await?;
         let generation = Arc::clone(&snapshot.generation);
         let position = snapshot.position.clone();
 
@@ -160,7 +161,7 @@ impl Serving {
     }
 
     /// The data that a query reads, and the time up to which that has every record of its streams.
-    async fn pin(
+    async fn choose_snapshot(
         &self,
         generation: Arc<Generation>,
         newest: Option<Arc<Followed>>,

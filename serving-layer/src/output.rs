@@ -42,7 +42,10 @@ pub fn shown(schema: &SchemaRef) -> SchemaRef {
 pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
     let schema = shown(rows.schema_ref());
 
-    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| {
+        // Arrow would make a new array even of one that has the type, which shows in the cost of a lookup.
+        if column.data_type() == field.data_type() { Ok(Arc::clone(column)) } else { cast(column, field.data_type()) }
+    });
     let columns = columns.collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)

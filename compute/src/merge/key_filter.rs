@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
 use brackish_error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 
 use crate::Fold;
 use crate::merge::key_index::{KeyIndex, key_hashes};
-use crate::pipeline::{Expression, truth};
+use crate::pipeline::{Expression, filtered, truth};
 use crate::rows::hashed::{Hashes, hashes_of};
 
 /// Conditions on a fold's group keys. They hold alike for a state and for its result.
@@ -73,6 +72,7 @@ impl KeyFilter {
             Some([row]) => state.slice(*row as usize, 1),
             _ => state.clone(),
         };
-        Ok(filter_record_batch(&near, &BooleanArray::from(self.mask(&near)?))?)
+        let mask = BooleanArray::from(self.mask(&near)?);
+        Ok(filtered(near, &mask)?)
     }
 }

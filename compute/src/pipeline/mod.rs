@@ -176,9 +176,15 @@ pub fn truth(condition: &Expression, rows: &RecordBatch) -> Result<BooleanArray>
 
 pub fn keep(mut rows: RecordBatch, conditions: &[Expression]) -> Result<RecordBatch> {
     for condition in conditions {
-        rows = filter_record_batch(&rows, &truth(condition, &rows)?)?;
+        let met = truth(condition, &rows)?;
+        rows = filtered(rows, &met)?;
     }
     Ok(rows)
+}
+
+/// Where all rows are kept, Arrow would still make a new array for each column, which shows in the cost of a lookup.
+pub fn filtered(rows: RecordBatch, kept: &BooleanArray) -> Result<RecordBatch> {
+    Ok(if kept.true_count() == rows.num_rows() { rows } else { filter_record_batch(&rows, kept)? })
 }
 
 /// A function that panics on some value has failed on that event, like one that returns an error.
