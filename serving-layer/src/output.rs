@@ -30,10 +30,15 @@ pub fn shown(schema: &SchemaRef) -> SchemaRef {
     }
     let mut fields: Vec<FieldRef> = Vec::with_capacity(schema.fields().len());
     for (number, original) in (1..).zip(schema.fields()) {
+        let kind = kind(original.data_type());
         // Columns of two tables can share a name, and one would hide the other in a JSON object.
-        let is_taken = fields.iter().any(|earlier| earlier.name() == original.name());
-        let name = if is_taken { format!("{}_{number}", original.name()) } else { original.name().clone() };
-        fields.push(Arc::new(Field::new(name, kind(original.data_type()), true)));
+        fields.push(if fields.iter().any(|earlier| earlier.name() == original.name()) {
+            Arc::new(Field::new(format!("{}_{number}", original.name()), kind, true))
+        } else if kind == *original.data_type() && original.is_nullable() && original.metadata().is_empty() {
+            Arc::clone(original)
+        } else {
+            Arc::new(Field::new(original.name(), kind, true))
+        });
     }
     Arc::new(Schema::new(fields))
 }
@@ -41,11 +46,11 @@ pub fn shown(schema: &SchemaRef) -> SchemaRef {
 /// The same instants, with every time in UTC.
 pub fn in_utc(rows: &RecordBatch) -> Result<RecordBatch> {
     let schema = shown(rows.schema_ref());
-
-    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| {
-        // Arrow would make a new array even of one that has the type, which shows in the cost of a lookup.
-        if column.data_type() == field.data_type() { Ok(Arc::clone(column)) } else { cast(column, field.data_type()) }
-    });
+    // This, and reusing the fields that need no change, saves a few percent of a lookup.
+    if schema == *rows.schema_ref() {
+        return Ok(rows.clone());
+    }
+    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let columns = columns.collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
