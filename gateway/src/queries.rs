@@ -42,9 +42,11 @@ impl Gateway {
                 gateway.limits.check_sql(text)?;
             }
             // These futures are large, and a span that owned one would copy it.
-            let query = debug_span!("query");
-            let answer = pin!(gateway.serving.answer(ask, &level)).instrument(query.clone()).await?;
-            pin!(render(answer)).instrument(debug_span!(parent: &query, "run")).await
+            let query = pin!(async {
+                let answer = gateway.serving.answer(ask, &level).await?;
+                pin!(render(answer)).instrument(debug_span!("run")).await
+            });
+            query.instrument(debug_span!("query")).await
         };
         if is_light { self.lightly(work).await } else { self.metered(work).await }
     }
