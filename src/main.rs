@@ -22,7 +22,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use client::{Client, Target};
-use commands::{accounts, apply, cluster, demo, ingest, init, maintain, pause, replay, sql, status, up};
+use commands::{accounts, apply, cluster, demo, explain, ingest, init, maintain, pause, replay, sql, status, up};
 use project::Project;
 
 #[global_allocator]
@@ -85,6 +85,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show how a view is kept: its folds and other steps, with their keys and sizes
+    Explain { view: String },
     /// Check the files, recompute every view from the archive, and compare it with what is served
     Verify,
     /// Rebuild everything from the archive's raw records, under the current definitions
@@ -145,6 +147,7 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
         Command::Ingest(arguments) => ingest::run(&target(false).await?, arguments).await,
         Command::Sql(arguments) => sql::run(&target(false).await?, arguments).await,
         Command::Status { json } => status::run(&target(false).await?, json).await,
+        Command::Explain { view } => explain::run(&target(false).await?, &view).await,
         Command::Verify => maintain::run(&target(false).await?, Upkeep::Verify).await,
         Command::Repair => maintain::run(&target(false).await?, Upkeep::Repair).await,
         Command::Recompute { full } => maintain::run(&target(false).await?, Upkeep::Recompute { full }).await,

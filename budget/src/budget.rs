@@ -26,11 +26,6 @@ impl Budget {
         Self::open(Kind::Ordinary)
     }
 
-    /// When memory is short, other queries give way to it.
-    pub fn urgent() -> Self {
-        Self::open(Kind::Urgent)
-    }
-
     /// Counts nothing. The queries that start under it have budgets of their own, which are cancelled with it.
     pub fn unlimited() -> Self {
         Self::open(Kind::Unlimited)

@@ -63,8 +63,6 @@ pub(crate) enum Kind {
     /// It can only be cancelled.
     Unlimited,
     Ordinary,
-    /// Ordinary ones give way to it.
-    Urgent,
 }
 
 pub(crate) struct Ledger {
@@ -175,7 +173,6 @@ impl Ledger {
         let claim = |ledger: &Arc<Self>| Claim {
             held: ledger.held(),
             wanted: ledger.owed().saturating_add(if Arc::ptr_eq(ledger, self) { wanted } else { 0 }),
-            is_urgent: ledger.kind == Kind::Urgent,
         };
         let weighing = WEIGHING.lock();
         let (mut going, mut stopped): (Vec<_>, Vec<_>) =
@@ -202,7 +199,6 @@ impl Ledger {
 struct Claim {
     held: usize,
     wanted: usize,
-    is_urgent: bool,
 }
 
 impl Claim {
@@ -230,7 +226,7 @@ fn verdict(claims: &[Claim], limit: usize) -> Option<(usize, Stop)> {
         return Some((index, Stop::TooLarge));
     }
     let large = claims.iter().enumerate().filter(|(_, claim)| claim.size() >= STEP);
-    let (index, claim) = large.max_by_key(|(_, claim)| (!claim.is_urgent, claim.size()))?;
+    let (index, claim) = large.max_by_key(|(_, claim)| claim.size())?;
     let others = claims.iter().map(Claim::size).sum::<usize>() - claim.size();
     Some((index, if others < limit / HARMLESS_SHARE { Stop::TooLarge } else { Stop::Crowded }))
 }
@@ -242,7 +238,7 @@ mod tests {
     const LIMIT: usize = 900 * STEP;
 
     fn holding(steps: usize) -> Claim {
-        Claim { held: steps * STEP, wanted: 0, is_urgent: false }
+        Claim { held: steps * STEP, wanted: 0 }
     }
 
     #[test]
@@ -259,7 +255,7 @@ mod tests {
 
     #[test]
     fn one_that_could_never_fit_takes_no_other_with_it() {
-        let greedy = Claim { wanted: usize::MAX, is_urgent: true, ..holding(0) };
+        let greedy = Claim { wanted: usize::MAX, ..holding(0) };
         assert_eq!(verdict(&[holding(500), greedy], LIMIT), Some((1, Stop::TooLarge)));
     }
 
@@ -279,11 +275,5 @@ mod tests {
         assert_eq!(ledger.owed(), 70);
         drop(promise);
         assert_eq!(ledger.owed(), 0);
-    }
-
-    #[test]
-    fn others_give_way_to_an_urgent_one() {
-        let urgent = Claim { is_urgent: true, ..holding(500) };
-        assert_eq!(verdict(&[urgent, holding(200), holding(0)], LIMIT), Some((1, Stop::Crowded)));
     }
 }

@@ -1,8 +1,8 @@
 //! What both layers compute.
 //!
-//! A [`Program`] is one revision of the definitions, planned by DataFusion. Each materialized view is split at its
-//! aggregates. What lies below one is a [`Fold`], which turns events into a [`Partial`] and merges partials. What lies
-//! above is the finish, an ordinary plan that reads the merged groups as a table.
+//! A [`Program`] is one revision of the definitions, planned by DataFusion. Each materialized view is split. What treats
+//! each event by itself, up to an aggregate, is a [`Fold`], which turns events into a [`Partial`] and merges partials.
+//! What lies above is the finish, an ordinary plan that reads the folds' merged results as tables.
 //!
 //! The one invariant: a result never depends on how the events were split into batches or in what order partials were
 //! merged, apart from float rounding. Nothing here does I/O; the stores are reached through a [`Reading`].
@@ -37,8 +37,8 @@ pub use merge::link::{Chain, Link, furthest_path};
 pub use merge::overlay::Overlay;
 pub use pipeline::select::{Select, Selected};
 pub use program::{
-    BatchOnly, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, ViewPlan, explain, explained,
-    of_planning, of_running, split_own_failure, stamp,
+    DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, Step, ViewPlan, explain, explained,
+    is_the_querys, of_planning, of_running, split_own_failure, stamp,
 };
 pub use reading::{BatchSource, Found, Needs, Periods, Reading, revisions_schema, table_of};
 pub use rows::diff::Diff;

@@ -18,6 +18,8 @@ pub struct View {
     /// Of its columns. They say more than the plan's own, such as which texts are JSON.
     pub types: Vec<Type>,
     pub table_type: TableType,
+    /// What `changes('name')` reads. Only a stream with a primary key has it.
+    pub changes: Option<Arc<View>>,
 }
 
 #[async_trait]

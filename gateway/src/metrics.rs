@@ -86,12 +86,27 @@ fn of_status(registry: &mut Registry, status: &Status) {
     ] {
         registry.register(name, help, prometheus_client::metrics::gauge::ConstGauge::new(value));
     }
-    let [records, lag, unarchived, freshness, set_aside, carried, up, sink_lag, bytes, failed_tries] = [
+    let [
+        records,
+        lag,
+        unarchived,
+        freshness,
+        set_aside,
+        view_lag,
+        view_bytes,
+        carried,
+        up,
+        sink_lag,
+        bytes,
+        failed_tries,
+    ] = [
         ("stream_records", "Records in the stream"),
         ("stream_lag_records", "Records that neither the generation nor a link covers"),
         ("stream_unarchived_records", "Records that are only in the log"),
         ("stream_freshness_seconds", "How old a live answer is"),
         ("stream_set_aside_records", "Records that are in no answer"),
+        ("view_lag_records", "The lag of the streams that a view reads"),
+        ("view_stored_bytes", "The size of a view's own folds at the cut, decoded"),
         ("connector_records", "Records written by a source or delivered by a sink"),
         ("connector_up", "Whether a source or sink is running"),
         ("sink_lag_records", "Records that a sink has not come to"),
@@ -115,6 +130,10 @@ fn of_status(registry: &mut Registry, status: &Status) {
         for (reason, count) in [("bad", aside.bad), ("duplicate", aside.duplicate), ("excluded", aside.excluded)] {
             set_aside(&[name, ("reason", reason)], count as f64);
         }
+    }
+    for view in status.views.iter().filter(|view| view.kind == "live") {
+        view_lag(&[("view", &view.name)], view.lag as f64);
+        view_bytes(&[("view", &view.name)], view.stored_bytes as f64);
     }
     for (kind, connectors) in [("source", &status.sources), ("sink", &status.sinks)] {
         for connector in connectors {

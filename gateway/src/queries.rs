@@ -38,7 +38,7 @@ impl Gateway {
         let gateway = Arc::clone(self);
         let is_light = self.serving.is_light(&ask);
         let work = async move {
-            if let Ask::Sql { text, .. } | Ask::Latest { text, .. } = &ask {
+            if let Ask::Sql { text, .. } | Ask::Latest { clauses: text, .. } = &ask {
                 gateway.limits.check_sql(text)?;
             }
             // These futures are large, and a span that owned one would copy it.

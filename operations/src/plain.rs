@@ -233,10 +233,6 @@ impl Reading for Plain {
         bail!("a plain query has no folds")
     }
 
-    async fn stored(&self, _: &str) -> Result<Option<RecordBatch>> {
-        Ok(None)
-    }
-
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
         bail!(Failed, "it calls the model `{}`", model.name)
     }

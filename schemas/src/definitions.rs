@@ -161,6 +161,33 @@ impl FromStr for StartFrom {
     }
 }
 
+/// The text of an option that is a condition on one event, parsed, and where it stands.
+pub type Condition = (Opaque<Expr>, Span);
+
+/// What makes a stream read as its current rows.
+#[derive(Clone, Debug)]
+pub struct PrimaryKey {
+    /// Indices into the stream's columns, as `version` is.
+    pub columns: Vec<usize>,
+    /// Without one, the latest write wins.
+    pub version: Option<usize>,
+    pub deleted: Option<Condition>,
+}
+
+impl PrimaryKey {
+    /// The columns that such a stream adds to `events`: whether an event deletes its row, whether it does so as a
+    /// tombstone, and where and when it was first written.
+    pub const ADDED_COLUMNS: [&str; 4] = ["_deleted", "_tombstone", "_origin_partition", "_origin_timestamp"];
+}
+
+/// Which records' keys are read as text, or under their schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeysRead {
+    None,
+    OfTombstones,
+    All,
+}
+
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub name: String,
@@ -170,7 +197,8 @@ pub struct Stream {
     pub event_time: Option<usize>,
     /// Indices into `columns`; empty when duplicates are kept.
     pub dedup_key: Vec<usize>,
-    pub exclude: Option<(Opaque<Expr>, Span)>,
+    pub primary_key: Option<PrimaryKey>,
+    pub exclude: Option<Condition>,
     pub time_zone: Tz,
     pub format: Format,
     pub proto: Option<ProtoFile>,
@@ -186,9 +214,19 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Whether a column reads keys as text, or under their schema.
-    pub fn reads_keys(&self) -> bool {
-        self.columns.iter().any(|column| matches!(column.part, Part::Key | Part::WholeKey) && !column.is_big_endian())
+    pub fn keys_read(&self) -> KeysRead {
+        let reads_key = |column: &Column| matches!(column.part, Part::Key | Part::WholeKey) && !column.is_big_endian();
+        let is_from_value = |column: &usize| self.columns[*column].part == Part::Value;
+        match &self.primary_key {
+            _ if self.columns.iter().any(reads_key) => KeysRead::All,
+            Some(key) if key.columns.iter().any(is_from_value) => KeysRead::OfTombstones,
+            _ => KeysRead::None,
+        }
+    }
+
+    /// The columns whose values choose a record's partition.
+    pub fn routing_key(&self) -> &[usize] {
+        self.primary_key.as_ref().map_or(&self.dedup_key, |key| &key.columns)
     }
 
     /// Changes with the `.proto` files that it reads.

@@ -19,7 +19,8 @@ mod types;
 
 pub use chrono_tz::Tz;
 pub use definitions::{
-    Definitions, Envelope, Format, Granularity, Model, Origin, Sink, Source, StartFrom, Stream, Table, View,
+    Condition, Definitions, Envelope, Format, Granularity, KeysRead, Model, Origin, PrimaryKey, Sink, Source,
+    StartFrom, Stream, Table, View,
 };
 pub use hash::{partition_hashes, stable_hashes};
 pub use metadata::{KEY_HEADER, Metadata, MetadataBuilder, ORIGIN_HEADER, Provenance, header_field};

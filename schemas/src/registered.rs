@@ -10,7 +10,7 @@ use arrow::array::{Array, BinaryArray};
 use serde::{Deserialize, Serialize};
 
 use crate::protobuf::{self, Reader};
-use crate::{Encoding, MAX_RECORD_BYTES, Offset, Records, avro};
+use crate::{Encoding, KeysRead, MAX_RECORD_BYTES, Offset, Records, avro};
 
 /// Field names make JSON longer than these formats, but a list of a billion nulls is no record.
 const MAX_GROWTH: usize = 64;
@@ -75,10 +75,11 @@ pub fn frame(bytes: &[u8]) -> Option<(u32, &[u8])> {
 
 /// Each schema id that some records name, with the last offset that does. A key that is a small binary number looks as
 /// if it named the id 0, which no registry gives out.
-pub fn schema_ids(records: &Records, with_keys: bool) -> BTreeMap<u32, Offset> {
+pub fn schema_ids(records: &Records, keys: KeysRead) -> BTreeMap<u32, Offset> {
     let mut ids = BTreeMap::new();
     for row in (0..records.len()).filter(|row| records.encodings[*row] == Encoding::Declared) {
-        let of_key = records.key(row).filter(|_| with_keys).and_then(frame).filter(|(id, _)| *id != 0);
+        let is_read = keys == KeysRead::All || keys == KeysRead::OfTombstones && records.value(row).is_none();
+        let of_key = records.key(row).filter(|_| is_read).and_then(frame).filter(|(id, _)| *id != 0);
         for (id, _) in records.value(row).and_then(frame).into_iter().chain(of_key) {
             ids.insert(id, records.place(row).offset);
         }

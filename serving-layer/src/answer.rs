@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use tracing::{Instrument, debug_span};
 
 use crate::ask::plan;
-use crate::coverage::{AtCut, InMemory, cut_suffices, is_reachable, memory_suffices};
+use crate::coverage::{InMemory, is_reachable, memory_suffices};
 use crate::latest::Latest;
 use crate::older::OlderGenerations;
 use crate::{Ask, Level, Snapshot};
@@ -170,14 +170,11 @@ impl Serving {
         let Wanted { level, needs, arrived } = *wanted;
         let is_read = |name: &&String| needs.set_aside || needs.streams.contains(*name);
         let streams: Vec<&String> = generation.program.streams.keys().filter(is_read).collect();
-        let cut = generation.manifest.cut();
-        let as_of_cut = generation.manifest.as_of(streams.iter().copied());
-        let at_cut =
-            AtCut { cut: &cut, age: arrived.since(as_of_cut), streams: &streams, reads_batch_only: needs.batch_only };
-        let Some(newest) = newest.filter(|_| !cut_suffices(level, &at_cut)) else {
+        let Some(newest) = newest.filter(|_| *level != Level::Batch) else {
+            let cut = generation.manifest.cut();
             let mut snapshot = Snapshot::empty(&self.node.stores, &generation);
             streams.iter().for_each(|name| snapshot.position.advance(name, cut.of(name)));
-            return Ok((snapshot, as_of_cut));
+            return Ok((snapshot, generation.manifest.as_of(streams)));
         };
 
         // While the newest generation's links catch up, the one before it gives the same rows sooner.

@@ -2,7 +2,8 @@
 
 use brackish_compute::{Program, Query, of_planning};
 use brackish_error::{Code, Error, Result, err};
-use brackish_schemas::did_you_mean;
+use brackish_schemas::sql::identifier;
+use brackish_schemas::{Stream, did_you_mean};
 use datafusion::common::ScalarValue;
 use serde_json::{Map, Value};
 
@@ -20,24 +21,26 @@ pub enum Ask {
         model: String,
         rows: Vec<Map<String, Value>>,
     },
-    /// A query in which the stream has only its latest events, newest first.
+    /// A stream's latest events, newest first.
     Latest {
         stream: String,
-        text: String,
+        /// What follows `FROM` and the stream.
+        clauses: String,
     },
 }
 
 pub async fn plan(program: &Program, ask: Ask) -> Result<Query> {
     let planned = match ask {
         Ask::Sql { text, parameters } => program.query(&text, parameters).await,
-        Ask::Latest { stream, text } => {
-            program.stream(&stream)?;
-            program.query(&text, Vec::new()).await
+        Ask::Latest { stream, clauses } => {
+            let Stream { name, primary_key, .. } = &program.stream(&stream)?.definition;
+            let changes = if primary_key.is_some() { format!("changes('{name}') AS ") } else { String::new() };
+            program.query(&format!("SELECT * FROM {changes}{} {clauses}", identifier(name)), Vec::new()).await
         }
         Ask::Lookup { view: name, .. } | Ask::Predict { model: name, .. } if program.refused.contains_key(&name) => {
             return Err(Error::new(Code::Failed, &program.refused[&name]));
         }
-        Ask::Lookup { view, .. } if !program.views.contains_key(&view) => {
+        Ask::Lookup { view, .. } if program.rows_of(&view).is_none() => {
             let hint = did_you_mean(&view, program.views.keys().map(String::as_str));
             return Err(err!(NotFound, "there is no view `{view}`{hint}"));
         }

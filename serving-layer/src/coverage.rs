@@ -2,31 +2,9 @@
 
 use std::time::Duration;
 
-use brackish_schemas::{Offsets, Position};
+use brackish_schemas::Offsets;
 
 use crate::Level;
-
-/// A generation, as a query of some streams finds it.
-pub struct AtCut<'a> {
-    pub cut: &'a Position,
-    /// How long before the query the cut covered those streams' logs.
-    pub age: Duration,
-    pub streams: &'a [&'a String],
-    /// The query reads a view that only a recompute brings up to date cheaply.
-    pub reads_batch_only: bool,
-}
-
-/// Whether the generation alone answers, with no links.
-pub fn cut_suffices(level: &Level, at: &AtCut) -> bool {
-    match level {
-        Level::Batch | Level::Generation(_) => true,
-        _ if !at.reads_batch_only => false,
-        Level::Live => true,
-        Level::Strong => false,
-        Level::AtLeast(wanted) => at.streams.iter().all(|name| at.cut.of(name).covers(wanted.of(name))),
-        Level::Within(age) => at.age <= *age,
-    }
-}
 
 /// What this process has in memory of one stream.
 pub struct InMemory<'a> {
@@ -58,7 +36,7 @@ pub fn is_reachable(wanted: &Offsets, ends: &Offsets, position: &Offsets) -> boo
 
 #[cfg(test)]
 mod tests {
-    use brackish_schemas::{Offset, Partition};
+    use brackish_schemas::{Offset, Partition, Position};
 
     use super::*;
 
@@ -72,26 +50,6 @@ mod tests {
         let mut position = Position::default();
         position.advance(stream, &offsets(offset));
         position
-    }
-
-    #[test]
-    fn only_a_batch_only_view_is_answered_from_the_cut_at_a_fresher_level() {
-        let name = "s".to_owned();
-        let at = AtCut { cut: &position("s", 10), age: MINUTE, streams: &[&name], reads_batch_only: true };
-        let met = [
-            Level::Live,
-            Level::AtLeast(position("s", 10)),
-            Level::AtLeast(position("other", 99)),
-            Level::Within(MINUTE),
-        ];
-        for level in met {
-            assert!(cut_suffices(&level, &at), "{level:?}");
-            assert!(!cut_suffices(&level, &AtCut { reads_batch_only: false, ..at }), "{level:?}");
-        }
-        for level in [Level::Strong, Level::AtLeast(position("s", 11)), Level::Within(MINUTE / 2)] {
-            assert!(!cut_suffices(&level, &at), "{level:?}");
-        }
-        assert!(cut_suffices(&Level::Batch, &AtCut { reads_batch_only: false, ..at }));
     }
 
     #[test]

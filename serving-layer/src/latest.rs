@@ -69,10 +69,6 @@ impl Reading for Latest {
         self.snapshot.groups(fold, filter).await
     }
 
-    async fn stored(&self, view: &str) -> Result<Option<RecordBatch>> {
-        self.snapshot.stored(view).await
-    }
-
     async fn set_aside(&self) -> Result<Vec<BatchSource>> {
         self.snapshot.set_aside().await
     }

@@ -147,15 +147,6 @@ impl Reading for Snapshot {
         self.generation.attached::<Merges>(&fold.id).share(&links, &filter, merge).await.map(Found::Held)
     }
 
-    async fn stored(&self, view: &str) -> Result<Option<RecordBatch>> {
-        for stream in self.generation.program.views.get(view).iter().flat_map(|view| &view.needs.streams) {
-            if !self.generation.cut(stream)?.covers(self.position.of(stream)) {
-                return Ok(None);
-            }
-        }
-        self.generation.batch_only_rows(view).await
-    }
-
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
         let trained = self.generation.trained(model).await?;
         let index = self.generation.program.model_index(model);

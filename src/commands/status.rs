@@ -13,14 +13,18 @@ use indicatif::HumanCount;
 use super::counted;
 use crate::client::Target;
 
-pub async fn run(target: &Target, json: bool) -> Result<()> {
-    let status = match target {
+pub async fn read(target: &Target) -> Result<Status> {
+    match target {
         Target::Local(project) => {
             any_generation(&project.node).await?;
-            Reporter::new(&project.node, &Serving::new(&project.node)).status().await?
+            Reporter::new(&project.node, &Serving::new(&project.node)).status().await
         }
-        Target::Server(client) => client.get(&["status"]).await?,
-    };
+        Target::Server(client) => client.get(&["status"]).await,
+    }
+}
+
+pub async fn run(target: &Target, json: bool) -> Result<()> {
+    let status = read(target).await?;
     let text = if json { serde_json::to_string_pretty(&status)? } else { describe(&status).join("\n") };
     writeln!(stdout(), "{text}")?;
     let views = status.views.iter().filter(|view| view.failure.is_some()).map(|view| &view.name);
@@ -70,13 +74,13 @@ fn describe(status: &Status) -> Vec<String> {
     }
     lines.push(String::new());
     for view in &status.views {
-        let reason = view.reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let lag = if view.lag > 0 { format!(", lag {}", HumanCount(view.lag)) } else { String::new() };
         let state = match (&view.failure, view.stored_rows) {
             (Some(_), _) => "; FAILED".to_owned(),
             (None, 0) => String::new(),
-            (None, rows) => format!("; {} stored at the cut", counted(rows, "row")),
+            (None, rows) => format!("; {} stored at the cut, in {}", counted(rows, "row"), ByteSize(view.stored_bytes)),
         };
-        lines.push(format!("View {}: {}{reason}{state}", view.name, view.kind));
+        lines.push(format!("View {}: {}{lag}{state}", view.name, view.kind));
     }
     lines.extend(status.models.iter().flat_map(describe_model));
     for (kind, verb, connectors) in [("Source", "written", &status.sources), ("Sink", "delivered", &status.sinks)] {

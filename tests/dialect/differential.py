@@ -5,12 +5,15 @@ import shutil
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import queries
 import sides
 from comparing import DEBUG_DUMP, difference, is_ordered
 
 VIEWS_AT_ONCE = 125
+# The streams that have a primary key, for each set of views in turn.
+KEYED = [(), ("b",), ("a", "b")]
 
 
 @dataclass
@@ -38,7 +41,7 @@ class Tally:
 
 def run(seeds, postgres, brackish, folder):
     """A query that fails in PostgreSQL, as by an overflow, has no answer to compare with, and is only counted."""
-    tally, answered = Tally(), {}
+    tally, answered, keyed = Tally(), {}, cycle(KEYED)
     for seed in seeds:
         sql = queries.query(seed)
         expected = postgres.ask(sql)
@@ -47,16 +50,16 @@ def run(seeds, postgres, brackish, folder):
         elif tally.add("ad hoc", seed, sql, expected, brackish.ask(sql)):
             answered[seed] = sql, expected
         if len(answered) == VIEWS_AT_ONCE or seed == seeds[-1]:
-            as_views(answered, folder / str(seed), tally)
+            as_views(answered, folder / str(seed), tally, next(keyed))
             shutil.rmtree(folder / str(seed))
             answered = {}
     return tally
 
 
-def as_views(answered, folder, tally):
+def as_views(answered, folder, tally, keyed):
     def define():
         views = "".join(f"CREATE MATERIALIZED VIEW v{seed} AS {sql};\n" for seed, (sql, _) in answered.items())
-        project = sides.project_with(folder, views)
+        project = sides.project_with(folder, views, keyed)
         return project, subprocess.run(project.command("apply"), capture_output=True, text=True, check=False)
 
     project, applied = define()
@@ -67,7 +70,6 @@ def as_views(answered, folder, tally):
     if applied.returncode:
         project, applied = define()
     assert applied.returncode == 0, applied.stderr
-    tally.counts["batch-only views"] += applied.stdout.count("is batch-only")
-    with sides.brackish(project) as brackish:
+    with sides.brackish(project, keyed) as brackish:
         for seed, (sql, expected) in answered.items():
             tally.add("as a view", seed, sql, expected, brackish.ask(f"SELECT * FROM v{seed}"))

@@ -61,21 +61,21 @@ def postgres(services):
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def project_with(folder, views=""):
+def project_with(folder, views="", keyed=()):
     project = Project(folder)
     project.write("r.jsonl", tables.lines(tables.ROWS["r"]))
-    project.write("project.sql", tables.definitions() + views)
+    project.write("project.sql", tables.definitions(keyed) + views)
     return project
 
 
 @contextmanager
-def brackish(project):
+def brackish(project, keyed=()):
     """Serves an applied project, with half of each stream's rows before the cut and half after it."""
     server = project.up("speed,serving")
     try:
         for half in (0, 1):
             for stream in ("a", "b"):
-                body = tables.lines(tables.ROWS[stream][half::2]).encode()
+                body = tables.lines(tables.events(stream, half, stream in keyed)).encode()
                 written = server.post(f"/v1/streams/{stream}/events", data=body)
                 assert written.status_code == 200, written.text
             if half == 0:

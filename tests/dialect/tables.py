@@ -97,11 +97,20 @@ def lines(some_rows):
     return "".join(as_json(row) + "\n" for row in some_rows)
 
 
-def definitions():
+def events(stream, half, is_keyed):
+    """One half of a stream. With a key, each row is first written with other values, and some further ones deleted."""
+    own, others = ROWS[stream][half::2], rows(4, len(ROWS[stream]) + 4)
+    if not is_keyed:
+        return own
+    return others + own if half == 0 else own + [{"id": row["id"], "s": "gone"} for row in others[-4:]]
+
+
+def definitions(keyed=()):
     spelled = {"DOUBLE PRECISION": "DOUBLE", "TIMESTAMPTZ": "TIMESTAMP"}
     columns = ", ".join(f"{name} {spelled.get(kind, kind)}" for name, (kind, _) in COLUMNS.items())
-    return f"""
-        CREATE STREAM a ({columns}) WITH (partitions = 2);
-        CREATE STREAM b ({columns}) WITH (partitions = 1);
-        CREATE TABLE r ({columns}) WITH (file = 'r.jsonl');
-    """
+
+    def stream(name, partitions):
+        key, deleted = (", PRIMARY KEY (id)", ", deleted = 's = ''gone'''") if name in keyed else ("", "")
+        return f"CREATE STREAM {name} ({columns}{key}) WITH (partitions = {partitions}{deleted});"
+
+    return f"{stream('a', 2)} {stream('b', 1)} CREATE TABLE r ({columns}) WITH (file = 'r.jsonl');\n"

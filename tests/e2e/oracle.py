@@ -107,7 +107,7 @@ class Oracle:
         kinds = {view["name"]: view["kind"] for view in self.project.status()["views"]}
         assert kinds == {view.name: view.kind for view in views}
 
-    def check(self, read, covers, batch_only_covers=None):
+    def check(self, read, covers):
         """One command asks all the queries, so that it folds the log only once."""
         queries = [query for query in self.queries if query.kind != "virtual"]
         script = "".join(f"SELECT * FROM {query.name};" if query.kind else f"{query.sql};" for query in queries)
@@ -116,8 +116,7 @@ class Oracle:
         for query in queries:
             rows, end = decoder.raw_decode(output := output.lstrip())
             output = output[end:]
-            part = batch_only_covers if batch_only_covers and query.kind == "batch-only" else covers
-            found = list(differences(query, rows, *self.expected[part][query.name]))
+            found = list(differences(query, rows, *self.expected[covers][query.name]))
             wrong += [f"{query.name} has {difference} (1 of {len(found)})" for difference in found[:3]]
         assert not wrong, f"at the level {read}:\n" + "\n".join(wrong)
 
@@ -142,7 +141,7 @@ class Oracle:
         wait_until(lambda: speed.get("/v1/status").json()["streams"][0]["lag"] == 0, "the links", seconds=600)
         assert speed.stop() == 0
         # With no server, `live` folds nothing itself: this is the generation and the stored links alone.
-        self.check("live", "all", batch_only_covers="early")
+        self.check("live", "all")
 
         project.run("recompute")
         self.check("batch", "all")

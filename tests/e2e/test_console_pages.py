@@ -329,3 +329,29 @@ def test_a_streams_form_has_the_options_for_kafka_and_numbers(team, windows):
     )
     answer = team.admin.call("POST", "/v1/sql", {"sql": "SELECT total::TEXT, shop FROM bills", "read": "strong"})
     assert answer["rows"] == [{"total": "1120.50", "shop": "a"}]
+
+
+def test_a_streams_form_keeps_its_primary_key_and_a_view_shows_its_steps(team, windows):
+    page = team.visit(windows, "eve", "streams/+new")
+    field(page, "Name").fill("towns")
+    field(group(page, "Column 1"), "Column name").fill("town")
+    field(group(page, "Column 1"), "Key").check()
+    button(page, "Add column").click()
+    field(group(page, "Column 2"), "Column name").fill("seq")
+    field(group(page, "Column 2"), "Type").select_option(label="Whole number")
+    field(page, "Version").select_option("seq")
+    create(page, "towns")
+
+    open_tab(page, "Schema")
+    field(page, "Deleted if").fill("seq > 8")
+    save(page)
+    team.write("towns", [{"town": "Oslo", "seq": 2}, {"town": "Oslo", "seq": 1}, {"town": "Rome", "seq": 9}])
+    answer = team.admin.call("POST", "/v1/sql", {"sql": "SELECT * FROM towns", "read": "strong"})
+    assert answer["rows"] == [{"town": "Oslo", "seq": 2}]
+    open_tab(page, "Recent events")
+    expect(cells(page, "Recent events", 1)).to_have_count(3)
+
+    team.define("placed", "CREATE MATERIALIZED VIEW placed AS SELECT id, seq FROM orders JOIN towns ON town = city")
+    page = team.visit(windows, "vic", "views/placed/steps")
+    expect(cells(page, "Steps", 1)).to_have_text(["inner join", "rows of orders", "newest rows of towns"])
+    expect(cells(page, "Steps", 2)).to_have_text(["city = town", "", "town"])

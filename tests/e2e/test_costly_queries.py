@@ -160,28 +160,6 @@ def test_a_view_that_needs_too_much_fails_alone(project):
     assert client.sql("SELECT * FROM daily ORDER BY day, shop", read="batch") == daily(sales(0, 10))
 
 
-def holding(mebibytes):
-    """A join that keeps so much of one side, and then never ends."""
-    kept = f"SELECT value AS k, repeat('x', 1000 + value::int % 2) AS s FROM range({mebibytes * 1024})"
-    return f"SELECT max(octet_length(s) + value) FROM ({kept}) AS kept JOIN range(1000000000000000) ON k = value"
-
-
-def test_a_view_is_not_failed_by_queries_that_hold_the_memory(project):
-    # Its one group holds about 100 MiB for a moment, which is more than any of the queries does.
-    modest = """CREATE MATERIALIZED VIEW modest AS SELECT array_agg(repeat('x', 1000) || value) IS NOT NULL AS done
-    FROM (SELECT id FROM sales ORDER BY id LIMIT 1), range(60000);"""
-    project.apply(SQL + modest, LITTLE_MEMORY + 'query_time = "1h"')
-    client = Client(project.up())
-    with ExitStack() as held:
-        for _ in range(6):
-            held.enter_context(begin_query(client.server, holding(38)))
-            wait_for_work(client.server)
-        client.call("POST", WRITE, sales(0, 10))
-        job = client.wait_for_job(client.call("POST", "/v1/jobs", {"kind": "recompute"}, 202))
-        assert job["state"] == "done", job
-    assert client.sql("SELECT done FROM modest", read="batch") == [{"done": True}]
-
-
 DISTINCT = """CREATE STREAM seen (at TIMESTAMP NOT NULL, k TEXT) WITH (event_time = 'at');
 CREATE MATERIALIZED VIEW visitors AS SELECT count(DISTINCT k || value) AS n FROM seen, (SELECT * FROM range(100));"""
 

@@ -143,28 +143,6 @@ def test_the_clock_and_chance_are_fine_in_queries(shop):
     assert shop.value("SELECT count(*) FROM sales WHERE at < now() AND random() < 1") == 3
 
 
-@pytest.mark.parametrize(
-    ("query", "reason", "expected"),
-    [
-        ("SELECT median(amount) AS n FROM sales", "median", 2),
-        ("SELECT count(*) AS n FROM sales a JOIN sales b USING (shop)", "joins a stream", 5),
-        ("SELECT max(r) AS n FROM (SELECT rank() OVER (ORDER BY amount) AS r FROM sales)", "window function", 3),
-    ],
-)
-def test_a_batch_only_view_says_why_and_is_exact_when_asked(project, query, reason, expected):
-    report = project.apply(f"{SALES}{TOTALS}{VIEW}{query}").stdout
-    [notice] = [line for line in report.splitlines() if "batch-only" in line]
-    assert "`v`" in notice and reason in notice
-    views = {view["name"]: view for view in project.status()["views"]}
-    assert (views["totals"]["kind"], views["v"]["kind"]) == ("live", "batch-only")
-    assert reason in views["v"]["reason"] and reason in project.run("status").stdout
-    project.ingest("sales", EVENTS)
-    assert project.value("SELECT n FROM v") == expected
-    assert project.value("SELECT n FROM v", "live") in (None, 0)
-    project.run("recompute")
-    assert project.value("SELECT n FROM v", "live") == expected
-
-
 def test_a_dry_run_lists_the_changes_and_makes_none(shop):
     shop.write("project.sql", SALES.replace("INT", "BIGINT") + "CREATE VIEW shops AS SELECT shop FROM sales")
     changes = {"change stream sales", "add view shops", "drop materialized view totals"}

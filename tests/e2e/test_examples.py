@@ -158,4 +158,3 @@ def test_the_flights_example_answers(project, data):
     check("strong")
     status = project.status()
     assert status["streams"][0]["set_aside"] == {"bad": 0, "duplicate": len(flights), "excluded": 0}
-    assert "batch-only" not in {view["kind"] for view in status["views"]}

@@ -8,7 +8,7 @@ EVENTS = [{"k": "x", "a": 6, "b": 3}, {"k": "y", "a": 1, "b": 0}]
 FAILING = {
     "on an event": "CREATE MATERIALIZED VIEW v AS SELECT sum(a / b) AS r FROM s;",
     "on a group": "CREATE MATERIALIZED VIEW v AS SELECT k, sum(a) / sum(b) AS r FROM s GROUP BY k;",
-    "batch-only": "CREATE MATERIALIZED VIEW v AS SELECT a / min(b) OVER () AS r FROM s;",
+    "in a window": "CREATE MATERIALIZED VIEW v AS SELECT a / min(b) OVER () AS r FROM s;",
     "plain": "CREATE VIEW v AS SELECT a / b AS r FROM s;",
     "a model": "CREATE MODEL v WITH (label = 'y') AS SELECT a > 1 AS y, a / b AS r FROM s;",
 }

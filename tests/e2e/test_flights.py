@@ -112,7 +112,7 @@ QUERIES = [
         "SELECT carrier, CAST(c.flights AS DOUBLE) / t.flights AS share FROM by_carrier c CROSS JOIN totals t",
     ),
     Query("awful", "SELECT time_hour, carrier, flight, arr_delay FROM flights WHERE arr_delay > 400", keys=3),
-    Query("medians", "SELECT origin, median(air_time) AS minutes FROM flights GROUP BY origin", kind="batch-only"),
+    Query("medians", "SELECT origin, median(air_time) AS minutes FROM flights GROUP BY origin"),
     Query(
         "across_the_cut",
         """SELECT time_hour, carrier, flight, tailnum, dest, dep_delay, air_time, distance FROM flights

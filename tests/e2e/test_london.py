@@ -114,7 +114,6 @@ def test_a_disruption_ends_by_vanishing_and_a_failed_poll_ends_none(project, ser
     project.run("recompute")
     wait_for_batch(server, "polls", len(responses))
     assert_history(server, responses, "batch")
-    assert {view["kind"] for view in project.status()["views"]}.isdisjoint({"batch-only"})
 
 
 @pytest.mark.parametrize("key", ["", "a&b c"])

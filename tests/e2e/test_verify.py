@@ -91,7 +91,6 @@ def test_a_sound_project_has_a_ledger_that_adds_up_and_nothing_is_changed(copy):
 
 DERIVED = {
     "batch view": lambda project: min(fold["Ok"]["file"]["path"] for fold in manifest(project)["folds"].values()),
-    "batch-only view": lambda project: next(iter(manifest(project)["batch_only"].values()))["Ok"]["file"]["path"],
     "model": lambda project: next(iter(manifest(project)["models"].values()))["Ok"]["path"],
     "list of files": lambda project: manifest(project)["streams"]["sales"]["files"]["path"],
     "events": lambda project: min(files(project.data / "events")).relative_to(project.data),

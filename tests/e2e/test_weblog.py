@@ -74,7 +74,6 @@ QUERIES = [
         """SELECT previous, count(*) AS times FROM (
              SELECT lag(status) OVER (PARTITION BY ip ORDER BY ts, status) AS previous FROM pageviews
            ) GROUP BY previous""",
-        kind="batch-only",
     ),
     Query(
         "errors",

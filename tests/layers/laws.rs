@@ -1,4 +1,4 @@
-//! The first promise: however events are partitioned, linked and cut, the merged answer equals the plain query.
+//! The first promise: whatever the view, and however events are partitioned, linked and cut, the merged answer equals the plain query.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,6 +13,7 @@ use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::plans::{Plan, plan};
 use crate::world::{Rows, World, cells, query, run};
 
 const VIEWS: [&str; 7] = [
@@ -31,6 +32,7 @@ const VIEWS: [&str; 7] = [
 /// Its ties fall to the place, which only Brackish's own plain query knows.
 const TIES: &str =
     "SELECT k, first_value(id) AS f, last_value(n ORDER BY date_trunc('day', at)) AS l FROM s GROUP BY k";
+const COLUMNS: &str = "id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[]";
 const REFERENCE: &str =
     "CREATE VIEW r AS SELECT * FROM (VALUES ('a', 'one', 2), ('a', 'two', 3), ('b', 'one', 5)) AS v (k, name, weight)";
 
@@ -106,12 +108,20 @@ async fn oracle(written: &[Event], dedup: bool) -> SessionContext {
         .iter()
         .filter(|event| !event.is_bad && event.n != Some(13) && (!dedup || seen.insert((event.id, event.step))));
     let rows: Vec<String> = kept.map(Event::sql).collect();
+    let mut newest: HashMap<u8, &Event> = HashMap::new();
+    for event in written.iter().filter(|event| !event.is_bad) {
+        if newest.get(&event.id).is_none_or(|known| known.step <= event.step) {
+            newest.insert(event.id, event);
+        }
+    }
+    let current = newest.into_values().filter(|event| event.n.is_none_or(|n| n >= -10));
+    let current: Vec<String> = current.map(Event::sql).collect();
     let oracle = SessionContext::new();
-    let mut statements = vec![
-        "CREATE TABLE s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])".into(),
-        REFERENCE.into(),
-    ];
-    statements.extend((!rows.is_empty()).then(|| format!("INSERT INTO s VALUES {}", rows.join(", "))));
+    let mut statements = vec![REFERENCE.to_owned()];
+    for (name, rows) in [("s", rows), ("c", current)] {
+        statements.push(format!("CREATE TABLE {name} ({COLUMNS})"));
+        statements.extend((!rows.is_empty()).then(|| format!("INSERT INTO {name} VALUES {}", rows.join(", "))));
+    }
     for statement in statements {
         oracle.sql(&statement).await.unwrap().collect().await.unwrap();
     }
@@ -132,7 +142,7 @@ fn assert_same(mut actual: Rows, mut expected: Rows, what: &str) {
     assert!(same, "{what}\n  merged: {actual:?}\n   plain: {expected:?}");
 }
 
-async fn check(world: &World, written: &[Event], dedup: bool) {
+async fn check(world: &World, written: &[Event], dedup: bool, drawn: &Plan) {
     // Wherever the links happen to end, the answer is the plain query at the position that it reports.
     let both = "SELECT (SELECT c FROM v1), (SELECT count(*) FROM s)";
     let live = world.rows(both, Level::Live).await.concat();
@@ -149,11 +159,18 @@ async fn check(world: &World, written: &[Event], dedup: bool) {
         assert_same(world.rows(&format!("SELECT * FROM v{number}"), Level::Strong).await, expected, view);
     }
     assert_same(world.rows("SELECT * FROM ties", Level::Strong).await, world.rows(TIES, Level::Strong).await, TIES);
-    let ledger = "SELECT (SELECT count(*) FROM s) + (SELECT count(*) FROM system.set_aside)";
+    for (name, query) in drawn.operators("drawn") {
+        oracle.sql(&format!("CREATE TABLE {name} AS {query}")).await.unwrap().collect().await.unwrap();
+    }
+    for sql in ["SELECT * FROM c", "SELECT * FROM drawn"] {
+        let expected = cells(&oracle.sql(sql).await.unwrap().collect().await.unwrap());
+        assert_same(world.rows(sql, Level::Strong).await, expected, sql);
+    }
+    let ledger = "SELECT (SELECT count(*) FROM s) + (SELECT count(*) FROM system.set_aside WHERE stream = 's')";
     assert_eq!(world.value(ledger, Level::Strong).await, written.len().to_string());
 }
 
-async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>) {
+async fn play(mut world: World, partitions: usize, dedup: bool, drawn: Plan, steps: Vec<Step>) {
     let views: String = VIEWS
         .iter()
         .enumerate()
@@ -161,12 +178,12 @@ async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>
         .collect();
     let key = if dedup { ", dedup_key = 'id'" } else { "" };
     let definitions = format!(
-        "CREATE STREAM s (id INT, at TIMESTAMP, k TEXT, n INT, x DOUBLE, d DECIMAL(6,2), tags INT[])
-         WITH (event_time = 'at', exclude = 'n = 13', partitions = {partitions}{key});
-         {REFERENCE}; {views} CREATE MATERIALIZED VIEW ties AS {TIES}"
+        "CREATE STREAM s ({COLUMNS}) WITH (event_time = 'at', exclude = 'n = 13', partitions = {partitions}{key});
+         CREATE STREAM c ({COLUMNS}, PRIMARY KEY (id)) WITH (version = 'at', deleted = 'n < -10', partitions = {partitions});
+         {REFERENCE}; {views} CREATE MATERIALIZED VIEW ties AS {TIES}; {}",
+        drawn.definitions("drawn")
     );
     world.apply(&definitions).await.unwrap();
-    assert!(world.generation().await.program.views.values().all(|view| view.batch_only.is_none()));
 
     let mut written = Vec::new();
     let mut workers = HashMap::new();
@@ -174,23 +191,27 @@ async fn play(mut world: World, partitions: usize, dedup: bool, steps: Vec<Step>
     for step in steps.into_iter().chain([Step::Check]) {
         match step {
             Step::Write(events) => {
-                world.write("s", &events.iter().map(Event::json).collect::<Vec<_>>().join("\n")).await;
+                for stream in ["s", "c"] {
+                    world.write(stream, &events.iter().map(Event::json).collect::<Vec<_>>().join("\n")).await;
+                }
                 written.extend(events);
             }
             Step::Link { worker, partition, percent } => {
                 let generation = world.generation().await;
-                let ends = world.feed("s").await.ends().await.unwrap();
-                let partition = ends.partitions[partition % partitions];
-                let end = ends.offsets.get(partition).0;
-                let new = || Worker::new(&world.node.stores, &generation, "s", partition);
-                let worker = workers.entry((worker, partition, generation.manifest.number.0)).or_insert_with(new);
-                worker.advance(Offset(end.min(end * percent / 100))).await.unwrap();
+                for stream in ["s", "c"] {
+                    let ends = world.feed(stream).await.ends().await.unwrap();
+                    let partition = ends.partitions[partition % partitions];
+                    let end = ends.offsets.get(partition).0;
+                    let new = || Worker::new(&world.node.stores, &generation, stream, partition);
+                    let key = (worker, stream, partition, generation.manifest.number.0);
+                    workers.entry(key).or_insert_with(new).advance(Offset(end.min(end * percent / 100))).await.unwrap();
+                }
             }
             Step::Archive => drop(archiver::archive(&world.feed("s").await).await.unwrap()),
             Step::Recompute(mode) => drop(world.recompute(mode).await),
             Step::Vacuum => _ = world.vacuum().await,
             Step::Restart => (world, workers, served) = (world.other_process(), HashMap::new(), Default::default()),
-            Step::Check => check(&world, &written, dedup).await,
+            Step::Check => check(&world, &written, dedup, &drawn).await,
         }
         let (_, position) = world.answer(query("SELECT c FROM v1"), &Level::Live).await.unwrap();
         assert!(position.of("s").covers(served.of("s")), "an answer went back from {served:?} to {position:?}");
@@ -213,12 +234,12 @@ proptest! {
     })]
 
     #[test]
-    fn the_merged_answer_equals_the_plain_query(partitions in 1_usize..=4, dedup: bool, steps in vec(step(), 0..30)) {
-        run(play(World::new(), partitions, dedup, steps));
+    fn the_merged_answer_equals_the_plain_query(partitions in 1_usize..=4, dedup: bool, drawn in plan(), steps in vec(step(), 0..30)) {
+        run(play(World::new(), partitions, dedup, drawn, steps));
     }
 
     #[test]
-    fn it_does_so_with_states_in_shards(partitions in 1_usize..=4, dedup: bool, steps in vec(step(), 0..15)) {
-        run(play(World::cramped(), partitions, dedup, steps));
+    fn it_does_so_with_states_in_shards(partitions in 1_usize..=4, dedup: bool, drawn in plan(), steps in vec(step(), 0..15)) {
+        run(play(World::cramped(), partitions, dedup, drawn, steps));
     }
 }

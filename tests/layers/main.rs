@@ -6,6 +6,7 @@ mod conformance;
 mod laws;
 mod learning;
 mod links;
+mod plans;
 mod races;
 mod simulation;
 mod sql_files;

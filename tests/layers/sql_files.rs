@@ -1,14 +1,14 @@
-//! Runs each file in `tests/sql` four ways: batch only, links only, merged, and merged with states in shards.
+//! Runs each file in `tests/sql` four ways: the generation alone, links only, merged, and merged with states in shards.
 //!
 //! The files are in the sqllogictest format, with three statements of their own. `FILE name` and `WRITE stream` take
-//! the lines that follow as content, and `VIEWS` lists each materialized view as live or batch-only.
+//! the lines that follow as content, and `VIEWS` lists each materialized view with the kinds of its folds.
 
 use std::path::Path;
 
 use async_trait::async_trait;
 use brackish_batch::recompute::Mode;
 use brackish_error::Result;
-use brackish_operations::status::Reporter;
+use brackish_operations::status::{Reporter, StepStatus, ViewStatus};
 use brackish_serving::Level;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
@@ -16,7 +16,7 @@ use crate::world::{Rows, World, query, run};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Way {
-    BatchOnly,
+    GenerationOnly,
     LinksOnly,
     Merged,
     Sharded,
@@ -36,8 +36,8 @@ impl Project {
         for (done, row) in (1..).zip(rows.lines()) {
             self.world.write(stream, &format!("{header}\n{row}")).await;
             match self.way {
-                Way::BatchOnly if done < count => {}
-                Way::BatchOnly => drop(self.world.recompute(Mode::Full).await),
+                Way::GenerationOnly if done < count => {}
+                Way::GenerationOnly => drop(self.world.recompute(Mode::Full).await),
                 Way::Merged | Way::Sharded if done == count / 2 => drop(self.world.recompute(Mode::Incremental).await),
                 Way::Merged | Way::Sharded | Way::LinksOnly => self.world.link().await,
             }
@@ -68,7 +68,9 @@ impl Project {
                     .views
                     .into_iter()
                     .filter(|view| view.kind != "virtual");
-                views.map(|view| [view.name, view.kind].into_iter().chain(view.reason).collect()).collect()
+                let folds = |steps: Vec<StepStatus>| steps.into_iter().filter(|step| step.fold.is_some());
+                let row = |view: ViewStatus| [view.name].into_iter().chain(folds(view.steps).map(|step| step.operator));
+                views.map(|view| row(view).collect()).collect()
             }
             _ => self.select(sql).await?,
         };
@@ -76,13 +78,7 @@ impl Project {
     }
 
     async fn select(&self, sql: &str) -> Result<Rows> {
-        let generation = self.world.generation().await;
-        let is_batch_only = generation.program.query(sql, Vec::new()).await.is_ok_and(|query| query.needs.batch_only);
-        let level = match self.way {
-            Way::BatchOnly => Level::Batch,
-            _ if is_batch_only => Level::Strong,
-            _ => Level::Live,
-        };
+        let level = if self.way == Way::GenerationOnly { Level::Batch } else { Level::Live };
         Ok(self.world.answer(query(sql), &level).await?.0)
     }
 }
@@ -124,8 +120,8 @@ fn run_files(way: Way) {
 }
 
 #[test]
-fn batch_only() {
-    run_files(Way::BatchOnly);
+fn generation_only() {
+    run_files(Way::GenerationOnly);
 }
 
 #[test]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from registry import Registry
 from services import Services
 from topics import Topic
 
@@ -18,6 +19,12 @@ def services():
 def topic(services):
     with Topic(services) as topic:
         yield topic
+
+
+@pytest.fixture
+def registry():
+    with Registry() as registry:
+        yield registry
 
 
 @pytest.fixture

@@ -11,19 +11,13 @@ from decimal import Decimal
 
 import pytest
 from harness import wait_until
-from registry import Registry, encoder, record_schema, timestamp
+from registry import encoder, record_schema, timestamp
 from sales import DAILY, assert_holds, daily, sale, sales, status, wait_for_links
 from topics import Topic, failures, wait_for_answer
 
 FIELDS = {"id": "long", "sold": timestamp("millis"), "shop": ["null", "string"], "amount": ["null", "int"]}
 SCHEMA = record_schema(**FIELDS)
 ASIDE = 'SELECT "offset", kind, reason FROM system.set_aside ORDER BY 1'
-
-
-@pytest.fixture
-def registry():
-    with Registry() as registry:
-        yield registry
 
 
 @pytest.fixture

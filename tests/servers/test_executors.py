@@ -87,7 +87,7 @@ def test_executors_give_the_rows_of_a_local_recompute_and_both_work(project, clu
 
     first, second = cluster.tasks()
     assert {"decode", "fold", "merge", "unpack", "compare"} <= set(first) & set(second)
-    assert {"write", "compact", "fit", "batch-only", "duplicates", "check"} <= {*first, *second}
+    assert {"write", "compact", "fit", "duplicates", "check"} <= {*first, *second}
     assert ("merge-range" in first + second) == (memory == "64 KiB")
 
 

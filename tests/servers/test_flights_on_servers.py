@@ -84,7 +84,7 @@ def test_flights_equal_duckdb_in_the_links_and_across_a_recompute(project, servi
         assert found["bytes"]["links"] > 0
         assert speed.stop() == 0
         # With no server, `live` folds nothing itself: this is the generation on S3 and the links in Cassandra alone.
-        oracle.check("live", "all", batch_only_covers="early")
+        oracle.check("live", "all")
 
         project.run("recompute")
         oracle.check("batch", "all")

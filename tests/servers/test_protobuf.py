@@ -10,7 +10,7 @@ import pytest
 from clients import add_token, add_user
 from harness import Project
 from protos import Protos, write_files
-from registry import Registry, record_schema
+from registry import record_schema
 from topics import Topic
 
 ASIDE = 'SELECT "offset", reason FROM system.set_aside ORDER BY 1'
@@ -65,12 +65,6 @@ COLUMNS = """
 """
 SMALL = 'syntax = "proto3"; package shop; message Sale { int64 id = 1; string shop = 2; int32 amount = 3; }'
 SALES = "SELECT * FROM sales ORDER BY id"
-
-
-@pytest.fixture
-def registry():
-    with Registry() as registry:
-        yield registry
 
 
 def order(number, is_later=False):

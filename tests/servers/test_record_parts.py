@@ -12,7 +12,7 @@ from cases import cells, input_cases
 from connecting import ROLES, Site, wait_for_delivery, wait_for_ids
 from harness import wait_until
 from protos import Protos
-from registry import Registry, encoder, record_schema
+from registry import encoder, record_schema
 from sales import DAILY, assert_holds, daily, files, sale, sales
 from topics import Topic, wait_for_answer
 
@@ -21,12 +21,6 @@ EVERYTHING = "SELECT * FROM s ORDER BY id"
 # In milliseconds, and recent enough that the brokers' retention keeps what is stamped with it.
 EARLIER = int(time.time() - 7200) * 1000 + 123
 MAX_ITEMS = 100_000
-
-
-@pytest.fixture
-def registry():
-    with Registry() as registry:
-        yield registry
 
 
 def stream_on(topic, columns, options=""):

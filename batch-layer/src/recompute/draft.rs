@@ -1,4 +1,4 @@
-//! One try at a generation: each stream with its models, and then the views that are computed whole.
+//! One try at a generation: each stream, with its folds and its models.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use brackish_stores::storage::{Damaged, nonce};
 use brackish_stores::{Commit, document};
 use futures::FutureExt;
 
+use super::Mode;
 use super::stream::{StreamOutput, StreamRecompute};
 use super::train::{Models, Retraining};
-use super::{Mode, batch_only};
 use crate::archiver::{self, check_archive_covers};
 use crate::tasks::Runner;
 
@@ -81,7 +81,6 @@ impl Draft {
             earlier: latest.as_ref().map(|latest| latest.manifest.runs()).unwrap_or_default(),
             streams: BTreeMap::new(),
             folds: BTreeMap::new(),
-            batch_only: BTreeMap::new(),
             models: BTreeMap::new(),
         };
         let runner = Runner::new(node, &program, revision, manifest.number)?;
@@ -115,11 +114,8 @@ impl Builder<'_> {
     }
 
     async fn fill(&mut self) -> Result<()> {
-        let Runner { node, program, terms, .. } = self.runner;
         self.add_streams().await?;
-        let folded = Generation::new(&node.stores.generations, self.manifest.clone(), Arc::clone(program));
-        self.add_batch_only(&folded).await?;
-        let own = self.manifest.files().map(|file| &file.path).filter(|path| terms.attempt.owns(path));
+        let own = self.manifest.files().map(|file| &file.path).filter(|path| self.runner.terms.attempt.owns(path));
         self.staged.extend(own.cloned());
         Ok(())
     }
@@ -202,27 +198,5 @@ impl Builder<'_> {
             .streams
             .insert(name.clone(), StreamEntry { stall: Some(Stall { since, cause }), ..entry.clone() });
         Some(())
-    }
-
-    async fn add_batch_only(&mut self, folded: &Generation) -> Result<()> {
-        let runner = self.runner;
-        for (name, view) in &runner.program.views {
-            if view.batch_only.is_none() {
-                continue;
-            }
-            runner.node.meter.begin(format!("Computing `{name}`"), 0);
-            let reused = self.latest.as_ref().filter(|parent| {
-                let has_same_cut = |stream: &String| parent.cut(stream).ok() == folded.cut(stream).ok();
-                self.mode == Mode::Incremental && view.needs.streams.iter().all(has_same_cut)
-            });
-            let stored = match reused.and_then(|parent| parent.manifest.batch_only.get(&view.fingerprint)) {
-                Some(Ok(stored)) => Ok(stored.clone()),
-                _ => {
-                    runner.run_one(batch_only::Compute { folded: folded.manifest.clone(), view: name.clone() }).await?
-                }
-            };
-            self.manifest.batch_only.insert(view.fingerprint.clone(), stored);
-        }
-        Ok(())
     }
 }

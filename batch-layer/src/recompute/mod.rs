@@ -1,6 +1,5 @@
 //! Computing a generation from its parent and the archive.
 
-mod batch_only;
 mod claim;
 mod decode;
 mod draft;
@@ -100,5 +99,4 @@ pub fn task_kinds() -> TaskKinds {
         .with::<merge::MergeRange>()
         .with::<merge::MergeWhole>()
         .with::<fit::Fit>()
-        .with::<batch_only::Compute>()
 }

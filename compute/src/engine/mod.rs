@@ -32,7 +32,7 @@ use datafusion::prelude::{SQLOptions, SessionConfig};
 
 pub(crate) use execution::execute;
 pub use execution::{metered, run};
-pub use ties::with_offset;
+pub use ties::{has_own_order, with_offset};
 pub use weight::batch_bytes;
 
 pub const CATALOG: &str = "brackish";

@@ -1,4 +1,5 @@
-//! Makes `first_value`, `max_by`, `DISTINCT ON` and the like over a stream break ties by the event's place.
+//! Makes the aggregates that depend on their rows' order give one answer, however those rows are read. `first_value`,
+//! `max_by`, `DISTINCT ON`, `array_agg` and the like go by the event's place, and then by their values.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Union, 
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::events::PLACE_COLUMNS;
-use crate::reading::{Source, source_of};
+use crate::reading::{Source, source_of, sources};
 
 /// The names under which the place travels from the stream up to the aggregate.
 const CARRIED: [&str; 4] = ["__place_epoch", "__place_partition", "__place_offset", "__place_item"];
@@ -39,26 +40,61 @@ fn place_of(plan: &LogicalPlan) -> Option<Vec<Expr>> {
     CARRIED.into_iter().map(|name| column(name).map(Expr::Column)).collect()
 }
 
+/// The value of a call such as `array_agg` whose list is in no order yet.
+fn unordered_item(expr: &Expr) -> Option<&Expr> {
+    let Expr::AggregateFunction(call) = expr else { return None };
+    let shows_order = Algorithm::of(&call.func) == Some(&Algorithm::Collect { shows_order: true });
+    call.params.args.first().filter(|_| shows_order && call.params.args.len() == 1)
+}
+
+/// Whether its rows come in an order that users count on without saying so: that of constants, of a list's items, or of
+/// a view's `ORDER BY`.
+pub fn has_own_order(whole: &LogicalPlan) -> Result<bool> {
+    let mut plan = whole;
+    let mut is_stored = false;
+    loop {
+        match plan {
+            LogicalPlan::Sort(_) => return Ok(true),
+            LogicalPlan::Unnest(_) if !is_stored => return Ok(true),
+            LogicalPlan::SubqueryAlias(_) => is_stored = true,
+            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => {}
+            _ => return Ok(sources(whole)?.is_empty()),
+        }
+        plan = plan.inputs()[0];
+    }
+}
+
 fn break_ties(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-    let picks = aggregate.aggr_expr.iter().any(|expr| expr.exists(|expr| Ok(is_pick(expr))).unwrap_or(false));
+    let calls: Vec<Expr> = aggregate.aggr_expr.iter().map(|call| call.clone().unalias_nested().data).collect();
+    let mut items: Vec<Expr> = calls.iter().filter_map(unordered_item).cloned().collect();
     // A view's plan is analysed again as a part of each query.
-    if !picks || place_of(&aggregate.input).is_some() {
+    if items.is_empty() && !calls.iter().any(is_pick) || place_of(&aggregate.input).is_some() {
         return Ok(Transformed::no(plan));
     }
-    let Some(input) = carry_place(&aggregate.input)? else { return Ok(Transformed::no(plan)) };
-    let Some(place) = place_of(&input) else { return Ok(Transformed::no(plan)) };
+    let (input, place) = match carry_place(&aggregate.input)?.and_then(|input| Some((place_of(&input)?, input))) {
+        Some((place, input)) => (Arc::new(input), place),
+        None => (Arc::clone(&aggregate.input), Vec::new()),
+    };
+    let repeats_events = input.exists(|node| Ok(matches!(node, LogicalPlan::Join(_) | LogicalPlan::Union(_))))?;
+    if !place.is_empty() && !repeats_events || has_own_order(&input)? {
+        items.clear();
+    }
+    // All of a group's lists have one order, so that their items still belong together.
     let extend = |mut expr: Expr| {
-        if is_pick(&expr)
-            && let Expr::AggregateFunction(call) = &mut expr
-        {
-            call.params.args.extend(place.iter().cloned());
+        let keys = match unordered_item(&expr) {
+            Some(_) => [&place[..], &items].concat(),
+            None if is_pick(&expr) => place.clone(),
+            None => Vec::new(),
+        };
+        if let Expr::AggregateFunction(call) = &mut expr {
+            call.params.args.extend(keys);
         }
         Ok(Transformed::yes(expr))
     };
     let calls = aggregate.aggr_expr.iter().map(|call| call.clone().transform_up(extend).data());
-    let with_place = Aggregate::try_new(Arc::new(input), aggregate.group_expr.clone(), calls.collect::<Result<_>>()?)?;
-    Ok(Transformed::yes(LogicalPlan::Aggregate(with_place)))
+    let ordered = Aggregate::try_new(input, aggregate.group_expr.clone(), calls.collect::<Result<_>>()?)?;
+    Ok(Transformed::yes(LogicalPlan::Aggregate(ordered)))
 }
 
 /// The plan with more columns after its own, and the one among them that has the offset of each row's event.
@@ -66,7 +102,8 @@ pub fn with_offset(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Expr)>> {
     Ok(carry_place(plan)?.and_then(|plan| place_of(&plan)?.into_iter().nth(2).map(|offset| (plan, offset))))
 }
 
-/// The same plan with the place as extra columns, if each of its rows comes from one event of one stream.
+/// The same plan with the place as extra columns, if each of its rows comes from one event of one stream. An alias marks
+/// a materialized view, whose rows have no place.
 fn carry_place(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     match plan {
         LogicalPlan::Projection(projection) => {
@@ -81,7 +118,7 @@ fn carry_place(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
             let columns = projection.expr.iter().cloned().chain(place).collect();
             Ok(Some(LogicalPlan::Projection(Projection::try_new(columns, input)?)))
         }
-        LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Unnest(_) | LogicalPlan::Join(_) => {
+        LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) | LogicalPlan::Join(_) => {
             let mut carrying = 0;
             let rebuilt = plan.clone().map_children(|input| {
                 let carried = carry_place(&input)?;

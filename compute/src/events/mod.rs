@@ -1,5 +1,6 @@
 //! Telling events from the records that are set aside: bad, excluded, or duplicates.
 
+mod changes;
 mod counts;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +24,7 @@ pub use counts::Counts;
 use crate::pipeline::{Expression, catching_panics, truth};
 use crate::{Fold, explain};
 
-/// A batch of events has the declared columns, then the log's timestamp, then these.
+/// A batch of events has the declared columns, the log's timestamp, any that a primary key adds, and then these.
 pub const PLACE_COLUMNS: [&str; 4] = ["_epoch", "_partition", "_offset", "_offset_item"];
 
 /// A 128-bit hash of an event's dedup key and event time. It is never stored.
@@ -84,13 +85,17 @@ pub struct StreamPlan {
     /// Set once a model of it has been planned.
     pub has_models: AtomicBool,
     pub(crate) exclude: Option<Expression>,
+    pub(crate) deleted: Option<Expression>,
 }
 
 impl StreamPlan {
     pub(crate) fn new(definition: &Stream, fingerprint: String) -> Self {
         let place = PLACE_COLUMNS.into_iter().zip([DataType::Int32, DataType::Int32, DataType::Int64, DataType::Int32]);
-        let added = [("_timestamp", timestamp_type())].into_iter().chain(place);
-        let declared = definition.columns.iter().map(|column| column.arrow());
+        let added =
+            [("_timestamp", timestamp_type())].into_iter().chain(changes::added_fields(definition)).chain(place);
+        let declared = definition.columns.iter().enumerate().map(|(index, column)| {
+            column.arrow().with_nullable(!column.required || changes::may_be_absent(definition, index))
+        });
         let fields: Vec<Field> = declared.chain(added.map(|(name, kind)| Field::new(name, kind, false))).collect();
         let decoder = StreamDecoder::new(definition);
         Self {
@@ -100,6 +105,7 @@ impl StreamPlan {
             decoder,
             has_models: AtomicBool::new(false),
             exclude: None,
+            deleted: None,
         }
     }
 
@@ -172,9 +178,10 @@ impl StreamPlan {
         let Decoded { mut columns, bad, .. } = decoded;
         let items = Int32Array::from(items);
         let count = records.len();
+        columns.push(cast(&records.timestamps, &timestamp_type())?);
+        columns.extend(changes::added_columns(&self.definition, &records));
         columns.extend([
-            cast(&records.timestamps, &timestamp_type())?,
-            Arc::new(Int32Array::from_value(records.partition.epoch, count)),
+            Arc::new(Int32Array::from_value(records.partition.epoch, count)) as ArrayRef,
             Arc::new(Int32Array::from_value(records.partition.index, count)),
             Arc::new(records.offsets.clone()),
             Arc::new(items.clone()),
@@ -189,24 +196,27 @@ impl StreamPlan {
         let verdicts = bad.into_iter().map(|(row, cause)| (row, Verdict::Bad(cause))).collect();
         let mut sifting = Sifting { stream: self.definition.name.clone(), records, items, events, rows, verdicts };
         if let Some(condition) = &self.exclude {
-            let mut verdicts = Vec::with_capacity(count);
-            judge(condition, &sifting.events, &mut verdicts);
-            sifting.set_aside(verdicts)?;
+            let met = sifting.judge("exclude", condition)?;
+            sifting.set_aside(met.into_iter().map(|met| met.then_some(Verdict::Excluded)).collect())?;
+        }
+        if let Some(condition) = &self.deleted {
+            let met = sifting.judge("deleted", condition)?;
+            sifting.events = changes::with_deletions(&self.definition, &sifting.events, met)?;
         }
         Ok(sifting)
     }
 }
 
-/// Appends a verdict for each event. One on which the condition fails is bad, and is found by halving.
-fn judge(exclude: &Expression, events: &RecordBatch, verdicts: &mut Vec<Option<Verdict>>) {
+/// Appends whether each event meets the condition, or why that fails. Such an event is found by halving.
+fn evaluate(condition: &Expression, events: &RecordBatch, outcomes: &mut Vec<Result<bool, String>>) {
     let count = events.num_rows();
-    match catching_panics(|| truth(exclude, events)) {
-        Ok(met) => verdicts.extend(met.iter().map(|met| (met == Some(true)).then_some(Verdict::Excluded))),
+    match catching_panics(|| truth(condition, events)) {
+        Ok(met) => outcomes.extend(met.iter().map(|met| Ok(met == Some(true)))),
         Err(_) if count == 0 => {}
-        Err(error) if count == 1 => verdicts.push(Some(Verdict::Bad(format!("`exclude` failed: {}", explain(&error))))),
+        Err(error) if count == 1 => outcomes.push(Err(explain(&error))),
         Err(_) => {
-            judge(exclude, &events.slice(0, count / 2), verdicts);
-            judge(exclude, &events.slice(count / 2, count - count / 2), verdicts);
+            evaluate(condition, &events.slice(0, count / 2), outcomes);
+            evaluate(condition, &events.slice(count / 2, count - count / 2), outcomes);
         }
     }
 }
@@ -247,6 +257,21 @@ impl Sifting {
     /// Takes one flag for each of the present [`Self::events`].
     pub fn set_aside_duplicates(&mut self, is_duplicate: &[bool]) -> Result<()> {
         self.set_aside(is_duplicate.iter().map(|duplicate| duplicate.then_some(Verdict::Duplicate)).collect())
+    }
+
+    /// Sets aside as bad the events on which an option's condition fails, and says which of the others meet it. A
+    /// tombstone has no values to be judged by, and meets none.
+    fn judge(&mut self, option: &str, condition: &Expression) -> Result<Vec<bool>> {
+        let mut outcomes = Vec::with_capacity(self.rows.len());
+        evaluate(condition, &self.events, &mut outcomes);
+        let mut met = Vec::with_capacity(outcomes.len());
+        let mut verdicts = Vec::with_capacity(outcomes.len());
+        for (row, outcome) in self.rows.iter().zip(outcomes) {
+            let outcome = if self.records.values.is_null(*row) { Ok(false) } else { outcome };
+            met.extend(outcome.as_ref().ok());
+            verdicts.push(outcome.err().map(|cause| Verdict::Bad(format!("`{option}` failed: {cause}"))));
+        }
+        self.set_aside(verdicts).map(|()| met)
     }
 
     fn set_aside(&mut self, verdicts: Vec<Option<Verdict>>) -> Result<()> {

@@ -15,10 +15,11 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
+use super::newest::{Newest, ORDER_COLUMNS};
 use crate::pipeline::{Expression, batch};
 
-/// Those of DataFusion's functions whose states merge in any order and do not grow with every event.
-const MERGEABLE: [&str; 14] = [
+/// Those of DataFusion's functions whose states merge in any order.
+const MERGEABLE: [&str; 15] = [
     "avg",
     "bit_and",
     "bit_or",
@@ -27,6 +28,7 @@ const MERGEABLE: [&str; 14] = [
     "bool_or",
     "count",
     "max",
+    "median",
     "min",
     "stddev",
     "stddev_pop",
@@ -45,6 +47,15 @@ struct Call {
     arguments: Range<usize>,
     filter: Option<usize>,
     state: Range<usize>,
+    /// Its value is a struct, whose members are the result's columns.
+    is_spread: bool,
+}
+
+impl Call {
+    fn results(&self, accumulator: &mut dyn GroupsAccumulator) -> Result<Vec<ArrayRef>> {
+        let values = accumulator.evaluate(EmitTo::All)?;
+        Ok(if self.is_spread { values.as_struct().columns().to_vec() } else { vec![values] })
+    }
 }
 
 /// How one `GROUP BY` is computed. Its input, its state and its result all start with the key columns.
@@ -89,11 +100,23 @@ impl Grouping {
                 filter: filter.map(|_| arguments.end),
                 arguments,
                 state: first_state..state.len(),
+                is_spread: false,
             });
         }
         let input = inputs.iter().map(|input| input.get_type(schema)).collect::<Result<_>>()?;
         let can_fail = !aggregates.iter().all(brackish_dialect::is_total);
         Ok((Self { keys: keys.len(), calls, input, state: numbered(state), result, can_fail }, inputs))
+    }
+
+    /// Of each key, the newest row. The input has the key, the [`ORDER_COLUMNS`], and then the row.
+    pub fn newest(keys: usize, input: Vec<DataType>) -> Result<Self> {
+        let key = || input[..keys].iter().cloned();
+        let row = &input[keys + ORDER_COLUMNS.len()..];
+        let factory = ours(Newest::new(row)?);
+        let call = Call { factory, arguments: keys..input.len(), filter: None, state: keys..keys + 1, is_spread: true };
+        let state = numbered(key().chain([DataType::LargeBinary]));
+        let result = numbered(key().chain(row.iter().cloned()));
+        Ok(Self { keys, calls: vec![call], input, state, result, can_fail: false })
     }
 
     pub fn input(&self) -> SchemaRef {
@@ -107,7 +130,7 @@ impl Grouping {
         for call in &self.calls {
             let mut accumulator = (call.factory)()?;
             accumulator.merge_batch(&state.columns()[call.state.clone()], &groups, groups.len())?;
-            columns.push(accumulator.evaluate(EmitTo::All)?);
+            columns.extend(call.results(accumulator.as_mut())?);
         }
         batch(&self.result, columns, groups.len())
     }
@@ -228,26 +251,26 @@ impl Groups {
 
     pub fn into_state(self) -> Result<RecordBatch> {
         let schema = Arc::clone(&self.grouping.state);
-        self.emit(&schema, |accumulator| accumulator.state(EmitTo::All))
+        self.emit(&schema, |_, accumulator| accumulator.state(EmitTo::All))
     }
 
     pub fn finish(self) -> Result<RecordBatch> {
         let schema = Arc::clone(&self.grouping.result);
-        self.emit(&schema, |accumulator| Ok(vec![accumulator.evaluate(EmitTo::All)?]))
+        self.emit(&schema, Call::results)
     }
 
     fn emit(
         mut self,
         schema: &SchemaRef,
-        read: impl Fn(&mut dyn GroupsAccumulator) -> Result<Vec<ArrayRef>>,
+        read: impl Fn(&Call, &mut dyn GroupsAccumulator) -> Result<Vec<ArrayRef>>,
     ) -> Result<RecordBatch> {
         let rows = self.len();
         if rows == 0 {
             return Ok(RecordBatch::new_empty(Arc::clone(schema)));
         }
         let mut columns = self.keys.map(|mut keys| keys.emit(EmitTo::All)).transpose()?.unwrap_or_default();
-        for accumulator in &mut self.accumulators {
-            columns.extend(read(accumulator.as_mut())?);
+        for (call, accumulator) in self.grouping.calls.iter().zip(&mut self.accumulators) {
+            columns.extend(read(call, accumulator.as_mut())?);
         }
         batch(schema, columns, rows)
     }

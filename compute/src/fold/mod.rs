@@ -1,6 +1,8 @@
 //! Fold and merge: from events to partial state, and from partial states to one.
 
 pub(crate) mod groups;
+pub(crate) mod labels;
+pub(crate) mod newest;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,11 +23,11 @@ use crate::pipeline::{Pipeline, batch, catching_panics};
 use crate::reading::Source;
 use crate::{Hashed, explain, ipc};
 
-/// One aggregate of a materialized view, with everything below it down to its stream.
+/// What both layers keep of one stream's events: an aggregate's groups, the rows that a view needs, or each key's newest.
 pub struct Fold {
     /// Changes with anything that the state depends on, so state is reused only under the same id.
     pub id: String,
-    /// What messages call its definition: a view, a model or a sink.
+    /// What messages call its definition: a view, a model, a sink or a stream.
     pub noun: &'static str,
     pub view: String,
     pub stream: String,
@@ -34,8 +36,10 @@ pub struct Fold {
     pub(crate) pipeline: Pipeline,
     /// What the pipeline's rows must be.
     pub(crate) input: SchemaRef,
-    /// Without one the view has no aggregate, and its state is its rows.
+    /// Without one, its state is its rows.
     pub(crate) grouping: Option<Arc<Grouping>>,
+    /// For the columns of its result, if a view reads that.
+    pub(crate) labels: Vec<String>,
 }
 
 impl Fold {
@@ -47,7 +51,7 @@ impl Fold {
         columns: Vec<Expr>,
         grouping: Option<Grouping>,
         session: &SessionState,
-    ) -> datafusion::common::Result<Arc<Self>> {
+    ) -> datafusion::common::Result<Self> {
         let columns = columns.into_iter().enumerate().map(|(index, column)| column.alias(format!("__fold_{index}")));
         let rows = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(input))?);
         let own_rows = numbered(rows.schema().fields().iter().map(|field| field.data_type().clone()));
@@ -55,7 +59,7 @@ impl Fold {
         let (pipeline, Source::Events(stream)) = Pipeline::compile(&rows, session)? else {
             return not_impl_err!("a part of it reads no stream");
         };
-        Ok(Arc::new(Self {
+        Ok(Self {
             id,
             noun,
             view: name.to_owned(),
@@ -64,7 +68,8 @@ impl Fold {
             pipeline,
             input: grouping.as_ref().map_or(own_rows, Grouping::input),
             grouping: grouping.map(Arc::new),
-        }))
+            labels: Vec::new(),
+        })
     }
 
     pub(crate) fn result(&self) -> &SchemaRef {

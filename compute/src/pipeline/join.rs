@@ -8,7 +8,10 @@ use arrow::compute::{concat_batches, take, take_arrays};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use brackish_schemas::Opaque;
+use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinType, NullEquality, Result, internal_datafusion_err, not_impl_err};
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan};
 use datafusion::physical_plan::common::collect;
@@ -54,6 +57,8 @@ impl Join {
         let (moving, reference) = if moving_is_left { (&plan.left, &plan.right) } else { (&plan.right, &plan.left) };
         if !sources(reference)?.is_empty() {
             return not_impl_err!("it joins a stream with a stream or with a view of one");
+        } else if reads_earlier_step(reference)? {
+            return not_impl_err!("it joins a stream in the step of a recursive query");
         }
         let output = match (plan.join_type, moving_is_left) {
             (JoinType::Inner, _) => Output::Pairs,
@@ -161,6 +166,24 @@ impl Join {
         columns.extend([Arc::new(moving) as ArrayRef, Arc::new(reference)]);
         batch(&self.pairs, columns, count)
     }
+}
+
+/// Whether a plan is a part of a recursive query's step, and so has other rows each time round.
+fn reads_earlier_step(plan: &LogicalPlan) -> Result<bool> {
+    let mut own = Vec::new();
+    plan.exists(|node| {
+        Ok(match node {
+            LogicalPlan::RecursiveQuery(query) => {
+                own.push(query.name.clone());
+                false
+            }
+            LogicalPlan::TableScan(scan) => {
+                let table = source_as_provider(&scan.source)?;
+                table.downcast_ref::<CteWorkTable>().is_some_and(|step| own.iter().all(|name| name != step.name()))
+            }
+            _ => false,
+        })
+    })
 }
 
 /// Each row's key as bytes. With no key columns every row has the empty key, and so matches every other.

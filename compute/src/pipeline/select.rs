@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use crate::engine::with_offset;
 use crate::events::{PLACE_COLUMNS, places};
 use crate::pipeline::batch;
-use crate::{Failure, Fold, Folding, explain};
+use crate::{Failure, Fold, Folding, Needs, explain};
 
 pub struct Select {
     pub schema: SchemaRef,
@@ -38,6 +38,9 @@ impl Select {
     ) -> datafusion::common::Result<Self> {
         let compile = || {
             let Some((plan, offset)) = with_offset(analysed)? else {
+                if let Some(stream) = Needs::of(analysed)?.folds.iter().find(|fold| fold.noun == "stream") {
+                    return not_impl_err!("the rows of `{0}` change; its events are changes('{0}')", stream.view);
+                }
                 return not_impl_err!("it groups, sorts or combines events, or reads a materialized view or no stream");
             };
             let columns = plan.schema().iter().take(analysed.schema().fields().len()).map(Expr::from).chain([offset]);
@@ -50,7 +53,7 @@ impl Select {
                     explain(&error)
                 );
             }
-            compiled => compiled?,
+            compiled => Arc::new(compiled?),
         };
         fold.pipeline.load(session).await?;
         Ok(Self { schema: nullable(analysed.schema()), fold })

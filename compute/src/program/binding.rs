@@ -10,6 +10,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::sql::sqlparser::ast;
 
+use super::window_ties::settle_window_ties;
 use crate::StreamPlan;
 use crate::model::{Predict, called_models};
 use crate::pipeline::Expression;
@@ -24,7 +25,7 @@ pub async fn bind(session: &SessionState, query: &ast::Query) -> Result<Bound> {
         return plan_err!("two columns are called `{name}`; give one another name with AS");
     }
     check_repeatable(&bound.plan)?;
-    Ok(Bound { plan: evaluate_limits(bound.plan)?, ..bound })
+    Ok(Bound { plan: settle_window_ties(evaluate_limits(bound.plan)?)?, ..bound })
 }
 
 /// For a sink or a model, whose columns others know by their names.
@@ -50,7 +51,8 @@ pub fn analyse(session: &SessionState, plan: LogicalPlan, kept: bool) -> Result<
     session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})
 }
 
-pub fn exclusion(condition: &ast::Expr, stream: &StreamPlan, session: &SessionState) -> Result<Expression> {
+/// One that a stream's option gives.
+pub fn event_condition(condition: &ast::Expr, stream: &StreamPlan, session: &SessionState) -> Result<Expression> {
     let columns = stream.definition.columns.iter().map(|column| (column.name.clone(), Type::declared(&column.kind)));
     let condition = bind_condition(session, condition, &columns.collect::<Vec<_>>())?;
     check_expression(&condition)?;

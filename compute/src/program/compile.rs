@@ -4,33 +4,41 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use brackish_dialect::{Bound, Type, can_fail, is_function};
+use brackish_dialect::{Bound, Type, is_function, name_changed_streams};
 use brackish_error::Error;
-use brackish_schemas::{Column, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
+use brackish_schemas::{Column, Condition, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::common::{Result, TableReference, internal_datafusion_err, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::FunctionRegistry;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::binding::{analyse, bind, bind_named, exclusion};
+use super::binding::{analyse, bind, bind_named, event_condition};
 use super::errors::locate;
+use super::keyed::Keyed;
 use super::sink::reads_events;
 use super::split::{Split, split};
-use super::{BatchOnly, Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
+use super::{Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
 use crate::model::{Model, Predict};
-use crate::pipeline::Pipeline;
+use crate::pipeline::Expression;
 use crate::reading::{Leaf, Pinned, Source};
-use crate::{Needs, Select, StreamPlan, explain};
+use crate::{Select, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
+
+/// How materialized views and the rows of keyed streams are computed.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Folded,
+    Plain,
+}
 
 impl Program {
     /// Plans new definitions. Fails with [`Mistakes`], which include those that were found while parsing. A definition
@@ -41,7 +49,8 @@ impl Program {
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
     ) -> Result<Self, Error> {
-        let compiled = brackish_budget::metered(Self::compile(definitions, mistakes, tables, self.runtime()));
+        let compiled =
+            brackish_budget::metered(Self::compile(definitions, mistakes, tables, self.runtime(), Way::Folded));
         let (program, mut mistakes) = compiled.await??;
         let was_refused = |name: &str, origin: &Origin| {
             let is_same = |(other, _, old): (&str, _, &Origin)| other == name && old.canonical() == origin.canonical();
@@ -65,7 +74,7 @@ impl Program {
         runtime: Arc<RuntimeEnv>,
     ) -> Result<Self, Error> {
         // All queries share the program, so the one that happens to need it first must not cut it short.
-        Ok(brackish_budget::unmetered(Self::compile(definitions, mistakes, tables, runtime)).await?.0)
+        Ok(brackish_budget::unmetered(Self::compile(definitions, mistakes, tables, runtime, Way::Folded)).await?.0)
     }
 
     async fn compile(
@@ -73,6 +82,7 @@ impl Program {
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
+        way: Way,
     ) -> Result<(Self, Mistakes), Error> {
         let session = engine::session(runtime)?.into();
         let tables = tables.clone();
@@ -80,6 +90,7 @@ impl Program {
             definitions,
             streams: Default::default(),
             views: Default::default(),
+            keyed: Default::default(),
             sinks: Default::default(),
             refused: Default::default(),
             folds: Default::default(),
@@ -87,7 +98,7 @@ impl Program {
             tables,
             session,
         };
-        let mut compiler = Compiler { broken: BTreeSet::new(), program, mistakes, known: BTreeMap::new() };
+        let mut compiler = Compiler { way, broken: BTreeSet::new(), program, mistakes, known: BTreeMap::new() };
         for name in compiler.program.definitions.broken.clone() {
             compiler.refuse(&name, 0, None);
         }
@@ -96,6 +107,7 @@ impl Program {
             // One with a mistake is still planned, for the mistakes of its views, unless that is what is wrong with it.
             compiler
                 .stream(stream)
+                .await
                 .or_else(|error| if definitions.broken.contains(&stream.name) { Ok(()) } else { Err(error) })?;
         }
         for (name, table) in &definitions.tables {
@@ -129,12 +141,12 @@ impl Program {
         Ok((program, mistakes))
     }
 
-    /// The same definitions with no view materialized, so that each is an ordinary query over events.
+    /// The same definitions with no folds, so that each view and each keyed stream is an ordinary query over events.
     pub async fn plain(&self) -> Result<Self, Error> {
         let mut definitions = self.definitions.clone();
         definitions.sinks.clear();
-        definitions.views.values_mut().for_each(|view| view.materialized = false);
-        Self::stored((definitions, Mistakes::default()), &self.tables, self.runtime()).await
+        let compiled = Self::compile(definitions, Mistakes::default(), &self.tables, self.runtime(), Way::Plain);
+        Ok(brackish_budget::unmetered(compiled).await?.0)
     }
 
     /// Finds the mistakes that show only when a plan is made ready to run. Worth its time once, at `apply`.
@@ -143,8 +155,7 @@ impl Program {
         session.config_mut().set_extension(Arc::new(Pinned(None)));
         let mut mistakes = Mistakes::default();
         for (name, view) in &self.views {
-            let plan = view.batch_only.as_ref().map_or(&view.plan, |view| &view.plan);
-            if let Err(error) = engine::metered(session.create_physical_plan(plan).boxed()).await {
+            if let Err(error) = engine::metered(session.create_physical_plan(&view.plan).boxed()).await {
                 mistakes.0.extend(locate(&error, &self.definitions.views[name].origin));
             }
         }
@@ -159,10 +170,16 @@ fn fingerprint<'a>(origin: &Origin, inputs: impl IntoIterator<Item = &'a str>) -
 
 fn declared(plan: LogicalPlan, columns: &[Column]) -> brackish_dialect::View {
     let types = columns.iter().map(|column| Type::declared(&column.kind)).collect();
-    brackish_dialect::View { plan, types, table_type: TableType::Base }
+    brackish_dialect::View { plan, types, table_type: TableType::Base, changes: None }
+}
+
+/// Marks rows that others read from a store. They have no place there, so they must have none in the plain query.
+fn stored(plan: &LogicalPlan, name: &str) -> Result<LogicalPlan> {
+    SubqueryAlias::try_new(Arc::new(plan.clone()), TableReference::bare(name)).map(LogicalPlan::SubqueryAlias)
 }
 
 struct Compiler {
+    way: Way,
     program: Program,
     mistakes: Mistakes,
     broken: BTreeSet<String>,
@@ -192,24 +209,53 @@ impl Compiler {
         self.program.refused.insert(name.to_owned(), why);
     }
 
-    fn stream(&mut self, stream: &Stream) -> Result<()> {
+    async fn stream(&mut self, stream: &Stream) -> Result<()> {
         let mut plan = StreamPlan::new(stream, fingerprint(&stream.origin, stream.schema_digest()));
-        if let Some((condition, span)) = &stream.exclude {
-            plan.exclude = Some(exclusion(condition, &plan, &self.program.session).unwrap_or_else(|error| {
-                self.mistakes.0.push(stream.origin.mistake(*span, format!("exclude: {}", explain(&error))));
-                self.refuse(&stream.name, self.mistakes.0.len() - 1, None);
-                // It still takes records, and shows none that it was meant to hide.
-                datafusion::physical_expr::expressions::lit(true)
-            }));
-        }
+        plan.exclude = stream.exclude.as_ref().map(|given| self.condition(&plan, "exclude", given));
+        let deleted = stream.primary_key.as_ref().and_then(|key| key.deleted.as_ref());
+        plan.deleted = deleted.map(|given| self.condition(&plan, "deleted", given));
         let plan = Arc::new(plan);
         self.program.streams.insert(stream.name.clone(), Arc::clone(&plan));
         if self.broken.contains(&stream.name) && !self.program.definitions.broken.contains(&stream.name) {
             return Ok(());
         }
-        let events = Leaf::plan(&stream.name, Source::Events(Arc::clone(&plan)))?;
-        let events = LogicalPlanBuilder::from(events).select(0..stream.columns.len())?.build()?;
-        self.register(&stream.name, declared(events, &stream.columns), plan.fingerprint.clone(), 0)
+        let rows = match &stream.primary_key {
+            Some(key) => self.keyed(Keyed { stream: &plan, key }).await?,
+            None => {
+                let events = Leaf::plan(&stream.name, Source::Events(Arc::clone(&plan)))?;
+                declared(LogicalPlanBuilder::from(events).select(0..stream.columns.len())?.build()?, &stream.columns)
+            }
+        };
+        self.register(&stream.name, rows, plan.fingerprint.clone(), 0)
+    }
+
+    /// One with a mistake is always met. The stream then still takes records, and shows none that it was meant to hide.
+    fn condition(&mut self, plan: &StreamPlan, option: &str, (condition, span): &Condition) -> Expression {
+        let Stream { name, origin, .. } = &plan.definition;
+        event_condition(condition, plan, &self.program.session).unwrap_or_else(|error| {
+            self.mistakes.0.push(origin.mistake(*span, format!("{option}: {}", explain(&error))));
+            self.refuse(name, self.mistakes.0.len() - 1, None);
+            datafusion::physical_expr::expressions::lit(true)
+        })
+    }
+
+    async fn keyed(&mut self, keyed: Keyed<'_>) -> Result<brackish_dialect::View> {
+        let Stream { name, columns, .. } = &keyed.stream.definition;
+        let fingerprint = keyed.stream.fingerprint.clone();
+        let session = &self.program.session;
+        let rows = match self.way {
+            Way::Plain => ViewPlan::of_query(keyed.plain(session).await?, fingerprint)?,
+            Way::Folded => {
+                let (finish, fold) = keyed.folded(session)?;
+                self.program.folds.entry(name.clone()).or_default().push(fold);
+                ViewPlan::of_finish(finish, fingerprint, session).await?
+            }
+        };
+        let changes = Some(Arc::new(declared(keyed.changes()?, columns)));
+        let table = brackish_dialect::View { changes, ..declared(stored(&rows.plan, name)?, columns) };
+        let key = Some(keyed.key.columns.iter().map(|column| columns[*column].name.clone()).collect());
+        self.program.keyed.insert(name.clone(), ViewPlan { key, ..rows });
+        Ok(table)
     }
 
     /// Compiles a view, a model or a sink after those that it reads. `above` are the ones that are waiting for it.
@@ -222,7 +268,9 @@ impl Compiler {
             (_, Some(sink)) => (&sink.origin, &sink.query),
             _ => (&definitions.models[name].origin, &definitions.models[name].query),
         };
-        let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(ast::Query::clone(query)))));
+        let mut named = ast::Query::clone(query);
+        name_changed_streams(&mut named);
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(named))));
         let references = self.program.session.resolve_table_references(&statement).unwrap_or_default();
         let is_ours = |table: &&TableReference| table.schema().is_none_or(|schema| schema == SCHEMA);
         let is_model = |called: &String| called != name && definitions.models.contains_key(called);
@@ -235,8 +283,10 @@ impl Compiler {
         let before = self.mistakes.0.len();
         above.push(name.to_owned());
         for input in &inputs {
-            let is_called =
-                |name: &str| is_function(name, &self.program.session) && origin.calls().any(|call| call == name);
+            let is_called = |name: &str| {
+                (name == "changes" || is_function(name, &self.program.session))
+                    && origin.calls().any(|call| call == name)
+            };
             let is_query = definitions.views.contains_key(*input) || called.iter().any(|model| model == input);
             if above.iter().any(|waiting| waiting == input) {
                 self.mistakes.0.push(mistake(
@@ -313,42 +363,21 @@ impl Compiler {
         let session = &self.program.session;
         let Bound { plan: written, types, .. } = bind(session, &view.query).await?;
         let analysed = analyse(session, written.clone(), view.materialized)?;
-        let mut batch_only = None;
-        let mut direct = None;
-        let plan = match view.materialized.then(|| split(&view.name, &fingerprint, &analysed, session)).transpose()? {
-            None => written,
-            Some(Split::BatchOnly(reason)) => {
-                let whole = Arc::new(BatchOnly { name: view.name.clone(), reason, plan: analysed.into() });
-                batch_only = Some(Arc::clone(&whole));
-                Leaf::plan(&view.name, Source::BatchOnly(whole))?
+        let planned = if view.materialized && self.way == Way::Folded {
+            let Split { finish, folds } = split(&view.name, &fingerprint, analysed, session)?;
+            for fold in &folds {
+                fold.pipeline.load(session).await?;
             }
-            Some(Split::Live(finish, folds)) => {
-                for fold in &folds {
-                    fold.pipeline.load(session).await?;
-                }
-                if let Ok((pipeline, Source::Groups(fold))) = Pipeline::compile(&session.optimize(&finish)?, session) {
-                    pipeline.load(session).await?;
-                    direct = Some((Arc::new(pipeline), fold));
-                }
-                folds
-                    .into_iter()
-                    .for_each(|fold| self.program.folds.entry(fold.stream.clone()).or_default().push(fold));
-                finish
-            }
+            let planned = ViewPlan::of_finish(finish, fingerprint.clone(), session).await?;
+            folds.into_iter().for_each(|fold| self.program.folds.entry(fold.stream.clone()).or_default().push(fold));
+            planned
+        } else {
+            ViewPlan::of_query(written, fingerprint.clone())?
         };
-        let named = brackish_dialect::View { plan: plan.clone(), types, table_type: TableType::View };
-        self.register(&view.name, named, fingerprint.clone(), depth)?;
-        let needs = Needs::of(&plan)?;
-        let can_fail = can_fail(&plan) || needs.folds.iter().flat_map(|fold| &fold.grouping).any(|one| one.can_fail);
-        let planned = ViewPlan {
-            materialized: view.materialized,
-            fingerprint,
-            batch_only,
-            needs,
-            can_fail,
-            plan: plan.into(),
-            direct,
-        };
+        let plan =
+            if view.materialized { stored(&planned.plan, &view.name)? } else { LogicalPlan::clone(&planned.plan) };
+        let named = brackish_dialect::View { plan, types, table_type: TableType::View, changes: None };
+        self.register(&view.name, named, fingerprint, depth)?;
         self.program.views.insert(view.name.clone(), planned);
         Ok(())
     }

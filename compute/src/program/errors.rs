@@ -40,7 +40,8 @@ pub fn split_own_failure<T>(outcome: Result<T, DataFusionError>) -> Result<Resul
     }
 }
 
-fn is_the_querys(code: Code) -> bool {
+/// Whether a query that failed so would fail again.
+pub fn is_the_querys(code: Code) -> bool {
     matches!(code.kind(), Kind::Invalid | Kind::Limit)
 }
 

@@ -3,10 +3,14 @@
 mod binding;
 mod compile;
 mod errors;
+mod keyed;
 mod query;
 mod sink;
 mod split;
+mod steps;
 mod upgrade;
+mod view;
+mod window_ties;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,22 +18,21 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use brackish_error::{Code, Context, OrCode, Result};
 use brackish_schemas::{Definitions, Opaque, did_you_mean};
-use datafusion::common::Dependency;
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::logical_expr::LogicalPlan;
 
-pub use errors::{explain, explained, of_planning, of_running, split_own_failure};
+pub use errors::{explain, explained, is_the_querys, of_planning, of_running, split_own_failure};
 pub use query::{MAX_WHOLE_BYTES, Query};
 pub use sink::SinkPlan;
+pub use steps::Step;
 pub use upgrade::DIALECT;
+pub use view::ViewPlan;
 
 use crate::model::Model;
-use crate::pipeline::Pipeline;
-use crate::{Fold, Needs, StreamPlan};
+use crate::{Fold, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 6;
+const STATE_FORMAT: u32 = 7;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -47,50 +50,12 @@ pub struct ReferenceTable {
     pub rows: RecordBatch,
 }
 
-/// A materialized view that cannot be split, and is computed whole in each recompute.
-pub struct BatchOnly {
-    pub name: String,
-    pub reason: String,
-    pub(crate) plan: Opaque<LogicalPlan>,
-}
-
-pub struct ViewPlan {
-    pub materialized: bool,
-    /// Changes with the view and with anything that it builds on.
-    pub fingerprint: String,
-    pub batch_only: Option<Arc<BatchOnly>>,
-    pub needs: Needs,
-    /// Whether a query of it may fail although its folds, or its last recompute, have not.
-    pub can_fail: bool,
-    plan: Opaque<LogicalPlan>,
-    /// The finish, if it treats each group of one fold on its own. Keyed lookups then need no planning.
-    direct: Option<(Arc<Pipeline>, Arc<Fold>)>,
-}
-
-impl ViewPlan {
-    pub fn is_direct(&self) -> bool {
-        self.direct.is_some()
-    }
-
-    pub fn schema(&self) -> arrow::datatypes::SchemaRef {
-        brackish_dialect::nullable(self.plan.schema())
-    }
-
-    /// The columns that tell its rows apart, if the planner knows of such.
-    pub fn key(&self) -> Option<Vec<String>> {
-        key_of(&self.plan)
-    }
-}
-
-fn key_of(plan: &LogicalPlan) -> Option<Vec<String>> {
-    let unique = plan.schema().functional_dependencies().iter().find(|found| found.mode == Dependency::Single)?;
-    Some(unique.source_indices.iter().map(|index| plan.schema().field(*index).name().clone()).collect())
-}
-
 pub struct Program {
     pub definitions: Definitions,
     pub streams: BTreeMap<String, Arc<StreamPlan>>,
     pub views: BTreeMap<String, ViewPlan>,
+    /// The current rows of each stream that has a primary key.
+    pub keyed: BTreeMap<String, ViewPlan>,
     pub sinks: BTreeMap<String, Arc<SinkPlan>>,
     /// The stored definitions that this release cannot plan, and why. The rest work without them.
     pub refused: BTreeMap<String, String>,
@@ -117,6 +82,11 @@ impl Program {
                 }
             })
             .or_code(Code::NotFound)
+    }
+
+    /// A view, or the current rows of a stream with a primary key.
+    pub fn rows_of(&self, name: &str) -> Option<&ViewPlan> {
+        self.views.get(name).or_else(|| self.keyed.get(name))
     }
 
     /// Of a view or a model.

@@ -26,7 +26,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::sink::Rows;
-use super::{BatchOnly, Program, SinkPlan};
+use super::{Program, SinkPlan};
 use crate::engine::{self, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep};
@@ -84,11 +84,6 @@ impl Query {
             Rows::OfViews(plan) => Self::of(LogicalPlan::clone(plan)),
             Rows::OfEvents(_) => plan_err!("`{}` delivers events", sink.name),
         }
-    }
-
-    /// Computes a batch-only view from the events.
-    pub fn whole(view: &BatchOnly) -> Result<Self> {
-        Self::of(LogicalPlan::clone(&view.plan))
     }
 }
 
@@ -159,7 +154,7 @@ impl Program {
 
     /// The rows of a view in which each named column equals the value, given as text.
     pub fn lookup(&self, view: &str, keys: &[(String, String)]) -> Result<Query> {
-        let planned = self.views.get(view).ok_or_else(|| plan_datafusion_err!("there is no view `{view}`"))?;
+        let planned = self.rows_of(view).ok_or_else(|| plan_datafusion_err!("there is no view `{view}`"))?;
         let schema = planned.plan.schema();
         let mut equalities = Vec::new();
         for (name, text) in keys {
@@ -298,7 +293,7 @@ fn not_a_query() -> DataFusionError {
 }
 
 /// With the number of its parameters.
-fn statement(sql: &str) -> Result<(Statement, usize)> {
+pub(super) fn statement(sql: &str) -> Result<(Statement, usize)> {
     let statements =
         tokenize(sql).map_err(|(span, error)| carry(Error::new(error.code(), format!("{error}{}", span.start))))?;
     let count = statements.len();

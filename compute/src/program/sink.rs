@@ -39,7 +39,7 @@ impl SinkPlan {
         session: &SessionState,
     ) -> Result<Self> {
         let schema = Arc::clone(analysed.schema());
-        let key = super::key_of(&analysed);
+        let key = super::view::key_of(&analysed);
         let mut columns = Vec::new();
         let mut casts = Vec::new();
         for (table, field) in schema.iter() {

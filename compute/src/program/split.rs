@@ -3,48 +3,70 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{Result, internal_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit};
+use datafusion::optimizer::Optimizer;
 
 use super::sink::reads_events;
+use crate::Fold;
 use crate::fold::groups::{Grouping, numbered};
-use crate::reading::{Leaf, Source, sources};
-use crate::{Fold, explain};
+use crate::fold::labels;
+use crate::reading::{Leaf, Source, source_of, sources};
 
-pub enum Split {
-    /// The finish, which reads folds and reference data alone, and the folds that are new in it.
-    Live(LogicalPlan, Vec<Arc<Fold>>),
-    BatchOnly(String),
+/// The optimisations that bring conditions down to the streams, and drop the columns that nothing reads.
+const NARROWING: [&str; 6] = [
+    "optimize_unions",
+    "extract_equijoin_predicate",
+    "eliminate_cross_join",
+    "eliminate_outer_join",
+    "push_down_filter",
+    "optimize_projections",
+];
+
+pub struct Split {
+    /// It reads folds and reference data alone.
+    pub finish: LogicalPlan,
+    /// Those that are new in it.
+    pub folds: Vec<Arc<Fold>>,
 }
 
-/// Each aggregate that sits on the rows of one stream becomes a fold. Whatever is above them, even a join or a window
-/// function, is the finish, which has only groups to work through.
+/// Each aggregate that sits on the rows of one stream becomes a fold. Where events are still read, as below a join of two
+/// streams or a window function, a fold keeps the rows that are needed. All else is the finish.
 ///
-/// The plan is split before it is optimised, so that its aggregates are still as the user wrote them.
-pub fn split(view: &str, fingerprint: &str, analysed: &LogicalPlan, session: &SessionState) -> Result<Split> {
-    let mut splitter = Splitter { view, fingerprint, session, folds: Vec::new(), reason: None };
-    let mut finish = analysed.clone().transform_down(|plan| splitter.at_aggregate(plan)).data()?;
-    if splitter.reason.is_none() && reads_events(&finish)? {
-        finish = finish.transform_down(|plan| splitter.at_rows(plan)).data()?;
+/// The aggregates are found before the plan is optimised, so that they are still as the user wrote them.
+pub fn split(view: &str, fingerprint: &str, analysed: LogicalPlan, session: &SessionState) -> Result<Split> {
+    let mut splitter = Splitter { view, fingerprint, session, folds: Vec::new() };
+    let mut finish = analysed.transform_down(|plan| splitter.at_aggregate(plan)).data()?;
+    if reads_events(&finish)? {
+        let rules = session.optimizers().iter().filter(|rule| NARROWING.contains(&rule.name()));
+        let narrowed =
+            Optimizer::with_rules(rules.cloned().collect()).optimize(nullable(finish)?, session, |_, _| {})?;
+        finish = narrowed.transform_down(|plan| splitter.at_rows(plan)).data()?;
     }
-    for source in sources(&finish)? {
-        match source {
-            Source::Groups(_) => {}
-            Source::BatchOnly(other) => {
-                return Ok(Split::BatchOnly(format!("it reads the batch-only view `{}`", other.name)));
-            }
-            _ => {
-                return Ok(Split::BatchOnly(
-                    splitter.reason.unwrap_or_else(|| "it reads events again above an aggregate".into()),
-                ));
-            }
+    if reads_events(&finish)? {
+        return internal_err!("a part of the view `{view}` has no fold");
+    }
+    Ok(Split { finish: nullable(finish)?, folds: splitter.folds })
+}
+
+/// A fold's columns may all be null, which the operators above it must be told.
+fn nullable(finish: LogicalPlan) -> Result<LogicalPlan> {
+    finish.transform_up(|plan| plan.recompute_schema().map(Transformed::yes)).data()
+}
+
+/// Whether its operators are of the kinds that can treat each event by itself.
+fn is_per_event(plan: &LogicalPlan) -> Result<bool> {
+    match plan {
+        LogicalPlan::TableScan(_) => Ok(matches!(source_of(plan), Some(Source::Events(_)))),
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) | LogicalPlan::Union(_) => {
+            plan.inputs().into_iter().try_fold(true, |all, input| Ok(all && is_per_event(input)?))
         }
+        LogicalPlan::Join(join) if sources(&join.right)?.is_empty() => is_per_event(&join.left),
+        LogicalPlan::Join(join) if sources(&join.left)?.is_empty() => is_per_event(&join.right),
+        _ => Ok(false),
     }
-    // A fold's columns may all be null, which the operators above it must be told.
-    let finish = finish.transform_up(|plan| plan.recompute_schema().map(Transformed::yes)).data()?;
-    Ok(Split::Live(finish, splitter.folds))
 }
 
 struct Splitter<'a> {
@@ -52,8 +74,6 @@ struct Splitter<'a> {
     fingerprint: &'a str,
     session: &'a SessionState,
     folds: Vec<Arc<Fold>>,
-    /// Why the innermost attempt at a fold failed.
-    reason: Option<String>,
 }
 
 impl Splitter<'_> {
@@ -64,55 +84,43 @@ impl Splitter<'_> {
         }
         let result = numbered(plan.schema().fields().iter().map(|field| field.data_type().clone()));
         let grouping = Grouping::compile(&aggregate.group_expr, &aggregate.aggr_expr, aggregate.input.schema(), result);
-        let folded = grouping
-            .and_then(|(grouping, columns)| self.fold(&aggregate.input, columns, Some(grouping), plan.schema()));
-        self.replace(plan, folded, TreeNodeRecursion::Continue)
+        let fold = grouping.and_then(|(grouping, columns)| self.fold(&aggregate.input, columns, Some(grouping)));
+        self.replace(plan, fold)
     }
 
-    /// A view with no aggregate keeps its rows.
     fn at_rows(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-        let columns = plan.schema().iter().map(Expr::from).collect();
-        let folded = self.fold(&Arc::new(plan.clone()), columns, None, plan.schema());
-        let may_be_finish = matches!(
-            plan,
-            LogicalPlan::Sort(_) | LogicalPlan::Limit(_) | LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_)
-        );
-        self.replace(plan, folded, if may_be_finish { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop })
-    }
-
-    fn replace(
-        &mut self,
-        plan: LogicalPlan,
-        folded: Result<LogicalPlan>,
-        otherwise: TreeNodeRecursion,
-    ) -> Result<Transformed<LogicalPlan>> {
-        match folded {
-            Ok(folded) => Ok(Transformed::new(folded, true, TreeNodeRecursion::Jump)),
-            Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {
-                self.reason = Some(explain(&error));
-                Ok(Transformed::new(plan, false, otherwise))
-            }
-            Err(error) => Err(error),
+        if !is_per_event(&plan)? {
+            return Ok(Transformed::no(plan));
         }
+        let mut columns: Vec<Expr> = plan.schema().iter().map(Expr::from).collect();
+        // Rows that are only counted still need a column to be stored in.
+        columns.extend(columns.is_empty().then(|| lit(true)));
+        let fold = self.fold(&Arc::new(plan.clone()), columns, None);
+        self.replace(plan, fold)
     }
 
-    /// Makes a fold of `columns` over `input`, and returns a plan that reads its result under the names of `schema`.
-    fn fold(
-        &mut self,
-        input: &Arc<LogicalPlan>,
-        columns: Vec<Expr>,
-        grouping: Option<Grouping>,
-        schema: &DFSchema,
-    ) -> Result<LogicalPlan> {
+    fn fold(&self, input: &Arc<LogicalPlan>, columns: Vec<Expr>, grouping: Option<Grouping>) -> Result<Fold> {
         let id = format!("{}-{}", self.fingerprint, self.folds.len());
-        let fold = Fold::compile(("view", self.view), id, input, columns, grouping, self.session)?;
-        let groups = Leaf::plan(&format!("{}#{}", self.view, self.folds.len()), Source::Groups(Arc::clone(&fold)))?;
+        Fold::compile(("view", self.view), id, input, columns, grouping, self.session)
+    }
+
+    /// Reads the fold's result in the place of `plan`, under the same names. If there can be no such fold, the plan stays,
+    /// and its parts are tried.
+    fn replace(&mut self, plan: LogicalPlan, fold: Result<Fold>) -> Result<Transformed<LogicalPlan>> {
+        let mut fold = match fold {
+            Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {
+                return Ok(Transformed::no(plan));
+            }
+            fold => fold?,
+        };
+        fold.labels = labels::of_plan(&plan);
+        fold.labels.resize(fold.result().fields().len(), String::new());
+        let fold = Arc::new(fold);
+        let result = Leaf::plan(&format!("{}#{}", self.view, self.folds.len()), Source::Groups(Arc::clone(&fold)))?;
         self.folds.push(fold);
-        let rename = |(column, (table, field)): (
-            _,
-            (Option<&datafusion::common::TableReference>, &arrow::datatypes::FieldRef),
-        )| { Expr::Column(column).alias_qualified(table.cloned(), field.name()) };
-        let columns = groups.schema().columns().into_iter().zip(schema.iter()).map(rename).collect();
-        Ok(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(groups))?))
+        let columns = result.schema().iter().map(Expr::from).zip(plan.schema().iter());
+        let columns = columns.map(|(column, (table, field))| column.alias_qualified(table.cloned(), field.name()));
+        let renamed = Projection::try_new(columns.collect(), Arc::new(result.clone()))?;
+        Ok(Transformed::new(LogicalPlan::Projection(renamed), true, TreeNodeRecursion::Jump))
     }
 }

@@ -23,7 +23,7 @@ pub use table::table_of;
 pub(crate) use table::{Leaf, Pinned};
 
 use crate::model::{Model, Predictor, called_models};
-use crate::{BatchOnly, Fold, KeyFilter, StreamPlan};
+use crate::{Fold, KeyFilter, StreamPlan};
 
 /// One part of a table, which can be read on its own and more than once.
 pub type BatchSource = Arc<dyn Fn() -> BoxStream<'static, Result<RecordBatch>> + Send + Sync>;
@@ -57,9 +57,6 @@ pub trait Reading: Send + Sync {
     /// Groups that fail `filter` may be left out.
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found>;
 
-    /// The rows of a batch-only view, unless they have to be computed.
-    async fn stored(&self, view: &str) -> Result<Option<RecordBatch>>;
-
     async fn set_aside(&self) -> Result<Vec<BatchSource>>;
 
     async fn revisions(&self) -> Result<RecordBatch>;
@@ -72,7 +69,6 @@ pub trait Reading: Send + Sync {
 pub(crate) enum Source {
     Events(Arc<StreamPlan>),
     Groups(Arc<Fold>),
-    BatchOnly(Arc<BatchOnly>),
     SetAside,
     Revisions,
     ModelWeights(Vec<Arc<Model>>),
@@ -83,7 +79,6 @@ impl PartialEq for Source {
         match (self, other) {
             (Self::Events(a), Self::Events(b)) => Arc::ptr_eq(a, b),
             (Self::Groups(a), Self::Groups(b)) => a == b,
-            (Self::BatchOnly(a), Self::BatchOnly(b)) => Arc::ptr_eq(a, b),
             (Self::SetAside, Self::SetAside) | (Self::ModelWeights(_), Self::ModelWeights(_)) => true,
             (Self::Revisions, Self::Revisions) => true,
             _ => false,
@@ -112,15 +107,13 @@ pub struct Needs {
     pub streams: BTreeSet<String>,
     pub folds: Vec<Arc<Fold>>,
     pub models: Vec<Arc<Model>>,
-    pub batch_only: bool,
     pub set_aside: bool,
 }
 
 impl Needs {
     pub(crate) fn of(plan: &LogicalPlan) -> datafusion::common::Result<Self> {
         let mut needs = Self { models: called_models(plan)?, ..Self::default() };
-        let mut pending = sources(plan)?;
-        while let Some(source) = pending.pop() {
+        for source in sources(plan)? {
             match source {
                 Source::Events(stream) => {
                     needs.streams.insert(stream.definition.name.clone());
@@ -128,10 +121,6 @@ impl Needs {
                 Source::Groups(fold) => {
                     needs.streams.insert(fold.stream.clone());
                     needs.folds.push(fold);
-                }
-                Source::BatchOnly(view) => {
-                    needs.batch_only = true;
-                    pending.extend(sources(&view.plan)?);
                 }
                 Source::SetAside => needs.set_aside = true,
                 Source::Revisions => {}

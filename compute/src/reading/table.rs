@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use brackish_dialect::{carry, nullable, physical_expr};
+use brackish_dialect::{carry, physical_expr};
 use brackish_error::Code;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
@@ -15,14 +15,11 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{
-    Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableProviderFilterPushDown, TableType,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
 use super::{BatchSource, Found, Periods, Reading, Source};
 use crate::KeyFilter;
@@ -42,7 +39,6 @@ impl Leaf {
         let schema = match &source {
             Source::Events(stream) => Arc::clone(&stream.schema),
             Source::Groups(fold) => Arc::clone(fold.result()),
-            Source::BatchOnly(view) => nullable(view.plan.schema()),
             Source::SetAside => crate::set_aside_schema(),
             Source::Revisions => crate::revisions_schema(),
             Source::ModelWeights(_) => crate::model::weights_schema(),
@@ -129,10 +125,6 @@ impl TableProvider for Leaf {
                 });
                 self.in_memory(&slices.collect::<Vec<_>>(), columns)
             }
-            Source::BatchOnly(view) => match reading.stored(&view.name).await.map_err(carry)? {
-                Some(rows) => self.in_memory(&[rows], columns),
-                None => run(&view.plan, session, columns).await,
-            },
             Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(carry)?, columns),
             Source::Revisions => self.in_memory(&[reading.revisions().await.map_err(carry)?], columns),
             Source::ModelWeights(models) => {
@@ -162,39 +154,6 @@ fn cannot_fail(filter: &Expr) -> bool {
             compares && cannot_fail(&binary.left) && cannot_fail(&binary.right)
         }
         _ => false,
-    }
-}
-
-async fn run(
-    plan: &LogicalPlan,
-    session: &dyn Session,
-    columns: Option<&Vec<usize>>,
-) -> Result<Arc<dyn ExecutionPlan>> {
-    let all = Vec::from_iter(0..plan.schema().fields().len());
-    let columns = columns.unwrap_or(&all).iter().map(|index| Expr::from(plan.schema().qualified_field(*index)));
-    let plan = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::new(plan.clone()))?);
-    let plan = session.create_physical_plan(&plan).await?;
-    let schema = plan.schema();
-    let whole = Arc::new(Optimised { schema: plan.schema(), plan });
-    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![whole], None, [], false, None)?))
-}
-
-/// Keeps a plan from being optimised again as a part of another. The second time it would lose a sort below an `OFFSET`.
-#[derive(Debug)]
-struct Optimised {
-    schema: SchemaRef,
-    plan: Arc<dyn ExecutionPlan>,
-}
-
-impl PartitionStream for Optimised {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        // Each step of a recursive query reads it anew.
-        let rows = reset_plan_states(Arc::clone(&self.plan)).map(|plan| crate::engine::execute(plan, &context));
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), futures::stream::iter([rows]).try_flatten()))
     }
 }
 

@@ -36,7 +36,7 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
             let known = followed.take().filter(|known| known.generation.manifest.id == generation.manifest.id);
             let followed = followed.insert(known.map_or_else(|| Followed::new(&node.stores, &generation), Ok)?);
             let mut snapshot = Snapshot::at_cut(&node.stores, &generation);
-            for stream in query.needs.streams.iter().filter(|_| !query.needs.batch_only) {
+            for stream in &query.needs.streams {
                 snapshot.advance_to_end(followed, stream).await?;
             }
             let at = Some((generation.manifest.id.clone(), snapshot.position.clone()));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use brackish_error::{Result, ensure};
 use brackish_schemas::registered::{self, Writer, Writers};
-use brackish_schemas::{Encoding, KEY_HEADER, ORIGIN_HEADER, Offset, Records};
+use brackish_schemas::{Encoding, KEY_HEADER, KeysRead, ORIGIN_HEADER, Offset, Records};
 use brackish_stores::log::CURSOR_HEADER;
 use brackish_stores::log::kafka::ENCODING_HEADER;
 use brackish_stores::registry::Registry;
@@ -27,7 +27,7 @@ impl Copier {
     pub async fn copy(&mut self, records: &Records) -> Result<Vec<Message>> {
         if let Some(registry) = &self.registry {
             self.writers.retain(|_, writer| writer.schema.is_some());
-            for id in registered::schema_ids(records, true).into_keys() {
+            for id in registered::schema_ids(records, KeysRead::All).into_keys() {
                 if !self.writers.contains_key(&id) {
                     let count = self.writers.len();
                     ensure!(

@@ -2285,6 +2285,8 @@ export interface components {
             };
             /** @description The account that made it through the API, followed by ` (removed)` once it is. */
             owner?: string | null;
+            /** @description Of a stream that has one. */
+            primary_key: string[];
             /** @description The definitions that its query names. */
             reads: string[];
             sql: string;
@@ -2331,6 +2333,16 @@ export interface components {
             tables?: {
                 [key: string]: string;
             };
+        };
+        /** @description A step that both layers keep as events arrive. */
+        FoldStatus: {
+            /** @description The view or the keyed stream that stores it. */
+            owner: string;
+            /** Format: int64 */
+            stored_bytes: number;
+            /** Format: int64 */
+            stored_rows: number;
+            stream: string;
         };
         Generation: {
             /** Format: int64 */
@@ -2566,6 +2578,13 @@ export interface components {
             views: components["schemas"]["ViewStatus"][];
             warnings: components["schemas"]["Trouble"][];
         };
+        StepStatus: {
+            depth: number;
+            fold?: components["schemas"]["FoldStatus"] | null;
+            keys: string[];
+            /** @description Such as `aggregate`, `newest rows`, `rows`, `left join` or `window`. */
+            operator: string;
+        };
         StreamStatus: {
             /** Format: int64 */
             events: number;
@@ -2634,14 +2653,24 @@ export interface components {
         };
         ViewStatus: {
             failure?: string | null;
-            /** @description `live`, `batch-only`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned. */
+            /** @description `live`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned. */
             kind: string;
-            name: string;
-            /** @description Why it is batch-only. */
-            reason?: string | null;
             /**
              * Format: int64
-             * @description How many groups or rows the generation holds for it.
+             * @description That of the streams which it reads, together.
+             */
+            lag: number;
+            name: string;
+            /** @description How a live view is kept. Each step's inputs follow it, one level deeper. */
+            steps: components["schemas"]["StepStatus"][];
+            /**
+             * Format: int64
+             * @description Their size, decoded.
+             */
+            stored_bytes: number;
+            /**
+             * Format: int64
+             * @description How many groups or rows the generation holds for it, apart from those of the views and keyed streams that it reads.
              */
             stored_rows: number;
         };

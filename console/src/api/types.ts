@@ -15,7 +15,7 @@ type Sent<Name extends keyof Schemas> = Required<Schemas[Name]>;
 // Written by hand, since the description says only "string" or "object" for these.
 
 export type Kind = "stream" | "table" | "view" | "materialized view" | "model" | "source" | "sink";
-type ViewKind = "live" | "batch-only" | "virtual" | "refused";
+type ViewKind = "live" | "virtual" | "refused";
 type ConnectorState = "running" | "paused" | "failing" | "stopped";
 type Measures = { log_loss: number; auc: number | null };
 type Scores = { examples: number; live: Measures; batch: Measures; base_rate: Measures };
@@ -53,7 +53,8 @@ export type Tested = Schemas["Tested"];
 
 export type Partition = Schemas["PartitionStatus"];
 export type StreamStatus = Sent<"StreamStatus">;
-type ViewStatus = Narrowed<Sent<"ViewStatus">, { kind: ViewKind }>;
+export type Step = Schemas["StepStatus"];
+export type ViewStatus = Narrowed<Sent<"ViewStatus">, { kind: ViewKind }>;
 type ConnectorStatus = Narrowed<Sent<"ConnectorStatus">, { state: ConnectorState }>;
 export type ModelStatus = Narrowed<
   Sent<"ModelStatus">,

@@ -7,9 +7,10 @@ import { stateBadge } from "../editing/running";
 import { href, useRoute } from "../route";
 import { quoteName } from "../sql/text";
 import { Code, Tabs } from "../ui/layout";
-import { Failure, Loaded, Message, Notice } from "../ui/states";
+import { Failure, Loaded } from "../ui/states";
 import { RowsTable } from "../ui/tables";
 import { selectAll } from "./query/Query";
+import { Steps } from "./Steps";
 
 function template(all: Definition[]) {
   const stream = all.find(({ kind }) => kind === "stream");
@@ -47,17 +48,13 @@ function View({ definition }: { definition: Definition }) {
   return (
     <>
       <Failure error={view?.failure} />
-      {view?.reason && (
-        <Notice>
-          <Message text={`This view is only as fresh as the last recompute, since ${view.reason}.`} />
-        </Notice>
-      )}
       <Tabs
         base={["views", definition.name]}
         current={tab}
         tabs={[
           ["rows", "First rows", <FirstRows name={definition.name} />],
           ["definition", "Definition", editor],
+          ["steps", "How it is kept", <Steps view={view} />],
         ]}
       />
     </>

@@ -13,13 +13,14 @@ export function checkName(name: string) {
   if (!/^[a-z0-9_-]{1,128}$/.test(name)) throw new Incomplete("A name has up to 128 of a-z, 0-9, _ and -.");
 }
 
-export function createStream(name: string, columns: DeclaredColumn[], options: Options) {
+export function createStream(name: string, columns: DeclaredColumn[], options: Options, primaryKey: string[] = []) {
   if (!columns.length) throw new Incomplete("Add a column.");
   const lines = columns.map((column, index) => {
     if (!column.name.trim()) throw new Incomplete(`Column ${index + 1} needs a name.`);
     const required = column.required ? " NOT NULL" : "";
     return `  ${quoteName(column.name)} ${column.type}${required}${optionList("OPTIONS", column.options)}`;
   });
+  if (primaryKey.length) lines.push(`  PRIMARY KEY (${primaryKey.map(quoteName).join(", ")})`);
   return `CREATE STREAM ${quoteName(name)} (\n${lines.join(",\n")}\n)${optionList("WITH", options)}`;
 }
 

@@ -11,6 +11,7 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{AggregateUDF, Expr};
 
+use super::collect::Collect;
 use super::collected;
 use super::function::Algorithm;
 use super::regression::Regression;
@@ -199,7 +200,11 @@ fn collecting(name: &str, written: &Written) -> Result<Option<(Call, Finish)>> {
         arrays::record(members.enumerate().map(|(at, value)| (at.to_string(), value)).collect())?
     };
     let returns = kept.kind.clone().list();
-    let call = Call::ours(name, Algorithm::Foreign(array_agg_udaf()), vec![kept], returns).only_where(known);
+    let algorithm = match Collect::takes(&kept.kind.arrow()) {
+        true => Algorithm::Collect { shows_order: directions.is_empty() },
+        false => Algorithm::Foreign(array_agg_udaf()),
+    };
+    let call = Call::ours(name, algorithm, vec![kept], returns).only_where(known);
     let name = name.to_owned();
     let is_distinct = written.is_distinct;
     let finish = move |list: Typed| {

@@ -9,6 +9,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility};
 
+use super::collect::Collect;
 use super::extreme::Extreme;
 use super::hyperloglog::HyperLogLog;
 use super::interval_sum::IntervalSum;
@@ -30,6 +31,11 @@ pub enum Algorithm {
     Pick {
         orders: Vec<SortOptions>,
         rest: SortOptions,
+    },
+    /// A list of the first argument, in the order of any others.
+    Collect {
+        /// The call says no order, so the result has the list's.
+        shows_order: bool,
     },
     ApproximateDistinct,
     /// The bits of its fraction.
@@ -103,6 +109,7 @@ impl Function {
                 let orders = orders.iter().chain(std::iter::repeat(rest)).copied();
                 Box::new(Pick::new(&types[0], &types[1..].iter().cloned().zip(orders).collect::<Vec<_>>())?)
             }
+            Algorithm::Collect { .. } => Box::new(Collect::new(&types, self.returns.arrow())?),
             Algorithm::ApproximateDistinct => Box::new(HyperLogLog),
             Algorithm::ApproximatePercentile(fraction) => Box::new(Quantile(f64::from_bits(*fraction))),
             Algorithm::Regression | Algorithm::Foreign(_) => Box::new(Regression::named(&self.name)?),

@@ -2,6 +2,7 @@
 //! stored, we have our own, whose states merge in any order.
 
 mod calls;
+mod collect;
 mod collected;
 mod distinct;
 mod extreme;
@@ -49,6 +50,14 @@ pub trait Kind: Clone + Send + Sync + 'static {
     fn save(&self, state: &Self::State, out: &mut Vec<u8>);
 
     fn finish(&self, states: &[Self::State]) -> Result<ArrayRef>;
+
+    /// What its states hold outside themselves, if that has no bound and it keeps count.
+    fn held_bytes(&self) -> usize {
+        0
+    }
+
+    /// Takes states that are about to be dropped out of that count.
+    fn release(&mut self, _: &[Self::State]) {}
 }
 
 /// The rows of a batch that pass the aggregate's `FILTER`, and their groups.
@@ -83,6 +92,12 @@ pub struct States<K: Kind> {
 impl<K: Kind> States<K> {
     pub fn new(kind: K) -> Self {
         Self { kind, states: Vec::new(), bytes_taken_in: 0 }
+    }
+
+    fn take(&mut self, emit_to: EmitTo) -> Vec<K::State> {
+        let states = emit_to.take_needed(&mut self.states);
+        self.kind.release(&states);
+        states
     }
 
     fn saved(&self, states: &[K::State]) -> ArrayRef {
@@ -122,11 +137,12 @@ impl<K: Kind> GroupsAccumulator for States<K> {
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        self.kind.finish(&emit_to.take_needed(&mut self.states))
+        let states = self.take(emit_to);
+        self.kind.finish(&states)
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
-        let states = emit_to.take_needed(&mut self.states);
+        let states = self.take(emit_to);
         Ok(vec![self.saved(&states)])
     }
 
@@ -139,7 +155,7 @@ impl<K: Kind> GroupsAccumulator for States<K> {
 
     fn size(&self) -> usize {
         let heap = self.bytes_taken_in.min(self.states.len() * K::MAX_HEAP_BYTES);
-        self.states.capacity() * size_of::<K::State>() + heap
+        self.states.capacity() * size_of::<K::State>() + heap + self.kind.held_bytes()
     }
 }
 

@@ -113,20 +113,18 @@ impl Binder<'_> {
         let cte = self.ctes.iter().rev().find(|cte| reference.schema().is_none() && cte.name == reference.table());
         let Relation { plan, mut columns, order } = match cte {
             Some(cte) => cte.relation.clone(),
-            None => {
-                let catalog = &self.session.config_options().catalog;
-                let missing = || {
-                    carry(err!(
-                        UnknownTable,
-                        "table '{}' not found",
-                        reference.clone().resolve(&catalog.default_catalog, &catalog.default_schema)
-                    ))
-                };
-                scan(reference.table(), Arc::clone(self.tables.get(&reference).ok_or_else(missing)?))?
-            }
+            None => scan(reference.table(), self.provider(&reference)?)?,
         };
         columns.iter_mut().for_each(|column| column.table = Some(reference.table().to_owned()));
         self.projected(plan, columns, order)
+    }
+
+    pub fn provider(&self, reference: &TableReference) -> Result<Arc<dyn TableProvider>> {
+        self.tables.get(reference).cloned().ok_or_else(|| {
+            let catalog = &self.session.config_options().catalog;
+            let name = reference.clone().resolve(&catalog.default_catalog, &catalog.default_schema);
+            carry(err!(UnknownTable, "table '{name}' not found"))
+        })
     }
 
     /// A subquery or a table under the names that its alias gives. From here on a literal is a text.

@@ -4,6 +4,7 @@
 //! field, so a clause that a later parser adds cannot pass unseen.
 
 mod calls;
+mod changes;
 mod column_names;
 mod deferred;
 mod expressions;
@@ -22,7 +23,6 @@ mod table_functions;
 mod windows;
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use brackish_error::err;
@@ -33,10 +33,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::logical_plan::ExplainOption;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::Analyzer;
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, visit_relations};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 pub use self::calls::is_function;
+pub use self::changes::{name_changed_streams, tables_named};
 
 use self::query::Cte;
 use self::scope::{Column, Relation, Scope};
@@ -77,13 +78,8 @@ struct Binder<'a> {
 }
 
 pub async fn bind(session: &SessionState, statement: ast::Statement, parameters: &Parameters) -> Result<Bound> {
-    let mut references = Vec::new();
-    let _ = visit_relations(&statement, |name| {
-        references.extend(table_reference(name).ok());
-        ControlFlow::<()>::Continue(())
-    });
     let mut tables = HashMap::new();
-    for reference in references {
+    for reference in tables_named(&statement) {
         if let Ok(schema) = session.schema_for_ref(reference.clone())
             && let Some(table) = schema.table(reference.table()).await?
         {

@@ -5,6 +5,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, ObjectName, TableAlias};
 
+use super::changes::is_changes;
 use super::deferred::Work;
 use super::scope::{Column, Relation, Scope, Visibility};
 use super::{Binder, from, name_of, parts_of};
@@ -21,6 +22,9 @@ impl Binder<'_> {
         has_ordinality: bool,
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
+        if is_changes(name) {
+            return self.changes(arguments, has_ordinality).and_then(|events| self.aliased(events, alias));
+        }
         let name = parts_of(name).pop().unwrap_or_default();
         self.within(Scope { plain_clause: Some("FROM"), ..Scope::default() }, |binder| {
             let given = binder.arguments(&name, arguments)?;

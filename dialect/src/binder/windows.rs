@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::execution::FunctionRegistry;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit};
 use datafusion::sql::sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
@@ -36,11 +37,15 @@ impl Binder<'_> {
         }
         let (call, finish) = aggregates::plan(name, Written { input_order: Vec::new(), ..written }, self.session)?;
         let Call { function, arguments, is_distinct, filter, returns } = call;
-        // These take a row back exactly.
-        let slides =
-            Algorithm::of(&function).is_some() || ["count", "min", "max"].contains(&function.name()) && !is_distinct;
-        let function =
-            if slides { function } else { Algorithm::Foreign(Arc::clone(&function)).named(function.name(), &returns) };
+        let foreign = |other| Algorithm::Foreign(other).named(function.name(), &returns);
+        let function = match Algorithm::of(&function) {
+            // A frame's list is asked for at each row, and DataFusion's is not decoded each time.
+            Some(Algorithm::Collect { .. }) => foreign(array_agg_udaf()),
+            Some(_) => function,
+            // These take a row back exactly.
+            None if ["count", "min", "max"].contains(&function.name()) && !is_distinct => function,
+            None => foreign(Arc::clone(&function)),
+        };
         let filter = filter.map(|filter| self.as_column(Typed::boolean(guarded(filter))).expr);
         let mut argument = |expr: Expr| match (&expr, &filter) {
             (Expr::Literal(..) | Expr::Column(_), _) => expr,

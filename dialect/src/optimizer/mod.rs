@@ -48,7 +48,7 @@ fn sound_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
         Arc::new(propagate_empty_relation::PropagateEmptyRelation::new()),
         Arc::new(single_distinct_to_groupby::SingleDistinctToGroupBy::new()),
         Arc::new(optimize_projections::OptimizeProjections::new()),
-        Arc::new(common_subexpr_eliminate::CommonSubexprEliminate::new()),
+        Arc::new(ShareExpressions),
     ]
 }
 
@@ -103,6 +103,25 @@ impl OptimizerRule for PushFilters {
         match below {
             LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => Ok(Transformed::no(plan)),
             _ => PushDownFilter::new().rewrite(plan, config),
+        }
+    }
+}
+
+/// DataFusion's rule, kept from plans with one window on another. It takes two calls for the same if one's keys begin
+/// with the other's.
+#[derive(Debug)]
+struct ShareExpressions;
+
+impl OptimizerRule for ShareExpressions {
+    fn name(&self) -> &str {
+        "common_sub_expression_eliminate"
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let is_window = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Window(_));
+        match plan.exists(|node| Ok(is_window(node) && node.inputs().into_iter().any(is_window)))? {
+            true => Ok(Transformed::no(plan)),
+            false => common_subexpr_eliminate::CommonSubexprEliminate::new().rewrite(plan, config),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What an editor of definitions needs to know: those that there are, the connections, and a sample's columns.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use axum::Json;
 use axum::body::Body;
@@ -9,10 +8,10 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use brackish_compute::Program;
+use brackish_dialect::tables_named;
 use brackish_operations::apply::Base;
 use brackish_operations::infer;
 use brackish_schemas::type_name;
-use datafusion::sql::sqlparser::ast::visit_relations;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -45,6 +44,8 @@ pub struct Definition {
     options: BTreeMap<String, String>,
     /// Those that it declares or its query has, or a model's features.
     columns: Vec<Column>,
+    /// Of a stream that has one.
+    primary_key: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -90,10 +91,7 @@ fn reads(program: &Program, stated: &Stated) -> BTreeSet<String> {
         .or(all.sinks.get(name).map(|sink| &sink.query));
     let Some(query) = query else { return BTreeSet::new() };
     let mut named: BTreeSet<_> = stated.origin.calls().filter(|called| all.models.contains_key(called)).collect();
-    let _ = visit_relations(&**query, |relation| {
-        named.extend(relation.0.last().and_then(|part| part.as_ident()).map(|last| last.value.to_ascii_lowercase()));
-        ControlFlow::<()>::Continue(())
-    });
+    named.extend(tables_named(&**query).iter().map(|table| table.table().to_ascii_lowercase()));
     named.retain(|named| named != name && all.origins().any(|(other, ..)| other == named));
     named
 }
@@ -114,6 +112,7 @@ impl Definition {
             stream: program.definitions.sources.get(name).map(|source| &source.stream).or(delivered).cloned(),
             options: origin.options.pairs().collect(),
             columns: columns_of(program, name),
+            primary_key: program.keyed.get(name).and_then(|rows| rows.key.clone()).unwrap_or_default(),
         }
     }
 }

@@ -7,7 +7,6 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, VARY};
 use axum::response::{IntoResponse, Response};
-use brackish_schemas::sql::identifier;
 use brackish_serving::Ask;
 use datafusion::common::ScalarValue;
 use serde::Deserialize;
@@ -129,8 +128,8 @@ pub async fn latest(
     }
     // The condition is SQL from someone who may send any query, so it needs no quoting.
     let condition = condition.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| "true".into());
-    let text = format!("SELECT * FROM {} WHERE ({condition}\n) LIMIT {limit}", identifier(&stream));
-    respond(&gateway, &caller, &headers, Ask::Latest { stream, text }, read.or(Some("strong".into()))).await
+    let clauses = format!("WHERE ({condition}\n) LIMIT {limit}");
+    respond(&gateway, &caller, &headers, Ask::Latest { stream, clauses }, read.or(Some("strong".into()))).await
 }
 
 pub async fn predict(

@@ -70,9 +70,10 @@ impl AvroEncoder {
         Ok(self.encode(columns)?.iter().map(|row| row.to_vec()).collect())
     }
 
-    /// Bad records have no Avro form, and stay as they came.
+    /// Bad records and tombstones have no Avro form, and stay as they came.
     pub(super) fn convert(&self, stream: &Stream, records: &mut Records, decoded: &Decoded) -> Result<()> {
-        let good: BooleanArray = (0..records.len()).map(|row| Some(!decoded.bad.contains_key(&row))).collect();
+        let is_good = |row| Some(records.value(row).is_some() && !decoded.bad.contains_key(&row));
+        let good: BooleanArray = (0..records.len()).map(is_good).collect();
         let of_value = stream.columns.iter().zip(&decoded.columns).filter(|(column, _)| column.part == Part::Value);
         let encoded = self.encode(&of_value.map(|(_, all)| filter(all, &good)).collect::<Result<Vec<_>, _>>()?)?;
         let mut rows = encoded.iter();

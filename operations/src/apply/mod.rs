@@ -76,13 +76,7 @@ pub async fn carry_out(
     let losses = proposal.losses(node).await?;
     let mut warnings = proposal.warnings.clone();
     let changes: Vec<_> = proposal.changes.iter().chain(&proposal.rebuilds()).map(ToString::to_string).collect();
-    let batch_only = program.views.values().filter_map(|view| view.batch_only.as_ref()).map(|view| {
-        format!(
-            "`{}` is batch-only, since {}: at the read level `live` it is as fresh as the last recompute",
-            view.name, view.reason
-        )
-    });
-    let mut lines = [changes.clone(), batch_only.collect()].concat();
+    let mut lines = changes.clone();
     let is_unchanged = proposal.changes.is_empty();
     let (revision, generation) = if dry_run {
         let Preview { streams, views } = preview(node, old, program, None).await?;

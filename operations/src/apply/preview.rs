@@ -67,7 +67,7 @@ pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Optio
     for name in names {
         node.meter.begin(format!("Comparing `{name}`"), 0);
         let [before, after] = &programs;
-        let key = after.views.get(name).or(before.views.get(name)).and_then(|view| view.key());
+        let key = after.views.get(name).or(before.views.get(name)).and_then(|view| view.key.clone());
         let before = rows(before, name, &plain).await?;
         let after = rows(after, name, &plain).await?;
         let (old_failure, before) = before.map_or_else(|cause| (Some(cause), None), |rows| (None, rows));

@@ -53,19 +53,13 @@ impl<'a> Trial<'a> {
             }
         }
         // A new model has no weights yet.
-        if !view.can_fail && view.batch_only.is_none() || !view.needs.models.is_empty() {
+        if !view.can_fail || !view.needs.models.is_empty() {
             return Ok(None);
         }
         let plain = Arc::clone(&self.runner().await?.program);
         let reading = self.reading(&view.needs.streams).await?;
         self.node.meter.begin(format!("Trying `{name}`"), 0);
-        let run = async {
-            match view.batch_only {
-                // Its rows must also fit in memory.
-                Some(_) => plain.whole(plain.lookup(name, &[]), reading).await.map(Result::err),
-                None => plain.failure_of(name, reading).await,
-            }
-        };
+        let run = plain.failure_of(name, reading);
         let millions = self.records(&view.needs.streams).await? as f64 / 1e6;
         let cause =
             tokio::time::timeout(QUERY_TIME + TIME_FOR_A_MILLION.mul_f64(millions), run).await.unwrap_or(Ok(None))?;

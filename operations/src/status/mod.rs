@@ -24,7 +24,8 @@ use brackish_stores::generations::{Generation, Manifest};
 pub use connectors::ConnectorStatus;
 pub use models::ModelStatus;
 pub use report::{
-    FailingTask, GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StreamStatus, Trouble, ViewStatus,
+    FailingTask, FoldStatus, GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StepStatus, StreamStatus,
+    Trouble, ViewStatus,
 };
 
 pub use views::failures_at_cut;
@@ -127,7 +128,7 @@ impl Reporter {
         ends: &Position,
     ) {
         let mut when_read = self.failing_when_read(generation, ends).await;
-        for mut view in views::view_statuses(generation, progress) {
+        for mut view in views::view_statuses(generation, progress, &status.streams) {
             view.failure = view.failure.or(when_read.remove(&view.name));
             view.failure.iter().for_each(|failure| status.fail(&view.name, failure));
             status.views.push(view);

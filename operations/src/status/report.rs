@@ -81,13 +81,37 @@ pub struct PartitionStatus {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ViewStatus {
     pub name: String,
-    /// `live`, `batch-only`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned.
+    /// `live`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned.
     pub kind: String,
-    /// Why it is batch-only.
-    pub reason: Option<String>,
-    /// How many groups or rows the generation holds for it.
+    /// How a live view is kept. Each step's inputs follow it, one level deeper.
+    pub steps: Vec<StepStatus>,
+    /// That of the streams which it reads, together.
+    pub lag: u64,
+    /// How many groups or rows the generation holds for it, apart from those of the views and keyed streams that it reads.
     pub stored_rows: u64,
+    /// Their size, decoded.
+    pub stored_bytes: u64,
     pub failure: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct StepStatus {
+    pub depth: usize,
+    /// Such as `aggregate`, `newest rows`, `rows`, `left join` or `window`.
+    pub operator: String,
+    pub keys: Vec<String>,
+    /// A step that is no fold runs in each query.
+    pub fold: Option<FoldStatus>,
+}
+
+/// A step that both layers keep as events arrive.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FoldStatus {
+    pub stream: String,
+    /// The view or the keyed stream that stores it.
+    pub owner: String,
+    pub stored_rows: u64,
+    pub stored_bytes: u64,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_compute::{Chain, Failure, Fold, ViewPlan, of_running};
-use brackish_error::Kind;
+use brackish_compute::{Chain, Failure, Fold, Step, ViewPlan, is_the_querys, of_running};
 use brackish_schemas::Position;
 use brackish_serving::{Ask, Level};
 use brackish_speed::tracker::Progress;
 use brackish_stores::generations::{Generation, GenerationId};
 use futures::TryStreamExt;
 
-use super::{Reporter, ViewStatus};
+use super::{FoldStatus, Reporter, StepStatus, StreamStatus, ViewStatus};
 
 /// How long all the views together may be run for. One that has not failed by then counts as working.
 const TRYING_TIME: Duration = Duration::from_secs(3);
@@ -55,7 +54,7 @@ impl Reporter {
             };
             let share = TRYING_TIME.saturating_sub(start.elapsed()) / (names.len() - done) as u32;
             if let Ok(Err(error)) = tokio::time::timeout(share, run).await
-                && matches!(error.kind(), Kind::Invalid | Kind::Limit)
+                && is_the_querys(error.code())
             {
                 failures.insert((*name).clone(), failed(name, &error.to_string()));
             }
@@ -75,7 +74,7 @@ fn failed(view: &str, cause: &str) -> String {
 /// What is wrong with the views and models of a generation, leaving aside the links.
 pub fn failures_at_cut(generation: &Generation) -> BTreeSet<String> {
     let models = generation.manifest.models.values().filter_map(|model| model.clone().err());
-    let views = view_statuses(generation, &BTreeMap::new()).into_iter();
+    let views = view_statuses(generation, &BTreeMap::new(), &[]).into_iter();
     views
         .filter(|view| !generation.program.refused.contains_key(&view.name))
         .filter_map(|view| view.failure)
@@ -83,7 +82,11 @@ pub fn failures_at_cut(generation: &Generation) -> BTreeSet<String> {
         .collect()
 }
 
-pub(super) fn view_statuses(generation: &Generation, progress: &BTreeMap<&str, Progress>) -> Vec<ViewStatus> {
+pub(super) fn view_statuses(
+    generation: &Generation,
+    progress: &BTreeMap<&str, Progress>,
+    streams: &[StreamStatus],
+) -> Vec<ViewStatus> {
     let Generation { manifest, program, .. } = generation;
     let failure = |fold: &Arc<Fold>| {
         let index = program.folds(&fold.stream).iter().position(|other| other == fold)?;
@@ -92,39 +95,42 @@ pub(super) fn view_statuses(generation: &Generation, progress: &BTreeMap<&str, P
         let at_cut = manifest.folds.get(&fold.id)?.as_ref().err();
         at_cut.into_iter().chain(in_links).min_by_key(|failure| failure.place).map(|failure| failure.message(fold))
     };
+    let stored = |fold: &Arc<Fold>| {
+        let stored = manifest.folds.get(&fold.id).and_then(|stored| stored.as_ref().ok());
+        FoldStatus {
+            stream: fold.stream.clone(),
+            owner: fold.view.clone(),
+            stored_rows: stored.map_or(0, |stored| stored.rows),
+            stored_bytes: stored.map_or(0, |stored| stored.decoded_bytes),
+        }
+    };
+    let step = |Step { depth, operator, keys, fold, .. }: &Step| StepStatus {
+        depth: *depth,
+        operator: operator.clone(),
+        keys: keys.clone(),
+        fold: fold.as_ref().map(stored),
+    };
     let status = |(name, view): (&String, &ViewPlan)| {
-        let whole = manifest.batch_only.get(&view.fingerprint);
-        let own_folds: BTreeSet<_> =
-            view.needs.folds.iter().filter(|fold| fold.view == *name).map(|fold| &fold.id).collect();
-        let stored =
-            own_folds.iter().filter_map(|id| manifest.folds.get(*id)).flatten().chain(whole.into_iter().flatten());
-        let failed_whole = whole.and_then(|whole| whole.as_ref().err());
+        let own = view.needs.folds.iter().filter(|fold| fold.view == *name);
+        let own: BTreeMap<_, _> = own.map(|fold| (&fold.id, stored(fold))).collect();
         ViewStatus {
             name: name.clone(),
-            kind: if view.batch_only.is_some() {
-                "batch-only"
-            } else if view.materialized {
-                "live"
-            } else {
-                "virtual"
-            }
-            .into(),
-            reason: view.batch_only.as_ref().map(|whole| whole.reason.clone()),
-            stored_rows: stored.map(|stored| stored.rows).sum(),
-            failure: view
-                .needs
-                .folds
-                .iter()
-                .find_map(failure)
-                .or_else(|| failed_whole.map(|cause| failed(name, cause))),
+            kind: if view.materialized { "live" } else { "virtual" }.into(),
+            steps: view.steps.iter().map(step).collect(),
+            lag: streams.iter().filter(|stream| view.needs.streams.contains(&stream.name)).map(|one| one.lag).sum(),
+            stored_rows: own.values().map(|fold| fold.stored_rows).sum(),
+            stored_bytes: own.values().map(|fold| fold.stored_bytes).sum(),
+            failure: view.needs.folds.iter().find_map(failure),
         }
     };
     let refused = program.refused.iter().filter(|(name, _)| program.definitions.views.contains_key(*name));
     let refused = refused.map(|(name, why)| ViewStatus {
         name: name.clone(),
         kind: "refused".into(),
-        reason: None,
+        steps: Vec::new(),
+        lag: 0,
         stored_rows: 0,
+        stored_bytes: 0,
         failure: Some(why.clone()),
     });
     program.views.iter().map(status).chain(refused).collect()

@@ -31,7 +31,7 @@ const MAX_GROWTH: u64 = 10;
 pub struct Report {
     pub snapshot: Arc<Snapshot>,
     pub streams: Vec<Ledger>,
-    /// Each materialized view that could be compared: from the archive's rows, as the old ones, to the served ones.
+    /// Each keyed stream and materialized view that could be compared: from the archive's rows, as the old ones, to the served ones.
     pub views: Vec<(String, Diff)>,
     /// What is wrong, besides any rows that differ.
     pub problems: Vec<String>,
@@ -85,7 +85,7 @@ async fn check(runner: &Runner, mut report: Report, mut served: Served) -> Resul
                 report
                     .notes
                     .push(format!("`{name}` and its views were not compared, since its records cannot be read"));
-                served.retain(|view, _| !program.views[view].needs.streams.contains(name));
+                served.retain(|view, _| program.rows_of(view).is_some_and(|view| !view.needs.streams.contains(name)));
                 None
             }
         };
@@ -112,9 +112,10 @@ async fn check(runner: &Runner, mut report: Report, mut served: Served) -> Resul
     let names = served.keys().cloned().collect::<Vec<_>>();
     let mut tasks = Vec::new();
     for (view, served) in served {
-        let streams = program.views[&view].needs.streams.iter();
+        let planned = program.rows_of(&view).with_context(|| format!("`{view}` has no plain query"))?;
+        let streams = planned.needs.streams.iter();
         let streams = streams.map(|name| (program.streams[name].fingerprint.clone(), decoded[name].clone())).collect();
-        tasks.push(Compare { key: program.views[&view].key(), view, served, streams });
+        tasks.push(Compare { key: planned.key.clone(), view, served, streams });
     }
     let mut outputs = Vec::new();
     // In one process, each has all the memory for queries.
@@ -191,11 +192,11 @@ async fn read_served(runner: &Runner, generation: &Arc<Generation>) -> Result<(R
     let plain = program.plain().await?;
     let states: u64 = generation.manifest.folds.values().flatten().map(|stored| stored.decoded_bytes).sum();
     let max_bytes = MAX_WHOLE_BYTES as u64 + MAX_GROWTH * states;
-    for (name, _) in program.views.iter().filter(|(_, view)| view.materialized) {
+    for (name, _) in program.keyed.iter().chain(&program.views).filter(|(_, view)| view.materialized) {
         node.meter.begin(format!("Reading `{name}`"), 0);
-        let key = plain.views[name].key();
+        let key = plain.rows_of(name).and_then(|view| view.key.as_deref());
         let snapshot = Arc::clone(&report.snapshot);
-        match Spilled::new(runner, (program, name), key.as_deref(), snapshot, max_bytes).await {
+        match Spilled::new(runner, (program, name), key, snapshot, max_bytes).await {
             Ok(rows) => {
                 served.insert(name.clone(), rows);
             }

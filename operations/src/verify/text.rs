@@ -27,10 +27,12 @@ pub fn describe(report: &Report) -> Result<String> {
         lines.push(format!("Stream {stream}: {ledger}; {} read", counted(*archive_files as u64, "archive file")));
     }
     for (name, diff) in &report.views {
+        let is_stream = report.snapshot.generation.program.keyed.contains_key(name);
+        let name = if is_stream { format!("Keyed stream {name}") } else { format!("View {name}") };
         lines.push(match diff.rows.num_rows() {
-            0 => format!("View {name}: {}, as served", counted(diff.unchanged, "row")),
+            0 => format!("{name}: {}, as served", counted(diff.unchanged, "row")),
             _ => format!(
-                "View {name} DIFFERS: the served answer has {} wrong, {} missing and {} too many. `old` is the \
+                "{name} DIFFERS: the served answer has {} wrong, {} missing and {} too many. `old` is the \
                  archive's value, and `new` the served one:\n{}\n`brackish replay` rebuilds it.",
                 counted(diff.changed, "row"),
                 HumanCount(diff.removed),

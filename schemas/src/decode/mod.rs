@@ -14,6 +14,7 @@ mod protobuf;
 mod stream;
 mod surrogates;
 mod time;
+mod tombstones;
 mod unmatched;
 mod values;
 mod words;

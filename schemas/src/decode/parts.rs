@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::values::{Raw, Reading};
 use super::{Decoded, check_json, connect, fold_name, nested, quote, without_schema_id};
 use crate::registered::{self, Writers};
-use crate::{Column, ColumnType, Envelope, KEY_HEADER, Part, Records, Stream, bytes_as_text};
+use crate::{Column, ColumnType, Envelope, KEY_HEADER, KeysRead, Part, Records, Stream, bytes_as_text};
 
 const IF_A_NUMBER: &str = "a binary number, as Java writes, needs the option format = 'big-endian'";
 
@@ -53,7 +53,7 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn new(stream: &'a Stream, records: &'a Records, writers: &Writers) -> Self {
         let mut parts = Self { stream, records, keys: Vec::new() };
-        if stream.reads_keys() {
+        if stream.keys_read() == KeysRead::All {
             parts.keys = (0..records.len()).map(|row| parts.key(row, writers)).collect();
         }
         parts
@@ -126,6 +126,9 @@ impl<'a> Parts<'a> {
             Part::Value => Found::default(),
             Part::Timestamp if column.kind == ColumnType::BigInt => {
                 Found::json(self.records.origin(row).time.0.div_euclid(1_000).to_string())
+            }
+            Part::Timestamp if column.kind == ColumnType::Date => {
+                Found::json(format!("\"{}\"", self.records.origin(row).time.utc().date_naive()))
             }
             Part::Timestamp => Found::json(format!("\"{}\"", self.records.origin(row).time)),
             Part::Partition => Found::json(self.records.origin(row).partition.to_string()),

@@ -7,6 +7,7 @@ use arrow::array::{Array, UInt32Array};
 
 use super::items::{self, Footprint, Items};
 use super::parts::Parts;
+use super::tombstones::Tombstones;
 use super::{Decoded, Decoder, interleaved, protobuf};
 use crate::registered::{self, Writers};
 use crate::{Column, Encoding, Format, Part, Records, Stream};
@@ -17,6 +18,8 @@ pub struct StreamDecoder {
     written: Decoder,
     /// For the values of all others.
     values: Decoder,
+    /// Without a primary key, a tombstone is a bad record.
+    tombstones: Option<Tombstones>,
 }
 
 /// What some records hold: one entry for each, or for each event of one that has several.
@@ -45,6 +48,7 @@ impl StreamDecoder {
         Self {
             written: decoder(is_written),
             values: decoder(|column| column.part == Part::Value),
+            tombstones: stream.primary_key.as_ref().map(|key| Tombstones::new(stream, key)),
             stream: stream.clone(),
         }
     }
@@ -81,6 +85,14 @@ impl StreamDecoder {
     }
 
     fn decode_rows(&self, records: &Records, format: Format, writers: &Writers) -> Decoded {
+        if let Some(tombstones) = self.tombstones.as_ref().filter(|_| records.values.null_count() > 0) {
+            let (empty, others): (Vec<_>, Vec<_>) =
+                (0..records.len() as u32).partition(|row| records.values.is_null(*row as usize));
+            return match others.is_empty() {
+                true => tombstones.decode(records, writers),
+                false => self.decode_apart(records, [empty, others], format, writers),
+            };
+        }
         let is_plain = self.values.columns.len() == self.stream.columns.len();
         if is_plain && matches!(format, Format::Json | Format::AvroConfluent) {
             return self.decode_values(records, format, writers);

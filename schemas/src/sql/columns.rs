@@ -2,6 +2,8 @@
 
 use chrono::format::StrftimeItems;
 use sqlparser::ast::{ArrayElemTypeDef, DataType, ExactNumberInfo};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::Span;
 
 use super::cursor::Cursor;
 use super::options::Options;
@@ -14,9 +16,22 @@ const RESERVED: [&str; 7] = ["_epoch", "_partition", "_offset", "_offset_item", 
 const OPTIONS: [&str; 6] = ["from", "path", "format", "decimal_separator", "thousands_separator", "currency"];
 const TYPES: [&str; 9] = ["TEXT", "BOOLEAN", "INT", "BIGINT", "DOUBLE", "DECIMAL", "TIMESTAMP", "DATE", "JSON"];
 
-pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Vec<Column>, Mistake> {
+/// What stands between the brackets.
+pub struct Declared {
+    pub columns: Vec<Column>,
+    /// The names in each `PRIMARY KEY`, and where that stands.
+    pub primary_keys: Vec<(Vec<String>, Span)>,
+}
+
+pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Declared, Mistake> {
+    let mut declared = Declared { columns: Vec::new(), primary_keys: Vec::new() };
     let mut names: Vec<String> = Vec::new();
     cursor.list(|cursor| {
+        if let Some(span) = primary_key(cursor) {
+            let names = cursor.list(|cursor| Ok(cursor.name("a column's name")?.0))?;
+            declared.primary_keys.push((names, span));
+            return Ok(());
+        }
         let (name, span) = cursor.name("a column's name")?;
         // Delta Lake, which stores the events, compares column names whatever their case.
         let folded = name.to_lowercase();
@@ -25,22 +40,50 @@ pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Vec<Column>
         } else if names.contains(&folded) {
             mistakes.0.push(cursor.origin.mistake(span, format!("the column `{name}` is declared twice")));
         } else if name.is_empty() || RESERVED.contains(&folded.as_str()) {
-            let message = format!("the name `{name}` is reserved; choose another and add OPTIONS (path = '…')");
-            mistakes.0.push(cursor.origin.mistake(span, message));
+            mistakes.0.push(cursor.origin.mistake(span, reserved(&name)));
         }
         names.push(folded);
-        column(cursor, &name, mistakes)
-    })
+        let (column, key) = column(cursor, &name, mistakes)?;
+        declared.columns.push(column);
+        declared.primary_keys.extend(key.map(|span| (vec![name], span)));
+        Ok(())
+    })?;
+    Ok(declared)
 }
 
-fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Column, Mistake> {
+pub fn reserved(name: &str) -> String {
+    format!("the name `{name}` is reserved; choose another and add OPTIONS (path = '…')")
+}
+
+/// The index of the column that an option names.
+pub fn find(columns: &[Column], name: &str) -> Result<usize, String> {
+    let name = name.trim().trim_matches('"');
+    let found = columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase());
+    found.ok_or_else(|| format!("no column `{name}`{}", did_you_mean(name, columns.iter().map(|c| c.name.as_str()))))
+}
+
+/// Takes the two words if they are next, and says where they were.
+fn primary_key(cursor: &mut Cursor) -> Option<Span> {
+    let span = cursor.here();
+    cursor.parser.parse_keywords(&[Keyword::PRIMARY, Keyword::KEY]).then_some(span)
+}
+
+/// Takes `NOT NULL` and `PRIMARY KEY`, in either order. Returns where the second was.
+fn constraints(cursor: &mut Cursor, column: &mut Column) -> Result<Option<Span>, Mistake> {
+    let key = primary_key(cursor);
+    column.required |= not_null(cursor)?;
+    Ok(key.or_else(|| primary_key(cursor)))
+}
+
+/// With the place of its own `PRIMARY KEY`.
+fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<(Column, Option<Span>), Mistake> {
     let span = cursor.here();
     let written = cursor.parser.parse_data_type().map_err(|error| cursor.explain(error))?;
     let kind = mistakes.note(column_type(&written, 0).map_err(|cause| cursor.origin.mistake(span, cause)));
     let mut column = Column::new(name, kind.unwrap_or(ColumnType::Text));
-    column.required = not_null(cursor)?;
+    let key = constraints(cursor, &mut column)?;
     let options = Options::parse(cursor, "OPTIONS", &OPTIONS, mistakes)?;
-    column.required |= not_null(cursor)?;
+    let key = constraints(cursor, &mut column)?.or(key);
 
     let origin = &cursor.origin;
     column.part = options.read("from", origin, mistakes, |name| part(name, &column.kind)).unwrap_or_default();
@@ -71,7 +114,7 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Co
     });
     column.notation = notation(&options, &leaf, origin, mistakes);
     column.options = options.pairs().collect();
-    Ok(column)
+    Ok((column, key))
 }
 
 fn part(name: &str, kind: &ColumnType) -> Result<Part, String> {

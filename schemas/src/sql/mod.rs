@@ -4,6 +4,7 @@ mod columns;
 mod cursor;
 mod dialect;
 mod options;
+mod primary_key;
 mod statements;
 mod steps;
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use sqlparser::tokenizer::{Span, Token};
 
 use super::cursor::Cursor;
-use crate::{Mistake, Mistakes, Origin, did_you_mean};
+use super::{Dialect, parser, tokenize};
+use crate::{Condition, Mistake, Mistakes, Origin, did_you_mean};
 
 const MAX_PARTITIONS: u32 = 256;
 
@@ -93,5 +94,16 @@ impl Options {
     ) -> Option<T> {
         let (value, span) = self.get(name)?;
         mistakes.note(read(value).map_err(|cause| origin.mistake(span, format!("{name}: {cause}"))))
+    }
+
+    pub(super) fn condition(&self, name: &str, origin: &Origin, mistakes: &mut Mistakes) -> Option<Condition> {
+        let parsed = self.read(name, origin, mistakes, |text| {
+            let statements = tokenize(text).map_err(|(_, error)| error.to_string())?;
+            let [tokens] = <[_; 1]>::try_from(statements).map_err(|_| "must be one condition")?;
+            let mut parser = parser(&Dialect, tokens);
+            let parsed = parser.parse_expr().and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
+            parsed.map_err(|error| error.to_string())
+        });
+        Some((parsed?.into(), self.get(name)?.1))
     }
 }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use sqlparser::ast::{Expr, Query};
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::ast::Query;
+use sqlparser::tokenizer::TokenWithSpan;
 
+use super::columns::{self, Declared};
 use super::cursor::Cursor;
 use super::options::{Options, check_topic, duration, flag, partitions};
-use super::{Dialect, columns, tokenize};
+use super::primary_key;
 use crate::protobuf::ProtoFile;
 use crate::{
-    Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Part,
-    Sink, Source, SourceFile, Stream, Table, View, did_you_mean,
+    ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Part, Sink,
+    Source, SourceFile, Stream, Table, View,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -155,10 +156,13 @@ fn sink(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Sink, Mistake> {
 }
 
 fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Table, Mistake> {
-    let columns = columns::parse(cursor, mistakes)?;
+    let Declared { columns, primary_keys } = columns::parse(cursor, mistakes)?;
     let options = Options::parse(cursor, "WITH", &["file", "encoding", "time_zone"], mistakes)?;
     cursor.end()?;
     let origin = cursor.origin.clone();
+    if let Some((_, span)) = primary_keys.first() {
+        return Err(origin.mistake(*span, "a table's rows are its file's; for rows that change, write CREATE STREAM"));
+    }
     if let Some(column) = columns.iter().find(|column| column.part != Part::Value) {
         let span = origin.find(&column.name).unwrap_or(origin.name);
         return Err(origin.mistake(span, "a table's rows have no key, headers or place, so only a stream has `from`"));
@@ -175,9 +179,11 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
 }
 
 fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
-    const OPTIONS: [&str; 14] = [
+    const OPTIONS: [&str; 16] = [
         "event_time",
         "dedup_key",
+        "version",
+        "deleted",
         "exclude",
         "time_zone",
         "format",
@@ -191,13 +197,15 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         "writable",
         "allow_compacted",
     ];
-    let mut columns = columns::parse(cursor, mistakes)?;
+    let mut declared = columns::parse(cursor, mistakes)?;
     let options = Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
     cursor.end()?;
     let origin = cursor.origin.clone();
 
+    let primary_key = primary_key::read(&mut declared, &options, &origin, mistakes);
+    let mut columns = declared.columns;
     let event_time = options.read("event_time", &origin, mistakes, |name| {
-        let index = find_column(&columns, name)?;
+        let index = columns::find(&columns, name)?;
         match &columns[index].kind {
             ColumnType::Timestamp | ColumnType::Date => Ok(index),
             other => Err(format!("`{name}` is {other}, and must be TIMESTAMP or DATE")),
@@ -207,10 +215,10 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         columns[index].required = true;
     }
     let dedup_key = options.read("dedup_key", &origin, mistakes, |names| {
-        if options.get("event_time").is_none() {
+        if options.get("event_time").is_none() && primary_key.is_none() {
             return Err("needs the option event_time, since the two together identify an event".into());
         }
-        names.split(',').map(|name| find_column(&columns, name)).collect()
+        names.split(',').map(|name| columns::find(&columns, name)).collect()
     });
     let format = options.read("format", &origin, mistakes, str::parse);
     let envelope = options.read("envelope", &origin, mistakes, |name| match (name, format) {
@@ -234,12 +242,12 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         let message = format!("the stream `{}` already reads the topic `{topic}`; use a view instead", other.name);
         mistakes.0.push(origin.mistake(topic_span, message));
     }
-    let exclude = options.read("exclude", &origin, mistakes, condition);
     Ok(Stream {
         name: name.to_owned(),
         event_time,
         dedup_key: dedup_key.unwrap_or_default(),
-        exclude: exclude.map(Opaque::from).zip(options.get("exclude").map(|(_, span)| span)),
+        primary_key,
+        exclude: options.condition("exclude", &origin, mistakes),
         time_zone: options.read("time_zone", &origin, mistakes, time_zone).unwrap_or(Tz::UTC),
         format: format.unwrap_or_default(),
         proto,
@@ -275,20 +283,6 @@ fn proto_file(
     Some(ProtoFile { path: path?, message, declared: None })
 }
 
-fn find_column(columns: &[Column], name: &str) -> Result<usize, String> {
-    let name = name.trim().trim_matches('"');
-    let found = columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase());
-    found.ok_or_else(|| format!("no column `{name}`{}", did_you_mean(name, columns.iter().map(|c| c.name.as_str()))))
-}
-
 fn time_zone(name: &str) -> Result<Tz, String> {
     name.parse().map_err(|_| format!("`{name}` is not a time zone such as 'Europe/London'"))
-}
-
-fn condition(text: &str) -> Result<Expr, String> {
-    let statements = tokenize(text).map_err(|(_, error)| error.to_string())?;
-    let [tokens] = <[_; 1]>::try_from(statements).map_err(|_| "must be one condition")?;
-    let mut parser = super::parser(&Dialect, tokens);
-    let condition = parser.parse_expr().and_then(|condition| parser.expect_token(&Token::EOF).map(|_| condition));
-    condition.map_err(|error| error.to_string())
 }

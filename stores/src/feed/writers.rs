@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use brackish_error::{Code, Context, OrCode, Result};
 use brackish_schemas::registered::{Registered, Writer, WriterSchema, Writers, schema_ids};
-use brackish_schemas::{Offset, Offsets, Records, Stream};
+use brackish_schemas::{KeysRead, Offset, Offsets, Records, Stream};
 use moka::future::Cache;
 use serde::{Deserialize, Serialize};
 
@@ -47,20 +47,20 @@ impl Feed {
     /// What decoding some records under `stream` needs. Fails if the registry is needed and does not answer.
     pub(super) async fn writers(&self, stream: &Stream, records: &Records) -> Result<Writers> {
         match stream.format.has_registry() {
-            true => self.writers_of(records, stream.reads_keys()).await,
+            true => self.writers_of(records, stream.keys_read()).await,
             false => Ok(Writers::new()),
         }
     }
 
     /// Keeps the schemas that some records name, whatever their stream's format is now.
     pub async fn keep_schemas(&self, records: &Records) -> Result<()> {
-        if self.shared.registry.is_some() { self.writers_of(records, false).await.map(drop) } else { Ok(()) }
+        if self.shared.registry.is_some() { self.writers_of(records, KeysRead::None).await.map(drop) } else { Ok(()) }
     }
 
-    async fn writers_of(&self, records: &Records, with_keys: bool) -> Result<Writers> {
+    async fn writers_of(&self, records: &Records, keys: KeysRead) -> Result<Writers> {
         let mut writers = Writers::new();
         let deadline = Instant::now() + LAG;
-        for (id, last) in schema_ids(records, with_keys) {
+        for (id, last) in schema_ids(records, keys) {
             let Resolved { unknown_before, schema } = self.resolve(id, records, last, deadline).await?;
             writers.insert(id, Writer { known_from: unknown_before.get(records.partition), schema });
         }

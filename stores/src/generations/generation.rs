@@ -4,11 +4,10 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use brackish_budget::unmetered;
 use brackish_compute::model::{Learner, Model, Trained};
 use brackish_compute::{BatchView, Chain, Fold, Link, Program};
-use brackish_error::{Code, Context, Error, Result, err};
+use brackish_error::{Code, Error, Result, err};
 use brackish_runtime::computing;
 use brackish_schemas::Offsets;
 use parking_lot::Mutex;
@@ -26,7 +25,6 @@ pub struct Generation {
     store: Generations,
     views: Lazy<Arc<BatchView>>,
     shards: Lazy<Arc<Vec<Shard>>>,
-    batch_only: Lazy<RecordBatch>,
     models: Lazy<Arc<Trained>>,
     files: Lazy<Arc<StreamFiles>>,
     /// By their type, and the name of the stream or fold that they are for.
@@ -42,7 +40,6 @@ impl Generation {
         Arc::new(Self {
             views: lazy(manifest.folds.keys()),
             shards: lazy(manifest.folds.keys()),
-            batch_only: lazy(manifest.batch_only.keys()),
             models: lazy(manifest.models.keys()),
             files: lazy(manifest.streams.keys()),
             attached: Mutex::default(),
@@ -96,19 +93,6 @@ impl Generation {
             Ok(Arc::new(BatchView::new(fold, self.program.fold_index(fold), partial)))
         };
         self.views[&fold.id].get_or_try_init(load).await.cloned()
-    }
-
-    /// `None` while the recompute that makes this generation has not come to the view.
-    pub async fn batch_only_rows(&self, view: &str) -> Result<Option<RecordBatch>> {
-        let fingerprint =
-            &self.program.views.get(view).with_context(|| format!("there is no view `{view}`"))?.fingerprint;
-        match self.manifest.batch_only.get(fingerprint) {
-            None => Ok(None),
-            Some(Err(cause)) => Err(err!(Failed, "the view `{view}` failed in the last recompute: {cause}")),
-            Some(Ok(stored)) => Ok(Some(
-                self.batch_only[fingerprint].get_or_try_init(|| unmetered(self.store.rows(stored))).await?.clone(),
-            )),
-        }
     }
 
     /// Fails with the code `Failed` if the training did.

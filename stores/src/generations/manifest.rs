@@ -73,8 +73,6 @@ pub struct Manifest {
     pub streams: BTreeMap<String, StreamEntry>,
     /// By the fold's id.
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
-    /// By the view's fingerprint.
-    pub batch_only: BTreeMap<String, Result<StoredRows, String>>,
     /// By the model's fingerprint.
     pub models: BTreeMap<String, Result<FileRef, String>>,
 }
@@ -187,7 +185,7 @@ impl Manifest {
 
     /// The files that it names itself.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
-        let rows = self.folds.values().flatten().chain(self.batch_only.values().flatten());
+        let rows = self.folds.values().flatten();
         let lists = self.streams.values().map(|stream| &stream.files);
         lists.chain(rows.map(|rows| &rows.file)).chain(self.models.values().flatten())
     }

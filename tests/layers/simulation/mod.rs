@@ -48,8 +48,11 @@ fn event(random: &mut StdRng) -> String {
     let id = random.random_range(0..4);
     let day = random.random_range(1..3);
     let k = ["a", "b"][random.random_range(0..2)];
-    let n = ["-1", "1", "2", "3", "5", "8", "0.5", "\"oops\""][random.random_range(0..8)];
-    format!(r#"{{"id": {id}, "at": "2025-01-0{day}", "k": "{k}", "n": {n}}}"#)
+    let choice = random.random_range(0..8);
+    let n = ["-1", "1", "2", "3", "5", "8", "0.5", "\"oops\""][choice];
+    // Events of one version are alike, so it does not matter which partition was written last.
+    let seq = 8 * day + choice;
+    format!(r#"{{"id": {id}, "at": "2025-01-0{day}", "k": "{k}", "n": {n}, "seq": {seq}}}"#)
 }
 
 /// Some are messages with several events.
@@ -78,7 +81,7 @@ fn action(random: &mut StdRng) -> (Action, usize) {
         58..70 => (Action::Recompute(Mode::Incremental), 11),
         70..74 => (Action::Recompute(if stale { Mode::Full } else { Mode::Replay }), 11),
         74..85 => (Action::Vacuum, 4),
-        85..92 => (Action::Apply(Variant(random.random_range(0..16))), if stale { 1 } else { 12 }),
+        85..92 => (Action::Apply(Variant(random.random_range(Variant::ALL))), if stale { 1 } else { 12 }),
         92..95 => (Action::Rollback, 4),
         _ => (Action::Query([Level::Batch, Level::Live, Level::Strong].choose(random).unwrap().clone()), 1),
     }
@@ -112,7 +115,7 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
     let mut processes = [0, 1].map(|_| Process::start(&site));
     let mut frozen = Vec::new();
     let tell = |line: String| story.lock().unwrap().push(line);
-    for action in [Action::Apply(Variant(random.random_range(0..16))), write(random)] {
+    for action in [Action::Apply(Variant(random.random_range(Variant::ALL))), write(random)] {
         tell(format!("0: {action:?}"));
         Arc::clone(&processes[0]).act(action).await?;
     }

@@ -1,6 +1,7 @@
 //! Every record that the log has taken, and what a naive reading of the rules makes of them.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::sync::Mutex;
 
 use brackish_compute::Counts;
@@ -10,22 +11,28 @@ use serde_json::Value;
 
 pub const PARTITIONS: i32 = 2;
 
-/// Each of its four lowest bits changes one thing in the definitions.
+/// Each of its five lowest bits changes one thing in the definitions.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant(pub u8);
 
 impl Variant {
-    fn features(self) -> [bool; 4] {
-        [1, 2, 4, 8].map(|bit| self.0 & bit != 0)
+    /// A third of them have a primary key.
+    pub const ALL: Range<u8> = 0..24;
+
+    fn features(self) -> [bool; 5] {
+        let [dedups, excludes, takes_halves, filters, is_keyed] = [1, 2, 4, 8, 16].map(|bit| self.0 & bit != 0);
+        [dedups && !is_keyed, excludes, takes_halves, filters, is_keyed]
     }
 
     pub fn sql(self) -> String {
-        let [dedups, excludes, takes_halves, filters] = self.features();
+        let [dedups, excludes, takes_halves, filters, is_keyed] = self.features();
         format!(
-            "CREATE STREAM s (id INT, at DATE, k TEXT, n {})
-             WITH (event_time = 'at', partition_by = 'day', partitions = {PARTITIONS}{}{});
+            "CREATE STREAM s (id INT, at DATE, k TEXT, n {}{})
+             WITH (event_time = 'at', partition_by = 'day', partitions = {PARTITIONS}{}{}{});
              CREATE MATERIALIZED VIEW totals AS SELECT k, count(*) AS events, sum(n) AS total FROM s {} GROUP BY k",
             if takes_halves { "DOUBLE" } else { "INT" },
+            if is_keyed { ", seq INT, PRIMARY KEY (id, k)" } else { "" },
+            if is_keyed { ", version = 'seq', deleted = 'n = 8'" } else { "" },
             if dedups { ", dedup_key = 'id'" } else { "" },
             if excludes { ", exclude = 'n = 3'" } else { "" },
             if filters { "WHERE n > 0" } else { "" },
@@ -74,12 +81,12 @@ impl Truth {
 
     /// Past the cut, a copy in another partition still counts.
     pub fn expected(&self, variant: Variant, cut: &Offsets, position: &Offsets) -> (Totals, Counts) {
-        let [dedups, excludes, takes_halves, filters] = variant.features();
+        let [dedups, excludes, takes_halves, filters, is_keyed] = variant.features();
         let is_before = |offsets: &Offsets, record: &Record| record.place.offset < offsets.get(record.place.partition);
         let mut records = self.records();
         records.retain(|record| is_before(position, record));
         records.sort_by_key(|record| !is_before(cut, record));
-        let mut totals = Totals::new();
+        let mut rows: Vec<Value> = Vec::new();
         let mut counts = Counts::default();
         let mut seen = HashSet::new();
         let lines =
@@ -94,13 +101,24 @@ impl Truth {
                 Some(_) if dedups && (seen.contains(&identity(None)) || !seen.insert(identity(scope))) => {
                     counts.duplicate += 1;
                 }
-                Some(n) => {
+                Some(_) => {
                     counts.events += 1;
-                    if !filters || n > 0.0 {
-                        let total = totals.entry(event["k"].as_str().unwrap().into()).or_default();
-                        *total = (total.0 + 1.0, total.1 + n);
-                    }
+                    rows.push(event);
                 }
+            }
+        }
+        if is_keyed {
+            rows.sort_by_key(|row| row["seq"].as_i64());
+            let newest: BTreeMap<_, _> =
+                rows.drain(..).map(|row| (format!("{} {}", row["id"], row["k"]), row)).collect();
+            rows.extend(newest.into_values().filter(|row| row["n"] != 8));
+        }
+        let mut totals = Totals::new();
+        for row in rows {
+            let n = row["n"].as_f64().unwrap();
+            if !filters || n > 0.0 {
+                let total = totals.entry(row["k"].as_str().unwrap().into()).or_default();
+                *total = (total.0 + 1.0, total.1 + n);
             }
         }
         (totals, counts)

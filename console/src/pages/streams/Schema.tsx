@@ -10,7 +10,7 @@ import { isTime } from "../../charts/spec";
 import { Infer } from "./Infer";
 
 /** The key lets a row keep the keyboard's focus as it moves. */
-type Keyed = DeclaredColumn & { key: number };
+type Keyed = DeclaredColumn & { key: number; isPrimary?: boolean };
 
 interface Schema {
   columns: Keyed[];
@@ -19,6 +19,9 @@ interface Schema {
 
 let lastKey = 0;
 const keyed = (column: DeclaredColumn): Keyed => ({ ...column, key: ++lastKey });
+const withKey = (columns: DeclaredColumn[], key: string[]) =>
+  columns.map((column) => ({ ...keyed(column), isPrimary: key.includes(column.name) }));
+const primaryKey = (columns: Keyed[]) => columns.filter(({ isPrimary }) => isPrimary).map(({ name }) => name);
 
 const TYPES = [
   ["TEXT", "Text"],
@@ -51,6 +54,8 @@ const FORMATS = [
 
 const isNumber = ({ type }: DeclaredColumn) => /^(INT|BIGINT|DOUBLE|DECIMAL)/.test(type);
 const hasDecimals = ({ type }: DeclaredColumn) => /^(DOUBLE|DECIMAL)/.test(type);
+const canBeVersion = ({ name, type, isPrimary }: Keyed) =>
+  name && !isPrimary && /^(INT|BIGINT|DECIMAL\(.*\)|TIMESTAMP|DATE)$/.test(type);
 
 /** Whether any is set of the options that the form shows only on request. */
 const usesMore = ({ columns, options }: Schema) =>
@@ -61,8 +66,16 @@ const usesMore = ({ columns, options }: Schema) =>
 
 export const schemaForm: FormKind<Schema> = {
   blank: { columns: [keyed({ name: "", type: "TEXT" })], options: {} },
-  read: ({ columns, options }) => ({ columns: columns.map(keyed), options }),
-  write: (name, { columns, options }) => createStream(name, columns, options),
+  read: ({ columns, options, primary_key }) => {
+    const marked = withKey(columns, primary_key);
+    // The order of a key decides each row's partition, and the form knows only that of the columns.
+    return primaryKey(marked).every((name, at) => name === primary_key[at]) ? { columns: marked, options } : null;
+  },
+  write: (name, { columns, options }) => {
+    const key = primaryKey(columns);
+    const hidden: Options = key.length ? { dedup_key: "" } : { version: "", deleted: "" };
+    return createStream(name, columns, { ...options, ...hidden }, key);
+  },
   fields: (schema, change, nameField) => <SchemaFields {...{ schema, change, nameField }} />,
 };
 
@@ -107,7 +120,10 @@ function SchemaFields({
       {nameField && <div className="fields">{nameField}</div>}
       <Infer
         onInferred={({ columns, event_time }) =>
-          change({ columns: columns.map(keyed), options: { ...options, event_time: event_time ?? "" } })
+          change({
+            columns: withKey(columns, primaryKey(schema.columns)),
+            options: { ...options, event_time: event_time ?? "" },
+          })
         }
       />
       <div className="stack tight">
@@ -149,7 +165,10 @@ function SchemaFields({
                   />
                 )}
               </div>
-              <Check label="Required" checked={column.required ?? false} onChange={(required) => set({ required })} />
+              <div className="row">
+                <Check label="Required" checked={column.required ?? false} onChange={(required) => set({ required })} />
+                <Check label="Key" checked={column.isPrimary ?? false} onChange={(isPrimary) => set({ isPrimary })} />
+              </div>
               <div className="buttons">
                 <IconButton
                   label="Move up"
@@ -204,11 +223,23 @@ function SchemaFields({
           ]}
           {...option("event_time")}
         />
-        <Input
-          label="Duplicate key"
-          hint="Columns that, with the event time, identify an event"
-          {...option("dedup_key")}
-        />
+        {primaryKey(columns).length ? (
+          <>
+            <Select
+              label="Version"
+              hint="Of the events with one key, the highest is the row"
+              choices={[["", "The latest write"], ...columns.filter(canBeVersion).map(({ name }) => name)]}
+              {...option("version")}
+            />
+            <Input label="Deleted if" hint="A condition, such as op = 'delete'" {...option("deleted")} />
+          </>
+        ) : (
+          <Input
+            label="Duplicate key"
+            hint="Columns that, with the event time, identify an event"
+            {...option("dedup_key")}
+          />
+        )}
         <Input label="Time zone" hint="For times written without one" placeholder="UTC" {...option("time_zone")} />
         {showsMore && (
           <Select

@@ -1,0 +1,106 @@
+//! How a view is kept, for people: its folds, and the operators of its finish with their keys.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use crate::Fold;
+use crate::fold::labels;
+use crate::reading::{Source, source_of};
+
+/// A step's inputs follow it, one level deeper. Filters, projections and reference data are left out.
+pub struct Step {
+    pub depth: usize,
+    pub operator: String,
+    pub keys: Vec<String>,
+    /// Without one, the step runs in each query.
+    pub fold: Option<Arc<Fold>>,
+    /// If it takes all of a stream's rows together: what it is, and how to give it a key.
+    pub lacks_key: Option<(&'static str, &'static str)>,
+}
+
+/// What the number of a plan's rows grows with.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Growth {
+    Constant,
+    Groups,
+    Rows,
+}
+
+/// Of a finish that is optimised, since only then do its joins have their keys.
+pub fn steps_of(finish: &LogicalPlan) -> Vec<Step> {
+    outline(finish).steps
+}
+
+struct Outline {
+    steps: Vec<Step>,
+    labels: Vec<String>,
+    growth: Growth,
+}
+
+fn outline(plan: &LogicalPlan) -> Outline {
+    let mut below = Vec::new();
+    let mut inputs = Vec::new();
+    let mut growths = Vec::new();
+    for input in plan.inputs().into_iter().map(outline) {
+        below.extend(input.steps);
+        inputs.push(input.labels);
+        growths.push(input.growth);
+    }
+    let labels = labels::of_operator(plan, &inputs);
+    if let Some(Source::Groups(fold)) = source_of(plan) {
+        let (operator, keys, growth) = match &fold.grouping {
+            None => ("rows", 0, Growth::Rows),
+            Some(grouping) if fold.noun == "stream" => ("newest rows", grouping.keys, Growth::Rows),
+            Some(grouping) => ("aggregate", grouping.keys, Growth::Groups),
+        };
+        let step = Step { fold: Some(Arc::clone(&fold)), ..Step::new(operator, fold.labels[..keys].to_vec()) };
+        return Outline { steps: vec![step], labels, growth };
+    }
+    let growth = growths.iter().copied().max().unwrap_or(Growth::Constant);
+    let Some(step) = step(plan, &inputs, &growths).filter(|_| growth > Growth::Constant) else {
+        return Outline { steps: below, labels, growth };
+    };
+    let steps = [step].into_iter().chain(below.into_iter().map(|step| Step { depth: step.depth + 1, ..step }));
+    let shrinks = match plan {
+        LogicalPlan::Sort(sort) => sort.fetch.is_some(),
+        other => matches!(other, LogicalPlan::Aggregate(_) | LogicalPlan::Limit(_)),
+    };
+    Outline { steps: steps.collect(), labels, growth: if shrinks { Growth::Groups } else { growth } }
+}
+
+fn step(plan: &LogicalPlan, inputs: &[Vec<String>], growths: &[Growth]) -> Option<Step> {
+    let label = |input: usize, expr: &Expr| labels::of_expr(expr, plan.inputs()[input].schema(), &inputs[input]);
+    let all = |exprs: &[Expr]| exprs.iter().map(|expr| label(0, expr)).collect::<Vec<_>>();
+    let is_large = growths.contains(&Growth::Rows) && !growths.contains(&Growth::Constant);
+    let keyed = |step: Step, advice| Step { lacks_key: (is_large && step.keys.is_empty()).then_some(advice), ..step };
+    Some(match plan {
+        LogicalPlan::Aggregate(aggregate) => Step::new("aggregate", all(&aggregate.group_expr)),
+        LogicalPlan::Window(window) => {
+            let Expr::WindowFunction(call) = window.window_expr.first()?.clone().unalias_nested().data else {
+                return None;
+            };
+            keyed(Step::new("window", all(&call.params.partition_by)), ("a window function", "give it a PARTITION BY"))
+        }
+        LogicalPlan::Join(join) => {
+            let keys = join.on.iter().map(|(left, right)| format!("{} = {}", label(0, left), label(1, right)));
+            let kind = join.join_type.to_string().replace("Semi", " semi").replace("Anti", " anti").to_lowercase();
+            let advice = ("a join or a subquery", "compare a column of each side with `=`");
+            keyed(Step::new(&format!("{kind} join"), keys.collect()), advice)
+        }
+        LogicalPlan::Sort(sort) => {
+            let operator = sort.fetch.map_or("sort".to_owned(), |count| format!("first {count}"));
+            Step::new(&operator, sort.expr.iter().map(|key| label(0, &key.expr)).collect())
+        }
+        LogicalPlan::Limit(_) => Step::new("limit", Vec::new()),
+        LogicalPlan::Union(_) => Step::new("union", Vec::new()),
+        LogicalPlan::RecursiveQuery(_) => Step::new("recursion", Vec::new()),
+        _ => return None,
+    })
+}
+
+impl Step {
+    fn new(operator: &str, keys: Vec<String>) -> Self {
+        Self { depth: 0, operator: operator.to_owned(), keys, fold: None, lacks_key: None }
+    }
+}
