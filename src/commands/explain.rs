@@ -2,8 +2,8 @@
 
 use std::io::{Write, stdout};
 
-use brackish_error::{Code, Context, OrCode, Result};
-use brackish_operations::status::{FoldStatus, StepStatus, ViewStatus};
+use brackish_error::{Code, Context, OrCode, Result, ensure};
+use brackish_operations::status::{FoldStatus, Status, StepStatus, ViewStatus};
 use brackish_schemas::did_you_mean;
 use bytesize::ByteSize;
 
@@ -12,7 +12,9 @@ use crate::client::Target;
 
 pub async fn run(target: &Target, name: &str) -> Result<()> {
     let name = name.to_ascii_lowercase();
-    let views = status::read(target).await?.views;
+    let Status { views, streams, .. } = status::read(target).await?;
+    let is_stream = streams.iter().any(|stream| stream.name == name);
+    ensure!(!is_stream, NotFound, "`{name}` is a stream, and not a view; `brackish status` has its counts");
     let hint = || did_you_mean(&name, views.iter().map(|view| view.name.as_str()));
     let view = views.iter().find(|view| view.name == name);
     let view = view.with_context(|| format!("there is no view `{name}`{}", hint())).or_code(Code::NotFound)?;

@@ -156,7 +156,7 @@ def test_a_view_that_needs_too_much_fails_alone(project):
     client = Client(project.up())
     client.call("POST", WRITE, sales(0, 10))
     client.wait_for_job(client.call("POST", "/v1/jobs", {"kind": "recompute"}, 202))
-    assert "`query_memory`" in problem(client.ask("SELECT count(*) FROM greedy", read="batch"), 422)
+    assert "`query_memory`" in problem(client.ask("SELECT * FROM greedy", read="batch"), 422)
     assert client.sql("SELECT * FROM daily ORDER BY day, shop", read="batch") == daily(sales(0, 10))
 
 

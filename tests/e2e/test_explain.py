@@ -48,6 +48,7 @@ def test_explain_has_each_step_with_its_keys_and_size(project):
         "  aggregate of sales by date(sold), shop | fold: 6 rows at the cut, kept by daily",
     ]
     assert "not materialized" in project.run("explain", "plain").stdout
+    assert "is a stream" in project.refusal("explain", "shops")
     assert "did you mean `towns`" in project.refusal("explain", "town")
     assert "View towns: live, lag 3; 15 rows stored at the cut" in project.run("status").stdout
 

@@ -90,12 +90,34 @@ def test_a_key_can_be_added_to_a_stream_with_history_and_taken_back(project):
     project.apply("CREATE STREAM orders (id INT, total INT, op TEXT) WITH (partitions = 1);" + TOTAL)
     project.ingest("orders", EVENTS)
     project.write("project.sql", ORDERS + TOTAL)
-    assert "View total: " in project.run("apply", "--dry-run").stdout
-    project.run("apply")
+    report = project.run("apply", "--dry-run").stdout
+    assert "View total: " in report and "The rows of orders: 0 rows added, 3 removed, 0 changed, 1 the same" in report
+    assert len(project.run("apply", "--diff", "orders").stdout.splitlines()) == 1 + 3
+    assert "warning" not in project.run("apply").stderr
     assert project.sql("SELECT * FROM total", "batch") == [{"orders": 1, "total": 6}]
     assert [event["_offset"] for event in archived(project) if event["_deleted"]] == [3]
     project.run("rollback")
     assert project.sql("SELECT * FROM total", "batch") == [{"orders": 4, "total": 18}]
+
+
+def test_apply_warns_of_a_new_key_whose_events_have_no_order(project):
+    project.apply("CREATE STREAM s (id INT PRIMARY KEY, email TEXT, n INT)")
+    project.ingest("s", [{"id": n, "email": "a", "n": n} for n in range(8)])
+    by_email = "CREATE STREAM s (id INT, email TEXT PRIMARY KEY, n INT)"
+    assert "`s` has a new PRIMARY KEY and no `version`" in project.apply(by_email).stderr
+    project.run("rollback")
+    assert "warning" not in project.apply(by_email + " WITH (version = 'n')").stderr
+    assert project.value("SELECT n FROM s") == 7
+
+
+def test_a_view_that_a_row_fails_works_again_once_the_row_is_corrected(project):
+    project.apply(ORDERS + "CREATE MATERIALIZED VIEW shares AS SELECT id, 100 / total AS share FROM orders;")
+    project.ingest("orders", [{"id": 1, "total": 0}])
+    project.run("recompute")
+    assert "Divide by zero" in project.refusal("sql", "SELECT * FROM shares")
+    assert [failure["name"] for failure in project.status(exit_status=1)["failures"]] == ["shares"]
+    project.ingest("orders", [{"id": 1, "total": 4}])
+    assert project.value("SELECT share FROM shares") == 25
 
 
 def test_verify_finds_rows_that_are_not_the_newest(project):

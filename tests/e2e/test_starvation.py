@@ -19,7 +19,7 @@ from clients import (
 from harness import wait_until
 from sales import SQL, sale, sales
 
-# Once the stream has an event, no recompute of this ends, and none runs out of memory either.
+# Once the stream has an event, no query of this ends, and none runs out of memory either.
 HOPELESS = """CREATE MATERIALIZED VIEW hopeless AS
 SELECT max((id + value) % 7) FROM (SELECT id FROM sales ORDER BY id LIMIT 1), range(1000000000000000);"""
 
@@ -46,11 +46,11 @@ def test_endless_queries_starve_neither_writes_nor_lookups(project):
                 connection.recv(1)
 
 
-def test_an_endless_recompute_starves_neither_and_can_be_cancelled(project):
+def test_an_endless_job_starves_neither_and_can_be_cancelled(project):
     project.apply(SQL + HOPELESS)
     client = Client(project.up())
     client.call("POST", WRITE, sales(0, 10_000))
-    job = client.wait_for_job(client.call("POST", "/v1/jobs", {"kind": "recompute"}, 202), "running")
+    job = client.wait_for_job(client.call("POST", "/v1/jobs", {"kind": "verify"}, 202), "running")
     wait_for_work(client.server)
     assert_writes_and_lookups_go_on(client)
     assert client.get(f"/v1/jobs/{job['id']}")["state"] == "running"
@@ -59,7 +59,7 @@ def test_an_endless_recompute_starves_neither_and_can_be_cancelled(project):
     wait_for_rest(client.server)
 
 
-def test_a_definition_that_never_finishes_building_can_be_deleted(project):
+def test_a_view_that_never_ends_can_be_deleted(project):
     project.apply(SQL)
     client, path = Client(project.up()), "/v1/definitions/hopeless"
     client.call("POST", WRITE, sales(0, 10_000))

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 import requests
+import shop
+from generate import changes
 from harness import PATIENCE, Project, Server, binary, wait_until
 from readings import SQL, answers, assert_same, batch, load
 from services import unique
@@ -89,6 +91,20 @@ def test_executors_give_the_rows_of_a_local_recompute_and_both_work(project, clu
     assert {"decode", "fold", "merge", "unpack", "compare"} <= set(first) & set(second)
     assert {"write", "compact", "fit", "duplicates", "check"} <= {*first, *second}
     assert ("merge-range" in first + second) == (memory == "64 KiB")
+
+
+def test_executors_fold_and_verify_keyed_streams_that_outgrow_memory(project, cluster):
+    cluster.add(2)
+    project.apply(shop.SQL, f'{cluster.settings}view_memory = "16 KiB"\n')
+    streams = changes(400, 3)
+    for half in 0, 1:
+        for stream, events in streams.items():
+            project.ingest(stream, events[half::2])
+        project.run("recompute")
+    shop.assert_shop(lambda query: project.sql(query, "batch"), streams)
+    assert "Keyed stream orders: " in project.run("verify").stdout
+    first, second = cluster.tasks()
+    assert "merge-range" in first + second
 
 
 def test_events_that_span_several_tasks_are_counted_once(project, cluster, tmp_path):

@@ -85,7 +85,8 @@ fn step(plan: &LogicalPlan, inputs: &[Vec<String>], growths: &[Growth]) -> Optio
         LogicalPlan::Join(join) => {
             let keys = join.on.iter().map(|(left, right)| format!("{} = {}", label(0, left), label(1, right)));
             let kind = join.join_type.to_string().replace("Semi", " semi").replace("Anti", " anti").to_lowercase();
-            let advice = ("a join or a subquery", "compare a column of each side with `=`");
+            let advice =
+                ("a join or a subquery", "compare a column of each side with `=`, and write EXISTS in place of IN");
             keyed(Step::new(&format!("{kind} join"), keys.collect()), advice)
         }
         LogicalPlan::Sort(sort) => {

@@ -159,7 +159,10 @@ pub fn configure(program: &Program, name: &str, connections: &Connections) -> Re
         Connection::Files(folder) if reads_events => files::configure(folder, &plan, &mut given),
         Connection::Http(server) if reads_events => webhook::configure(server, &plan, &mut given),
         Connection::Files(_) | Connection::Http(_) => {
-            given.refuse("only a Kafka topic or a Cassandra table can follow a view; this sink must read a stream");
+            given.refuse(
+                "only a Kafka topic or a Cassandra table can follow a view or a keyed stream's rows; this sink must read \
+                 a stream's events, which for a keyed one are changes('name')",
+            );
             None
         }
         Connection::Sql(_) | Connection::Command(..) => {

@@ -4,6 +4,7 @@ pub mod preview;
 mod proposal;
 mod topics;
 mod trial;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -102,15 +103,17 @@ pub async fn carry_out(
     Ok(Applied { revision, generation, changes, warnings, losses, report: lines.join("\n") })
 }
 
-fn describe(ViewChange { name, old_failure, added_columns, removed_columns, diff }: &ViewChange) -> Result<String> {
+fn describe(change: &ViewChange) -> Result<String> {
+    let ViewChange { name, is_stream, old_failure, added_columns, removed_columns, diff } = change;
+    let name = if *is_stream { format!("The rows of {name}") } else { format!("View {name}") };
     let diff = match diff {
         Ok(diff) => diff,
-        Err(cause) => return Ok(format!("\nView {name} cannot be computed: {cause}")),
+        Err(cause) => return Ok(format!("\n{name} cannot be computed: {cause}")),
     };
     let [removed, changed, unchanged] = [diff.removed, diff.changed, diff.unchanged].map(HumanCount);
     let added = counted(diff.added, "row");
     let mut lines =
-        vec![format!("\nView {name}: {added} added, {removed} removed, {changed} changed, {unchanged} the same")];
+        vec![format!("\n{name}: {added} added, {removed} removed, {changed} changed, {unchanged} the same")];
     lines.extend(old_failure.iter().map(|cause| format!("  it has no rows now: {cause}")));
     for (verb, columns) in [("added", added_columns), ("removed", removed_columns)] {
         lines.extend((!columns.is_empty()).then(|| format!("  columns {verb}: {}", columns.join(", "))));

@@ -10,6 +10,7 @@ use brackish_compute::{Counts, Diff, Program, StreamPlan};
 use brackish_error::Result;
 use brackish_node::Node;
 use brackish_runtime::blocking;
+use brackish_schemas::sql::identifier;
 use brackish_schemas::{Offset, Offsets, Position};
 
 use crate::plain::{Decoded, Plain, reach};
@@ -22,6 +23,8 @@ pub struct Preview {
 
 pub struct ViewChange {
     pub name: String,
+    /// It has a primary key before the change or after it.
+    pub is_stream: bool,
     /// Why it has no rows now. It is then compared as if it were empty.
     pub old_failure: Option<String>,
     pub added_columns: Vec<String>,
@@ -36,23 +39,24 @@ fn changed_streams<'a>(old: &'a Program, new: &'a Program) -> Vec<[&'a Arc<Strea
     pairs.filter(|[old, new]| old.fingerprint != new.fingerprint).collect()
 }
 
-/// Computes each view that the change reaches, or `only` one, both ways at one position.
+/// Computes each view and keyed stream that the change reaches, or `only` one, both ways at one position.
 pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Option<&str>) -> Result<Preview> {
     let programs = [Arc::new(old.plain().await?), Arc::new(new.plain().await?)];
-    let fingerprints = |name: &String| programs.each_ref().map(|side| Some(&side.views.get(name)?.fingerprint));
+    let fingerprints = |name: &String| programs.each_ref().map(|side| Some(&side.rows_of(name)?.fingerprint));
     let is_wanted = |name: &&String| only.map_or(fingerprints(name)[0] != fingerprints(name)[1], |only| only == *name);
-    let names: BTreeSet<&String> = programs.iter().flat_map(|side| side.views.keys()).filter(is_wanted).collect();
+    let names = programs.iter().flat_map(|side| side.views.keys().chain(side.keyed.keys()));
+    let names: BTreeSet<&String> = names.filter(is_wanted).collect();
 
     let runners = [Runner::here(node, &programs[0])?, Runner::here(node, &programs[1])?];
     let mut ends = Position::default();
     for (name, plan) in programs.iter().flat_map(|side| &side.streams) {
         ends.advance(name, &reach(&node.stores, &plan.definition).await?);
     }
-    let changed = if only.is_none() { changed_streams(old, new) } else { Vec::new() };
+    let mut changed = changed_streams(old, new);
+    changed.retain(|[stream, _]| only.is_none_or(|only| only == stream.definition.name));
     let mut plain = Plain { storage: runners[0].scratch.clone(), streams: HashMap::new() };
     for runner in &runners {
-        let needs =
-            names.iter().filter_map(|name| runner.program.views.get(*name)).flat_map(|view| &view.needs.streams);
+        let needs = names.iter().filter_map(|name| runner.program.rows_of(name)).flat_map(|view| &view.needs.streams);
         for name in needs.chain(changed.iter().map(|[old, _]| &old.definition.name)).collect::<BTreeSet<_>>() {
             if let Entry::Vacant(missing) = plain.streams.entry(runner.program.stream(name)?.fingerprint.clone()) {
                 missing.insert(Decoded::new(runner, name, ends.of(name), ends.of(name)).await?);
@@ -67,12 +71,19 @@ pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Optio
     for name in names {
         node.meter.begin(format!("Comparing `{name}`"), 0);
         let [before, after] = &programs;
-        let key = after.views.get(name).or(before.views.get(name)).and_then(|view| view.key.clone());
+        let is_stream = programs.iter().any(|side| side.keyed.contains_key(name));
+        let key = |side: &Program| side.rows_of(name).and_then(|rows| rows.key.clone());
+        let key = match is_stream {
+            // Under another key, or none, the rows on that side may repeat it.
+            true => key(after).filter(|own| key(before).as_ref() == Some(own)),
+            false => key(if after.views.contains_key(name) { after } else { before }),
+        };
         let before = rows(before, name, &plain).await?;
         let after = rows(after, name, &plain).await?;
         let (old_failure, before) = before.map_or_else(|cause| (Some(cause), None), |rows| (None, rows));
         let mut change = ViewChange {
             name: name.clone(),
+            is_stream,
             old_failure,
             added_columns: Vec::new(),
             removed_columns: Vec::new(),
@@ -94,12 +105,16 @@ pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Optio
     Ok(Preview { streams, views })
 }
 
-/// `None` if the program has no such view.
-async fn rows(program: &Program, view: &str, plain: &Arc<Plain>) -> Result<Result<Option<RecordBatch>, String>> {
-    if !program.views.contains_key(view) {
+/// `None` if the program has no such view or stream.
+async fn rows(program: &Program, name: &str, plain: &Arc<Plain>) -> Result<Result<Option<RecordBatch>, String>> {
+    let query = if program.rows_of(name).is_some() {
+        program.lookup(name, &[])
+    } else if program.streams.get(name).is_some_and(|stream| plain.streams.contains_key(&stream.fingerprint)) {
+        program.query(&format!("SELECT * FROM {}", identifier(name)), Vec::new()).await
+    } else {
         return Ok(Ok(None));
-    }
-    Ok(program.whole(program.lookup(view, &[]), Arc::clone(plain) as _).await?.map(Some))
+    };
+    Ok(program.whole(query, Arc::clone(plain) as _).await?.map(Some))
 }
 
 /// The columns of `rows` that `other` does not have.

@@ -1,6 +1,6 @@
 //! Making a project's files, one statement, or an earlier revision, the current definitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -23,6 +23,7 @@ use brackish_stores::generations::Generation;
 use super::preview::rejections;
 use super::topics;
 use super::trial::Trial;
+use super::warnings::{keyless_steps, unordered_histories};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Change {
@@ -173,6 +174,7 @@ impl Proposal {
         let notes = base.program.changed_since(base.revision.dialect);
         warnings.extend(notes.into_values().chain(program.refused.values().cloned()));
         warnings.extend(keyless_steps(&base.program, &program));
+        warnings.extend(unordered_histories(&node.stores, &base.program, &program).await?);
 
         let old = contents(&base.program.definitions, &base.revision);
         let new = contents(&program.definitions, &revision);
@@ -258,20 +260,6 @@ impl Proposal {
             _ => recompute(node, Mode::Incremental).await,
         }
     }
-}
-
-/// A warning for each new or changed view that has an operator with no key.
-fn keyless_steps(old: &Program, new: &Program) -> BTreeSet<String> {
-    let changed = new.views.iter().filter(|(name, view)| old.fingerprint_of(name) != Some(&view.fingerprint));
-    let warnings = changed.flat_map(|(name, view)| {
-        view.steps.iter().filter_map(|step| step.lacks_key).map(move |(operator, remedy)| {
-            format!(
-                "`{name}` has {operator} with no key, which takes all its rows together, even for a query of one. If \
-                 its rows fall into groups, {remedy}"
-            )
-        })
-    });
-    warnings.collect()
 }
 
 /// The text of a `.proto` file.

@@ -62,10 +62,16 @@ pub fn find(columns: &[Column], name: &str) -> Result<usize, String> {
     found.ok_or_else(|| format!("no column `{name}`{}", did_you_mean(name, columns.iter().map(|c| c.name.as_str()))))
 }
 
-/// Takes the two words if they are next, and says where they were.
+/// Takes the two words if they are next, with any `CONSTRAINT name` before them, and says where they were.
 fn primary_key(cursor: &mut Cursor) -> Option<Span> {
     let span = cursor.here();
-    cursor.parser.parse_keywords(&[Keyword::PRIMARY, Keyword::KEY]).then_some(span)
+    let named = cursor.parser.maybe_parse(|parser| {
+        if parser.parse_keyword(Keyword::CONSTRAINT) {
+            parser.advance_token();
+        }
+        parser.expect_keywords(&[Keyword::PRIMARY, Keyword::KEY])
+    });
+    named.ok().flatten().map(|()| span)
 }
 
 /// Takes `NOT NULL` and `PRIMARY KEY`, in either order. Returns where the second was.
