@@ -2,7 +2,8 @@
 //!
 //! A [`Program`] is one revision of the definitions, planned by DataFusion. Each materialized view is split. What treats
 //! each event by itself, up to an aggregate, is a [`Fold`], which turns events into a [`Partial`] and merges partials.
-//! What lies above is the finish, an ordinary plan that reads the folds' merged results as tables.
+//! Each operator above that has a key is a [`Stage`], which turns changes of its inputs into changes of its output. What
+//! is left is the finish, an ordinary plan that reads the folds' merged results and the stages' outputs as tables.
 //!
 //! The one invariant: a result never depends on how the events were split into batches or in what order partials were
 //! merged, apart from float rounding. Nothing here does I/O; the stores are reached through a [`Reading`].
@@ -14,10 +15,11 @@
 //! | `pipeline` | The steps below an aggregate, which treat each event by itself |
 //! | `fold` | From events to partial state |
 //! | `merge` | Links, and merging them with the state at the cut |
+//! | `stage` | The operators above the folds, and their indexes |
 //! | `model` | Fitting, learning and predicting |
 //! | `reading` | The tables through which a plan reads the stores |
 //! | `engine` | Running a plan within its budget |
-//! | `rows` | Encoding, hashing and comparing batches of rows |
+//! | `rows` | Encoding, hashing and comparing batches of rows, and changes to them |
 
 pub mod engine;
 mod events;
@@ -28,6 +30,7 @@ mod pipeline;
 mod program;
 mod reading;
 mod rows;
+mod stage;
 
 pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
 pub use fold::{Failure, Fold, Folding, Partial};
@@ -42,5 +45,6 @@ pub use program::{
 };
 pub use reading::{BatchSource, Found, Needs, Periods, Reading, revisions_schema, table_of};
 pub use rows::diff::Diff;
-pub use rows::hashed::{HASH_COLUMN, Hashed, Hashes, hash_ranges};
+pub use rows::hashed::{ALL_HASHES, Hashed, Hashes};
 pub use rows::ipc;
+pub use stage::{Branch, Failures, Indexes, Origin, Slot, Stage};

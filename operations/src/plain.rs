@@ -13,7 +13,9 @@ use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use async_trait::async_trait;
 use brackish_batch::tasks::{Runner, Task};
 use brackish_compute::model::{Model, Predictor};
-use brackish_compute::{BatchSource, Counts, Fold, Found, KeyFilter, Periods, Reading, Sifted, StreamPlan, table_of};
+use brackish_compute::{
+    BatchSource, Counts, Fold, Found, Hashes, KeyFilter, Periods, Reading, Sifted, Stage, StreamPlan, table_of,
+};
 use brackish_error::{Context, Result, bail};
 use brackish_runtime::blocking;
 use brackish_schemas::{Offset, Offsets, Partition, Stream, Time, bytes_in_memory};
@@ -231,6 +233,10 @@ impl Reading for Plain {
 
     async fn groups(&self, _: &Arc<Fold>, _: KeyFilter) -> Result<Found> {
         bail!("a plain query has no folds")
+    }
+
+    async fn output(&self, _: &Arc<Stage>, _: Hashes) -> Result<Option<Found>> {
+        bail!("a plain query has no stages")
     }
 
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {

@@ -23,6 +23,7 @@ use crate::ask::plan;
 use crate::coverage::{InMemory, is_reachable, memory_suffices};
 use crate::latest::Latest;
 use crate::older::OlderGenerations;
+use crate::stages::LastRead;
 use crate::{Ask, Level, Snapshot};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
@@ -49,6 +50,7 @@ pub struct Serving {
     /// Answers `live` queries while a newer generation catches up.
     pub(crate) warm: Mutex<Option<Arc<Followed>>>,
     pub(crate) older: OlderGenerations,
+    pub(crate) last_read: Arc<LastRead>,
     /// The furthest position that an answer has had. Later ones start from it, whatever their generation.
     served: Mutex<Position>,
 }
@@ -60,6 +62,7 @@ impl Serving {
             newest: Mutex::default(),
             warm: Mutex::default(),
             older: OlderGenerations::default(),
+            last_read: Arc::default(),
             served: Mutex::default(),
         })
     }
@@ -186,12 +189,15 @@ impl Serving {
         let followed = warm.filter(|warm| *level == Level::Live && may_stand_in(warm)).unwrap_or(newest);
         let mut snapshot = Snapshot::empty(&self.node.stores, &followed.generation);
         let mut as_of = arrived;
-        for name in streams {
+        for name in streams.iter().copied() {
             let progress = self.reach(&followed.streams[name], name, wanted).await?;
-            self.served.lock().advance(name, &progress.position);
             snapshot.include(name, &progress);
             as_of = as_of.min(progress.as_of);
         }
+        needs.stages.iter().for_each(|stage| self.last_read.note(&stage.view));
+        snapshot.step(&self.node, &followed, &needs.stages).await?;
+        let mut served = self.served.lock();
+        streams.into_iter().for_each(|name| served.advance(name, snapshot.position.of(name)));
         Ok((snapshot, as_of))
     }
 

@@ -16,14 +16,19 @@ impl Serving {
     /// Runs until it is dropped.
     pub async fn follow(self: Arc<Self>) {
         let mut task = self.node.supervisor.task("taking up the latest generation");
-        let mut _followers = JoinSet::new();
+        let mut _tasks = JoinSet::new();
         loop {
             let old = self.warm.lock().clone();
             if let Some(newest) = task.record(self.load_newest().await).await
                 && old.as_ref().is_none_or(|old| !Arc::ptr_eq(old, &newest))
             {
                 // The old generation answers, and is followed, until the new one has caught up with it.
-                _followers = start(&self.node, &newest, old.as_deref()).await;
+                let mut tasks = start(&self.node, &newest, old.as_deref()).await;
+                for (name, _) in newest.generation.program.views.iter().filter(|(_, view)| !view.stages.is_empty()) {
+                    let last_read = Arc::clone(&self.last_read);
+                    tasks.spawn(last_read.keep_warm(Arc::clone(&self.node), Arc::clone(&newest), name.clone()));
+                }
+                _tasks = tasks;
                 *self.warm.lock() = Some(newest);
             }
             drop(old);

@@ -9,7 +9,7 @@ use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::TimestampMicrosecondType;
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
-use brackish_compute::{BatchSource, Fold, Found, KeyFilter, Periods, Reading, StreamPlan};
+use brackish_compute::{BatchSource, Fold, Found, Hashes, KeyFilter, Periods, Reading, Stage, StreamPlan};
 use brackish_error::Result;
 use brackish_runtime::BATCH_ROWS;
 use brackish_schemas::{Offset, bytes_in_memory};
@@ -67,6 +67,10 @@ impl Reading for Latest {
 
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found> {
         self.snapshot.groups(fold, filter).await
+    }
+
+    async fn output(&self, stage: &Arc<Stage>, hashes: Hashes) -> Result<Option<Found>> {
+        self.snapshot.output(stage, hashes).await
     }
 
     async fn set_aside(&self) -> Result<Vec<BatchSource>> {

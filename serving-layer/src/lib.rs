@@ -9,7 +9,8 @@
 //! | `coverage` | What a read level demands: the cut alone, what is in memory, or the log's end |
 //! | `answer` | Pins a generation and a position, and runs the query there |
 //! | `snapshot` | The data at that position: the generation merged with the links |
-//! | `shards`, `merges` | The same for states that are too large to hold, or to merge for each query |
+//! | `stages` | Stepping a view's stages from the cut to that position |
+//! | `scan`, `merges` | Reading states that are too large to hold, or to merge for each query |
 //! | `follow`, `older` | Keeping the latest generation's links in memory, and earlier generations open |
 //! | `latest` | A stream's newest events |
 //! | [`output`] | Rows as users get them |
@@ -23,8 +24,9 @@ mod level;
 mod merges;
 mod older;
 pub mod output;
-mod shards;
+mod scan;
 mod snapshot;
+mod stages;
 
 pub use answer::{Answer, Mark, Serving};
 pub use ask::Ask;

@@ -1,25 +1,29 @@
 //! The project's data at one generation and one position, as a query reads it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use brackish_compute::model::{Model, Predictor};
 use brackish_compute::{
-    BatchSource, Chain, Failure, Fold, Found, KeyFilter, Link, Overlay, Periods, Reading, Sifted, StreamPlan,
+    BatchSource, Chain, Failure, Fold, Folding, Found, Hashes, KeyFilter, Link, Overlay, Periods, Reading, Sifted,
+    Stage, StreamPlan,
 };
 use brackish_error::{Code, Error, Result};
+use brackish_node::Node;
 use brackish_runtime::blocking;
 use brackish_schemas::Position;
 use brackish_speed::Tail;
 use brackish_speed::tracker::{Demand, Followed, Progress};
 use brackish_stores::Stores;
-use brackish_stores::generations::{Generation, Shard, scan};
+use brackish_stores::generations::{Generation, scan};
+use brackish_stores::runs::{Run, RunReader, Wanted};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::merges::{LARGE_MERGE_BYTES, Merges};
-use crate::shards;
+use crate::scan::Scan;
+use crate::stages::{Chains, ViewState, reach_together};
 
 pub struct Snapshot {
     pub stores: Arc<Stores>,
@@ -27,7 +31,9 @@ pub struct Snapshot {
     pub position: Position,
     /// For each stream whose links are read, the chains that lead from the cut to the position. A model of any
     /// other stream has its batch weights.
-    pub chains: BTreeMap<String, Vec<Chain>>,
+    chains: Chains,
+    /// The stages of some views at the position, by the view.
+    stepped: BTreeMap<String, Arc<ViewState>>,
 }
 
 impl Snapshot {
@@ -41,13 +47,38 @@ impl Snapshot {
             stores: Arc::clone(stores),
             generation: Arc::clone(generation),
             position: Position::default(),
-            chains: BTreeMap::new(),
+            chains: Chains::new(),
+            stepped: BTreeMap::new(),
         }
+    }
+
+    pub fn chains_of(&self, stream: &str) -> impl Iterator<Item = &Chain> {
+        self.chains.get(stream).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// Brings stages to the position, once that has all their streams. It moves on if they are further already.
+    pub async fn step(&mut self, node: &Arc<Node>, followed: &Followed, stages: &[Arc<Stage>]) -> Result<()> {
+        let views: BTreeSet<String> = stages.iter().map(|stage| stage.view.clone()).collect();
+        if views.is_empty() {
+            return Ok(());
+        }
+        // A query may read only some of a view's stages, and all are stepped together.
+        let all = views.iter().flat_map(|view| &self.generation.program.views[view].needs.streams);
+        let mut wanted: Chains = all.map(|stream| (stream.clone(), BTreeMap::new())).collect();
+        wanted.extend(self.chains.clone());
+        let (stepped, mut reached) = reach_together(node, followed, views.into_iter().collect(), wanted).await?;
+        reached.retain(|stream, _| self.chains.contains_key(stream));
+        for (stream, chains) in &reached {
+            self.position.advance(stream, &chains.iter().map(|(partition, chain)| (*partition, chain.end())).collect());
+        }
+        self.chains = reached;
+        self.stepped = stepped;
+        Ok(())
     }
 
     pub(crate) fn include(&mut self, stream: &str, progress: &Progress) {
         self.position.advance(stream, &progress.position);
-        self.chains.insert(stream.to_owned(), progress.chains());
+        self.chains.insert(stream.to_owned(), progress.chains.clone());
     }
 
     /// Brings one stream to the end of its log. `followed` is of the same generation.
@@ -59,18 +90,40 @@ impl Snapshot {
         Ok(())
     }
 
-    async fn sharded(
+    /// The result of a fold whose state is in runs.
+    async fn of_runs(
         &self,
         fold: &Arc<Fold>,
-        shards: &Arc<Vec<Shard>>,
+        runs: Vec<Run>,
         links: Vec<Arc<Link>>,
         filter: KeyFilter,
-    ) -> Result<Vec<BatchSource>> {
+    ) -> Result<Found> {
         let own = Arc::clone(fold);
         let index = self.generation.program.fold_index(fold);
-        let wanted = filter.hashes()?;
+        let hashes = filter.hashes()?;
         let overlay = blocking(move || Overlay::new(&own, index, &links, filter)).await?;
-        Ok(shards::merged(&self.stores.storage, fold, shards, &wanted, overlay))
+        let storage = self.stores.storage.clone();
+        let reader = RunReader { scratch: storage.clone(), storage, is_cached: false };
+        let scan = Scan { reader, runs, schema: Arc::clone(fold.state()), hashes };
+        scan.run(move |range, at_cut| overlay.merged(range, &at_cut)).await
+    }
+
+    /// The rows of a fold that only feeds a stage, which has been given up. They are not stored.
+    async fn of_events(&self, fold: &Arc<Fold>) -> Result<Found> {
+        let stream = Arc::clone(self.generation.program.stream(&fold.stream)?);
+        let columns = stream.columns_for(std::slice::from_ref(fold));
+        let parts = self.events(&stream, &columns, &Periods::all(&stream)).await?;
+        let fold = Arc::clone(fold);
+        let rows = move |events: Result<RecordBatch>| {
+            let mut folding = Folding::new(&fold)?;
+            folding.add_events(&stream.widen(&events?, &columns)?)?;
+            folding.into_partial()?.map_err(|failure| Error::new(Code::Failed, failure.message(&fold)))
+        };
+        let folded = |part: BatchSource| -> BatchSource {
+            let rows = rows.clone();
+            Arc::new(move || part().map(rows.clone()).boxed())
+        };
+        Ok(Found::Streamed(parts.into_iter().map(folded).collect()))
     }
 
     /// For each partition, one part of what its records past the cut become.
@@ -114,19 +167,32 @@ impl Reading for Snapshot {
     }
 
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found> {
-        let links: Vec<_> =
-            self.chains.get(&fold.stream).into_iter().flatten().flat_map(Chain::links).cloned().collect();
-        if let Some(shards) = self.generation.shards(fold).await? {
-            let is_large = |shard: &Shard| shard.decoded_bytes.max(shard.file.bytes) > LARGE_MERGE_BYTES as u64;
-            if !matches!(Shard::near(&shards, &filter.hashes()?), [only] if is_large(only)) {
-                return self.sharded(fold, &shards, links, filter).await.map(Found::Streamed);
-            }
+        let program = &self.generation.program;
+        let links: Vec<_> = self.chains_of(&fold.stream).flat_map(Chain::links).cloned().collect();
+        if !program.is_stored(&fold.id) {
+            let failure = self.generation.manifest.folds.get(&fold.id).and_then(|stored| stored.as_ref().err());
+            let in_links = Failure::first(links.iter().map(|link| &link.partials[program.fold_index(fold)]));
+            return match failure.into_iter().chain(in_links).min_by_key(|failure| failure.place) {
+                Some(failure) => Err(Error::new(Code::Failed, failure.message(fold))),
+                None => self.of_events(fold).await,
+            };
+        }
+        if let Some(runs) = self.generation.fold_runs(fold).await? {
             // A shard is only so large if one group is.
-            let parts = self.sharded(fold, &shards, links.clone(), filter.clone());
+            let hashes = filter.hashes()?;
+            let near: Vec<_> = runs.iter().flat_map(|run| run.near(Wanted::Within(&hashes))).collect();
+            let is_one_large_group =
+                near.len() <= runs.len() && near.iter().any(|shard| shard.bytes > LARGE_MERGE_BYTES as u64);
+            let found = self.of_runs(fold, runs.clone(), links.clone(), filter.clone());
+            if !is_one_large_group {
+                return found.await;
+            }
             let merge = |turn| async move {
                 let _turn = turn;
-                let batches: Vec<_> = parts.await?.iter().map(|part| part()).collect();
-                stream::select_all(batches).try_collect().await
+                match found.await? {
+                    Found::Held(batches) => Ok(batches),
+                    Found::Streamed(parts) => stream::select_all(parts.iter().map(|part| part())).try_collect().await,
+                }
             };
             return self.generation.attached::<Merges>(&fold.id).share(&links, &filter, merge).await.map(Found::Held);
         }
@@ -147,11 +213,23 @@ impl Reading for Snapshot {
         self.generation.attached::<Merges>(&fold.id).share(&links, &filter, merge).await.map(Found::Held)
     }
 
+    async fn output(&self, stage: &Arc<Stage>, hashes: Hashes) -> Result<Option<Found>> {
+        let is_at_cut = || stage.streams().all(|stream| self.chains_of(stream).all(|chain| chain.links().is_empty()));
+        match self.stepped.get(&stage.view) {
+            _ if !self.generation.program.is_stored(&stage.id) => Ok(None),
+            Some(state) => state.output(stage, hashes).await,
+            None if is_at_cut() => {
+                ViewState::at_cut(&self.stores, &self.generation, &stage.view).await?.output(stage, hashes).await
+            }
+            None => Ok(None),
+        }
+    }
+
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
         let trained = self.generation.trained(model).await?;
         let index = self.generation.program.model_index(model);
         let chains = self.chains.get(model.stream());
-        let learned = chains.map(|chains| chains.iter().map(|chain| chain.learned(index)).collect()).transpose();
+        let learned = chains.map(|chains| chains.values().map(|chain| chain.learned(index)).collect()).transpose();
         let learned =
             learned.map_err(|failure: Failure| Error::new(Code::Failed, failure.message(&model.select.fold)))?;
         Ok(Arc::new(Predictor::new(model, trained, learned)))

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 
 use brackish_error::{Code, Context, OrCode, Result, ensure};
-use brackish_operations::status::{FoldStatus, Status, StepStatus, ViewStatus};
+use brackish_operations::status::{StageStatus, Status, StepStatus, ViewStatus};
 use brackish_schemas::did_you_mean;
 use bytesize::ByteSize;
 
@@ -33,8 +33,7 @@ fn describe(view: &ViewStatus) -> Vec<String> {
     let operators: Vec<String> = view.steps.iter().map(operator).collect();
     let width = operators.iter().map(|text| text.chars().count()).max().unwrap_or(0);
     for (step, operator) in view.steps.iter().zip(operators) {
-        let upkeep = step.fold.as_ref().map_or("in each query".to_owned(), |fold| size(name, fold));
-        lines.push(format!("{operator:width$}   {upkeep}"));
+        lines.push(format!("{operator:width$}   {}", upkeep(name, step)));
     }
     lines.extend(view.failure.iter().map(|failure| format!("Failure: {failure}")));
     lines
@@ -46,7 +45,16 @@ fn operator(step: &StepStatus) -> String {
     format!("{}{}{stream}{keys}", "  ".repeat(step.depth), step.operator)
 }
 
-fn size(view: &str, fold: &FoldStatus) -> String {
-    let owner = if fold.owner == view { String::new() } else { format!(", kept by {}", fold.owner) };
-    format!("fold: {} at the cut, in {}{owner}", counted(fold.stored_rows, "row"), ByteSize(fold.stored_bytes))
+fn upkeep(view: &str, step: &StepStatus) -> String {
+    let size = |kind: &str, owner: &str, rows: u64, bytes: u64| {
+        let owner = if owner == view { String::new() } else { format!(", kept by {owner}") };
+        format!("{kind}: {} at the cut, in {}{owner}", counted(rows, "row"), ByteSize(bytes))
+    };
+    match (&step.fold, &step.stage) {
+        (Some(fold), _) if fold.is_stored => size("fold", &fold.owner, fold.stored_rows, fold.stored_bytes),
+        (Some(_), _) => "fold: passed on".to_owned(),
+        (_, Some(StageStatus { given_up: Some(cause), .. })) => format!("in each query, since {cause}"),
+        (_, Some(stage)) => size("stage", &stage.owner, stage.stored_rows, stage.stored_bytes),
+        _ => "in each query".to_owned(),
+    }
 }

@@ -10,6 +10,7 @@
 //! | [`archive`] | Every record, as the source of truth | A Delta table in the storage |
 //! | [`catalog`] | The definitions, and what users have decided | JSON [`document`]s in the storage |
 //! | [`generations`] | The batch layer's results | Files in the storage |
+//! | [`runs`] | Indexes, and states that are too large to hold | Files in the storage, or memory |
 //! | [`storage`] | Files | A local folder or S3 |
 //! | [`Feed`] | One stream's records, wherever they are now | The log and the archive |
 //! | [`registry`] | The schemas that records name | A Confluent schema registry |
@@ -27,6 +28,7 @@ pub mod links;
 pub mod log;
 pub mod parquet_file;
 pub mod registry;
+pub mod runs;
 mod sealed;
 mod sqlite;
 pub mod storage;

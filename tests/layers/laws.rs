@@ -166,6 +166,7 @@ async fn check(world: &World, written: &[Event], dedup: bool, drawn: &Plan) {
         let expected = cells(&oracle.sql(sql).await.unwrap().collect().await.unwrap());
         assert_same(world.rows(sql, Level::Strong).await, expected, sql);
     }
+    world.assert_no_stage_is_given_up().await;
     let ledger = "SELECT (SELECT count(*) FROM s) + (SELECT count(*) FROM system.set_aside WHERE stream = 's')";
     assert_eq!(world.value(ledger, Level::Strong).await, written.len().to_string());
 }
@@ -216,6 +217,8 @@ async fn play(mut world: World, partitions: usize, dedup: bool, drawn: Plan, ste
         let (_, position) = world.answer(query("SELECT c FROM v1"), &Level::Live).await.unwrap();
         assert!(position.of("s").covers(served.of("s")), "an answer went back from {served:?} to {position:?}");
         served = position;
+        // So that its stages take many small steps.
+        world.rows("SELECT count(*) FROM drawn", Level::Live).await;
     }
 }
 
@@ -239,7 +242,7 @@ proptest! {
     }
 
     #[test]
-    fn it_does_so_with_states_in_shards(partitions in 1_usize..=4, dedup: bool, drawn in plan(), steps in vec(step(), 0..15)) {
+    fn it_does_so_with_states_in_runs(partitions in 1_usize..=4, dedup: bool, drawn in plan(), steps in vec(step(), 0..15)) {
         run(play(World::cramped(), partitions, dedup, drawn, steps));
     }
 }

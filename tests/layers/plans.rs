@@ -4,7 +4,14 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 const TABLES: [&str; 2] = ["SELECT k, CAST(n AS BIGINT) AS n FROM s", "SELECT k, CAST(n AS BIGINT) AS n FROM c"];
-const OF_ONE: [&str; 8] = [
+const OF_ONE: [&str; 15] = [
+    "SELECT k, CAST(2 * avg(CAST(n AS DOUBLE)) * count(n) + 0.25 AS BIGINT) / 2 AS n FROM $a a WHERE n >= 0 GROUP BY k",
+    "SELECT max(k) AS k, min(n) + count(*) FILTER (WHERE n > 0) AS n FROM $a a GROUP BY n % 2",
+    "SELECT 'all' AS k, count(*) + CAST(sum(n) AS BIGINT) AS n FROM $a a",
+    "SELECT k, count(DISTINCT n) + count(DISTINCT n % 3) AS n FROM $a a GROUP BY k",
+    "SELECT k, CAST(nth AS BIGINT) + n AS n FROM (SELECT *, rank() OVER (PARTITION BY n % 2 ORDER BY k) AS nth FROM $a a) t WHERE nth <= 3",
+    "SELECT k, n FROM (SELECT *, dense_rank() OVER (ORDER BY n) AS nth FROM $a a) t WHERE nth = 2",
+    "SELECT k, n FROM $a a UNION ALL SELECT 'a', 3",
     "SELECT k, n % 5 AS n FROM $a a WHERE n > -9",
     "SELECT k, CAST(sum(n) AS BIGINT) AS n FROM $a a GROUP BY k",
     "SELECT min(k) AS k, count(DISTINCT n) AS n FROM $a a",
@@ -14,7 +21,10 @@ const OF_ONE: [&str; 8] = [
     "SELECT k, n FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY n DESC) AS nth FROM $a a) t WHERE nth < 3",
     "SELECT k, n FROM $a a ORDER BY n, k LIMIT 4",
 ];
-const OF_TWO: [&str; 10] = [
+const OF_TWO: [&str; 13] = [
+    "SELECT b.k, a.n - b.n AS n FROM $a a RIGHT JOIN $b b ON a.k = b.k AND a.n > b.n + 9",
+    "SELECT k, n FROM $a a WHERE n > 9 OR EXISTS (SELECT 1 FROM $b b WHERE b.n = a.n + 1)",
+    "SELECT a.k, b.n FROM $a a JOIN $b b ON a.n IS NOT DISTINCT FROM b.n",
     "SELECT a.k, a.n + b.n AS n FROM $a a JOIN $b b ON a.k = b.k AND a.n % 3 = b.n % 3",
     "SELECT b.k, a.n FROM $a a LEFT JOIN $b b ON a.n = b.n",
     "SELECT coalesce(a.k, b.k) AS k, b.n FROM $a a FULL JOIN $b b ON a.n = b.n AND a.k <> b.k",

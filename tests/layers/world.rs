@@ -76,6 +76,12 @@ impl World {
         self.node.latest_generation().await.unwrap().unwrap()
     }
 
+    /// Its view would still be right, so no comparison of rows could tell.
+    pub async fn assert_no_stage_is_given_up(&self) {
+        let generation = self.generation().await;
+        assert_eq!(generation.manifest.stages.values().find_map(|stage| stage.clone().err()), None);
+    }
+
     pub async fn feed(&self, stream: &str) -> Arc<Feed> {
         self.node.stores.feed(&self.generation().await.program.streams[stream].definition).unwrap()
     }

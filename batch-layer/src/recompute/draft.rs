@@ -1,4 +1,4 @@
-//! One try at a generation: each stream, with its folds and its models.
+//! One try at a generation: each stream with its folds and its models, and then the stages.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use brackish_stores::{Commit, document};
 use futures::FutureExt;
 
 use super::Mode;
+use super::stages::{Added, SteppedStages, Stepping};
 use super::stream::{StreamOutput, StreamRecompute};
 use super::train::{Models, Retraining};
 use crate::archiver::{self, check_archive_covers};
@@ -78,9 +79,10 @@ impl Draft {
             published: started,
             last_full: reused.map_or(started, |parent| parent.manifest.last_full),
             mode: format!("{mode:?}").to_lowercase(),
-            earlier: latest.as_ref().map(|latest| latest.manifest.runs()).unwrap_or_default(),
+            earlier: latest.as_ref().map(|latest| latest.manifest.recomputes()).unwrap_or_default(),
             streams: BTreeMap::new(),
             folds: BTreeMap::new(),
+            stages: BTreeMap::new(),
             models: BTreeMap::new(),
         };
         let runner = Runner::new(node, &program, revision, manifest.number)?;
@@ -114,24 +116,33 @@ impl Builder<'_> {
     }
 
     async fn fill(&mut self) -> Result<()> {
-        self.add_streams().await?;
+        let added = self.add_streams().await?;
+        let program = Arc::clone(&self.runner.program);
+        let generation = Generation::new(&self.runner.node.stores.generations, self.manifest.clone(), program);
+        let parent = self.latest.as_deref().filter(|_| self.mode == Mode::Incremental);
+        let stepping = Stepping { runner: self.runner, generation: &generation, added };
+        let SteppedStages { stages, staged } = stepping.step(parent).await?;
+        self.manifest.stages = stages;
+        self.staged.extend(staged);
         let own = self.manifest.files().map(|file| &file.path).filter(|path| self.runner.terms.attempt.owns(path));
         self.staged.extend(own.cloned());
         Ok(())
     }
 
     /// A stream that fails stays as the latest generation has it, and the others advance.
-    async fn add_streams(&mut self) -> Result<()> {
+    async fn add_streams(&mut self) -> Result<BTreeMap<String, Added>> {
+        let mut all_added = BTreeMap::new();
         let mut first_failure = None;
         let mut has_news = self.latest.as_ref().is_none_or(|latest| latest.manifest.revision != self.manifest.revision);
         for (name, plan) in &self.runner.program.streams {
             let error = match self.advance(plan).boxed().await {
-                Ok((StreamOutput { entry, folds, staged }, models)) => {
+                Ok((StreamOutput { entry, folds, added, staged }, models)) => {
                     let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
                     let is_as_before = before.is_some_and(|before| before.cut == entry.cut && before.stall.is_none());
                     has_news |= self.mode != Mode::Incremental || !is_as_before;
                     self.manifest.streams.insert(name.clone(), entry);
                     self.manifest.folds.extend(folds);
+                    all_added.extend(added);
                     self.manifest.models.extend(models);
                     self.staged.extend(staged);
                     continue;
@@ -147,7 +158,7 @@ impl Builder<'_> {
             }
             first_failure.get_or_insert(error);
         }
-        first_failure.filter(|_| !has_news).map_or(Ok(()), Err)
+        first_failure.filter(|_| !has_news).map_or(Ok(all_added), Err)
     }
 
     /// Chooses a stream's cut, and computes its events, views and models up to it. The cut is `archived.position`: the archive's end once

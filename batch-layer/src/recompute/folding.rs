@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use brackish_compute::{Failure, Fold, Folding};
 use brackish_error::Result;
 use brackish_runtime::blocking;
-use brackish_stores::generations::{PeriodFile, scan};
+use brackish_stores::generations::{PeriodFile, StreamFiles, scan};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +68,18 @@ impl<'a> Foldings<'a> {
         }
         Ok(self.parts)
     }
+}
+
+/// Folds all the events of a stream's files. `folds` are indices among the stream's.
+pub async fn refold(runner: &Runner, stream: &str, folds: Vec<usize>, files: &StreamFiles) -> Result<Parts> {
+    if folds.is_empty() {
+        return Ok(Parts::new());
+    }
+    let rows = files.events.iter().map(|file| file.rows).sum();
+    runner.node.meter.begin(format!("Folding the events of `{stream}`"), rows);
+    let shares = runner.divide(files.events.clone(), |file| file.decoded_bytes);
+    let tasks = shares.into_iter().map(|files| Refold { stream: stream.to_owned(), folds: folds.clone(), files });
+    Ok(runner.run(tasks.collect()).await?.into_iter().flatten().collect())
 }
 
 /// Folds some of the parent's events.

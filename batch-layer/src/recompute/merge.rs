@@ -1,44 +1,53 @@
-//! Merging the parts of one fold's state, a range of hashes at a time if they are too large for memory.
+//! Merging the parts of one fold's state. If they are too large for memory, the new ones become a run beside the parent's.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use brackish_compute::{Failure, Fold, Folding, Hashes, hash_ranges};
-use brackish_error::{Error, Result, err};
+use brackish_compute::{ALL_HASHES, Failure, Fold, Folding, Hashed, Hashes, Slot};
+use brackish_error::{Result, err};
 use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
-use brackish_stores::generations::{FILES, Shard, StoredRows};
-use futures::{StreamExt, TryStreamExt};
+use brackish_stores::generations::StoredRows;
+use brackish_stores::runs::{Run, Wanted, first_to_merge, ranges, within};
 use serde::{Deserialize, Serialize};
 
-use crate::tasks::{MAX_TASKS, Runner, Task};
+use crate::tasks::{Runner, Task};
 
-const ALL: Hashes = 0..=u64::MAX;
-const READS_AT_ONCE: usize = 8;
-
-/// A state of a fold, with no group twice.
-#[derive(Serialize, Deserialize)]
+/// A state of a fold.
+#[derive(Clone, Serialize, Deserialize)]
 pub enum FoldState {
     Whole(StoredRows),
-    Sharded(Vec<Shard>),
+    /// A temporary run.
+    Spilled(Run),
+    /// The parent's, the oldest first. A group may be in several.
+    Runs(Vec<Run>),
     #[serde(skip)]
     Held(RecordBatch),
 }
 
 impl FoldState {
     pub async fn spill(runner: &Runner, fold: &Arc<Fold>, state: RecordBatch) -> Result<Self> {
-        let fold = Arc::clone(fold);
-        Ok(Self::Sharded(runner.spill(&blocking(move || fold.hashed(&state)).await?).await?))
+        Ok(Self::Spilled(runner.spill(&hashed(runner, fold, state).await?).await?))
     }
 
     fn bytes(&self) -> u64 {
         match self {
             Self::Whole(stored) => stored.decoded_bytes,
-            Self::Sharded(shards) => shards.iter().map(|shard| shard.decoded_bytes).sum(),
+            Self::Spilled(run) => run.bytes(),
+            Self::Runs(runs) => runs.iter().map(Run::bytes).sum(),
             Self::Held(state) => bytes_in_memory(state) as u64,
         }
     }
+}
+
+/// Rows that only pass on to a stage need no order.
+async fn hashed(runner: &Runner, fold: &Arc<Fold>, state: RecordBatch) -> Result<Hashed> {
+    if !runner.program.is_stored(&fold.id) {
+        return Ok(Hashed::in_their_order(state));
+    }
+    let fold = Arc::clone(fold);
+    blocking(move || fold.hashed(&state)).await
 }
 
 /// A fold, as a task names it.
@@ -49,12 +58,31 @@ struct FoldRef {
 }
 
 impl FoldRef {
+    fn new(runner: &Runner, fold: &Arc<Fold>) -> Self {
+        Self { stream: fold.stream.clone(), fold_index: runner.program.fold_index(fold) }
+    }
+
     fn fold<'a>(&self, runner: &'a Runner) -> &'a Arc<Fold> {
         &runner.program.folds(&self.stream)[self.fold_index]
     }
 }
 
-/// Stores the merged state. Also returns the paths of its shards, if it has any.
+/// Some states, each as the runs that it is or as a temporary one.
+pub async fn into_runs(runner: &Runner, fold: &Arc<Fold>, states: Vec<FoldState>) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    let mut undivided = Vec::new();
+    for state in states {
+        match state {
+            FoldState::Spilled(run) => runs.push(run),
+            FoldState::Runs(own) => runs.extend(own),
+            state => undivided.push(Divide { fold: FoldRef::new(runner, fold), state }),
+        }
+    }
+    runs.extend(runner.run(undivided).await?);
+    Ok(runs)
+}
+
+/// Stores the merged state. Also returns the paths of its new shards, if it has any.
 pub async fn merge(
     runner: &Runner,
     fold: &Arc<Fold>,
@@ -63,60 +91,55 @@ pub async fn merge(
     if let Some(failure) = Failure::first(&parts) {
         return Ok((Err(failure.clone()), Vec::new()));
     }
-    let named = FoldRef { stream: fold.stream.clone(), fold_index: runner.program.fold_index(fold) };
+    let named = FoldRef::new(runner, fold);
     let memory = runner.terms.view_memory;
-    let mut states: Vec<FoldState> = parts.into_iter().flatten().collect();
-    let bytes: u64 = states.iter().map(FoldState::bytes).sum();
-    if bytes > memory && fold.keys() > 0 {
-        let mut runs = Vec::new();
-        let mut undivided = Vec::new();
-        for state in states {
-            match state {
-                FoldState::Sharded(shards) => runs.push(shards),
-                state => undivided.push(Divide { fold: named.clone(), state }),
-            }
+    let mut states: Vec<FoldState> =
+        parts.into_iter().flatten().filter(|_| runner.program.is_stored(&fold.id)).collect();
+    if states.iter().map(FoldState::bytes).sum::<u64>() > memory && fold.keys() > 0 {
+        let (old, new): (Vec<_>, Vec<_>) = states.into_iter().partition(|state| matches!(state, FoldState::Runs(_)));
+        let mut runs = into_runs(runner, fold, old).await?;
+        let mut merging = into_runs(runner, fold, new).await?;
+        let sizes: Vec<u64> = runs.iter().map(Run::bytes).chain([merging.iter().map(Run::bytes).sum()]).collect();
+        merging.extend(runs.split_off(first_to_merge(&sizes).unwrap_or(runs.len())));
+
+        let task = |hashes: Hashes| MergeRange { fold: named.clone(), runs: within(&merging, &hashes), hashes };
+        let ranges = ranges(merging.iter().flat_map(Run::block_sizes), memory / 4);
+        let merged = Run::joined(runner.run(ranges.into_iter().map(task).collect()).await?);
+        let paths = merged.files().map(|file| file.path.clone()).collect();
+        runs.extend(Some(merged).filter(|run| !run.is_empty()));
+        if runs.iter().map(Run::bytes).sum::<u64>() > memory {
+            let indexes = [(Slot::State, runs)].into();
+            return Ok((Ok(runner.node.stores.generations.stage_runs(&runner.terms.attempt, &indexes).await?), paths));
         }
-        runs.extend(runner.run(undivided).await?);
-        // A task reads a whole shard of each run, however little of it is in its range.
-        let each = (memory / 4).max((runs.len() * runner.shard_bytes()) as u64);
-        let task = |hashes: Hashes| {
-            let shards = runs.iter().flat_map(|run| Shard::near(run, &hashes)).cloned().collect();
-            MergeRange { fold: named.clone(), hashes, shards }
-        };
-        let tasks = hash_ranges((bytes.div_ceil(each) as usize).min(MAX_TASKS)).map(task).collect();
-        let shards: Vec<Shard> = runner.run(tasks).await?.concat();
-        if shards.iter().map(|shard| shard.decoded_bytes).sum::<u64>() > memory {
-            let stored = runner.node.stores.generations.stage_shards(&runner.terms.attempt, &shards).await?;
-            return Ok((Ok(stored), shards.into_iter().map(|shard| shard.file.path).collect()));
-        }
-        states = vec![FoldState::Sharded(shards)];
+        states = vec![FoldState::Runs(runs)];
     }
     Ok((Ok(runner.run_one(MergeWhole { fold: named, states }).await?), Vec::new()))
 }
 
-/// One state for the groups of several that have these hashes. Those that are not sharded are taken whole.
+/// One state for the groups of several that have these hashes. Those that are not in runs are taken whole.
 async fn merged(runner: &Runner, fold: &Arc<Fold>, states: Vec<FoldState>, hashes: &Hashes) -> Result<RecordBatch> {
     let mut held = Vec::new();
-    let mut shards = Vec::new();
+    let mut runs = Vec::new();
     for state in states {
         match state {
             FoldState::Whole(stored) => held.push(runner.node.stores.generations.rows(&stored).await?),
-            FoldState::Sharded(own) => shards.extend(own),
+            FoldState::Spilled(run) => runs.push(run),
+            FoldState::Runs(own) => runs.extend(own),
             FoldState::Held(state) => held.push(state),
         }
     }
     held.retain(|state| state.num_rows() > 0);
-    if let ([only], []) = (&held[..], &shards[..]) {
+    if let ([only], []) = (&held[..], &runs[..]) {
         return Ok(only.clone());
     }
-    let read = |shard: Shard| async move {
-        Ok::<_, Error>(shard.read(runner.storage_of(&shard.file.path), fold.state(), hashes).await?.rows)
+    let add = |mut folding: Folding, states: Vec<RecordBatch>| {
+        blocking(move || states.into_iter().try_for_each(|state| folding.add_partial(&Ok(state))).map(|()| folding))
     };
-    let read = futures::stream::iter(shards).map(read).buffered(READS_AT_ONCE);
-    let mut states = futures::stream::iter(held).map(Ok).chain(read).boxed();
-    let mut folding = Folding::new(fold)?;
-    while let Some(state) = states.try_next().await? {
-        folding = blocking(move || folding.add_partial(&Ok(state)).map(|()| folding)).await?;
+    let mut folding = add(Folding::new(fold)?, held).await?;
+    // One at a time, since each of many may have a part of one large group.
+    for run in runs {
+        let parts = runner.run_reader().read_shards(&[run], fold.state(), Wanted::Within(hashes)).await?;
+        folding = add(folding, parts.into_iter().map(|part| part.rows).collect()).await?;
     }
     blocking(move || folding.into_partial()).await?.map_err(|failure| err!(Failed, "{}", failure.message(fold)))
 }
@@ -130,12 +153,12 @@ pub struct Divide {
 #[async_trait]
 impl Task for Divide {
     const KIND: &'static str = "divide";
-    type Output = Vec<Shard>;
+    type Output = Run;
 
-    async fn run(self, runner: &Runner) -> Result<Vec<Shard>> {
-        let fold = Arc::clone(self.fold.fold(runner));
-        let state = merged(runner, &fold, vec![self.state], &ALL).await?;
-        runner.spill(&blocking(move || fold.hashed(&state)).await?).await
+    async fn run(self, runner: &Runner) -> Result<Run> {
+        let fold = self.fold.fold(runner);
+        let state = merged(runner, fold, vec![self.state], &ALL_HASHES).await?;
+        runner.temporary_writer().write(&hashed(runner, fold, state).await?).await
     }
 }
 
@@ -143,22 +166,18 @@ impl Task for Divide {
 pub struct MergeRange {
     fold: FoldRef,
     hashes: Hashes,
-    shards: Vec<Shard>,
+    runs: Vec<Run>,
 }
 
 #[async_trait]
 impl Task for MergeRange {
     const KIND: &'static str = "merge-range";
-    type Output = Vec<Shard>;
+    type Output = Run;
 
-    async fn run(self, runner: &Runner) -> Result<Vec<Shard>> {
-        let fold = Arc::clone(self.fold.fold(runner));
-        let state = merged(runner, &fold, vec![FoldState::Sharded(self.shards)], &self.hashes).await?;
-        let state = blocking(move || fold.hashed(&state)).await?;
-        Shard::write(&runner.node.stores.storage, &state, runner.shard_bytes(), || {
-            runner.terms.attempt.file(FILES, "parquet")
-        })
-        .await
+    async fn run(self, runner: &Runner) -> Result<Run> {
+        let fold = self.fold.fold(runner);
+        let state = merged(runner, fold, vec![FoldState::Runs(self.runs)], &self.hashes).await?;
+        runner.run_writer().write(&hashed(runner, fold, state).await?).await
     }
 }
 
@@ -174,7 +193,7 @@ impl Task for MergeWhole {
     type Output = StoredRows;
 
     async fn run(self, runner: &Runner) -> Result<StoredRows> {
-        let state = merged(runner, self.fold.fold(runner), self.states, &ALL).await?;
+        let state = merged(runner, self.fold.fold(runner), self.states, &ALL_HASHES).await?;
         runner.node.stores.generations.stage_rows(&runner.terms.attempt, state).await
     }
 }

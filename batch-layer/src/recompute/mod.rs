@@ -9,6 +9,7 @@ mod folding;
 mod merge;
 mod plan;
 mod sort;
+mod stages;
 mod stream;
 mod train;
 mod write;
@@ -98,5 +99,6 @@ pub fn task_kinds() -> TaskKinds {
         .with::<merge::Divide>()
         .with::<merge::MergeRange>()
         .with::<merge::MergeWhole>()
+        .with::<brackish_stepper::Job>()
         .with::<fit::Fit>()
 }

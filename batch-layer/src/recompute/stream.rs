@@ -14,9 +14,10 @@ use futures::{StreamExt, TryStreamExt};
 use super::Mode;
 use super::decode::{Input, Presort, PresortedFile};
 use super::files::compact;
-use super::folding::{Parts, Refold};
+use super::folding::{Parts, refold};
 use super::merge::{FoldState, merge};
 use super::plan::{FoldPlan, NewRecords, fold_plan, new_records, period_overlaps, time_spans};
+use super::stages::Added;
 use super::write::WriteEvents;
 use crate::tasks::Runner;
 
@@ -36,6 +37,8 @@ pub struct StreamRecompute<'a> {
 pub struct StreamOutput {
     pub entry: StreamEntry,
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
+    /// By the fold's id, for those that feed a stage.
+    pub added: BTreeMap<String, Added>,
     /// The new files of events, set-aside records and shards.
     pub staged: Vec<String>,
 }
@@ -58,7 +61,7 @@ impl StreamRecompute<'_> {
         let unchanged = old_entry.filter(|entry| entry.cut == self.archived.position);
 
         let mut folds = BTreeMap::new();
-        let mut parts = Parts::new();
+        let mut inherited_parts = Parts::new();
         let mut changed = Vec::new();
         let mut from_nothing = Vec::new();
         for (index, fold) in self.runner.program.folds(name).iter().enumerate() {
@@ -68,7 +71,7 @@ impl StreamRecompute<'_> {
                     folds.insert(fold.id.clone(), state.clone());
                 }
                 FoldPlan::Extend((parent, state)) => {
-                    parts.push((index, self.inherit(parent, fold, state).await?));
+                    inherited_parts.push((index, self.inherit(parent, fold, state).await?));
                     changed.push(index);
                 }
                 FoldPlan::Refold => {
@@ -77,22 +80,35 @@ impl StreamRecompute<'_> {
                 }
             }
         }
-        parts.extend(self.refold(from_nothing, &old_files).await?);
+        let mut parts = refold(self.runner, name, from_nothing.clone(), &old_files).await?;
 
         let mut output = match unchanged {
             Some(old) => {
                 let entry = StreamEntry { state: self.state_number, as_of: self.as_of, stall: None, ..old.clone() };
-                StreamOutput { entry, folds, staged: Vec::new() }
+                StreamOutput { entry, folds, added: BTreeMap::new(), staged: Vec::new() }
             }
             None => {
                 let from = old_entry.map(|old| old.cut.clone()).unwrap_or_default();
                 let (added, files) = self.add_events(&from, &old_files, &changed, &mut parts).await?;
                 let counts = old_entry.map(|old| old.counts).unwrap_or_default() + added;
-                StreamOutput { entry: self.entry(counts, &files).await?, folds, staged: self.new_paths(&files) }
+                let entry = self.entry(counts, &files).await?;
+                StreamOutput { entry, folds, added: BTreeMap::new(), staged: self.new_paths(&files) }
             }
         };
-        self.merge_parts(&changed, parts, &mut output).await?;
+        output.added = self.added(&parts, &from_nothing);
+        inherited_parts.extend(parts);
+        self.merge_parts(&changed, inherited_parts, &mut output).await?;
         Ok(output)
+    }
+
+    fn added(&self, parts: &Parts, from_nothing: &[usize]) -> BTreeMap<String, Added> {
+        let program = &self.runner.program;
+        let of_fold = |(index, fold): (usize, &Arc<Fold>)| {
+            let own = parts.iter().filter(|(of, _)| *of == index).flat_map(|(_, part)| part.clone());
+            (fold.id.clone(), Added { parts: own.collect(), is_all: from_nothing.contains(&index) })
+        };
+        let folds = program.folds(&self.plan.definition.name).iter().enumerate();
+        folds.filter(|(_, fold)| program.feeds_a_stage(fold)).map(of_fold).collect()
     }
 
     async fn entry(&self, counts: Counts, files: &StreamFiles) -> Result<StreamEntry> {
@@ -137,8 +153,8 @@ impl StreamRecompute<'_> {
         fold: &Arc<Fold>,
         stored: &Result<StoredRows, Failure>,
     ) -> Result<Result<FoldState, Failure>> {
-        Ok(match parent.shards(fold).await? {
-            Some(shards) => Ok(FoldState::Sharded(shards.to_vec())),
+        Ok(match parent.fold_runs(fold).await? {
+            Some(runs) => Ok(FoldState::Runs(runs)),
             None if self.runner.is_cluster() => stored.clone().map(FoldState::Whole),
             // A process that serves has it in memory already.
             None => parent.batch_view(fold).await?.partial().map(FoldState::Held),
@@ -154,17 +170,6 @@ impl StreamRecompute<'_> {
             self.runner.node.stores.storage.read(&file.file).await?;
         }
         Ok(())
-    }
-
-    async fn refold(&self, folds: Vec<usize>, files: &StreamFiles) -> Result<Parts> {
-        if folds.is_empty() {
-            return Ok(Parts::new());
-        }
-        let rows = files.events.iter().map(|file| file.rows).sum();
-        self.runner.node.meter.begin(format!("Folding the events of `{}`", self.stream()), rows);
-        let shares = self.runner.divide(files.events.clone(), |file| file.decoded_bytes);
-        let tasks = shares.into_iter().map(|files| Refold { stream: self.stream(), folds: folds.clone(), files });
-        Ok(self.runner.run(tasks.collect()).await?.into_iter().flatten().collect())
     }
 
     /// Decodes the records from `from` to the cut, writes the files of their events, and adds their `parts`.

@@ -16,7 +16,8 @@ use brackish_node::Node;
 use brackish_runtime::cores;
 use brackish_stores::SCRATCH;
 use brackish_stores::catalog::RevisionNumber;
-use brackish_stores::generations::{Attempt, GenerationNumber, SHARD_BYTES, Shard};
+use brackish_stores::generations::{Attempt, FILES, GenerationNumber};
+use brackish_stores::runs::{Room, Run, RunReader, RunWriter};
 use brackish_stores::storage::{Storage, nonce};
 use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
@@ -32,7 +33,7 @@ const FEWEST_TASKS: usize = 16;
 /// And more if each would otherwise take in more than this, as measured in memory.
 const TASK_BYTES: u64 = 512 << 20;
 /// A round larger than this gets larger tasks.
-pub const MAX_TASKS: usize = 20_000;
+const MAX_TASKS: usize = 20_000;
 
 #[async_trait]
 pub trait Task: Serialize + DeserializeOwned + Send + 'static {
@@ -68,6 +69,7 @@ pub struct Runner {
     pub cores: usize,
     cluster: Option<Address>,
     folder: Option<Arc<TempDir>>,
+    room: Room,
 }
 
 impl Runner {
@@ -114,7 +116,8 @@ impl Runner {
         let program = Arc::clone(program);
         let scratch = node.stores.storage.clone();
         let node = Arc::clone(node);
-        Self { node, program, terms, scratch, cores: 1, cluster: None, folder: None }
+        let room = Room::new(terms.view_memory / 2);
+        Self { node, program, terms, scratch, cores: 1, cluster: None, folder: None, room }
     }
 
     /// Whether this process hands its tasks to a cluster. False on an executor.
@@ -132,17 +135,30 @@ impl Runner {
         format!("{}/{}", self.terms.folder, nonce())
     }
 
-    pub fn storage_of(&self, path: &str) -> &Storage {
-        if path.starts_with(SCRATCH) { &self.scratch } else { &self.node.stores.storage }
+    pub fn run_reader(&self) -> RunReader {
+        RunReader { storage: self.node.stores.storage.clone(), scratch: self.scratch.clone(), is_cached: false }
     }
 
-    pub fn shard_bytes(&self) -> usize {
-        SHARD_BYTES.min(self.terms.view_memory as usize / 4)
+    /// For the generation's own runs.
+    pub fn run_writer(&self) -> RunWriter {
+        let attempt = self.terms.attempt.clone();
+        RunWriter::new(&self.node.stores.storage, self.terms.view_memory, move || attempt.file(FILES, "shard"))
     }
 
-    /// Writes rows as temporary shards.
-    pub async fn spill(&self, rows: &Hashed) -> Result<Vec<Shard>> {
-        Shard::write(&self.scratch, rows, self.shard_bytes(), || self.temporary()).await
+    fn spill_writer(&self) -> RunWriter {
+        let folder = self.terms.folder.clone();
+        RunWriter::new(&self.scratch, self.terms.view_memory, move || format!("{folder}/{}", nonce()))
+    }
+
+    /// For temporary runs, of which a process that works alone holds the first in memory.
+    pub fn temporary_writer(&self) -> RunWriter {
+        let is_alone = !self.is_cluster() && !self.is_executor();
+        if is_alone { self.spill_writer().holding(self.room.clone()) } else { self.spill_writer() }
+    }
+
+    /// Writes rows as a temporary run.
+    pub async fn spill(&self, rows: &Hashed) -> Result<Run> {
+        self.spill_writer().write(rows).await
     }
 
     /// How many tasks should share input of this size.

@@ -132,9 +132,9 @@ impl Vacuum<'_> {
                 paths.extend(list.events.into_iter().chain(list.set_aside).map(|file| file.file.path));
             }
         }
-        for stored in kept.iter().flat_map(|manifest| manifest.folds.values().flatten()) {
+        for stored in kept.iter().flat_map(Manifest::states) {
             if paths.insert(stored.file.path.clone()) {
-                paths.extend(stores.generations.shards(stored).await?.into_iter().map(|shard| shard.file.path));
+                paths.extend(stores.generations.shards(stored).await?.into_iter().map(|file| file.path));
             }
         }
         paths.extend(kept.iter().flat_map(Manifest::files).map(|file| file.path.clone()));

@@ -34,6 +34,7 @@ pub(crate) use execution::execute;
 pub use execution::{metered, run};
 pub use ties::{has_own_order, with_offset};
 pub use weight::batch_bytes;
+pub(crate) use weight::widest;
 
 pub const CATALOG: &str = "brackish";
 pub const SCHEMA: &str = "public";

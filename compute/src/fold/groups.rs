@@ -4,19 +4,25 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use brackish_dialect::aggregates::{Algorithm, CountDistinct, CountIntegers, Kind, States};
+use arrow::compute::and;
+use arrow::datatypes::{DataType, SchemaRef};
+use brackish_dialect::aggregates::{
+    Algorithm, CountDistinct, CountIntegers, Kind, SignedCount, SignedFloatSum, States,
+};
 use brackish_schemas::type_name;
 use datafusion::common::{DFSchema, Result, not_impl_err};
+use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{EmitTo, Expr, ExprSchemable, GroupsAccumulator};
+use datafusion::logical_expr::{EmitTo, Expr, ExprSchemable, GroupsAccumulator, lit};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::newest::{Newest, ORDER_COLUMNS};
-use crate::pipeline::{Expression, batch};
+use crate::pipeline::{Expression, batch, filtered};
+use crate::rows::changes::signs;
+use crate::rows::numbered;
 
 /// Those of DataFusion's functions whose states merge in any order.
 const MERGEABLE: [&str; 15] = [
@@ -49,6 +55,18 @@ struct Call {
     state: Range<usize>,
     /// Its value is a struct, whose members are the result's columns.
     is_spread: bool,
+    removal: Removal,
+}
+
+/// What a call does when one of its rows is removed.
+#[derive(Clone, Copy, PartialEq)]
+enum Removal {
+    /// It takes the row back.
+    Signed,
+    /// Nothing, which is right unless the row's value is its result: `min` and `max`.
+    Extreme,
+    /// Its group must be computed again.
+    Unknown,
 }
 
 impl Call {
@@ -67,6 +85,8 @@ pub struct Grouping {
     pub result: SchemaRef,
     /// As by an overflow.
     pub can_fail: bool,
+    /// Its input is changes, and its last call counts each group's rows.
+    is_signed: bool,
 }
 
 impl Grouping {
@@ -76,6 +96,26 @@ impl Grouping {
         aggregates: &[Expr],
         schema: &DFSchema,
         result: SchemaRef,
+    ) -> Result<(Self, Vec<Expr>)> {
+        Self::of_calls(keys, aggregates, schema, result, false)
+    }
+
+    /// The same for an input of changes. Their sign comes after those columns.
+    pub fn signed(
+        keys: &[Expr],
+        aggregates: &[Expr],
+        schema: &DFSchema,
+        result: SchemaRef,
+    ) -> Result<(Self, Vec<Expr>)> {
+        Self::of_calls(keys, &[aggregates, &[count(lit(true))]].concat(), schema, result, true)
+    }
+
+    fn of_calls(
+        keys: &[Expr],
+        aggregates: &[Expr],
+        schema: &DFSchema,
+        result: SchemaRef,
+        is_signed: bool,
     ) -> Result<(Self, Vec<Expr>)> {
         let mut inputs: Vec<Expr> = keys.iter().map(|key| key.clone().unalias()).collect();
         let mut state: Vec<DataType> =
@@ -89,10 +129,15 @@ impl Grouping {
             let first_state = state.len();
             let types =
                 call.params.args.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
-            let factory = accumulator(&call, &types)?;
+            let (factory, removal) = match is_signed {
+                true => signed_accumulator(&call, &types)?,
+                false => (accumulator(&call, &types)?, Removal::Unknown),
+            };
             let filter = call.params.filter.map(|filter| *filter);
             inputs.extend(call.params.args);
-            state.extend(seeded(&factory, &types)?.state(EmitTo::All)?.iter().map(|column| column.data_type().clone()));
+            state.extend(
+                seeded(&factory, &types, removal)?.state(EmitTo::All)?.iter().map(|column| column.data_type().clone()),
+            );
             let arguments = first..inputs.len();
             inputs.extend(filter.clone());
             calls.push(Call {
@@ -101,11 +146,12 @@ impl Grouping {
                 arguments,
                 state: first_state..state.len(),
                 is_spread: false,
+                removal,
             });
         }
         let input = inputs.iter().map(|input| input.get_type(schema)).collect::<Result<_>>()?;
         let can_fail = !aggregates.iter().all(brackish_dialect::is_total);
-        Ok((Self { keys: keys.len(), calls, input, state: numbered(state), result, can_fail }, inputs))
+        Ok((Self { keys: keys.len(), calls, input, state: numbered(state), result, can_fail, is_signed }, inputs))
     }
 
     /// Of each key, the newest row. The input has the key, the [`ORDER_COLUMNS`], and then the row.
@@ -113,14 +159,40 @@ impl Grouping {
         let key = || input[..keys].iter().cloned();
         let row = &input[keys + ORDER_COLUMNS.len()..];
         let factory = ours(Newest::new(row)?);
-        let call = Call { factory, arguments: keys..input.len(), filter: None, state: keys..keys + 1, is_spread: true };
+        let arguments = keys..input.len();
+        let removal = Removal::Unknown;
+        let call = Call { factory, arguments, filter: None, state: keys..keys + 1, is_spread: true, removal };
         let state = numbered(key().chain([DataType::LargeBinary]));
         let result = numbered(key().chain(row.iter().cloned()));
-        Ok(Self { keys, calls: vec![call], input, state, result, can_fail: false })
+        Ok(Self { keys, calls: vec![call], input, state, result, can_fail: false, is_signed: false })
+    }
+
+    pub fn is_newest(&self) -> bool {
+        self.calls.iter().any(|call| call.is_spread)
     }
 
     pub fn input(&self) -> SchemaRef {
         numbered(self.input.iter().cloned())
+    }
+
+    /// Whether a state stays right whatever changes it is given.
+    pub fn takes_all_changes(&self) -> bool {
+        !self.is_signed || self.calls.iter().all(|call| call.removal == Removal::Signed)
+    }
+
+    /// The column of each `min` and `max` in the input and in the result. `None` if another call cannot take a row back.
+    pub fn extremes(&self) -> Option<Vec<(usize, usize)>> {
+        let unsigned = (self.keys..).zip(&self.calls).filter(|(_, call)| call.removal != Removal::Signed);
+        unsigned
+            .map(|(result, call)| (call.removal == Removal::Extreme).then_some((call.arguments.start, result)))
+            .collect()
+    }
+
+    /// Leaves out the groups whose rows have all been removed. The one group of an aggregate with no keys stays.
+    pub fn with_rows(&self, state: RecordBatch) -> Result<RecordBatch> {
+        let Some(counts) = state.columns().last().filter(|_| self.is_signed && self.keys > 0) else { return Ok(state) };
+        let has_rows = BooleanArray::from_unary(counts.as_binary::<i64>(), |count| count != 0_i64.to_le_bytes());
+        filtered(state, &has_rows)
     }
 
     /// The result of one state that has groups, row for row. A key table would move a group whose hash another has.
@@ -134,12 +206,6 @@ impl Grouping {
         }
         batch(&self.result, columns, groups.len())
     }
-}
-
-/// A schema whose columns are `c0`, `c1` and so on.
-pub fn numbered(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
-    let fields = types.into_iter().enumerate().map(|(index, kind)| Field::new(format!("c{index}"), kind, true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 fn ours(kind: impl Kind) -> Factory {
@@ -177,10 +243,27 @@ fn accumulator(call: &AggregateFunction, types: &[DataType]) -> Result<Factory> 
     Ok(Box::new(move || function.create_groups_accumulator()))
 }
 
+/// The same, but one that takes rows back where there is such.
+fn signed_accumulator(call: &AggregateFunction, types: &[DataType]) -> Result<(Factory, Removal)> {
+    let name = call.func.name();
+    let removal = match (name, Algorithm::of(&call.func), types) {
+        ("min" | "max", ..) => Removal::Extreme,
+        _ if call.params.distinct => Removal::Unknown,
+        ("count", None, _) => return Ok((ours(SignedCount), Removal::Signed)),
+        ("sum" | "avg", None, [DataType::Float64]) => {
+            return Ok((ours(SignedFloatSum { is_mean: name == "avg" }), Removal::Signed));
+        }
+        (_, Some(Algorithm::Sum | Algorithm::Mean), [kind]) if kind.is_numeric() => Removal::Signed,
+        _ => Removal::Unknown,
+    };
+    Ok((accumulator(call, types)?, removal))
+}
+
 /// An accumulator with one group that has seen no row.
-fn seeded(factory: &Factory, arguments: &[DataType]) -> Result<Box<dyn GroupsAccumulator>> {
+fn seeded(factory: &Factory, arguments: &[DataType], removal: Removal) -> Result<Box<dyn GroupsAccumulator>> {
     let mut accumulator = factory()?;
-    let nulls: Vec<ArrayRef> = arguments.iter().map(|kind| new_null_array(kind, 1)).collect();
+    let arguments = arguments.iter().chain((removal == Removal::Signed).then_some(&DataType::Boolean));
+    let nulls: Vec<ArrayRef> = arguments.map(|kind| new_null_array(kind, 1)).collect();
     accumulator.update_batch(&nulls, &[0], Some(&BooleanArray::from(vec![false])), 1)?;
     Ok(accumulator)
 }
@@ -200,7 +283,7 @@ impl Groups {
         let keys = (grouping.keys > 0).then(|| new_group_values(key_schema(), &GroupOrdering::None)).transpose()?;
         let accumulators = grouping.calls.iter().map(|call| match keys {
             Some(_) => (call.factory)(),
-            None => seeded(&call.factory, &grouping.input[call.arguments.clone()]),
+            None => seeded(&call.factory, &grouping.input[call.arguments.clone()], call.removal),
         });
         let accumulators = accumulators.collect::<Result<_>>()?;
         Ok(Self { grouping: Arc::clone(grouping), keys, accumulators, row_groups: Vec::new() })
@@ -227,16 +310,17 @@ impl Groups {
         let total = self.assign(input)?;
         for (call, accumulator) in self.grouping.calls.iter().zip(&mut self.accumulators) {
             let filter = call.filter.map(|column| input.column(column).as_boolean());
-            let filter = filter.map(|filter| match arrow::array::Array::null_count(filter) {
+            let mut filter = filter.map(|filter| match arrow::array::Array::null_count(filter) {
                 0 => filter.clone(),
                 _ => arrow::compute::prep_null_mask_filter(filter),
             });
-            accumulator.update_batch(
-                &input.columns()[call.arguments.clone()],
-                &self.row_groups,
-                filter.as_ref(),
-                total,
-            )?;
+            let mut arguments = input.columns()[call.arguments.clone()].to_vec();
+            if call.removal == Removal::Signed {
+                arguments.push(Arc::new(signs(input).clone()));
+            } else if self.grouping.is_signed {
+                filter = Some(and(filter.as_ref().unwrap_or(signs(input)), signs(input))?);
+            }
+            accumulator.update_batch(&arguments, &self.row_groups, filter.as_ref(), total)?;
         }
         Ok(())
     }
@@ -247,6 +331,11 @@ impl Groups {
             accumulator.merge_batch(&state.columns()[call.state.clone()], &self.row_groups, total)?;
         }
         Ok(())
+    }
+
+    /// For each row of the latest batch, its group's row in the state.
+    pub fn latest_groups(&self) -> &[usize] {
+        &self.row_groups
     }
 
     pub fn into_state(self) -> Result<RecordBatch> {

@@ -21,9 +21,10 @@ pub fn of_operator(plan: &LogicalPlan, inputs: &[Vec<String>]) -> Vec<String> {
     let mut labels: Vec<String> = match plan {
         LogicalPlan::Projection(projection) => computed(&projection.expr, projection.input.schema()),
         LogicalPlan::Aggregate(aggregate) => computed(&aggregate.group_expr, aggregate.input.schema()),
-        LogicalPlan::TableScan(scan) if let Some(Source::Groups(fold)) = source_of(plan) => match &scan.projection {
-            Some(columns) => columns.iter().map(|column| fold.labels[*column].clone()).collect(),
-            None => fold.labels.clone(),
+        LogicalPlan::TableScan(scan) => match (source_of(plan), &scan.projection) {
+            (Some(Source::Groups(fold)), columns) => picked(&fold.labels, columns),
+            (Some(Source::Stage(stage)), columns) => picked(&stage.labels, columns),
+            _ => Vec::new(),
         },
         LogicalPlan::Join(join) if join.schema.fields().len() == inputs.concat().len() => inputs.concat(),
         LogicalPlan::Join(_) | LogicalPlan::Unnest(_) => Vec::new(),
@@ -32,6 +33,10 @@ pub fn of_operator(plan: &LogicalPlan, inputs: &[Vec<String>]) -> Vec<String> {
     let others = plan.schema().fields().iter().skip(labels.len());
     labels.extend(others.map(|field| field.name().split('#').next().unwrap_or_default().to_owned()));
     labels
+}
+
+fn picked(labels: &[String], columns: &Option<Vec<usize>>) -> Vec<String> {
+    columns.as_ref().map_or(labels.to_vec(), |columns| columns.iter().map(|column| labels[*column].clone()).collect())
 }
 
 pub fn of_expr(expr: &Expr, schema: &DFSchema, labels: &[String]) -> String {

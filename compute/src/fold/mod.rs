@@ -18,9 +18,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use serde::{Deserialize, Serialize};
 
 use crate::events::places;
-use crate::fold::groups::{Grouping, Groups, numbered};
+use crate::fold::groups::{Grouping, Groups};
 use crate::pipeline::{Pipeline, batch, catching_panics};
 use crate::reading::Source;
+use crate::rows::{numbered, types_of};
 use crate::{Hashed, explain, ipc};
 
 /// What both layers keep of one stream's events: an aggregate's groups, the rows that a view needs, or each key's newest.
@@ -54,7 +55,7 @@ impl Fold {
     ) -> datafusion::common::Result<Self> {
         let columns = columns.into_iter().enumerate().map(|(index, column)| column.alias(format!("__fold_{index}")));
         let rows = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(input))?);
-        let own_rows = numbered(rows.schema().fields().iter().map(|field| field.data_type().clone()));
+        let own_rows = numbered(types_of(rows.schema()));
         let rows = session.optimizer().optimize(rows, session, |_, _| {})?;
         let (pipeline, Source::Events(stream)) = Pipeline::compile(&rows, session)? else {
             return not_impl_err!("a part of it reads no stream");
@@ -96,6 +97,16 @@ impl Fold {
 
     pub fn hashed(&self, state: &RecordBatch) -> Result<Hashed> {
         Hashed::new(state, &Vec::from_iter(0..self.keys()))
+    }
+
+    /// Whether its state is its rows. They are then in the order of their events.
+    pub fn has_rows(&self) -> bool {
+        self.grouping.is_none()
+    }
+
+    /// Whether it keeps the newest row of each key of a stream.
+    pub(crate) fn is_keyed_stream(&self) -> bool {
+        self.grouping.as_ref().is_some_and(|grouping| grouping.is_newest())
     }
 
     /// How many leading columns the state and the result have in common.
@@ -230,6 +241,14 @@ impl Folding {
             (Err(failure), _) => self.failure = Some(failure.clone()),
         }
         Ok(())
+    }
+
+    /// For each group of the partial that was added last, its row in the state.
+    pub(crate) fn latest_groups(&self) -> &[usize] {
+        match &self.state {
+            State::Groups(groups) => groups.latest_groups(),
+            State::Rows(_) => &[],
+        }
     }
 
     pub fn into_partial(self) -> Result<Partial> {

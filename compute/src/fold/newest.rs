@@ -21,7 +21,7 @@ use brackish_dialect::aggregates::{Kind, Rows};
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use serde::{Deserialize, Serialize};
 
-use super::groups::numbered;
+use crate::rows::numbered;
 
 /// The arguments that come before the row's own columns.
 pub const ORDER_COLUMNS: [&str; 8] =

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Schema;
 use brackish_error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
@@ -11,7 +12,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 use crate::Fold;
 use crate::merge::key_index::{KeyIndex, key_hashes};
 use crate::pipeline::{Expression, filtered, truth};
-use crate::rows::hashed::{Hashes, hashes_of};
+use crate::rows::hashed::{ALL_HASHES, Hashes, hashes_of};
 
 /// Conditions on a fold's group keys. They hold alike for a state and for its result.
 #[derive(Clone, Default)]
@@ -27,21 +28,30 @@ impl PartialEq for KeyFilter {
     }
 }
 
+/// The values of some columns, if the conditions give each of them one.
+pub fn one_key(
+    schema: &Schema,
+    columns: impl IntoIterator<Item = usize>,
+    conditions: &[Expression],
+) -> Option<Vec<ArrayRef>> {
+    let equality = |condition: &Expression| {
+        let equal = condition.downcast_ref::<BinaryExpr>().filter(|binary| *binary.op() == Operator::Eq)?;
+        let value = equal.right().downcast_ref::<Literal>()?.value().to_array().ok()?;
+        Some((equal.left().downcast_ref::<Column>()?.index(), value))
+    };
+    let equalities: Vec<_> = conditions.iter().filter_map(equality).collect();
+    let value = |key: usize| {
+        let kind = schema.field(key).data_type();
+        let found = equalities.iter().find(|(column, value)| *column == key && value.data_type() == kind);
+        found.map(|(_, value)| Arc::clone(value))
+    };
+    columns.into_iter().map(value).collect()
+}
+
 impl KeyFilter {
     pub(crate) fn new(fold: &Fold, conditions: Vec<Expression>) -> Self {
-        let equality = |condition: &Expression| {
-            let equal = condition.downcast_ref::<BinaryExpr>().filter(|binary| *binary.op() == Operator::Eq)?;
-            let value = equal.right().downcast_ref::<Literal>()?.value().to_array().ok()?;
-            Some((equal.left().downcast_ref::<Column>()?.index(), value))
-        };
-        let equalities: Vec<_> = conditions.iter().filter_map(equality).collect();
         let key = fold.grouping.as_ref().and_then(|grouping| {
-            let value = |key: usize| {
-                let kind = grouping.state.field(key).data_type();
-                let found = equalities.iter().find(|(column, value)| *column == key && value.data_type() == kind);
-                found.map(|(_, value)| Arc::clone(value))
-            };
-            let key = (0..grouping.keys).map(value).collect::<Option<Vec<_>>>()?;
+            let key = one_key(&grouping.state, 0..grouping.keys, &conditions)?;
             key_hashes(&key).ok()?.map(|hash| (key, hash))
         });
         Self { conditions, key }
@@ -53,7 +63,7 @@ impl KeyFilter {
 
     /// Those that the wanted groups of a [`crate::Hashed`] state can have.
     pub fn hashes(&self) -> Result<Hashes> {
-        let Some((key, _)) = &self.key else { return Ok(0..=u64::MAX) };
+        let Some((key, _)) = &self.key else { return Ok(ALL_HASHES) };
         hashes_of(key, 1).map(|hash| hash[0]..=hash[0])
     }
 

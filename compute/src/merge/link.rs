@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::datatypes::Int64Type;
 use brackish_error::{Context, Result, ensure};
 use brackish_schemas::{Offset, bytes_in_memory};
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::fold::{SavedPartial, save};
 use crate::merge::key_index::KeyIndex;
 use crate::model::Learned;
-use crate::{Counts, Failure, Fold, Folding, Partial, ipc};
+use crate::rows::of_columns;
+use crate::{Counts, Failure, Fold, Folding, Hashed, Partial, ipc};
 
 /// About what a changed weight takes in memory.
 const WEIGHT_BYTES: usize = 64;
@@ -28,6 +31,10 @@ pub struct Link {
     pub learned: Vec<Result<Arc<Learned>, Failure>>,
     /// One for each partial.
     pub(crate) indexes: Vec<KeyIndex>,
+    /// The same. A link that was merged here knows of each group where the last part that had it ended.
+    touched: Vec<Option<Int64Array>>,
+    /// The same. Each group by the hash of its key, with that offset in one more column. Made when a stage first asks.
+    hashed: Vec<OnceLock<Hashed>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,16 +48,25 @@ impl Link {
         learned: Vec<Result<Arc<Learned>, Failure>>,
     ) -> Self {
         let indexes = partials.iter().map(|_| KeyIndex::default()).collect();
-        Self { start, end, counts, partials, learned, indexes }
+        let hashed = partials.iter().map(|_| OnceLock::new()).collect();
+        Self { start, end, counts, touched: vec![None; partials.len()], partials, learned, indexes, hashed }
     }
 
     /// One link for the range of several that follow each other.
     pub fn merge(folds: &[Arc<Fold>], links: &[Arc<Self>]) -> Result<Self> {
         let (first, last) = links.first().zip(links.last()).context("there are no links to merge")?;
-        let merge = |(index, fold)| {
+        let merge = |(index, fold): (usize, &Arc<Fold>)| {
             let mut folding = Folding::new(fold)?;
-            links.iter().try_for_each(|link: &Arc<Self>| folding.add_partial(&link.partials[index]))?;
-            folding.into_partial()
+            let mut touched = Vec::new();
+            for link in links {
+                folding.add_partial(&link.partials[index])?;
+                if !fold.has_rows() && link.partials[index].as_ref().is_ok_and(|state| state.num_rows() > 0) {
+                    let groups = folding.latest_groups();
+                    touched.resize(touched.len().max(groups.iter().max().map_or(0, |last| last + 1)), 0);
+                    groups.iter().zip(link.touched(index).values()).for_each(|(group, end)| touched[*group] = *end);
+                }
+            }
+            Ok((folding.into_partial()?, (!touched.is_empty()).then(|| touched.into())))
         };
         let learn = |index: usize| {
             let mut merged = Learned::default();
@@ -59,12 +75,27 @@ impl Link {
         };
         let counts = links.iter().map(|link| link.counts).sum();
         let learned = (0..first.learned.len()).map(learn).collect();
-        Ok(Self::new(
-            first.start..last.end,
-            counts,
-            folds.iter().enumerate().map(merge).collect::<Result<_>>()?,
-            learned,
-        ))
+        let (partials, touched) = folds.iter().enumerate().map(merge).collect::<Result<_>>()?;
+        Ok(Self { touched, ..Self::new(first.start..last.end, counts, partials, learned) })
+    }
+
+    fn rows(&self, fold_index: usize) -> usize {
+        self.partials[fold_index].as_ref().map_or(0, RecordBatch::num_rows)
+    }
+
+    fn touched(&self, fold_index: usize) -> Int64Array {
+        self.touched[fold_index].clone().unwrap_or_else(|| Int64Array::from_value(self.end.0, self.rows(fold_index)))
+    }
+
+    /// The state of a fold that has groups, by their keys. It has a further column.
+    pub fn hashed(&self, fold: &Fold, fold_index: usize) -> Result<&Hashed> {
+        if let Some(hashed) = self.hashed[fold_index].get() {
+            return Ok(hashed);
+        }
+        let state = self.partials[fold_index].as_ref().ok().context("a link that has failed has no groups")?;
+        let columns = [state.columns(), &[Arc::new(self.touched(fold_index))]].concat();
+        let hashed = fold.hashed(&of_columns(columns, state.num_rows())?)?;
+        Ok(self.hashed[fold_index].get_or_init(|| hashed))
     }
 
     fn weights(&self) -> usize {
@@ -122,6 +153,30 @@ impl Chain {
     /// What its links hold for the stream's model of this index, or the first failure.
     pub fn learned(&self, index: usize) -> Result<Vec<Arc<Learned>>, Failure> {
         self.links.iter().map(|link| link.learned[index].clone()).collect()
+    }
+
+    /// What it adds to a fold's state beyond a shorter chain of the same partition. Those are exactly the new rows, or
+    /// the hashes of at least the groups that have changed.
+    pub fn since(&self, earlier: Option<&Self>, fold: &Fold, fold_index: usize) -> Result<Vec<Hashed>> {
+        let mut new = Vec::new();
+        if fold.has_rows() {
+            // Wherever links begin and end, the rows of the earlier records come first.
+            let mut known: usize =
+                earlier.iter().flat_map(|chain| &chain.links).map(|link| link.rows(fold_index)).sum();
+            for rows in self.links.iter().flat_map(|link| &link.partials[fold_index]) {
+                let skipped = known.min(rows.num_rows());
+                known -= skipped;
+                new.push(Hashed::in_their_order(rows.slice(skipped, rows.num_rows() - skipped)));
+            }
+            return Ok(new);
+        }
+        let known = earlier.map_or(Offset(0), Self::end);
+        for link in self.links.iter().filter(|link| link.end > known) {
+            let groups = link.hashed(fold, fold_index)?;
+            let touched = groups.rows.column(groups.rows.num_columns() - 1).as_primitive::<Int64Type>();
+            new.push(groups.with_columns(Vec::new())?.filter(&BooleanArray::from_unary(touched, |end| end > known.0))?);
+        }
+        Ok(new)
     }
 
     pub fn push(&mut self, folds: &[Arc<Fold>], link: Arc<Link>) -> Result<()> {

@@ -31,10 +31,12 @@ impl Overlay {
         Ok(Self { fold: Arc::clone(fold), filter, states })
     }
 
-    /// The result of the wanted groups with these hashes, given their state at the cut.
-    pub fn merged(&self, range: &Hashes, at_cut: &RecordBatch) -> Result<RecordBatch> {
+    /// The result of the wanted groups with these hashes, given their states at the cut.
+    pub fn merged(&self, range: &Hashes, at_cut: &[Hashed]) -> Result<RecordBatch> {
         let mut states: Vec<_> = self.states.iter().map(|state| state.within(range).rows).collect();
-        states.push(filter_record_batch(at_cut, &BooleanArray::from(self.filter.mask(at_cut)?))?);
+        for Hashed { rows, .. } in at_cut {
+            states.push(filter_record_batch(rows, &BooleanArray::from(self.filter.mask(rows)?))?);
+        }
         match &self.fold.grouping {
             Some(grouping) => self.fold.finish(grouping, &states),
             None => Ok(concat_batches(self.fold.state(), &states)?),

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{concat_batches, take, take_arrays};
+use arrow::compute::{concat_batches, sort_to_indices, take, take_arrays, take_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use brackish_schemas::Opaque;
@@ -14,10 +14,9 @@ use datafusion::common::{JoinType, NullEquality, Result, internal_datafusion_err
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, LogicalPlan};
-use datafusion::physical_plan::common::collect;
 use hashbrown::HashMap;
 
-use super::{Expression, batch, check_size, conditions, evaluate, expressions, keep, nullable};
+use super::{Expression, batch, check_size, conditions, evaluate, expressions, keep, nullable, reference_rows};
 use crate::reading::sources;
 
 /// What becomes of a moving row.
@@ -91,12 +90,8 @@ impl Join {
     }
 
     pub async fn load(&self, state: &SessionState) -> Result<()> {
-        // Already optimised: doing so again could drop the columns that the expressions count on.
-        let plan = state.query_planner().create_physical_plan(&self.reference, state).await?;
-        let schema = plan.schema();
-        let batches = collect(crate::engine::execute(plan, &state.task_ctx())).await?;
-        // The index outlives the planning, and a reference table has a limit of its own.
-        brackish_budget::shared(|| self.build_index(concat_batches(&schema, &batches)?))
+        let rows = reference_rows(&self.reference, state).await?;
+        brackish_budget::shared(|| self.build_index(rows))
     }
 
     fn build_index(&self, rows: RecordBatch) -> Result<()> {
@@ -148,7 +143,9 @@ impl Join {
             return batch(&self.schema, take_arrays(rows.columns(), &wanted, None)?, wanted.len());
         }
         let alone = self.pair(rows, index, wanted.clone(), UInt32Array::new_null(wanted.len()))?;
-        without_numbers(&concat_batches(&self.pairs, [&pairs, &alone])?)
+        // The rows keep the order of their events, however those are batched.
+        let all = concat_batches(&self.pairs, [&pairs, &alone])?;
+        without_numbers(&take_record_batch(&all, &sort_to_indices(all.column(width), None, None)?)?)
     }
 
     fn pair(

@@ -21,6 +21,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::PhysicalExpr;
+use datafusion::physical_plan::common::collect;
 
 use crate::reading::{Source, source_of, sources};
 
@@ -51,10 +52,25 @@ impl Pipeline {
     }
 
     fn step(plan: &LogicalPlan, state: &SessionState) -> Result<Self> {
-        let below = |input: &LogicalPlan| Self::step(input, state).map(Box::new);
+        match plan {
+            LogicalPlan::TableScan(scan) if source_of(plan).is_some() => Ok(Self::Scan(scan.projection.clone())),
+            LogicalPlan::Union(union) => {
+                let inputs = union.inputs.iter().map(|input| Self::step(input, state));
+                Ok(Self::Union(inputs.collect::<Result<_>>()?, nullable(plan.schema())))
+            }
+            _ => Self::operator(plan, state, |input| Self::step(input, state)),
+        }
+    }
+
+    /// The plan's top operator, on what `input` makes of the one input whose rows move.
+    pub fn operator(
+        plan: &LogicalPlan,
+        state: &SessionState,
+        input: impl FnOnce(&LogicalPlan) -> Result<Self>,
+    ) -> Result<Self> {
+        let below = |plan: &LogicalPlan| input(plan).map(Box::new);
         Ok(match plan {
-            LogicalPlan::TableScan(scan) if source_of(plan).is_some() => Self::Scan(scan.projection.clone()),
-            LogicalPlan::SubqueryAlias(alias) => Self::step(&alias.input, state)?,
+            LogicalPlan::SubqueryAlias(alias) => *below(&alias.input)?,
             LogicalPlan::Filter(filter) => {
                 let conditions = conditions(Some(&filter.predicate), filter.input.schema(), state)?;
                 Self::Filter(below(&filter.input)?, conditions)
@@ -67,10 +83,6 @@ impl Pipeline {
             LogicalPlan::Join(join) => {
                 let (moving, join) = join::Join::compile(join, state)?;
                 Self::Join(below(moving)?, Box::new(join))
-            }
-            LogicalPlan::Union(union) => {
-                let inputs = union.inputs.iter().map(|input| Self::step(input, state));
-                Self::Union(inputs.collect::<Result<_>>()?, nullable(plan.schema()))
             }
             LogicalPlan::Window(_) => return not_impl_err!("it has a window function over events"),
             LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => return not_impl_err!("it sorts or limits events"),
@@ -150,6 +162,16 @@ impl Pipeline {
     }
 }
 
+/// The rows of an optimised plan that reads reference data alone.
+pub async fn reference_rows(plan: &LogicalPlan, state: &SessionState) -> Result<RecordBatch> {
+    // Optimising it again could drop the columns that expressions above it count on.
+    let plan = state.query_planner().create_physical_plan(plan, state).await?;
+    let schema = plan.schema();
+    let batches = collect(crate::engine::execute(plan, &state.task_ctx())).await?;
+    // They outlive the planning, and a reference table has a limit of its own.
+    Ok(brackish_budget::shared(|| concat_batches(&schema, &batches))?)
+}
+
 pub fn expressions<'a>(
     exprs: impl IntoIterator<Item = &'a Expr>,
     input: &DFSchema,
@@ -159,7 +181,7 @@ pub fn expressions<'a>(
 }
 
 /// The parts of a condition, with those that may fail after those that may be there to guard them.
-fn conditions(condition: Option<&Expr>, input: &DFSchema, state: &SessionState) -> Result<Vec<Expression>> {
+pub fn conditions(condition: Option<&Expr>, input: &DFSchema, state: &SessionState) -> Result<Vec<Expression>> {
     let mut parts: Vec<Expr> = condition.into_iter().flat_map(split_conjunction).cloned().collect();
     parts.sort_by_key(may_fail);
     expressions(&parts.into_iter().map(guarded).collect::<Vec<_>>(), input, state)

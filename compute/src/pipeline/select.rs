@@ -38,7 +38,7 @@ impl Select {
     ) -> datafusion::common::Result<Self> {
         let compile = || {
             let Some((plan, offset)) = with_offset(analysed)? else {
-                if let Some(stream) = Needs::of(analysed)?.folds.iter().find(|fold| fold.noun == "stream") {
+                if let Some(stream) = Needs::of(analysed)?.folds.iter().find(|fold| fold.is_keyed_stream()) {
                     return not_impl_err!("the rows of `{0}` change; its events are changes('{0}')", stream.view);
                 }
                 return not_impl_err!("it groups, sorts or combines events, or reads a materialized view or no stream");

@@ -27,8 +27,8 @@ use super::{Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
 use crate::model::{Model, Predict};
 use crate::pipeline::Expression;
-use crate::reading::{Leaf, Pinned, Source};
-use crate::{Select, StreamPlan, explain};
+use crate::reading::{Leaf, Pinned, Source, sources};
+use crate::{Fold, Select, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
@@ -95,6 +95,8 @@ impl Program {
             refused: Default::default(),
             folds: Default::default(),
             models: Default::default(),
+            stages: Default::default(),
+            passing: Default::default(),
             tables,
             session,
         };
@@ -139,6 +141,26 @@ impl Program {
         let Compiler { mut program, mistakes, .. } = compiler;
         program.session.config_mut().options_mut().catalog.information_schema = true;
         Ok((program, mistakes))
+    }
+
+    /// Takes in the new folds and stages of a materialized view.
+    fn add_parts(&mut self, folds: Vec<Arc<Fold>>, view: &ViewPlan) -> Result<()> {
+        let read = sources(&view.plan)?;
+        for fold in folds {
+            if fold.has_rows() && !read.contains(&Source::Groups(Arc::clone(&fold))) {
+                self.passing.insert(fold.id.clone());
+            }
+            self.folds.entry(fold.stream.clone()).or_default().push(fold);
+        }
+        for stage in &view.stages {
+            if !self.stages.contains(stage) {
+                if !stage.reads_its_output() && !view.needs.stages.contains(stage) {
+                    self.passing.insert(stage.id.clone());
+                }
+                self.stages.push(Arc::clone(stage));
+            }
+        }
+        Ok(())
     }
 
     /// The same definitions with no folds, so that each view and each keyed stream is an ordinary query over events.
@@ -248,7 +270,7 @@ impl Compiler {
             Way::Folded => {
                 let (finish, fold) = keyed.folded(session)?;
                 self.program.folds.entry(name.clone()).or_default().push(fold);
-                ViewPlan::of_finish(finish, fingerprint, session).await?
+                ViewPlan::of_finish(name, finish, fingerprint, session).await?
             }
         };
         let changes = Some(Arc::new(declared(keyed.changes()?, columns)));
@@ -368,8 +390,8 @@ impl Compiler {
             for fold in &folds {
                 fold.pipeline.load(session).await?;
             }
-            let planned = ViewPlan::of_finish(finish, fingerprint.clone(), session).await?;
-            folds.into_iter().for_each(|fold| self.program.folds.entry(fold.stream.clone()).or_default().push(fold));
+            let planned = ViewPlan::of_finish(&view.name, finish, fingerprint.clone(), session).await?;
+            self.program.add_parts(folds, &planned)?;
             planned
         } else {
             ViewPlan::of_query(written, fingerprint.clone())?

@@ -7,12 +7,13 @@ mod keyed;
 mod query;
 mod sink;
 mod split;
+mod staging;
 mod steps;
 mod upgrade;
 mod view;
 mod window_ties;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -29,10 +30,10 @@ pub use upgrade::DIALECT;
 pub use view::ViewPlan;
 
 use crate::model::Model;
-use crate::{Fold, StreamPlan};
+use crate::{Fold, Stage, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 7;
+const STATE_FORMAT: u32 = 8;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -63,6 +64,10 @@ pub struct Program {
     folds: BTreeMap<String, Vec<Arc<Fold>>>,
     /// The same for models.
     models: BTreeMap<String, Vec<Arc<Model>>>,
+    /// Each after its inputs.
+    pub stages: Vec<Arc<Stage>>,
+    /// The ids of the folds and stages whose rows only pass on to a stage.
+    passing: BTreeSet<String>,
     tables: BTreeMap<String, ReferenceTable>,
     session: Opaque<SessionState>,
 }
@@ -98,6 +103,23 @@ impl Program {
     /// What its queries' memory is counted against.
     pub fn runtime(&self) -> Arc<RuntimeEnv> {
         Arc::clone(self.session.runtime_env())
+    }
+
+    pub(crate) fn session(&self) -> &SessionState {
+        &self.session
+    }
+
+    /// Whether generations store the rows of the fold or the stage that has this id.
+    pub fn is_stored(&self, id: &str) -> bool {
+        !self.passing.contains(id)
+    }
+
+    pub fn stage(&self, id: &str) -> Result<&Arc<Stage>> {
+        self.stages.iter().find(|stage| stage.id == id).with_context(|| format!("there is no stage {id}"))
+    }
+
+    pub fn feeds_a_stage(&self, fold: &Arc<Fold>) -> bool {
+        self.stages.iter().any(|stage| stage.needs.folds.contains(fold))
     }
 
     pub fn folds(&self, stream: &str) -> &[Arc<Fold>] {

@@ -6,14 +6,15 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{Result, internal_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::Optimizer;
 
 use super::sink::reads_events;
 use crate::Fold;
-use crate::fold::groups::{Grouping, numbered};
+use crate::fold::groups::Grouping;
 use crate::fold::labels;
-use crate::reading::{Leaf, Source, source_of, sources};
+use crate::reading::{Leaf, Source, named_as, source_of, sources};
+use crate::rows::{numbered, types_of};
 
 /// The optimisations that bring conditions down to the streams, and drop the columns that nothing reads.
 const NARROWING: [&str; 6] = [
@@ -33,7 +34,7 @@ pub struct Split {
 }
 
 /// Each aggregate that sits on the rows of one stream becomes a fold. Where events are still read, as below a join of two
-/// streams or a window function, a fold keeps the rows that are needed. All else is the finish.
+/// streams or a window function, a fold keeps the rows that are needed. All else is the finish, from which [`super::staging`] takes the stages.
 ///
 /// The aggregates are found before the plan is optimised, so that they are still as the user wrote them.
 pub fn split(view: &str, fingerprint: &str, analysed: LogicalPlan, session: &SessionState) -> Result<Split> {
@@ -52,17 +53,15 @@ pub fn split(view: &str, fingerprint: &str, analysed: LogicalPlan, session: &Ses
 }
 
 /// A fold's columns may all be null, which the operators above it must be told.
-fn nullable(finish: LogicalPlan) -> Result<LogicalPlan> {
+pub(super) fn nullable(finish: LogicalPlan) -> Result<LogicalPlan> {
     finish.transform_up(|plan| plan.recompute_schema().map(Transformed::yes)).data()
 }
 
-/// Whether its operators are of the kinds that can treat each event by itself.
+/// Whether its operators treat each event by itself, and keep the events' order. A union does not.
 fn is_per_event(plan: &LogicalPlan) -> Result<bool> {
     match plan {
         LogicalPlan::TableScan(_) => Ok(matches!(source_of(plan), Some(Source::Events(_)))),
-        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) | LogicalPlan::Union(_) => {
-            plan.inputs().into_iter().try_fold(true, |all, input| Ok(all && is_per_event(input)?))
-        }
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => is_per_event(plan.inputs()[0]),
         LogicalPlan::Join(join) if sources(&join.right)?.is_empty() => is_per_event(&join.left),
         LogicalPlan::Join(join) if sources(&join.left)?.is_empty() => is_per_event(&join.right),
         _ => Ok(false),
@@ -82,7 +81,7 @@ impl Splitter<'_> {
         if !reads_events(&plan)? {
             return Ok(Transformed::no(plan));
         }
-        let result = numbered(plan.schema().fields().iter().map(|field| field.data_type().clone()));
+        let result = numbered(types_of(plan.schema()));
         let grouping = Grouping::compile(&aggregate.group_expr, &aggregate.aggr_expr, aggregate.input.schema(), result);
         let fold = grouping.and_then(|(grouping, columns)| self.fold(&aggregate.input, columns, Some(grouping)));
         self.replace(plan, fold)
@@ -118,9 +117,6 @@ impl Splitter<'_> {
         let fold = Arc::new(fold);
         let result = Leaf::plan(&format!("{}#{}", self.view, self.folds.len()), Source::Groups(Arc::clone(&fold)))?;
         self.folds.push(fold);
-        let columns = result.schema().iter().map(Expr::from).zip(plan.schema().iter());
-        let columns = columns.map(|(column, (table, field))| column.alias_qualified(table.cloned(), field.name()));
-        let renamed = Projection::try_new(columns.collect(), Arc::new(result.clone()))?;
-        Ok(Transformed::new(LogicalPlan::Projection(renamed), true, TreeNodeRecursion::Jump))
+        Ok(Transformed::new(named_as(result, plan.schema())?, true, TreeNodeRecursion::Jump))
     }
 }

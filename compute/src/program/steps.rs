@@ -1,20 +1,21 @@
-//! How a view is kept, for people: its folds, and the operators of its finish with their keys.
+//! How a view is kept, for people: its folds, its stages and the operators of its finish, with their keys.
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use crate::Fold;
 use crate::fold::labels;
 use crate::reading::{Source, source_of};
+use crate::{Fold, Stage};
 
 /// A step's inputs follow it, one level deeper. Filters, projections and reference data are left out.
 pub struct Step {
     pub depth: usize,
     pub operator: String,
     pub keys: Vec<String>,
-    /// Without one, the step runs in each query.
     pub fold: Option<Arc<Fold>>,
+    /// A step that is no fold and no stage runs in each query.
+    pub stage: Option<Arc<Stage>>,
     /// If it takes all of a stream's rows together: what it is, and how to give it a key.
     pub lacks_key: Option<(&'static str, &'static str)>,
 }
@@ -28,8 +29,8 @@ enum Growth {
 }
 
 /// Of a finish that is optimised, since only then do its joins have their keys.
-pub fn steps_of(finish: &LogicalPlan) -> Vec<Step> {
-    outline(finish).steps
+pub fn steps_of(view: &str, finish: &LogicalPlan) -> Vec<Step> {
+    outline(finish, Some(view)).steps
 }
 
 struct Outline {
@@ -38,11 +39,12 @@ struct Outline {
     growth: Growth,
 }
 
-fn outline(plan: &LogicalPlan) -> Outline {
+/// Only the stages of `view` are shown with their inputs. Views that share others could otherwise multiply them.
+fn outline(plan: &LogicalPlan, view: Option<&str>) -> Outline {
     let mut below = Vec::new();
     let mut inputs = Vec::new();
     let mut growths = Vec::new();
-    for input in plan.inputs().into_iter().map(outline) {
+    for input in plan.inputs().into_iter().map(|input| outline(input, view)) {
         below.extend(input.steps);
         inputs.push(input.labels);
         growths.push(input.growth);
@@ -51,11 +53,25 @@ fn outline(plan: &LogicalPlan) -> Outline {
     if let Some(Source::Groups(fold)) = source_of(plan) {
         let (operator, keys, growth) = match &fold.grouping {
             None => ("rows", 0, Growth::Rows),
-            Some(grouping) if fold.noun == "stream" => ("newest rows", grouping.keys, Growth::Rows),
+            Some(grouping) if grouping.is_newest() => ("newest rows", grouping.keys, Growth::Rows),
             Some(grouping) => ("aggregate", grouping.keys, Growth::Groups),
         };
         let step = Step { fold: Some(Arc::clone(&fold)), ..Step::new(operator, fold.labels[..keys].to_vec()) };
         return Outline { steps: vec![step], labels, growth };
+    }
+    if let Some(Source::Stage(stage)) = source_of(plan) {
+        let Some(view) = view else { return Outline { steps: Vec::new(), labels, growth: Growth::Rows } };
+        let is_own = stage.view == view;
+        let Outline { mut steps, growth, .. } = outline(&stage.plan, is_own.then_some(view));
+        steps.truncate(if is_own { steps.len() } else { 1 });
+        let own = &mut steps[0];
+        if let Some(top) = stage.top() {
+            own.operator = format!("first {}{}", top.limit, if top.is_of_parts() { " of each part" } else { "" });
+        }
+        own.lacks_key = None;
+        let growth = if stage.is_small() { Growth::Groups } else { growth };
+        own.stage = Some(stage);
+        return Outline { steps, labels, growth };
     }
     let growth = growths.iter().copied().max().unwrap_or(Growth::Constant);
     let Some(step) = step(plan, &inputs, &growths).filter(|_| growth > Growth::Constant) else {
@@ -102,6 +118,6 @@ fn step(plan: &LogicalPlan, inputs: &[Vec<String>], growths: &[Growth]) -> Optio
 
 impl Step {
     fn new(operator: &str, keys: Vec<String>) -> Self {
-        Self { depth: 0, operator: operator.to_owned(), keys, fold: None, lacks_key: None }
+        Self { depth: 0, operator: operator.to_owned(), keys, fold: None, stage: None, lacks_key: None }
     }
 }

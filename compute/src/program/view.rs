@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use brackish_dialect::can_fail;
 use brackish_schemas::Opaque;
-use datafusion::common::{Dependency, Result};
+use datafusion::common::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
+use super::staging::stage;
 use super::steps::{Step, steps_of};
 use crate::pipeline::Pipeline;
-use crate::reading::Source;
-use crate::{Fold, Needs};
+use crate::reading::{Source, unique_columns};
+use crate::{Fold, Needs, Stage};
 
 pub struct ViewPlan {
     pub materialized: bool,
@@ -23,6 +24,8 @@ pub struct ViewPlan {
     pub can_fail: bool,
     /// None unless it is materialized.
     pub steps: Vec<Step>,
+    /// Its own, and those that they read, each after its inputs.
+    pub stages: Vec<Arc<Stage>>,
     /// The columns that tell its rows apart, if the planner knows of such.
     pub key: Option<Vec<String>>,
     pub(super) plan: Opaque<LogicalPlan>,
@@ -34,26 +37,41 @@ impl ViewPlan {
     /// One that stores nothing.
     pub(super) fn of_query(plan: LogicalPlan, fingerprint: String) -> Result<Self> {
         let needs = Needs::of(&plan)?;
+        let stages = Stage::with_inputs(&needs.stages);
+        let operators_can_fail = stages.iter().map(|stage| &*stage.plan).chain([&plan]).any(can_fail);
         Ok(Self {
             materialized: false,
             fingerprint,
-            can_fail: can_fail(&plan) || needs.folds.iter().flat_map(|fold| &fold.grouping).any(|one| one.can_fail),
+            can_fail: operators_can_fail || needs.folds.iter().flat_map(|fold| &fold.grouping).any(|one| one.can_fail),
             needs,
             steps: Vec::new(),
+            stages: Vec::new(),
             key: key_of(&plan),
             plan: plan.into(),
             direct: None,
         })
     }
 
-    pub(super) async fn of_finish(finish: LogicalPlan, fingerprint: String, session: &SessionState) -> Result<Self> {
+    pub(super) async fn of_finish(
+        name: &str,
+        finish: LogicalPlan,
+        fingerprint: String,
+        session: &SessionState,
+    ) -> Result<Self> {
         let optimised = session.optimize(&finish)?;
         let mut direct = None;
         if let Ok((pipeline, Source::Groups(fold))) = Pipeline::compile(&optimised, session) {
             pipeline.load(session).await?;
             direct = Some((Arc::new(pipeline), fold));
         }
-        Ok(Self { materialized: true, steps: steps_of(&optimised), direct, ..Self::of_query(finish, fingerprint)? })
+        let (staged, stages) = stage(name, &fingerprint, optimised, session)?;
+        for stage in &stages {
+            stage.load(session).await?;
+        }
+        let steps = steps_of(name, &staged);
+        let key = key_of(&finish);
+        let planned = Self::of_query(if stages.is_empty() { finish } else { staged }, fingerprint)?;
+        Ok(Self { materialized: true, steps, stages: Stage::with_inputs(&stages), key, direct, ..planned })
     }
 
     pub fn is_direct(&self) -> bool {
@@ -66,6 +84,5 @@ impl ViewPlan {
 }
 
 pub(super) fn key_of(plan: &LogicalPlan) -> Option<Vec<String>> {
-    let unique = plan.schema().functional_dependencies().iter().find(|found| found.mode == Dependency::Single)?;
-    Some(unique.source_indices.iter().map(|index| plan.schema().field(*index).name().clone()).collect())
+    Some(unique_columns(plan)?.iter().map(|index| plan.schema().field(*index).name().clone()).collect())
 }

@@ -20,15 +20,15 @@ use futures::stream::BoxStream;
 
 pub use periods::Periods;
 pub use table::table_of;
-pub(crate) use table::{Leaf, Pinned};
+pub(crate) use table::{Leaf, Pinned, named_as, unique_columns};
 
 use crate::model::{Model, Predictor, called_models};
-use crate::{Fold, KeyFilter, StreamPlan};
+use crate::{Fold, Hashes, KeyFilter, Stage, StreamPlan};
 
 /// One part of a table, which can be read on its own and more than once.
 pub type BatchSource = Arc<dyn Fn() -> BoxStream<'static, Result<RecordBatch>> + Send + Sync>;
 
-/// The result of a fold.
+/// The result of a fold, or the output of a stage.
 pub enum Found {
     Held(Vec<RecordBatch>),
     /// It is too large for memory, and is merged as it is read.
@@ -57,6 +57,9 @@ pub trait Reading: Send + Sync {
     /// Groups that fail `filter` may be left out.
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found>;
 
+    /// Rows with other hashes may be left out. `None` if the stage has been given up, or its output is not stored.
+    async fn output(&self, stage: &Arc<Stage>, hashes: Hashes) -> Result<Option<Found>>;
+
     async fn set_aside(&self) -> Result<Vec<BatchSource>>;
 
     async fn revisions(&self) -> Result<RecordBatch>;
@@ -69,6 +72,7 @@ pub trait Reading: Send + Sync {
 pub(crate) enum Source {
     Events(Arc<StreamPlan>),
     Groups(Arc<Fold>),
+    Stage(Arc<Stage>),
     SetAside,
     Revisions,
     ModelWeights(Vec<Arc<Model>>),
@@ -79,6 +83,7 @@ impl PartialEq for Source {
         match (self, other) {
             (Self::Events(a), Self::Events(b)) => Arc::ptr_eq(a, b),
             (Self::Groups(a), Self::Groups(b)) => a == b,
+            (Self::Stage(a), Self::Stage(b)) => a == b,
             (Self::SetAside, Self::SetAside) | (Self::ModelWeights(_), Self::ModelWeights(_)) => true,
             (Self::Revisions, Self::Revisions) => true,
             _ => false,
@@ -105,7 +110,10 @@ pub(crate) fn sources(plan: &LogicalPlan) -> datafusion::common::Result<Vec<Sour
 #[derive(Clone, Default)]
 pub struct Needs {
     pub streams: BTreeSet<String>,
+    /// Those below its stages too.
     pub folds: Vec<Arc<Fold>>,
+    /// Those whose output it reads itself.
+    pub stages: Vec<Arc<Stage>>,
     pub models: Vec<Arc<Model>>,
     pub set_aside: bool,
 }
@@ -118,9 +126,10 @@ impl Needs {
                 Source::Events(stream) => {
                     needs.streams.insert(stream.definition.name.clone());
                 }
-                Source::Groups(fold) => {
-                    needs.streams.insert(fold.stream.clone());
-                    needs.folds.push(fold);
+                Source::Groups(fold) => needs.add_fold(&fold),
+                Source::Stage(stage) => {
+                    stage.needs.folds.iter().for_each(|fold| needs.add_fold(fold));
+                    needs.stages.push(stage);
                 }
                 Source::SetAside => needs.set_aside = true,
                 Source::Revisions => {}
@@ -129,6 +138,13 @@ impl Needs {
         }
         needs.streams.extend(needs.models.iter().map(|model| model.stream().to_owned()));
         Ok(needs)
+    }
+
+    fn add_fold(&mut self, fold: &Arc<Fold>) {
+        if !self.folds.contains(fold) {
+            self.streams.insert(fold.stream.clone());
+            self.folds.push(Arc::clone(fold));
+        }
     }
 
     /// Whether it reads what a stream's links hold, and not only its events.

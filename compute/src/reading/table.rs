@@ -10,12 +10,14 @@ use brackish_dialect::{carry, physical_expr};
 use brackish_error::Code;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Column, DFSchema, Result, internal_datafusion_err};
+use datafusion::common::{Column, Constraint, Constraints, DFSchema, Dependency, Result, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableProviderFilterPushDown, TableType,
+};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -32,6 +34,8 @@ pub struct Pinned(pub Option<Arc<dyn Reading>>);
 pub struct Leaf {
     pub source: Source,
     schema: SchemaRef,
+    /// From these a sink learns the key of a view.
+    constraints: Constraints,
 }
 
 impl Leaf {
@@ -39,11 +43,14 @@ impl Leaf {
         let schema = match &source {
             Source::Events(stream) => Arc::clone(&stream.schema),
             Source::Groups(fold) => Arc::clone(fold.result()),
+            Source::Stage(stage) => Arc::clone(&stage.schema),
             Source::SetAside => crate::set_aside_schema(),
             Source::Revisions => crate::revisions_schema(),
             Source::ModelWeights(_) => crate::model::weights_schema(),
         };
-        Arc::new(Self { source, schema })
+        let key = if let Source::Stage(stage) = &source { unique_columns(&stage.plan) } else { None };
+        let constraints = key.filter(|key| !key.is_empty()).map(|key| Constraint::Unique(key.to_vec()));
+        Arc::new(Self { source, schema, constraints: Constraints::new_unverified(constraints.into_iter().collect()) })
     }
 
     pub fn plan(name: &str, source: Source) -> Result<LogicalPlan> {
@@ -55,6 +62,24 @@ impl Leaf {
         let schema = DFSchema::try_from(Arc::clone(&self.schema))?;
         let ready = |filter: &Expr| physical_expr(&unnormalize_col(filter.clone()), &schema, session.execution_props());
         filters.iter().map(ready).collect()
+    }
+
+    fn found(
+        &self,
+        found: Found,
+        columns: Option<&Vec<usize>>,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let batches = match found {
+            Found::Held(batches) => batches,
+            Found::Streamed(parts) => return streaming(self.schema(), parts, columns),
+        };
+        let size = session.config().batch_size();
+        // DataFusion deals whole batches to its threads.
+        let slices = batches.iter().flat_map(|rows| {
+            (0..rows.num_rows()).step_by(size).map(|first| rows.slice(first, size.min(rows.num_rows() - first)))
+        });
+        self.in_memory(&slices.collect::<Vec<_>>(), columns)
     }
 
     fn in_memory(&self, batches: &[RecordBatch], columns: Option<&Vec<usize>>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -75,6 +100,10 @@ impl TableProvider for Leaf {
         Arc::clone(&self.schema)
     }
 
+    fn constraints(&self) -> Option<&Constraints> {
+        Some(&self.constraints)
+    }
+
     fn table_type(&self) -> TableType {
         TableType::View
     }
@@ -83,6 +112,7 @@ impl TableProvider for Leaf {
         let is_usable = |column: &Column| match (&self.source, self.schema.index_of(&column.name)) {
             (Source::Events(stream), Ok(index)) => index == stream.time_column(),
             (Source::Groups(fold), Ok(index)) => index < fold.keys(),
+            (Source::Stage(stage), Ok(index)) => stage.is_key(index),
             _ => false,
         };
         // A condition that can fail must wait for the ones before it, which may be there to guard it.
@@ -114,16 +144,16 @@ impl TableProvider for Leaf {
             }
             Source::Groups(fold) => {
                 let filter = KeyFilter::new(fold, self.conditions(filters, session)?);
-                let groups = match reading.groups(fold, filter).await.map_err(carry)? {
-                    Found::Held(groups) => groups,
-                    Found::Streamed(parts) => return streaming(self.schema(), parts, columns),
-                };
-                let size = session.config().batch_size();
-                // DataFusion deals whole batches to its threads.
-                let slices = groups.iter().flat_map(|rows| {
-                    (0..rows.num_rows()).step_by(size).map(|first| rows.slice(first, size.min(rows.num_rows() - first)))
-                });
-                self.in_memory(&slices.collect::<Vec<_>>(), columns)
+                self.found(reading.groups(fold, filter).await.map_err(carry)?, columns, session)
+            }
+            Source::Stage(stage) => {
+                let hashes = stage.hashes(&self.conditions(filters, session)?).map_err(carry)?;
+                if let Some(found) = reading.output(stage, hashes).await.map_err(carry)? {
+                    return self.found(found, columns, session);
+                }
+                let rows = named_as(LogicalPlan::clone(&stage.plan), &DFSchema::try_from(self.schema())?)?;
+                let columns = columns.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+                session.create_physical_plan(&LogicalPlanBuilder::from(rows).select(columns)?.build()?).await
             }
             Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(carry)?, columns),
             Source::Revisions => self.in_memory(&[reading.revisions().await.map_err(carry)?], columns),
@@ -140,6 +170,20 @@ impl TableProvider for Leaf {
             }
         }
     }
+}
+
+/// The plan's columns under other names.
+pub fn named_as(plan: LogicalPlan, names: &DFSchema) -> Result<LogicalPlan> {
+    let columns = plan.schema().iter().map(Expr::from).zip(names.iter());
+    let columns =
+        columns.map(|(column, (table, field))| column.alias_qualified(table.cloned(), field.name())).collect();
+    Projection::try_new(columns, Arc::new(plan)).map(LogicalPlan::Projection)
+}
+
+/// The columns that tell a plan's rows apart, if the planner knows of such.
+pub fn unique_columns(plan: &LogicalPlan) -> Option<&[usize]> {
+    let unique = plan.schema().functional_dependencies().iter().find(|found| found.mode == Dependency::Single)?;
+    Some(&unique.source_indices)
 }
 
 fn cannot_fail(filter: &Expr) -> bool {

@@ -39,6 +39,7 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
             for stream in &query.needs.streams {
                 snapshot.advance_to_end(followed, stream).await?;
             }
+            snapshot.step(node, followed, &query.needs.stages).await?;
             let at = Some((generation.manifest.id.clone(), snapshot.position.clone()));
             let mut written = 0;
             if mirrored != at {

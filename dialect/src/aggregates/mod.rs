@@ -12,6 +12,7 @@ mod interval_sum;
 mod pick;
 mod quantile;
 mod regression;
+mod signed;
 mod sliding;
 mod sum;
 
@@ -26,6 +27,7 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 pub(crate) use calls::{Call, OWN_NAMES, OrderKey, Written, is_aggregate, plan};
 pub use distinct::{CountDistinct, CountIntegers};
 pub use function::Algorithm;
+pub use signed::{SignedCount, SignedFloatSum};
 
 /// One aggregate: how a group's state takes in rows, and other states as bytes.
 pub trait Kind: Clone + Send + Sync + 'static {
@@ -70,6 +72,14 @@ impl Rows<'_> {
     pub fn without_nulls_of(mut self, array: &dyn Array) -> Self {
         self.kept = NullBuffer::union(self.kept.as_ref(), array.logical_nulls().as_ref());
         self
+    }
+
+    /// Those that are added, with 1, and those that are removed, with -1.
+    fn by_sign(self, is_added: &ArrayRef) -> [(Self, i64); 2] {
+        let is_added = is_added.as_boolean().values();
+        [(is_added.clone(), 1), (!is_added, -1)].map(|(wanted, sign)| {
+            (Self { groups: self.groups, kept: NullBuffer::union(self.kept.as_ref(), Some(&wanted.into())) }, sign)
+        })
     }
 
     /// Calls `visit` with each row and its group.

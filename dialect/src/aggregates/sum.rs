@@ -12,6 +12,7 @@ use crate::types::Type;
 use crate::values::convert::convert;
 use crate::values::{Value, column, decimal};
 
+/// With a second argument, it is [signed](super::signed).
 #[derive(Clone)]
 pub struct Sum {
     pub argument: Type,
@@ -76,7 +77,15 @@ impl Kind for Sum {
     const RETRACTS: bool = true;
 
     fn update(&mut self, states: &mut [Total], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
-        each_wide_value(&arguments[0], rows, |group, value| states[group].add(value, 1));
+        let Some(is_added) = arguments.get(1) else {
+            each_wide_value(&arguments[0], rows, |group, value| states[group].add(value, 1));
+            return Ok(());
+        };
+        for (rows, sign) in rows.by_sign(is_added) {
+            each_wide_value(&arguments[0], rows, |group, value| {
+                states[group].add(if sign < 0 { value.wrapping_neg() } else { value }, sign);
+            });
+        }
         Ok(())
     }
 

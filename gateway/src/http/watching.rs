@@ -59,7 +59,7 @@ struct Generation {
 pub async fn generations(State(gateway): Shared) -> Result<Json<Generations>, Problem> {
     let latest = gateway.node.stores.generations.latest().await?;
     let retained = gateway.node.stores.generations.numbers().await?;
-    let generations = latest.iter().flat_map(|latest| latest.runs()).map(|run| Generation {
+    let generations = latest.iter().flat_map(|latest| latest.recomputes()).map(|run| Generation {
         number: run.number.0,
         revision: run.revision.0,
         published: run.published.to_string(),

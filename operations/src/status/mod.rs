@@ -24,8 +24,8 @@ use brackish_stores::generations::{Generation, Manifest};
 pub use connectors::ConnectorStatus;
 pub use models::ModelStatus;
 pub use report::{
-    FailingTask, FoldStatus, GenerationStatus, PartitionStatus, SetAside, Sizes, Status, StepStatus, StreamStatus,
-    Trouble, ViewStatus,
+    FailingTask, FoldStatus, GenerationStatus, PartitionStatus, SetAside, Sizes, StageStatus, Status, StepStatus,
+    StreamStatus, Trouble, ViewStatus,
 };
 
 pub use views::failures_at_cut;
@@ -188,7 +188,9 @@ async fn add_connectors(status: &mut Status, stores: &Stores, generation: &Gener
 
 async fn add_models(status: &mut Status, generation: &Generation, progress: &BTreeMap<&str, Progress>) {
     for model in generation.program.models() {
-        let own = ModelStatus::of(generation, model, &progress[model.stream()].chains()).await;
+        let own =
+            ModelStatus::of(generation, model, &Vec::from_iter(progress[model.stream()].chains.values().cloned()))
+                .await;
         own.failure.iter().for_each(|failure| status.fail(&model.name, failure));
         own.warning().into_iter().for_each(|warning| status.warn(&model.name, warning));
         status.models.push(own);

@@ -87,7 +87,7 @@ pub struct ViewStatus {
     pub steps: Vec<StepStatus>,
     /// That of the streams which it reads, together.
     pub lag: u64,
-    /// How many groups or rows the generation holds for it, apart from those of the views and keyed streams that it reads.
+    /// How many groups or rows the generation holds for its folds and stages, apart from those of the views and keyed streams that it reads.
     pub stored_rows: u64,
     /// Their size, decoded.
     pub stored_bytes: u64,
@@ -100,8 +100,9 @@ pub struct StepStatus {
     /// Such as `aggregate`, `newest rows`, `rows`, `left join` or `window`.
     pub operator: String,
     pub keys: Vec<String>,
-    /// A step that is no fold runs in each query.
     pub fold: Option<FoldStatus>,
+    /// A step that is no fold and no stage runs in each query.
+    pub stage: Option<StageStatus>,
 }
 
 /// A step that both layers keep as events arrive.
@@ -110,8 +111,22 @@ pub struct FoldStatus {
     pub stream: String,
     /// The view or the keyed stream that stores it.
     pub owner: String,
+    /// False if its rows only pass on to a stage.
+    pub is_stored: bool,
     pub stored_rows: u64,
     pub stored_bytes: u64,
+}
+
+/// A step that works on the changes of its inputs.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct StageStatus {
+    /// The view that stores it.
+    pub owner: String,
+    /// In all its indexes. A row that was replaced counts, and so does its removal, until their runs are merged.
+    pub stored_rows: u64,
+    pub stored_bytes: u64,
+    /// The limit or the failure because of which it runs in each query after all, until a full recompute.
+    pub given_up: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_compute::{Chain, Failure, Fold, Step, ViewPlan, is_the_querys, of_running};
+use brackish_compute::{Chain, Failure, Fold, Stage, Step, ViewPlan, is_the_querys, of_running};
 use brackish_schemas::Position;
 use brackish_serving::{Ask, Level};
 use brackish_speed::tracker::Progress;
 use brackish_stores::generations::{Generation, GenerationId};
 use futures::TryStreamExt;
 
-use super::{FoldStatus, Reporter, StepStatus, StreamStatus, ViewStatus};
+use super::{FoldStatus, Reporter, StageStatus, StepStatus, StreamStatus, ViewStatus};
 
 /// How long all the views together may be run for. One that has not failed by then counts as working.
 const TRYING_TIME: Duration = Duration::from_secs(3);
@@ -90,8 +90,8 @@ pub(super) fn view_statuses(
     let Generation { manifest, program, .. } = generation;
     let failure = |fold: &Arc<Fold>| {
         let index = program.folds(&fold.stream).iter().position(|other| other == fold)?;
-        let chains = progress.get(fold.stream.as_str()).map(Progress::chains).unwrap_or_default();
-        let in_links = Failure::first(chains.iter().flat_map(Chain::links).map(|link| &link.partials[index]));
+        let chains = progress.get(fold.stream.as_str()).into_iter().flat_map(|progress| progress.chains.values());
+        let in_links = Failure::first(chains.flat_map(Chain::links).map(|link| &link.partials[index]));
         let at_cut = manifest.folds.get(&fold.id)?.as_ref().err();
         at_cut.into_iter().chain(in_links).min_by_key(|failure| failure.place).map(|failure| failure.message(fold))
     };
@@ -100,26 +100,40 @@ pub(super) fn view_statuses(
         FoldStatus {
             stream: fold.stream.clone(),
             owner: fold.view.clone(),
+            is_stored: program.is_stored(&fold.id),
             stored_rows: stored.map_or(0, |stored| stored.rows),
             stored_bytes: stored.map_or(0, |stored| stored.decoded_bytes),
         }
     };
-    let step = |Step { depth, operator, keys, fold, .. }: &Step| StepStatus {
+    let indexed = |stage: &Arc<Stage>| {
+        let stored = manifest.stages.get(&stage.id);
+        StageStatus {
+            owner: stage.view.clone(),
+            stored_rows: stored.into_iter().flatten().map(|stored| stored.rows).sum(),
+            stored_bytes: stored.into_iter().flatten().map(|stored| stored.decoded_bytes).sum(),
+            given_up: stored.and_then(|stored| stored.clone().err()),
+        }
+    };
+    let step = |Step { depth, operator, keys, fold, stage, .. }: &Step| StepStatus {
         depth: *depth,
         operator: operator.clone(),
         keys: keys.clone(),
         fold: fold.as_ref().map(stored),
+        stage: stage.as_ref().map(indexed),
     };
     let status = |(name, view): (&String, &ViewPlan)| {
-        let own = view.needs.folds.iter().filter(|fold| fold.view == *name);
-        let own: BTreeMap<_, _> = own.map(|fold| (&fold.id, stored(fold))).collect();
+        let folds = view.needs.folds.iter().filter(|fold| fold.view == *name);
+        let stages = program.stages.iter().filter(|stage| stage.view == *name);
+        let folds = folds.filter_map(|fold| manifest.folds.get(&fold.id)?.as_ref().ok());
+        let own: Vec<_> =
+            folds.chain(stages.filter_map(|stage| manifest.stages.get(&stage.id)?.as_ref().ok())).collect();
         ViewStatus {
             name: name.clone(),
             kind: if view.materialized { "live" } else { "virtual" }.into(),
             steps: view.steps.iter().map(step).collect(),
             lag: streams.iter().filter(|stream| view.needs.streams.contains(&stream.name)).map(|one| one.lag).sum(),
-            stored_rows: own.values().map(|fold| fold.stored_rows).sum(),
-            stored_bytes: own.values().map(|fold| fold.stored_bytes).sum(),
+            stored_rows: own.iter().map(|stored| stored.rows).sum(),
+            stored_bytes: own.iter().map(|stored| stored.decoded_bytes).sum(),
             failure: view.needs.folds.iter().find_map(failure),
         }
     };

@@ -1,4 +1,4 @@
-//! Comparing a view as it is served with its plain query. Both results go to temporary shards, and are compared a range
+//! Comparing a view as it is served with its plain query. Both results go to temporary runs, and are compared a range
 //! of hashes at a time, so neither has to fit in memory.
 
 use std::collections::HashMap;
@@ -9,12 +9,12 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use brackish_batch::tasks::{Runner, Task};
-use brackish_compute::{Diff, Hashed, Hashes, MAX_WHOLE_BYTES, Program, Reading, hash_ranges, ipc, split_own_failure};
+use brackish_compute::{Diff, Hashed, Hashes, MAX_WHOLE_BYTES, Program, Reading, ipc, split_own_failure};
 use brackish_dialect::carry;
 use brackish_error::{Result, err};
 use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
-use brackish_stores::generations::Shard;
+use brackish_stores::runs::{Run, Wanted, ranges};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ const MAX_SHOWN: usize = 10_000;
 pub struct Spilled {
     /// An encoded batch with no rows.
     schema: Vec<u8>,
-    runs: Vec<Vec<Shard>>,
+    runs: Vec<Run>,
     bytes: u64,
 }
 
@@ -71,23 +71,12 @@ impl Spilled {
 
     async fn read(&self, runner: &Runner, hashes: &Hashes) -> Result<RecordBatch> {
         let schema = ipc::decode(&self.schema)?.schema();
-        let mut parts = Vec::new();
-        for run in &self.runs {
-            for shard in Shard::near(run, hashes) {
-                parts.push(shard.read(&runner.scratch, &schema, hashes).await?.rows);
-            }
-        }
-        Ok(concat_batches(&schema, &parts)?)
+        Ok(runner.run_reader().read(&self.runs, &schema, Wanted::Within(hashes)).await?.rows)
     }
 }
 
 /// Rows that are to be compared get one hash: that of their key, or of all but their floats, which may differ by rounding.
-async fn spill(
-    runner: &Runner,
-    schema: &SchemaRef,
-    rows: Vec<RecordBatch>,
-    key: Option<&[String]>,
-) -> Result<Vec<Shard>> {
+async fn spill(runner: &Runner, schema: &SchemaRef, rows: Vec<RecordBatch>, key: Option<&[String]>) -> Result<Run> {
     let is_hashed = |index: &usize| match key {
         Some(key) => key.contains(schema.field(*index).name()),
         None => !schema.field(*index).data_type().is_floating(),
@@ -133,10 +122,9 @@ impl Task for Compare {
             (Err(cause), _) => return Ok(Compared::PlainFails(cause)),
             (_, Err(cause)) => return Ok(Compared::ServedFails(cause)),
         };
-        let runs = expected.runs.len() + served.runs.len();
-        let each = (runner.terms.view_memory / 4).max((runs * runner.shard_bytes()) as u64);
+        let sizes = expected.runs.iter().chain(&served.runs).flat_map(Run::block_sizes);
         let mut all: Option<Diff> = None;
-        for hashes in hash_ranges(1 + ((expected.bytes + served.bytes) / each) as usize) {
+        for hashes in ranges(sizes, runner.terms.view_memory / 4) {
             let old = expected.read(runner, &hashes).await?;
             let new = served.read(runner, &hashes).await?;
             let key = key.clone();

@@ -71,7 +71,7 @@ pub async fn verify(node: &Arc<Node>) -> Result<Report> {
 
 async fn check(runner: &Runner, mut report: Report, mut served: Served) -> Result<Report> {
     let snapshot = Arc::clone(&report.snapshot);
-    let Snapshot { generation, position, chains, .. } = &*snapshot;
+    let Snapshot { generation, position, .. } = &*snapshot;
     let node = &runner.node;
     let program = runner.program.plain().await?;
     let mut decoded = HashMap::new();
@@ -89,7 +89,7 @@ async fn check(runner: &Runner, mut report: Report, mut served: Served) -> Resul
                 None
             }
         };
-        let in_links: Counts = chains.get(name).into_iter().flatten().map(Chain::counts).sum();
+        let in_links: Counts = snapshot.chains_of(name).map(Chain::counts).sum();
         let told = generation.stream(name)?.counts + in_links;
         if let Some(counts) = counts.filter(|counts| *counts != told) {
             report.problems.push(format!("`{name}` is served as {told}, and its records are {counts}"));
@@ -179,8 +179,11 @@ async fn read_served(runner: &Runner, generation: &Arc<Generation>) -> Result<(R
             }
         }
     }
-    for stored in generation.manifest.folds.values().flatten() {
-        files.extend(node.stores.generations.shards(stored).await.into_iter().flatten().map(|shard| shard.file));
+    node.meter.begin("Stepping the stages".into(), 0);
+    let stages: Vec<_> = program.views.values().flat_map(|view| &view.needs.stages).cloned().collect();
+    problems.extend(snapshot.step(node, &followed, &stages).await.err().map(|error| format!("{error:#}")));
+    for stored in generation.manifest.states() {
+        files.extend(node.stores.generations.shards(stored).await.into_iter().flatten());
     }
     node.meter.begin(format!("Checking the files of generation {}", generation.manifest.number), files.len() as u64);
     let damaged = check_files(runner, files).await?.iter().map(Damaged::to_string).collect();
@@ -190,7 +193,7 @@ async fn read_served(runner: &Runner, generation: &Arc<Generation>) -> Result<(R
 
     let mut served = Served::new();
     let plain = program.plain().await?;
-    let states: u64 = generation.manifest.folds.values().flatten().map(|stored| stored.decoded_bytes).sum();
+    let states: u64 = generation.manifest.states().map(|stored| stored.decoded_bytes).sum();
     let max_bytes = MAX_WHOLE_BYTES as u64 + MAX_GROWTH * states;
     for (name, _) in program.keyed.iter().chain(&program.views).filter(|(_, view)| view.materialized) {
         node.meter.begin(format!("Reading `{name}`"), 0);

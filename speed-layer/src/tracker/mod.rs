@@ -33,6 +33,7 @@ pub struct Demand {
 }
 
 /// A generation, and how far each of its streams has been followed.
+#[derive(Clone)]
 pub struct Followed {
     pub generation: Arc<Generation>,
     pub streams: BTreeMap<String, Arc<Tracker>>,

@@ -12,7 +12,7 @@ use brackish_stores::Ends;
 pub struct Progress {
     /// What this process folds ends where no link may start. So these are kept apart from the chains of stored links, and
     /// are dropped when those overtake them.
-    chains: BTreeMap<Partition, Chain>,
+    pub chains: BTreeMap<Partition, Chain>,
     pub position: Offsets,
     /// How far the stored links lead.
     pub linked: Offsets,
@@ -28,10 +28,6 @@ impl Progress {
 
     pub(super) fn chain(&self, partition: Partition) -> Option<Chain> {
         self.chains.get(&partition).cloned()
-    }
-
-    pub fn chains(&self) -> Vec<Chain> {
-        self.chains.values().cloned().collect()
     }
 
     pub fn counts(&self) -> Counts {

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use brackish_budget::unmetered;
 use brackish_compute::model::{Learner, Model, Trained};
-use brackish_compute::{BatchView, Chain, Fold, Link, Program};
+use brackish_compute::{BatchView, Chain, Fold, Link, Program, Slot, Stage};
 use brackish_error::{Code, Error, Result, err};
 use brackish_runtime::computing;
 use brackish_schemas::Offsets;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{Generations, Manifest, Shard, StoredRows, StreamEntry, StreamFiles};
+use super::{Generations, IndexRuns, Manifest, StoredRows, StreamEntry, StreamFiles};
+use crate::runs::Run;
 use crate::storage::Storage;
 
 /// What is loaded once for all queries, and so is counted against none of them.
@@ -24,7 +25,7 @@ pub struct Generation {
     pub program: Arc<Program>,
     store: Generations,
     views: Lazy<Arc<BatchView>>,
-    shards: Lazy<Arc<Vec<Shard>>>,
+    runs: Lazy<Arc<IndexRuns>>,
     models: Lazy<Arc<Trained>>,
     files: Lazy<Arc<StreamFiles>>,
     /// By their type, and the name of the stream or fold that they are for.
@@ -39,7 +40,7 @@ impl Generation {
     pub fn new(store: &Generations, manifest: Manifest, program: Arc<Program>) -> Arc<Self> {
         Arc::new(Self {
             views: lazy(manifest.folds.keys()),
-            shards: lazy(manifest.folds.keys()),
+            runs: lazy(manifest.folds.keys().chain(manifest.stages.keys())),
             models: lazy(manifest.models.keys()),
             files: lazy(manifest.streams.keys()),
             attached: Mutex::default(),
@@ -74,13 +75,24 @@ impl Generation {
         Arc::clone(value).downcast().unwrap_or_else(|_| unreachable!("its key has its type"))
     }
 
+    async fn runs(&self, id: &str, stored: &StoredRows) -> Result<Arc<IndexRuns>> {
+        self.runs[id].get_or_try_init(async || unmetered(self.store.runs(stored)).await.map(Arc::new)).await.cloned()
+    }
+
     /// `None` if the fold has a [`Self::batch_view`] instead.
-    pub async fn shards(&self, fold: &Fold) -> Result<Option<Arc<Vec<Shard>>>> {
-        let Some(Ok(stored @ StoredRows { is_sharded: true, .. })) = self.manifest.folds.get(&fold.id) else {
+    pub async fn fold_runs(&self, fold: &Fold) -> Result<Option<Vec<Run>>> {
+        let Some(Ok(stored @ StoredRows { is_in_runs: true, .. })) = self.manifest.folds.get(&fold.id) else {
             return Ok(None);
         };
-        let load = async || unmetered(self.store.shards(stored)).await.map(Arc::new);
-        self.shards[&fold.id].get_or_try_init(load).await.cloned().map(Some)
+        Ok(self.runs(&fold.id, stored).await?.get(&Slot::State).cloned())
+    }
+
+    /// The inner error is why the stage has been given up.
+    pub async fn indexes(&self, stage: &Stage) -> Result<Result<Arc<IndexRuns>, String>> {
+        match self.manifest.stages.get(&stage.id).ok_or_else(|| self.lacks(&stage.view))? {
+            Ok(stored) => self.runs(&stage.id, stored).await.map(Ok),
+            Err(cause) => Ok(Err(cause.clone())),
+        }
     }
 
     pub async fn batch_view(&self, fold: &Arc<Fold>) -> Result<Arc<BatchView>> {

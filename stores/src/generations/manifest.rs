@@ -69,17 +69,19 @@ pub struct Manifest {
     /// `incremental`, `full` or `replay`.
     pub mode: String,
     /// The generations before it, newest first. Most of them are no longer kept.
-    pub earlier: Vec<Run>,
+    pub earlier: Vec<Recompute>,
     pub streams: BTreeMap<String, StreamEntry>,
     /// By the fold's id.
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
+    /// By the stage's id. One that has been given up has the cause instead, and runs in each query.
+    pub stages: BTreeMap<String, Result<StoredRows, String>>,
     /// By the model's fingerprint.
     pub models: BTreeMap<String, Result<FileRef, String>>,
 }
 
 /// How a generation was made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
+pub struct Recompute {
     pub number: GenerationNumber,
     pub revision: RevisionNumber,
     pub mode: String,
@@ -88,7 +90,7 @@ pub struct Run {
     pub events: u64,
 }
 
-const KEPT_RUNS: usize = 50;
+const KEPT_RECOMPUTES: usize = 50;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StreamEntry {
@@ -118,8 +120,8 @@ pub struct StoredRows {
     pub file: FileRef,
     pub rows: u64,
     pub decoded_bytes: u64,
-    /// The file lists [`super::Shard`]s, which have the rows.
-    pub is_sharded: bool,
+    /// The file lists [runs](crate::runs), which have the rows.
+    pub is_in_runs: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -147,10 +149,10 @@ impl Manifest {
     }
 
     /// Its own, and then earlier ones.
-    pub fn runs(&self) -> Vec<Run> {
+    pub fn recomputes(&self) -> Vec<Recompute> {
         let Self { number, revision, started, published, .. } = *self;
-        let own = Run { number, revision, mode: self.mode.clone(), started, published, events: self.events() };
-        [own].into_iter().chain(self.earlier.iter().cloned()).take(KEPT_RUNS).collect()
+        let own = Recompute { number, revision, mode: self.mode.clone(), started, published, events: self.events() };
+        [own].into_iter().chain(self.earlier.iter().cloned()).take(KEPT_RECOMPUTES).collect()
     }
 
     pub fn cut(&self) -> Position {
@@ -183,10 +185,14 @@ impl Manifest {
         self.streams.iter().all(has_same_state)
     }
 
+    /// Of its folds and its stages.
+    pub fn states(&self) -> impl Iterator<Item = &StoredRows> {
+        self.folds.values().flatten().chain(self.stages.values().flatten())
+    }
+
     /// The files that it names itself.
     pub fn files(&self) -> impl Iterator<Item = &FileRef> {
-        let rows = self.folds.values().flatten();
         let lists = self.streams.values().map(|stream| &stream.files);
-        lists.chain(rows.map(|rows| &rows.file)).chain(self.models.values().flatten())
+        lists.chain(self.states().map(|rows| &rows.file)).chain(self.models.values().flatten())
     }
 }

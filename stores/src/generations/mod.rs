@@ -3,13 +3,12 @@
 mod generation;
 mod manifest;
 pub mod scan;
-mod shards;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use arrow::array::RecordBatch;
 use brackish_compute::model::Trained;
-use brackish_compute::{ipc, stamp};
+use brackish_compute::{Slot, ipc, stamp};
 use brackish_error::Result;
 use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
@@ -18,14 +17,17 @@ pub use generation::Generation;
 pub use manifest::{
     Attempt, GenerationId, GenerationNumber, Manifest, PeriodFile, Stall, StoredRows, StreamEntry, StreamFiles,
 };
-pub use shards::{SHARD_BYTES, Shard};
 
 use crate::document::numbered::Numbered;
+use crate::runs::Run;
 use crate::storage::{FileRef, FileStamp, Storage};
 use crate::{Commit, document, sealed};
 
 /// Where a generation's files are, apart from its events.
 pub const FILES: &str = "generations/files";
+
+/// The runs of a stage's indexes, each the oldest first. A large fold has one, [`Slot::State`].
+pub type IndexRuns = BTreeMap<Slot, Vec<Run>>;
 
 #[derive(Clone)]
 pub struct Generations {
@@ -99,26 +101,31 @@ impl Generations {
         let decoded_bytes = bytes_in_memory(&rows) as u64;
         let content = blocking(move || Ok(sealed::seal(&ipc::encode(&rows)?))).await?;
         let file = self.storage.stage(attempt.file(FILES, "rows"), content).await?;
-        Ok(StoredRows { file, rows: count, decoded_bytes, is_sharded: false })
+        Ok(StoredRows { file, rows: count, decoded_bytes, is_in_runs: false })
     }
 
-    /// Takes at least one shard.
-    pub async fn stage_shards(&self, attempt: &Attempt, shards: &[Shard]) -> Result<StoredRows> {
-        let content = sealed::seal(&postcard::to_stdvec(shards)?);
+    pub async fn stage_runs(&self, attempt: &Attempt, indexes: &IndexRuns) -> Result<StoredRows> {
+        let content = sealed::seal(&postcard::to_stdvec(indexes)?);
+        let runs = || indexes.values().flatten();
         Ok(StoredRows {
-            file: self.storage.stage(attempt.file(FILES, "shards"), content).await?,
-            rows: shards.iter().map(|shard| shard.rows).sum(),
-            decoded_bytes: shards.iter().map(|shard| shard.decoded_bytes).sum(),
-            is_sharded: true,
+            file: self.storage.stage(attempt.file(FILES, "runs"), content).await?,
+            rows: runs().map(Run::rows).sum(),
+            decoded_bytes: runs().map(Run::bytes).sum(),
+            is_in_runs: true,
         })
     }
 
-    /// None unless it is sharded.
-    pub async fn shards(&self, stored: &StoredRows) -> Result<Vec<Shard>> {
-        if !stored.is_sharded {
-            return Ok(Vec::new());
+    /// None unless it is in runs.
+    pub async fn runs(&self, stored: &StoredRows) -> Result<IndexRuns> {
+        if !stored.is_in_runs {
+            return Ok(IndexRuns::new());
         }
         Ok(postcard::from_bytes(&sealed::open(&self.storage.read(&stored.file).await?)?)?)
+    }
+
+    /// The files of its runs.
+    pub async fn shards(&self, stored: &StoredRows) -> Result<Vec<FileRef>> {
+        Ok(self.runs(stored).await?.values().flatten().flat_map(Run::files).cloned().collect())
     }
 
     pub async fn rows(&self, stored: &StoredRows) -> Result<RecordBatch> {

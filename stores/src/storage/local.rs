@@ -1,12 +1,14 @@
 //! A local object store whose writes survive a power cut. The library's own does not sync.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path as FilePath;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
@@ -140,4 +142,17 @@ impl MultipartUpload for Gathering {
     async fn abort(&mut self) -> Result<()> {
         Ok(())
     }
+}
+
+/// As much of the part as the file has, and the size of the whole file. `None` if it is gone.
+pub fn read_part(path: &FilePath, part: Range<u64>) -> io::Result<Option<(Bytes, u64)>> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    let size = file.metadata()?.len();
+    let mut content = Vec::with_capacity((part.end - part.start) as usize);
+    file.seek(SeekFrom::Start(part.start))?;
+    file.take(part.end - part.start).read_to_end(&mut content)?;
+    Ok(Some((content.into(), size)))
 }

@@ -5,6 +5,7 @@ mod local;
 pub(crate) mod network_disk;
 mod s3;
 
+use std::ops::Range;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -216,6 +217,35 @@ impl Storage {
             files.into_iter().map(|file| read_file(&folder, &file.path).and_then(|found| verify(file, found))).collect()
         })
         .await
+    }
+
+    /// Fails with [`Damaged`] if the file is gone or has another size. The caller must check the bytes themselves.
+    pub async fn read_part(&self, file: &FileRef, part: Range<u64>) -> Result<Bytes> {
+        let path = &file.path;
+        let found = match self.folder.as_ref().map(|folder| folder.join(path)) {
+            Some(local) => {
+                let read = blocking(move || Ok(local::read_part(&local, part)?)).await;
+                read.with_context(|| format!("cannot read {path}")).or_code(Code::Transient)?
+            }
+            None => self.get_part(path, part).await?,
+        };
+        match found {
+            Some((content, size)) if size == file.bytes => Ok(content),
+            found => Err(Damaged { path: path.clone(), is_missing: found.is_none() }.into()),
+        }
+    }
+
+    /// With the size of the whole file.
+    async fn get_part(&self, path: &str, part: Range<u64>) -> Result<Option<(Bytes, u64)>> {
+        let get = async {
+            let found = self.store.get_opts(&Path::parse(path)?, GetOptions::new().with_range(Some(part))).await?;
+            let size = found.meta.size;
+            Ok((found.bytes().await?, size))
+        };
+        match get.await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            read => read.map(Some).map_err(|error| self.failed("read", path, error)),
+        }
     }
 
     /// Writes durably. Returns false, and changes nothing, if another writer came first. One that wrote the very same
