@@ -17,7 +17,21 @@ from typing import Any
 import report
 from servers import Failure, cache, kafka, tools
 
-from . import batch, catch_up, clickhouse, flink, freshness, growth, queries, scale, shapes, traffic
+from . import (
+    auctions,
+    batch,
+    catch_up,
+    clickhouse,
+    flink,
+    freshness,
+    growth,
+    history,
+    nexmark,
+    queries,
+    scale,
+    shapes,
+    traffic,
+)
 from .work import Work
 
 MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
@@ -28,12 +42,16 @@ MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
     "dedup": partial(catch_up.embedded, title="With a `dedup_key`", shape=shapes.DEDUP, times=2),
     "ten-views": partial(catch_up.embedded, title="Ten views", shape=shapes.TEN_VIEWS, times=2),
     "nexmark": partial(catch_up.embedded, title="Nexmark q15 to q17", shape=shapes.NEXMARK, times=2),
+    **{name: partial(nexmark.beside_flink, name=name) for name in auctions.QUESTIONS},
     "all-roles": catch_up.with_all_roles,
     "first-apply": catch_up.with_first_apply,
     "cassandra": catch_up.with_cassandra,
     "fresh-servers": partial(freshness.measure, where="Kafka and Cassandra", servers=("kafka", "cassandra"), under=100),
     "scale": scale.measure,
     "fresh": partial(freshness.measure, where="embedded", servers=(), under=50),
+    "fresh-joins": nexmark.fresh,
+    "history": history.measure,
+    "hot-key": history.hot_key,
     "writes": traffic.writes,
     "recompute": batch.full,
     "incremental": batch.incremental,

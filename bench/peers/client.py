@@ -10,8 +10,8 @@ from servers import Failure
 
 PATIENCE_SECONDS = 600
 
-# The next offset in each partition of one stream, by epoch and index.
-Position = dict[tuple[int, int], int]
+# The next offset in each partition, by its stream, epoch and index.
+Position = dict[tuple[str, int, int], int]
 
 
 class Client:
@@ -42,20 +42,21 @@ class Client:
 
 
 def position(token: str) -> Position:
-    """Reads a token of one stream, as schemas/src/place.rs writes it.
+    """Reads a token, as schemas/src/place.rs writes it.
 
     Asking the server whether it has reached a position would make it fold the log up to there.
     """
     if not token.startswith("p1-"):
         raise Failure(f"the position {token} has a format that the benchmark does not know")
     data = iter(base64.urlsafe_b64decode(token.removeprefix("p1-") + "=="))
-    if varint(data) == 0:
-        return {}
+    reached = {}
     for _ in range(varint(data)):
-        next(data)  # The stream's name.
-    # None is negative, so halving undoes the zigzag encoding.
-    places = [[varint(data) // 2 for _ in range(3)] for _ in range(varint(data))]
-    return {(epoch, index): offset for epoch, index, offset in places}
+        stream = bytes(next(data) for _ in range(varint(data))).decode()
+        for _ in range(varint(data)):
+            # None is negative, so halving undoes the zigzag encoding.
+            epoch, index, offset = (varint(data) // 2 for _ in range(3))
+            reached[stream, epoch, index] = offset
+    return reached
 
 
 def varint(data: Iterator[int]) -> int:

@@ -11,6 +11,7 @@ import flights as example
 from .work import Work
 
 BIDS_A_COPY = 100_000
+DRAW = "CREATE MACRO draw(seq, salt, n) AS (hash(seq * 16 + salt) % n::UBIGINT)::BIGINT"
 
 # The proportions of Nexmark's generator: 46 bids to 3 auctions and 1 person, at 10,000 events a second. Half the bids
 # go to a hot auction, three quarters come from a hot bidder, and half come through one of four channels.
@@ -81,7 +82,7 @@ def bids(work: Work) -> Events:
 
     def fill(folder: Path) -> None:
         with duckdb.connect() as database:
-            database.execute("CREATE MACRO draw(seq, salt, n) AS (hash(seq * 16 + salt) % n::UBIGINT)::BIGINT")
+            database.execute(DRAW)
             database.execute(f"CREATE TABLE events AS {BIDS}", {"count": count})
             write(database, folder, "date_time", "%Y-%m-%dT%H:%M:%S.%gZ")
 

@@ -1,6 +1,7 @@
-"""Flink SQL at its best: it keeps its state on the heap, takes no checkpoints, and throws its timed results away."""
+"""Flink SQL at its best: it keeps its state on the heap and throws its timed results away."""
 
 import re
+from pathlib import Path
 from statistics import median
 
 from servers import tools
@@ -19,6 +20,20 @@ ALSO_TRIED = {
 }
 
 
+def source_options(topic: str, broker: str) -> str:
+    options = {
+        "connector": "kafka",
+        "topic": topic,
+        "format": "json",
+        "scan.startup.mode": "earliest-offset",
+        "scan.bounded.mode": "latest-offset",
+        "properties.bootstrap.servers": broker,
+        "properties.max.poll.records": "10000",
+        "properties.receive.buffer.bytes": "-1",
+    }
+    return ", ".join(f"'{name}' = '{value}'" for name, value in options.items())
+
+
 def statements(shape: Shape, topic: str, broker: str) -> list[str]:
     """The table and any view on it, and then each of the shape's views as `NAME KEYS QUERY`."""
     # The time stays text, since cutting it is faster than parsing it.
@@ -33,18 +48,8 @@ def statements(shape: Shape, topic: str, broker: str) -> list[str]:
     # It is spared the fields that no view reads.
     words = set(re.findall(r"\w+", f"{queries} {shape.dedup_key}"))
     columns = {name: "BIGINT" if "INT" in kind else "STRING" for name, kind in shape.columns.items() if name in words}
-    options = {
-        "connector": "kafka",
-        "topic": topic,
-        "format": "json",
-        "scan.startup.mode": "earliest-offset",
-        "scan.bounded.mode": "latest-offset",
-        "properties.bootstrap.servers": broker,
-        "properties.max.poll.records": "10000",
-        "properties.receive.buffer.bytes": "-1",
-    }
     declared = ", ".join(f"{name} {kind}" for name, kind in columns.items())
-    given = ", ".join(f"'{name}' = '{value}'" for name, value in options.items())
+    given = source_options(topic, broker)
     if not shape.dedup_key:
         return [f"CREATE TABLE records ({declared}) WITH ({given})", *queries]
     copy = f"ROW_NUMBER() OVER (PARTITION BY {shape.dedup_key}, {shape.time} ORDER BY arrived)"
@@ -55,14 +60,18 @@ def statements(shape: Shape, topic: str, broker: str) -> list[str]:
     ]
 
 
+def run(work: Work, folder: Path, *script: str) -> Figures:
+    services = folder / "META-INF/services"
+    services.mkdir(parents=True)
+    (services / "org.apache.flink.table.factories.Factory").write_text("FlinkViews$Latest\n")
+    return java.run(work, folder, "FlinkViews", ("flink", VERSION), *script)
+
+
 def timed(work: Work, shape: Shape, settings: list[str]) -> list[float]:
     events = shape.events(work)
     script = statements(shape, topics.filled(work, shape, events).name, work.broker())
     with work.scratch() as folder:
-        services = folder / "META-INF/services"
-        services.mkdir(parents=True)
-        (services / "org.apache.flink.table.factories.Factory").write_text("FlinkViews$Latest\n")
-        figures = java.run(work, folder, "FlinkViews", ("flink", VERSION), *settings, *script)
+        figures = run(work, folder, *settings, *script)
         answers.check(NAME, folder, answers.expected(work, shape, events.table()))
     tools.say(f"  {NAME} took {median(figures['seconds']):.2f} s with {', '.join(settings) or 'its usual settings'}")
     return figures["seconds"]

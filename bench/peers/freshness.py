@@ -4,7 +4,7 @@ import secrets
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -85,14 +85,14 @@ def watch(server: Server, seen: list[tuple[float, Position]], stop: threading.Ev
                 seen.append((time.perf_counter(), reached))
 
 
-def observe(server: Server, file: Path, bodies: list[tuple[int, int]], count: int) -> list[tuple[Write, float]]:
+def observe(server: Server, write: Callable[[], list[Write]]) -> list[tuple[Write, float]]:
     """Each write, and when the first answer that had it arrived."""
     seen: list[tuple[float, Position]] = [(0, {})]
     stop = threading.Event()
     with ThreadPoolExecutor(1) as watcher:
         watching = watcher.submit(watch, server, seen, stop)
         try:
-            writes = write_all(server, file, bodies, count)
+            writes = write()
             deadline = time.perf_counter() + PATIENCE_SECONDS
             while not (all(covers(seen[-1][1], write.position) for write in reversed(writes)) or watching.done()):
                 if time.perf_counter() > deadline:
@@ -116,7 +116,7 @@ def once(work: Work, servers: tuple[str, ...]) -> Run:
     with work.scratch() as folder:
         project = Project(work, BASE, folder).create(*servers, topic=topic)
         with project.up() as server:
-            timed = observe(server, events.json, bodies, count)[untimed:]
+            timed = observe(server, lambda: write_all(server, events.json, bodies, count))[untimed:]
             sent = events.table(count * EVENTS_A_WRITE, lap=len(bodies) * EVENTS_A_WRITE)
             project.check(answers.expected(work, BASE, sent, folder), server)
     if servers:

@@ -10,7 +10,7 @@ from .work import Figures, Work
 
 PROGRAMS = Path(__file__).parent / "programs"
 # The collector with the best throughput, and a heap that holds the largest shape's state with room to spare.
-JVM = ["-XX:+UseParallelGC", "-Xmx4g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
+JVM = ["-XX:+UseParallelGC", "-Xmx12g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
 CORES = len(os.sched_getaffinity(0))
 
 

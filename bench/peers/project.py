@@ -26,16 +26,16 @@ LIVE_ROLES = ("--role", "speed,serving")
 
 @dataclass(frozen=True)
 class Server:
-    shape: Shape
+    # The path of a lookup that finds few rows, which is the least work that gives a position.
+    probe: str
     address: str
     client: Client
     pid: int
     started: float
 
     def reached(self, client: Client | None = None) -> Position:
-        """What a `live` answer covers. A lookup of one group is the least work that gives one."""
-        path = f"/v1/views/{self.shape.views[0].name}?{self.shape.lookup}&read=live"
-        return position((client or self.client).get(path)["position"])
+        """What a `live` answer covers."""
+        return position((client or self.client).get(f"{self.probe}&read=live")["position"])
 
     def wait_for(self, count: int) -> float:
         """The seconds from the start until an answer covered that many records, of a log that has no gaps."""
@@ -93,7 +93,8 @@ class Project:
             answers.check("Brackish", given, wanted)
 
     @contextmanager
-    def up(self, *arguments: str, is_measured: bool = True) -> Iterator[Server]:
+    def up(self, *arguments: str, is_measured: bool = True, probe: str = "") -> Iterator[Server]:
+        probe = probe or f"/v1/views/{self.shape.views[0].name}?{self.shape.lookup}"
         command, log = self.command(("up", "--listen", "127.0.0.1:0", *arguments), is_measured), self.folder / "up.log"
         started = time.perf_counter()
         with (
@@ -105,7 +106,7 @@ class Project:
                     raise Failure("`up` did not start")
                 address, pid = line.removeprefix("http://"), self.inside(process.pid) or process.pid
                 with closing(Client(address)) as client:
-                    yield Server(self.shape, address, client, pid, started)
+                    yield Server(probe, address, client, pid, started)
             except (Failure, OSError) as error:
                 raise Failure(f"{error}\nThe log of `up` ends:\n{tools.last_lines(log.read_text())}") from error
             finally:

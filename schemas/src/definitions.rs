@@ -229,6 +229,14 @@ impl Stream {
         self.primary_key.as_ref().map_or(&self.dedup_key, |key| &key.columns)
     }
 
+    /// The name that a column of the primary key has in a record's key: the last in its path. If that would not tell
+    /// the key's columns apart, all go by their own names.
+    pub fn key_field(&self, column: usize) -> &str {
+        let fields = self.routing_key().iter().map(|key| self.columns[*key].last_field().to_lowercase());
+        let are_distinct = fields.collect::<BTreeSet<_>>().len() == self.routing_key().len();
+        if are_distinct { self.columns[column].last_field() } else { &self.columns[column].name }
+    }
+
     /// Changes with the `.proto` files that it reads.
     pub fn schema_digest(&self) -> Option<&str> {
         Some(&self.proto.as_ref()?.declared.as_ref()?.digest)

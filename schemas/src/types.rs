@@ -176,8 +176,8 @@ pub struct Column {
 impl Column {
     pub const BIG_ENDIAN: &str = "big-endian";
 
-    /// The last name in its path, which is its name in a record's key.
-    pub fn last_field(&self) -> &str {
+    /// The last name in its path.
+    pub(crate) fn last_field(&self) -> &str {
         let mut names = self.steps.iter().filter_map(|step| if let Step::Key(name) = step { Some(name) } else { None });
         names.next_back().unwrap_or(&self.field)
     }

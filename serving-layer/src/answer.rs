@@ -208,6 +208,7 @@ impl Serving {
         let held = InMemory {
             stream,
             position: &progress.position,
+            passed: &progress.passed,
             age: wanted.arrived.since(progress.as_of),
             is_warm: tracker.is_warm.load(Ordering::Relaxed),
             served: &served,

@@ -10,6 +10,8 @@ use crate::Level;
 pub struct InMemory<'a> {
     pub stream: &'a str,
     pub position: &'a Offsets,
+    /// The latest reading of all the log's ends that the position has passed.
+    pub passed: &'a Offsets,
     /// How long before the query the position covered the log.
     pub age: Duration,
     /// A background task keeps it up to date.
@@ -22,7 +24,8 @@ pub struct InMemory<'a> {
 pub fn memory_suffices(level: &Level, held: &InMemory) -> bool {
     let is_fresh = match level {
         Level::Live => held.is_warm,
-        Level::AtLeast(wanted) => held.position.covers(wanted.of(held.stream)),
+        // A write's position names only its own partitions. A reading that has it also has the writes before it.
+        Level::AtLeast(wanted) => held.passed.covers(wanted.of(held.stream)),
         Level::Within(age) => held.age <= *age,
         Level::Strong | Level::Batch | Level::Generation(_) => false,
     };
@@ -54,7 +57,8 @@ mod tests {
 
     #[test]
     fn memory_answers_only_if_it_is_fresh_and_not_behind_an_earlier_answer() {
-        let held = InMemory { stream: "s", position: &offsets(10), age: MINUTE, is_warm: true, served: &offsets(10) };
+        let ten = offsets(10);
+        let held = InMemory { stream: "s", position: &ten, passed: &ten, age: MINUTE, is_warm: true, served: &ten };
         for level in [Level::Live, Level::AtLeast(position("s", 10)), Level::Within(MINUTE)] {
             assert!(memory_suffices(&level, &held), "{level:?}");
             assert!(!memory_suffices(&level, &InMemory { served: &offsets(11), ..held }), "{level:?}");
@@ -62,6 +66,7 @@ mod tests {
         for level in [Level::Strong, Level::AtLeast(position("s", 11)), Level::Within(MINUTE / 2)] {
             assert!(!memory_suffices(&level, &held), "{level:?}");
         }
+        assert!(!memory_suffices(&Level::AtLeast(position("s", 10)), &InMemory { passed: &offsets(9), ..held }));
         assert!(!memory_suffices(&Level::Live, &InMemory { is_warm: false, ..held }));
     }
 

@@ -84,6 +84,8 @@ def check_across_cuts(project, oracle, streams, queries):
     speed = project.up("speed,serving")
     wait_until(lambda: not any(view["lag"] for view in speed.get("/v1/status").json()["views"]), "the links")
     assert {view["kind"] for view in speed.get("/v1/status").json()["views"]} == {"live"}
+    steps = [step for view in speed.get("/v1/status").json()["views"] for step in view["steps"]]
+    assert {step["stage"]["given_up"] for step in steps if step["stage"]} == {None}
     assert speed.stop() == 0
     # With no server, `live` folds nothing itself: this is the generation and the stored links alone.
     check("live")

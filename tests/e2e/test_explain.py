@@ -38,25 +38,25 @@ def test_explain_has_each_step_with_its_keys_and_size(project):
     assert explained(project, "explain", "towns") == [
         "View towns is live, with a lag of 3 records.",
         "",
-        "aggregate by town, date_trunc(…, sold) | in each query",
-        "  left join by shop = name | in each query",
-        "    rows of sales | fold: 15 rows at the cut",
+        "aggregate by town, date_trunc(…, sold) | stage: 8 rows at the cut",
+        "  left join by shop = name | stage: 17 rows at the cut",
+        "    rows of sales | fold: passed on",
         "    newest rows of shops by name | fold: 2 rows at the cut, kept by shops",
     ]
     assert explained(project, "explain", "BEST")[2:] == [
-        "window by date(sold) | in each query",
+        "window by date(sold) | stage: 12 rows at the cut",
         "  aggregate of sales by date(sold), shop | fold: 6 rows at the cut, kept by daily",
     ]
     assert "not materialized" in project.run("explain", "plain").stdout
     assert "is a stream" in project.refusal("explain", "shops")
     assert "did you mean `towns`" in project.refusal("explain", "town")
-    assert "View towns: live, lag 3; 15 rows stored at the cut" in project.run("status").stdout
+    assert "View towns: live, lag 3; 25 rows stored at the cut" in project.run("status").stdout
 
     store_links(project)
     server = project.up("serving")
     assert "a lag of 0 records" in project.run("--url", server.url, "explain", "towns").stdout
     views = {view["name"]: view for view in project.status()["views"]}
-    assert views["towns"]["stored_bytes"] > 0 == views["best"]["stored_bytes"]
+    assert views["towns"]["stored_bytes"] > 0 == views["plain"]["stored_bytes"]
     metrics = server.get("/metrics").text
     assert f'brackish_view_stored_bytes{{view="towns"}} {views["towns"]["stored_bytes"]}' in metrics
     assert 'brackish_view_lag_records{view="towns"} 0' in metrics

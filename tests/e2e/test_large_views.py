@@ -9,8 +9,7 @@ CRAMPED = "[batch]\nview_memory = '16 KiB'\ngrace = '0s'\nkeep_generations = 1\n
 
 
 def shards(project):
-    """Those of set-aside records are there too, and have other columns."""
-    return {path for path in files(project.data / "generations") if b"_hash" in path.read_bytes()}
+    return files(project.data / "generations", "*.shard")
 
 
 @pytest.fixture
@@ -62,15 +61,17 @@ def test_a_lookup_finds_groups_in_shards_in_links_and_in_both(pair):
     )
 
 
-def test_a_damaged_shard_is_named_and_the_next_recompute_rebuilds_it(pair):
+def test_a_damaged_shard_is_named_and_a_full_recompute_rebuilds_it(pair):
     project, roomy = pair
     project.run("vacuum")
     shard = max(shards(project), key=lambda path: path.stat().st_size)
-    shard.write_bytes(shard.read_bytes().replace(b"PAR1", b"PAR2"))
+    content = bytearray(shard.read_bytes())
+    content[len(content) // 2] ^= 1
+    shard.write_bytes(content)
     assert f"{shard.name} is damaged" in project.run("verify", status=1).stdout
     for each in pair:
         load(each, 3000, 3100)
-        each.run("recompute")
+        each.run("recompute", "--full")
     assert_same(batch(project), batch(roomy))
 
 

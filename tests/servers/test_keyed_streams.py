@@ -125,6 +125,17 @@ def test_the_keys_that_brackish_writes_tell_rows_apart_and_serve_as_tombstones(p
     assert_rows(project, [("x,y", "z")], "a, b")
 
 
+def test_key_columns_whose_paths_end_alike_go_by_their_own_names(project, topic):
+    columns = "x INT OPTIONS (path = 'a.id'), y INT OPTIONS (path = 'b.id'), PRIMARY KEY (x, y)"
+    project.apply(stream_on(topic, columns), topic.settings)
+    project.ingest("s", [{"a": {"id": x}, "b": {"id": y}} for x, y in [(1, 1), (1, 2), (2, 2)]])
+    written = {tuple(json.loads(record.key()).items()): record for record in topic.read()}
+    middle = written[("x", 1), ("y", 2)]
+    topic.send_records([tombstone(middle.key(), partition=middle.partition()), tombstone({"id": 1})])
+    assert_rows(project, [(1, 1), (2, 2)], "x, y")
+    assert ["names no row" in reason for reason in reasons(project)] == [True]
+
+
 def test_a_compacted_topic_gives_the_same_rows(project, topic):
     eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0.01", "max.compaction.lag.ms": "100"}
     topic.create(1, {"cleanup.policy": "compact", **eager})

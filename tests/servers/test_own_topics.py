@@ -1,6 +1,7 @@
 """The topics that Brackish creates, the rights that it needs, and trouble with one topic among several."""
 
 import random
+import time
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -62,6 +63,19 @@ def test_a_record_of_the_largest_size_is_taken(project, topic):
 def test_retries_count_once(project, topic):
     project.apply(topic.sql(partitions=3).replace(", dedup_key = 'id'", ""), topic.settings)
     check_that_retries_count_once(project)
+
+
+def test_a_read_at_a_writes_position_has_the_earlier_writes_in_other_partitions(project, topic):
+    """With no speed layer, a server folds a partition at once only if it has waited for that one's links before."""
+    project.apply(topic.sql(partitions=2).replace(", dedup_key = 'id'", ""), topic.settings)
+    server = project.up("serving")
+    topic.send_records([{"value": sale(0), "partition": 0}])
+    wait_for_answer(server, DAILY, daily(sales(0, 1)))
+    topic.send_records([{"value": sale(1), "partition": 1}])
+    for id in range(2, 8):
+        position = server.write("sales", [sale(id)])["position"]
+        time.sleep(0.1)
+        assert server.sql(DAILY, read=f"at_least:{position}") == daily(sales(0, id + 1))
 
 
 def test_many_partitions_share_a_few_consumers(project, topic):

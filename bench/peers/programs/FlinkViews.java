@@ -24,6 +24,7 @@ import org.apache.flink.types.RowKind;
 /**
  * Keeps views of a Kafka topic in one job. The arguments are the number of timed passes, the parallelism, any "SET KEY
  * VALUE", some CREATE statements, and then "NAME KEYS QUERY" for each view, whose first KEYS columns are its key.
+ * $PASS in a statement is "latest" in the pass that is checked, and "blackhole" in those that are timed.
  */
 public class FlinkViews {
   static final Map<String, Map<List<String>, String>> VIEWS = new ConcurrentHashMap<>();
@@ -62,7 +63,8 @@ public class FlinkViews {
         "table.optimizer.agg-phase-strategy", "TWO_PHASE"));
     var tables = TableEnvironment.create(EnvironmentSettings.newInstance().withConfiguration(settings).build());
     var job = tables.createStatementSet();
-    for (var statement : statements) {
+    for (var given : statements) {
+      var statement = given.replace("$PASS", connector);
       var parts = statement.split(" ", 3);
       switch (parts[0]) {
         case "SET" -> tables.getConfig().set(parts[1], parts[2]);

@@ -1,4 +1,5 @@
-//! The current rows of a stream with a primary key, in two ways that share no code: from its fold, and as a plain query.
+//! The current rows of a stream with a primary key, from its fold and as a plain query. The two share only what
+//! orders the writes.
 
 use std::sync::Arc;
 

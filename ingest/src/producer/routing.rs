@@ -70,9 +70,9 @@ fn key_texts(stream: &Stream, key: &[&ArrayRef]) -> Result<Vec<String>> {
         .collect::<Result<Vec<_>, _>>()?;
     let values = |row| columns.iter().map(move |column| column.value(row).to_string());
     let member = |(column, value): (&usize, String)| {
-        let column = &stream.columns[*column];
-        let number = value.parse::<i64>().ok().filter(|_| matches!(column.kind, ColumnType::Int | ColumnType::BigInt));
-        (column.last_field().to_owned(), number.map_or_else(|| value.into(), Value::from))
+        let is_integer = matches!(stream.columns[*column].kind, ColumnType::Int | ColumnType::BigInt);
+        let number = value.parse::<i64>().ok().filter(|_| is_integer);
+        (stream.key_field(*column).to_owned(), number.map_or_else(|| value.into(), Value::from))
     };
     let text = |row| match stream.primary_key.as_ref().filter(|_| key.len() > 1) {
         Some(key) => Value::Object(key.columns.iter().zip(values(row)).map(member).collect()).to_string(),

@@ -13,9 +13,12 @@ impl Tombstones {
         let stand_in = |(index, column): (usize, &Column)| {
             let from = |part| Column { part, ..Column::new(&column.name, column.kind.clone()) };
             match column.part {
-                Part::Value if key.columns.contains(&index) => {
-                    Column { part: Part::Key, field: column.last_field().into(), steps: Vec::new(), ..column.clone() }
-                }
+                Part::Value if key.columns.contains(&index) => Column {
+                    part: Part::Key,
+                    field: stream.key_field(index).into(),
+                    steps: Vec::new(),
+                    ..column.clone()
+                },
                 Part::Timestamp | Part::Partition | Part::Offset => column.clone(),
                 _ if key.columns.contains(&index) => column.clone(),
                 _ if stream.event_time == Some(index) => Column { required: true, ..from(Part::Timestamp) },

@@ -18,12 +18,15 @@ pub struct Progress {
     pub linked: Offsets,
     /// Every record that was in the log at this time is before `position`.
     pub as_of: Time,
+    /// The latest reading of all the log's ends that `position` has passed.
+    pub passed: Offsets,
     awaited: Option<(Offsets, Time)>,
 }
 
 impl Progress {
     pub(super) fn at_cut(cut: &Offsets, as_of: Time) -> Self {
-        Self { chains: BTreeMap::new(), position: cut.clone(), linked: cut.clone(), as_of, awaited: None }
+        let chains = BTreeMap::new();
+        Self { chains, position: cut.clone(), linked: cut.clone(), as_of, passed: cut.clone(), awaited: None }
     }
 
     pub(super) fn chain(&self, partition: Partition) -> Option<Chain> {
@@ -46,6 +49,7 @@ impl Progress {
         // Under steady writes the position never reaches the latest ends, so an earlier reading is kept for it to pass.
         for (offsets, at) in self.awaited.take().into_iter().chain([(ends.offsets.clone(), ends.at)]) {
             if self.position.covers(&offsets) {
+                self.passed.advance_all(&offsets);
                 self.as_of = if_past(self.as_of).max(if_past(at));
             } else {
                 self.awaited.get_or_insert((offsets, at));
