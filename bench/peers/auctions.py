@@ -77,8 +77,9 @@ QUESTIONS = {
     ),
     "q5": Question(
         ("bid",),
-        f"WITH counts AS (SELECT auction, {BIN.format(2)} - hop * INTERVAL '2 seconds' AS opens, count(*) AS bids "
-        "FROM bid, generate_series(0, 4) AS hops (hop) GROUP BY 1, 2) "
+        f"WITH slices AS (SELECT auction, {BIN.format(2)} AS slice, count(*) AS bids FROM bid GROUP BY 1, 2), "
+        "counts AS (SELECT auction, slice - hop * INTERVAL '2 seconds' AS opens, sum(bids) AS bids "
+        "FROM slices, generate_series(0, 4) AS hops (hop) GROUP BY 1, 2) "
         "SELECT auction, opens, bids FROM counts JOIN (SELECT opens, max(bids) AS most FROM counts GROUP BY 1) best "
         "USING (opens) WHERE bids >= most",
         "auction, opens, bids",

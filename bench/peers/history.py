@@ -42,40 +42,39 @@ FROM (SELECT *, row_number() OVER (PARTITION BY shop ORDER BY price DESC) AS nth
 """
 
 
-def load(project: Project, stream: str, columns: str, numbers: range) -> None:
+def load(project: Project, stream: str, columns: str, numbers: range) -> Path:
     file = project.folder / "load.parquet"
     duckdb.sql(f"COPY (SELECT {columns} FROM range({numbers.start}, {numbers.stop}) AS t (n)) TO '{file}'")
     project.run("ingest", stream, file)
+    return file
 
 
 class Shop:
-    """A project, and how many orders it has. Each is for a total of 1."""
+    """A project, how many orders it has, and their total."""
 
     def __init__(self, work: Work, folder: Path, more: str = "") -> None:
-        self.project, self.orders = Project(work, BASE, folder), 0
+        self.project, self.orders, self.total = Project(work, BASE, folder), 0, 0
         (folder / "project.sql").write_text(SHOP + more)
         self.project.run("apply")
         load(self.project, "customers", f"n AS id, n % {COUNTRIES} AS country", range(CUSTOMERS))
 
     def grow_to(self, orders: int) -> None:
-        load(
-            self.project,
-            "orders",
-            f"(hash(n) % {CUSTOMERS})::BIGINT AS customer, 1 AS total",
-            range(self.orders, orders),
-        )
+        columns = f"(hash(n) % {CUSTOMERS})::BIGINT AS customer, (hash(-n) % 100000)::BIGINT AS total"
+        file = load(self.project, "orders", columns, range(self.orders, orders))
         self.orders = orders
+        self.total += duckdb.sql(f"SELECT sum(total) FROM '{file}'").fetchall()[0][0]
 
     def check(self, client: Client) -> None:
-        total = client.csv("SELECT sum(total) FROM revenue", "strong").split()[1]
-        if int(total) != self.orders:
-            raise Failure(f"the view has {total.decode()} orders, and {self.orders} were written")
+        found = client.csv("SELECT sum(orders), sum(total) FROM revenue", "strong").decode().split()[1]
+        if found != f"{self.orders},{self.total}":
+            raise Failure(f"the view has {found} as its orders and their total, and not {self.orders},{self.total}")
 
     def write_and_read(self, client: Client) -> float:
         """The milliseconds for one order and a `strong` read that has it."""
         started = time.perf_counter()
         client.write("orders", json.dumps({"customer": self.orders * 7919 % CUSTOMERS, "total": 1}).encode())
         self.orders += 1
+        self.total += 1
         self.check(client)
         return 1000 * (time.perf_counter() - started)
 
