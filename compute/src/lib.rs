@@ -47,4 +47,4 @@ pub use reading::{BatchSource, Found, Needs, Periods, Reading, revisions_schema,
 pub use rows::diff::Diff;
 pub use rows::hashed::{ALL_HASHES, Hashed, Hashes};
 pub use rows::ipc;
-pub use stage::{Branch, Failures, Indexes, Origin, Slot, Stage};
+pub use stage::{Branch, Changed, Failures, Following, Indexes, Origin, Slot, Stage};

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use brackish_budget::unmetered;
-use brackish_compute::{Needs, Program, Reading, ViewPlan, of_running};
+use brackish_compute::{Needs, Program, Query, Reading, ViewPlan, of_running};
 use brackish_error::{Code, Context, OrCode, Result, ensure, err};
 use brackish_node::Node;
 use brackish_runtime::now;
@@ -16,6 +16,7 @@ use brackish_stores::generations::{Generation, GenerationId};
 use brackish_stores::storage::FileStamp;
 use brackish_stores::{Ends, Feed};
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::memory::MemoryStream;
 use parking_lot::Mutex;
 use tracing::{Instrument, debug_span};
 
@@ -24,7 +25,7 @@ use crate::coverage::{InMemory, is_reachable, memory_suffices};
 use crate::latest::Latest;
 use crate::older::OlderGenerations;
 use crate::stages::LastRead;
-use crate::{Ask, Level, Snapshot};
+use crate::{Ask, Follower, Level, Snapshot};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
 const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
@@ -142,15 +143,8 @@ impl Serving {
 
     /// The rows are computed as they are read.
     pub async fn answer(&self, ask: Ask, level: &Level) -> Result<Answer> {
-        let arrived = now();
-        let (generation, newest) = self.generation(level).await?;
-        let program = Arc::clone(&generation.program);
         let latest_of = if let Ask::Latest { stream, .. } = &ask { Some(stream.clone()) } else { None };
-        let query = pin!(plan(&program, ask)).instrument(debug_span!("plan")).await?;
-
-        let wanted = Wanted { level, needs: &query.needs, arrived };
-        let (snapshot, as_of) =
-            pin!(self.choose_snapshot(generation, newest, &wanted)).instrument(debug_span!("catch_up", ?level)).await?;
+        let (query, snapshot, as_of) = self.prepare(ask, level).await?;
         let generation = Arc::clone(&snapshot.generation);
         let position = snapshot.position.clone();
 
@@ -159,8 +153,34 @@ impl Serving {
             Some(stream) => Arc::new(Latest { snapshot, stream }),
             None => Arc::new(snapshot),
         };
-        let rows = program.run(query, reading).await.map_err(|error| of_running(&error))?;
+        let rows = generation.program.run(query, reading).await.map_err(|error| of_running(&error))?;
         Ok(Answer { generation, position, as_of, rows, is_ordered })
+    }
+
+    /// How the query's rows have changed since the follower last had them, the removed ones first. `None` if they have
+    /// not. Each has one more column, `_deleted`. Also returns whether these are all the rows, and replace any others.
+    pub async fn changes(&self, ask: Ask, level: &Level, follower: &mut Follower) -> Result<Option<(Answer, bool)>> {
+        let (query, snapshot, as_of) = self.prepare(ask, level).await?;
+        let refusal = "this query's changes are not kept. It may filter and compute the rows of materialized views and \
+                       keyed streams; put any aggregate, join, window or LIMIT in a materialized view, and leave out now()";
+        let changes = follower.next(&query, &snapshot).await?.context(refusal).or_code(Code::Invalid)?;
+        let rows = changes.marked()?;
+        if rows.num_rows() == 0 && !changes.is_whole {
+            return Ok(None);
+        }
+        let rows = Box::pin(MemoryStream::try_new(vec![rows.clone()], rows.schema(), None)?);
+        let Snapshot { generation, position, .. } = snapshot;
+        Ok(Some((Answer { generation, position, as_of, rows, is_ordered: false }, changes.is_whole)))
+    }
+
+    async fn prepare(&self, ask: Ask, level: &Level) -> Result<(Query, Snapshot, Time)> {
+        let arrived = now();
+        let (generation, newest) = self.generation(level).await?;
+        let query = pin!(plan(&generation.program, ask)).instrument(debug_span!("plan")).await?;
+        let wanted = Wanted { level, needs: &query.needs, arrived };
+        let (snapshot, as_of) =
+            pin!(self.choose_snapshot(generation, newest, &wanted)).instrument(debug_span!("catch_up", ?level)).await?;
+        Ok((query, snapshot, as_of))
     }
 
     /// The data that a query reads, and the time up to which that has every record of its streams.

@@ -12,11 +12,13 @@
 //! | `stages` | Stepping a view's stages from the cut to that position |
 //! | `scan`, `merges` | Reading states that are too large to hold, or to merge for each query |
 //! | `follow`, `older` | Keeping the latest generation's links in memory, and earlier generations open |
+//! | `changes` | A query's changes from one position to the next, for sinks and subscribers |
 //! | `latest` | A stream's newest events |
 //! | [`output`] | Rows as users get them |
 
 mod answer;
 mod ask;
+mod changes;
 mod coverage;
 mod follow;
 mod latest;
@@ -30,5 +32,6 @@ mod stages;
 
 pub use answer::{Answer, Mark, Serving};
 pub use ask::Ask;
+pub use changes::{Changes, Follower};
 pub use level::Level;
 pub use snapshot::Snapshot;

@@ -90,6 +90,31 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Those of a fold's stream. Fails with the fold's first failure, if it has any.
+    pub(crate) fn working_links(&self, fold: &Arc<Fold>) -> Result<Vec<Arc<Link>>> {
+        let Generation { manifest, program, .. } = &*self.generation;
+        let index = program.fold_index(fold);
+        let links: Vec<_> = self.chains_of(&fold.stream).flat_map(Chain::links).cloned().collect();
+        let at_cut = manifest.folds.get(&fold.id).and_then(|stored| stored.as_ref().err());
+        let in_links = Failure::first(links.iter().map(|link| &link.partials[index]));
+        match at_cut.into_iter().chain(in_links).min_by_key(|failure| failure.place) {
+            Some(failure) => Err(Error::new(Code::Failed, failure.message(fold))),
+            None => Ok(links),
+        }
+    }
+
+    /// `None` if the stage's output is not stored, or it has not been brought to the position.
+    pub(crate) async fn state_of(&self, stage: &Stage) -> Result<Option<Arc<ViewState>>> {
+        let is_at_cut = |stream: &String| self.chains_of(stream).all(|chain| chain.links().is_empty());
+        Ok(match self.stepped.get(&stage.view) {
+            _ if !self.generation.program.is_stored(&stage.id) => None,
+            None if stage.streams().all(is_at_cut) => {
+                Some(ViewState::at_cut(&self.stores, &self.generation, &stage.view).await?)
+            }
+            state => state.cloned(),
+        })
+    }
+
     /// The result of a fold whose state is in runs.
     async fn of_runs(
         &self,
@@ -167,15 +192,9 @@ impl Reading for Snapshot {
     }
 
     async fn groups(&self, fold: &Arc<Fold>, filter: KeyFilter) -> Result<Found> {
-        let program = &self.generation.program;
-        let links: Vec<_> = self.chains_of(&fold.stream).flat_map(Chain::links).cloned().collect();
-        if !program.is_stored(&fold.id) {
-            let failure = self.generation.manifest.folds.get(&fold.id).and_then(|stored| stored.as_ref().err());
-            let in_links = Failure::first(links.iter().map(|link| &link.partials[program.fold_index(fold)]));
-            return match failure.into_iter().chain(in_links).min_by_key(|failure| failure.place) {
-                Some(failure) => Err(Error::new(Code::Failed, failure.message(fold))),
-                None => self.of_events(fold).await,
-            };
+        let links = self.working_links(fold)?;
+        if !self.generation.program.is_stored(&fold.id) {
+            return self.of_events(fold).await;
         }
         if let Some(runs) = self.generation.fold_runs(fold).await? {
             // A shard is only so large if one group is.
@@ -214,13 +233,8 @@ impl Reading for Snapshot {
     }
 
     async fn output(&self, stage: &Arc<Stage>, hashes: Hashes) -> Result<Option<Found>> {
-        let is_at_cut = || stage.streams().all(|stream| self.chains_of(stream).all(|chain| chain.links().is_empty()));
-        match self.stepped.get(&stage.view) {
-            _ if !self.generation.program.is_stored(&stage.id) => Ok(None),
+        match self.state_of(stage).await? {
             Some(state) => state.output(stage, hashes).await,
-            None if is_at_cut() => {
-                ViewState::at_cut(&self.stores, &self.generation, &stage.view).await?.output(stage, hashes).await
-            }
             None => Ok(None),
         }
     }

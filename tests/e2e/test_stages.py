@@ -1,7 +1,8 @@
-"""Stages on the real binary: what a recompute writes, their limits, and readers that race."""
+"""Stages on the real binary: what a recompute writes, their limits, readers that race, and subscribers."""
 
 from concurrent.futures import ThreadPoolExecutor
 
+from clients import Client
 from sales import files
 
 SQL = """
@@ -87,3 +88,35 @@ def test_two_views_in_one_query_are_at_one_position_while_others_step_them_apart
             writer.result()
     assert seen == sorted(seen)
     assert server.sql(TOTAL, read="strong") == [{"total": 60}]
+
+
+def test_a_subscriber_gets_a_views_changes_across_recomputes_and_problems(project):
+    project.apply(SQL)
+    load(project, 3, 3)
+    project.run("recompute")
+    server = project.up("speed,serving")
+    anyone = Client(server)
+
+    def rows(event, name):
+        kind, data = event
+        assert kind == name, data
+        marks = [row["_deleted"] for row in data["rows"]]
+        assert marks == sorted(marks, reverse=True)
+        return {tuple(row.values()) for row in data["rows"]}
+
+    with anyone.subscribe("SELECT country, 12 / total AS share FROM revenue WHERE country < 2", changes="true") as events:
+        assert rows(next(events), "result") == {(0, 12, False), (1, 12, False)}
+        server.write("orders", [{"customer": 2, "total": 5}])
+        project.run("recompute", "--full")
+        server.write("orders", [{"customer": 1, "total": 2}])
+        assert rows(next(events), "changes") == {(1, 12, True), (1, 4, False)}
+        server.write("customers", [{"id": 1, "country": 2}])
+        assert rows(next(events), "changes") == {(1, 4, True)}
+        server.write("orders", [{"customer": 0, "total": -1}])
+        assert next(events)[0] == "problem"
+        server.write("orders", [{"customer": 0, "total": 6}])
+        assert rows(next(events), "result") == {(0, 2, False)}
+
+    for query in TOTAL, "SELECT * FROM orders", "SELECT country, now() FROM revenue":
+        refused = anyone.send("GET", "/v1/subscribe", params={"sql": query, "changes": "true"})
+        assert (refused.status_code, "in a materialized view" in refused.text) == (400, True)

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use brackish_batch::archiver;
 use brackish_batch::recompute::Mode;
 use brackish_schemas::Offset;
-use brackish_serving::Level;
+use brackish_serving::{Follower, Level};
 use brackish_speed::Worker;
 use datafusion::prelude::SessionContext;
+use futures::TryStreamExt;
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
@@ -171,6 +172,39 @@ async fn check(world: &World, written: &[Event], dedup: bool, drawn: &Plan) {
     assert_eq!(world.value(ledger, Level::Strong).await, written.len().to_string());
 }
 
+/// Adds up a query's changes. That also makes the stages take many small steps.
+struct Subscriber {
+    sql: &'static str,
+    follower: Follower,
+    rows: Rows,
+}
+
+impl Subscriber {
+    fn new(sql: &'static str) -> Self {
+        Self { sql, follower: Follower::default(), rows: Rows::new() }
+    }
+
+    async fn check(&mut self, world: &World) {
+        let changes = match world.serving.changes(query(self.sql), &Level::Live, &mut self.follower).await {
+            // Its top operators run in each query.
+            Err(error) if self.sql.ends_with("drawn") && error.to_string().contains("are not kept") => return,
+            changes => changes.unwrap(),
+        };
+        if let Some((answer, is_whole)) = changes {
+            self.rows.retain(|_| !is_whole);
+            for mut row in cells(&answer.rows.try_collect::<Vec<_>>().await.unwrap()) {
+                if row.pop().unwrap() == "true" {
+                    let known = self.rows.iter().position(|known| *known == row);
+                    self.rows.swap_remove(known.unwrap_or_else(|| panic!("{} never had {row:?}", self.sql)));
+                } else {
+                    self.rows.push(row);
+                }
+            }
+        }
+        assert_same(self.rows.clone(), world.rows(self.sql, Level::Live).await, self.sql);
+    }
+}
+
 async fn play(mut world: World, partitions: usize, dedup: bool, drawn: Plan, steps: Vec<Step>) {
     let views: String = VIEWS
         .iter()
@@ -188,6 +222,12 @@ async fn play(mut world: World, partitions: usize, dedup: bool, drawn: Plan, ste
 
     let mut written = Vec::new();
     let mut workers = HashMap::new();
+    let mut subscribers = [
+        "SELECT * FROM drawn",
+        "SELECT k, h, vn, sx FROM v0 WHERE c > 1",
+        "SELECT n FROM v6 UNION ALL SELECT n FROM c",
+    ]
+    .map(Subscriber::new);
     let mut served = brackish_schemas::Position::default();
     for step in steps.into_iter().chain([Step::Check]) {
         match step {
@@ -217,8 +257,9 @@ async fn play(mut world: World, partitions: usize, dedup: bool, drawn: Plan, ste
         let (_, position) = world.answer(query("SELECT c FROM v1"), &Level::Live).await.unwrap();
         assert!(position.of("s").covers(served.of("s")), "an answer went back from {served:?} to {position:?}");
         served = position;
-        // So that its stages take many small steps.
-        world.rows("SELECT count(*) FROM drawn", Level::Live).await;
+        for subscriber in &mut subscribers {
+            subscriber.check(&world).await;
+        }
     }
 }
 

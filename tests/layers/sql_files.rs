@@ -1,4 +1,4 @@
-//! Runs each file in `tests/sql` four ways: the generation alone, links only, merged, and merged with states in shards.
+//! Runs each file in `tests/sql` four ways: the generation alone, links only, merged, and merged with states in runs.
 //!
 //! The files are in the sqllogictest format, with three statements of their own. `FILE name` and `WRITE stream` take
 //! the lines that follow as content, and `VIEWS` lists each materialized view with the kinds of its folds.

@@ -87,14 +87,16 @@ impl Link {
         self.touched[fold_index].clone().unwrap_or_else(|| Int64Array::from_value(self.end.0, self.rows(fold_index)))
     }
 
-    /// The state of a fold that has groups, by their keys. It has a further column.
+    /// A fold's state by the hashes of its keys. It has a further column.
     pub fn hashed(&self, fold: &Fold, fold_index: usize) -> Result<&Hashed> {
         if let Some(hashed) = self.hashed[fold_index].get() {
             return Ok(hashed);
         }
         let state = self.partials[fold_index].as_ref().ok().context("a link that has failed has no groups")?;
-        let columns = [state.columns(), &[Arc::new(self.touched(fold_index))]].concat();
-        let hashed = fold.hashed(&of_columns(columns, state.num_rows())?)?;
+        let hashed = brackish_budget::shared(|| {
+            let columns = [state.columns(), &[Arc::new(self.touched(fold_index))]].concat();
+            fold.hashed(&of_columns(columns, state.num_rows())?)
+        })?;
         Ok(self.hashed[fold_index].get_or_init(|| hashed))
     }
 

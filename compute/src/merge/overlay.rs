@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use brackish_error::{Code, Error, Result};
+use brackish_error::Result;
 
 use crate::rows::hashed::{Hashed, Hashes};
-use crate::{Failure, Fold, KeyFilter, Link};
+use crate::{Fold, KeyFilter, Link};
 
 /// What the links hold of the groups that one query wants.
 pub struct Overlay {
@@ -17,11 +17,8 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    /// The fold is at `fold_index` in its stream's links.
+    /// The fold is at `fold_index` in its stream's links, and has failed in none.
     pub fn new(fold: &Arc<Fold>, fold_index: usize, links: &[Arc<Link>], filter: KeyFilter) -> Result<Self> {
-        if let Some(failure) = Failure::first(links.iter().map(|link| &link.partials[fold_index])) {
-            return Err(Error::new(Code::Failed, failure.message(fold)));
-        }
         let mut states = Vec::new();
         for link in links {
             if let Ok(state) = &link.partials[fold_index] {

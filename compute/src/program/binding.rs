@@ -64,7 +64,7 @@ pub fn event_condition(condition: &ast::Expr, stream: &StreamPlan, session: &Ses
 }
 
 /// A definition must give the same rows whenever it is computed, in a bounded time.
-fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
+pub fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
     let mut nodes = 0;
     let check = |plan: &LogicalPlan| {
         nodes += 1;

@@ -25,13 +25,14 @@ use datafusion::sql::sqlparser::ast::Statement;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::binding::check_repeatable;
 use super::sink::Rows;
 use super::{Program, SinkPlan};
 use crate::engine::{self, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep};
 use crate::reading::Pinned;
-use crate::{Fold, Found, KeyFilter, Needs, Reading, explain, split_own_failure};
+use crate::{Fold, Following, Found, KeyFilter, Needs, Reading, explain, split_own_failure};
 
 /// How many groups go through a lookup's finish at once.
 const LOOKUP_BATCH: usize = 8_192;
@@ -201,14 +202,24 @@ impl Program {
         Ok(Query { needs: planned.needs.clone(), work, renamed: None })
     }
 
+    /// `None` if the query must run whole to learn its changes.
+    pub async fn following(&self, query: &Query) -> Result<Option<Following>> {
+        let Work::Plan(plan) = &query.work else { return Ok(None) };
+        if !query.needs.models.is_empty() || check_repeatable(plan).is_err() {
+            return Ok(None);
+        }
+        let schema = query.renamed.clone().unwrap_or_else(|| nullable(plan.schema()));
+        let compile = async { Following::compile(&self.session.optimize(plan)?, schema, &self.session).await };
+        match engine::metered(compile.boxed()).await {
+            Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => Ok(None),
+            compiled => compiled.map(Some),
+        }
+    }
+
     /// All the rows of a query. The inner error is the query's own, and the outer one may pass.
-    pub async fn whole(
-        &self,
-        query: Result<Query>,
-        reading: Arc<dyn Reading>,
-    ) -> Result<Result<RecordBatch, String>, Error> {
+    pub async fn whole(&self, query: Query, reading: Arc<dyn Reading>) -> Result<Result<RecordBatch, String>, Error> {
         let collect = async {
-            let mut results = self.run(query?, reading).await?;
+            let mut results = self.run(query, reading).await?;
             let schema = results.schema();
             let mut batches = Vec::new();
             let mut bytes = 0;

@@ -122,7 +122,7 @@ impl Hashed {
     }
 
     /// Each of its hashes once.
-    pub(crate) fn distinct(&self) -> Vec<u64> {
+    pub fn distinct(&self) -> Vec<u64> {
         self.groups().map(|rows| self.hashes[rows.start]).collect()
     }
 

@@ -105,18 +105,21 @@ impl Aggregate {
 
 /// Gives a fold's groups of these hashes their present results.
 pub async fn step_fold(fold: &Fold, hashes: &[u64], indexes: &mut dyn Indexes) -> Result<()> {
-    let grouping = fold.grouping.as_ref().context("a fold of rows needs no stage")?;
     let parts = indexes.read(Slot::State, hashes).await?;
-    let states = if parts.groups().count() == parts.len() {
-        parts
-    } else {
-        let mut groups = Groups::new(grouping)?;
-        groups.merge(&parts.rows)?;
-        fold.hashed(&groups.into_state()?)?
+    let (output, failures) = match &fold.grouping {
+        Some(grouping) if parts.groups().count() == parts.len() => finish(grouping, &parts)?,
+        _ => results_of(fold, &parts)?,
     };
-    let (output, failures) = finish(grouping, &states)?;
     let old_output = indexes.rows(Slot::Output, hashes).await?;
     indexes.replace(hashes, &old_output, &output, failures).await
+}
+
+/// Takes all the parts that a fold's state has of some groups. The same parts of a group give the very same floats.
+pub fn results_of(fold: &Fold, parts: &Hashed) -> Result<(Hashed, Failures)> {
+    let grouping = fold.grouping.as_ref().context("a fold of rows has no groups")?;
+    let mut groups = Groups::new(grouping)?;
+    groups.merge(&parts.rows)?;
+    finish(grouping, &fold.hashed(&groups.into_state()?)?)
 }
 
 fn hashed(grouping: &Grouping, states: &RecordBatch) -> Result<Hashed> {

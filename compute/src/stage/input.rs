@@ -70,13 +70,21 @@ impl Branch {
 
     /// The changes of the input that follow from some of the origin's.
     pub fn map(&self, given: &RecordBatch, failures: &mut Failures) -> brackish_error::Result<Vec<RecordBatch>> {
-        let by_sign = match &self.origin {
-            Origin::Stage(stage) => {
-                let rows = batch(&stage.schema, given.columns().to_vec(), given.num_rows())?;
-                vec![(filtered(rows.clone(), signs(given))?, true), (filtered(rows, &not(signs(given))?)?, false)]
-            }
-            _ => vec![(given.clone(), true)],
-        };
+        match &self.origin {
+            Origin::Stage(_) => self.map_changes(given, failures),
+            _ => self.map_changes(&signed(given, true)?, failures),
+        }
+    }
+
+    /// The same for rows that have a sign, whatever the origin.
+    pub(super) fn map_changes(
+        &self,
+        given: &RecordBatch,
+        failures: &mut Failures,
+    ) -> brackish_error::Result<Vec<RecordBatch>> {
+        let schema = self.origin.stage().map_or_else(|| self.origin.schema(), |stage| Arc::clone(&stage.schema));
+        let rows = batch(&schema, given.columns().to_vec(), given.num_rows())?;
+        let by_sign = [(filtered(rows.clone(), signs(given))?, true), (filtered(rows, &not(signs(given))?)?, false)];
         let mut changes = Vec::new();
         for (rows, is_added) in by_sign {
             for first in (0..rows.num_rows()).step_by(BATCH_ROWS) {

@@ -15,10 +15,12 @@
 //! | `top` | The first rows of each key |
 //! | `by_key` | Any other operator with a key, by running DataFusion's own |
 //! | `failures` | Finding the rows on which an expression fails |
+//! | `following` | The changes of a query over folds and stages, for sinks and subscribers |
 
 mod aggregate;
 mod by_key;
 mod failures;
+mod following;
 mod input;
 mod join;
 mod top;
@@ -35,6 +37,7 @@ use datafusion::logical_expr::LogicalPlan;
 use serde::{Deserialize, Serialize};
 
 pub use failures::Failures;
+pub use following::{Changed, Following};
 pub use input::{Branch, Origin};
 pub(crate) use top::Ranking;
 

@@ -34,6 +34,7 @@ use brackish_compute::{Program, Selected, SinkPlan, StreamPlan};
 use brackish_error::{Code, Error, Result, bail};
 use brackish_node::Node;
 use brackish_schemas::{Mistakes, Place, did_you_mean};
+use brackish_serving::Changes;
 use brackish_stores::Stores;
 
 pub use replay::Replay;
@@ -112,8 +113,14 @@ pub trait Destination: Send + Sync {
     /// `reached` is where the sink is after it.
     async fn deliver(&mut self, delivery: Delivery, reached: &mut SinkPosition) -> Result<()>;
 
-    /// Makes it hold these rows and no others of `owner`'s. Returns how many it wrote or deleted.
-    async fn mirror(&mut self, _: RecordBatch, _: &Owner) -> Result<u64> {
+    /// Whether the next call of [`Self::mirror`] must be given all the rows.
+    fn wants_all_rows(&self) -> bool {
+        false
+    }
+
+    /// Makes it hold the rows that the changes lead to, and no others of `owner`'s. The first changes are whole. Returns
+    /// how many rows it wrote or deleted.
+    async fn mirror(&mut self, _: Changes, _: &Owner) -> Result<u64> {
         bail!(Invalid, "only a Kafka topic or a Cassandra table can follow a view")
     }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_compute::Query;
+use arrow::array::RecordBatch;
+use brackish_compute::{Changed, Query};
 use brackish_error::{Code, Context, OrCode, Result, err};
 use brackish_runtime::now;
-use brackish_serving::Snapshot;
+use brackish_serving::{Changes, Follower, Snapshot};
 use brackish_speed::tracker::Followed;
 
 use super::Sink;
@@ -14,7 +15,7 @@ use super::owner::Owner;
 use super::progress::SinkPosition;
 use crate::connector::Connector;
 
-/// Each round reads the whole result, so a large one is looked at less often: for at most this share of the time.
+/// A round that takes long, as when it runs the whole query, comes less often: for at most this share of the time.
 const BUSY_SHARE: f64 = 0.25;
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
@@ -25,6 +26,7 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
     sink.destination.resume(&mut progress).await?;
     let mut owner = Owner::of(node, &connector.program, &connector.name, &progress).await?;
     let mut followed = None::<Followed>;
+    let mut follower = Follower::default();
     let mut mirrored = None;
     while !connector.stop.is_cancelled() {
         let started = Instant::now();
@@ -42,13 +44,12 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
             snapshot.step(node, followed, &query.needs.stages).await?;
             let at = Some((generation.manifest.id.clone(), snapshot.position.clone()));
             let mut written = 0;
+            if sink.destination.wants_all_rows() {
+                follower.start_again();
+                mirrored = None;
+            }
             if mirrored != at {
-                let rows = generation
-                    .program
-                    .whole(Ok(query), Arc::new(snapshot))
-                    .await?
-                    .map_err(|cause| err!(Failed, "{cause}"))?;
-                written = sink.destination.mirror(rows, &owner).await?;
+                written = sink.destination.mirror(changes(&mut follower, query, snapshot).await?, &owner).await?;
                 mirrored = at;
                 if !progress.marks_its_rows {
                     progress.marks_its_rows = true;
@@ -68,4 +69,13 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
             .await;
     }
     Ok(())
+}
+
+async fn changes(follower: &mut Follower, query: Query, snapshot: Snapshot) -> Result<Changes> {
+    if let Some(changes) = follower.next(&query, &snapshot).await? {
+        return Ok(changes);
+    }
+    let program = Arc::clone(&snapshot.generation.program);
+    let added = program.whole(query, Arc::new(snapshot)).await?.map_err(|cause| err!(Failed, "{cause}"))?;
+    Ok(Changes { rows: Changed { removed: RecordBatch::new_empty(added.schema()), added }, is_whole: true })
 }

@@ -9,14 +9,14 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use brackish_serving::{Ask, Mark};
+use brackish_serving::{Ask, Follower, Mark};
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Shared;
 use super::queries::{answer, listed, sql};
-use super::render::Format;
+use super::render::{Format, render};
 use super::request::Params;
 use crate::access::{Caller, Role};
 use crate::results::Unread;
@@ -39,6 +39,9 @@ pub struct Subscription {
     read: Option<String>,
     /// The least time between two runs of the query, from 100ms to 1h.
     every: Option<String>,
+    /// After the first answer, send only the rows that were removed and added.
+    #[serde(default)]
+    changes: bool,
 }
 
 struct Subscriber {
@@ -51,6 +54,9 @@ struct Subscriber {
     ran: (Option<Mark>, Instant, Duration),
     /// The tag of the last answer that was sent, or the text of the last problem.
     sent: String,
+    wants_changes: bool,
+    /// It is lost with any problem, and the next answer is then whole.
+    follower: Follower,
 }
 
 fn text(text: impl Into<Bytes>) -> Unread {
@@ -66,9 +72,34 @@ impl Subscriber {
     async fn run(&mut self) -> Result<Vec<Unread>, Problem> {
         let mark = self.gateway.serving.mark();
         let started = Instant::now();
-        let rendered = answer(&self.gateway, &self.caller, self.ask.clone(), self.read.as_deref(), Format::JSON).await;
+        let event = if self.wants_changes { self.changes().await } else { self.whole().await };
         self.ran = (mark, Instant::now(), started.elapsed());
-        rendered.map(|rendered| self.if_new(rendered.etag, event("result", rendered.body)))
+        event
+    }
+
+    async fn whole(&mut self) -> Result<Vec<Unread>, Problem> {
+        let rendered =
+            answer(&self.gateway, &self.caller, self.ask.clone(), self.read.as_deref(), Format::JSON).await?;
+        Ok(self.if_new(rendered.etag, event("result", rendered.body)))
+    }
+
+    async fn changes(&mut self) -> Result<Vec<Unread>, Problem> {
+        let serving = Arc::clone(&self.gateway.serving);
+        let ask = self.ask.clone();
+        let level = self.caller.level(self.read.as_deref())?;
+        let buffer = self.gateway.results.buffer(&self.caller.name, true);
+        let mut follower = std::mem::take(&mut self.follower);
+        let look = async move {
+            let Some((answer, is_whole)) = serving.changes(ask, &level, &mut follower).await? else {
+                return Ok((follower, Vec::new()));
+            };
+            let rendered = render(answer, Format::JSON, buffer).await?;
+            Ok((follower, event(if is_whole { "result" } else { "changes" }, rendered.body)))
+        };
+        let (follower, event) = self.gateway.metered(look).await?;
+        self.follower = follower;
+        self.sent.clear();
+        Ok(event)
     }
 
     fn if_new(&mut self, identity: String, event: Vec<Unread>) -> Vec<Unread> {
@@ -110,10 +141,21 @@ pub async fn subscribe(
     let full = |_| Problem::busy(format!("the limit `subscribers` of {} is reached", gateway.limits.subscribers));
     let held = (Arc::clone(&gateway.subscribers).try_acquire_owned().map_err(full)?, gateway.metrics.subscribed());
 
+    gateway.limits.check_sql(&asked.sql)?;
     let ask = sql(asked.sql, listed(asked.params)?)?;
     let stop = gateway.stop.clone();
     let ran = (None, Instant::now(), Duration::ZERO);
-    let mut subscriber = Subscriber { gateway, caller, ask, read: asked.read, every, ran, sent: String::new() };
+    let mut subscriber = Subscriber {
+        gateway,
+        caller,
+        ask,
+        read: asked.read,
+        every,
+        ran,
+        sent: String::new(),
+        wants_changes: asked.changes,
+        follower: Follower::default(),
+    };
     let first = subscriber.run().await?;
     let later = stream::unfold(Some((subscriber, held)), async |going| {
         let (mut subscriber, held) = going?;

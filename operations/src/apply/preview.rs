@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use brackish_batch::tasks::Runner;
-use brackish_compute::{Counts, Diff, Program, StreamPlan};
+use brackish_compute::{Counts, Diff, Program, StreamPlan, split_own_failure};
 use brackish_error::Result;
 use brackish_node::Node;
 use brackish_runtime::blocking;
@@ -114,7 +114,10 @@ async fn rows(program: &Program, name: &str, plain: &Arc<Plain>) -> Result<Resul
     } else {
         return Ok(Ok(None));
     };
-    Ok(program.whole(query, Arc::clone(plain) as _).await?.map(Some))
+    match split_own_failure(query)? {
+        Ok(query) => Ok(program.whole(query, Arc::clone(plain) as _).await?.map(Some)),
+        Err(cause) => Ok(Err(cause)),
+    }
 }
 
 /// The columns of `rows` that `other` does not have.

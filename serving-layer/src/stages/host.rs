@@ -1,17 +1,15 @@
 //! One step of a view in this process: from the chains of its state to longer ones.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use brackish_budget::unmetered;
 use brackish_compute::{Chain, Failure, Fold, Hashed, Link, Stage};
 use brackish_error::{Result, err};
 use brackish_runtime::{blocking, cores};
 use brackish_stepper::{Host, Job, Outcome, Workspace};
 use brackish_stores::generations::{Generation, IndexRuns};
-use brackish_stores::runs::{Room, Run, RunReader, RunWriter, SHARD_BYTES, Shard};
-use brackish_stores::storage::{Storage, nonce};
-use brackish_stores::{SCRATCH, Stores};
+use brackish_stores::runs::{Run, SHARD_BYTES, Shard};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
@@ -20,42 +18,23 @@ use super::{Chains, ViewState};
 /// Fewer bytes than this are not worth a second thread.
 const MIN_SHARE_BYTES: u64 = 4 * SHARD_BYTES as u64;
 
-/// A folder on this machine for the runs of one view's states. It is made when it is first needed, and goes with them.
-pub struct Spill {
-    reader: RunReader,
-    name: String,
-    folder: PathBuf,
-}
-
-impl Spill {
-    pub fn new(stores: &Stores) -> Result<Self> {
-        let name = nonce();
-        let scratch = Storage::local(stores.scratch.parent().unwrap_or(&stores.scratch))?;
-        let reader = RunReader { storage: stores.storage.clone(), scratch, is_cached: true };
-        Ok(Self { reader, folder: stores.scratch.join(&name), name })
-    }
-
-    pub fn reader(&self) -> RunReader {
-        self.reader.clone()
-    }
-
-    fn writer(&self, memory: u64, room: u64) -> RunWriter {
-        let name = self.name.clone();
-        let writer = RunWriter::new(&self.reader.scratch, memory, move || format!("{SCRATCH}/{name}/{}", nonce()));
-        writer.holding(Room::new(room))
-    }
-}
-
-impl Drop for Spill {
-    fn drop(&mut self) {
-        // Mostly it was never made. Clean-up takes one that this misses.
-        std::fs::remove_dir_all(&self.folder).ok();
-    }
-}
-
 /// The state of a fold that is stored whole, as a run.
 #[derive(Default)]
 struct HashedAtCut(OnceCell<Run>);
+
+/// A fold's state at the cut, by the hashes of its keys.
+pub async fn runs_at_cut(generation: &Generation, fold: &Arc<Fold>) -> Result<Vec<Run>> {
+    if let Some(runs) = generation.fold_runs(fold).await? {
+        return Ok(runs);
+    }
+    let hash = async {
+        let state = generation.batch_view(fold).await?.partial();
+        let state = state.map_err(|failure| err!(Failed, "{}", failure.message(fold)))?;
+        let fold = Arc::clone(fold);
+        blocking(move || Ok(Run::held(&fold.hashed(&state)?))).await
+    };
+    Ok(vec![generation.attached::<HashedAtCut>(&fold.id).0.get_or_try_init(|| unmetered(hash)).await?.clone()])
+}
 
 pub struct LinksHost<'a> {
     generation: &'a Generation,
@@ -79,19 +58,6 @@ impl<'a> LinksHost<'a> {
 
     fn links(&self, fold: &Fold) -> Vec<Arc<Link>> {
         self.to[&fold.stream].values().flat_map(Chain::links).cloned().collect()
-    }
-
-    async fn at_cut(&self, fold: &Arc<Fold>) -> Result<Vec<Run>> {
-        if let Some(runs) = self.generation.fold_runs(fold).await? {
-            return Ok(runs);
-        }
-        let hash = async || {
-            let state = self.generation.batch_view(fold).await?.partial();
-            let state = state.map_err(|failure| err!(Failed, "{}", failure.message(fold)))?;
-            let fold = Arc::clone(fold);
-            blocking(move || Ok(Run::held(&fold.hashed(&state)?))).await
-        };
-        Ok(vec![self.generation.attached::<HashedAtCut>(&fold.id).0.get_or_try_init(hash).await?.clone()])
     }
 }
 
@@ -122,7 +88,7 @@ impl Host for LinksHost<'_> {
 
     /// Every stage has a state at the cut, so this is only asked of a fold that has groups, and has not failed.
     async fn all_of(&self, fold: &Arc<Fold>) -> Outcome<Vec<Run>> {
-        let mut runs = self.at_cut(fold).await?;
+        let mut runs = runs_at_cut(self.generation, fold).await?;
         let index = self.generation.program.fold_index(fold);
         let links = self.links(fold);
         let fold = Arc::clone(fold);

@@ -6,6 +6,7 @@
 
 mod host;
 mod output;
+mod spill;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +25,10 @@ use brackish_stores::runs::RunReader;
 use parking_lot::Mutex;
 use tracing::Instrument;
 
-use host::{LinksHost, Spill};
+pub use host::runs_at_cut;
+pub use spill::Spill;
+
+use host::LinksHost;
 
 /// For each stream, each partition's chain from the cut. One that is missing is at the cut.
 pub type Chains = BTreeMap<String, BTreeMap<Partition, Chain>>;
@@ -80,6 +84,10 @@ impl ViewState {
             chains.extend(stage.streams().map(|stream| (stream.clone(), BTreeMap::new())));
         }
         Ok(Arc::new(Self { chains, stepped, spill: Arc::new(Spill::new(stores)?) }))
+    }
+
+    pub fn spill(&self) -> Arc<Spill> {
+        Arc::clone(&self.spill)
     }
 
     fn reader(&self) -> RunReader {

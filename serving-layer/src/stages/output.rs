@@ -15,8 +15,8 @@ impl ViewState {
         Some(self.stepped.get(&stage.id)?.as_ref().ok()?.get(&slot).cloned().unwrap_or_default())
     }
 
-    /// `None` if the stage has been given up.
-    pub async fn output(self: &Arc<Self>, stage: &Arc<Stage>, hashes: Hashes) -> Result<Option<Found>> {
+    /// `None` if the stage has been given up. Fails while a row or a key fails in it or below it.
+    pub async fn output_runs(&self, stage: &Arc<Stage>) -> Result<Option<Vec<Run>>> {
         let Some(runs) = self.runs(stage, Slot::Output) else { return Ok(None) };
         for stage in Stage::with_inputs([stage]) {
             for slot in Slot::FAILURES {
@@ -25,11 +25,17 @@ impl ViewState {
                 }
             }
         }
+        Ok(Some(runs))
+    }
+
+    /// The same as rows.
+    pub async fn output(&self, stage: &Arc<Stage>, hashes: Hashes) -> Result<Option<Found>> {
+        let Some(runs) = self.output_runs(stage).await? else { return Ok(None) };
         let schema = stage.schema_of(Slot::Output);
         let scan = Scan { reader: self.reader(), runs, schema: Arc::clone(&schema), hashes };
         let stage = Arc::clone(stage);
         // The files that are being read last as long as the state does.
-        let spill = Arc::clone(&self.spill);
+        let spill = self.spill();
         let finish = move |_: &Hashes, parts: Vec<Hashed>| {
             let _files = &spill;
             Ok(Hashed::merge(&schema, &parts)?.cancelled()?.narrowed(&stage.schema)?.rows)

@@ -124,6 +124,11 @@ impl Run {
         runs.into_iter().flat_map(|run| run.0.to_vec()).collect()
     }
 
+    /// Whether both are one run, even if each was read from the list of another generation.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.held_bytes() + other.held_bytes() == 0 && self.files().eq(other.files())
+    }
+
     pub fn shards(&self) -> &[Shard] {
         &self.0
     }

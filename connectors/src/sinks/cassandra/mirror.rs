@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use arrow::array::RecordBatch;
+use brackish_compute::Changed;
 use brackish_error::{Context, Result, ensure};
+use brackish_serving::Changes;
 use futures::TryStreamExt;
 use scylla::value::Row;
 use xxhash_rust::xxh3::xxh3_64;
@@ -21,6 +22,13 @@ type Held = HashMap<Vec<u8>, (Values, Option<u64>)>;
 pub struct Mirrored {
     held: Held,
     head: Head,
+}
+
+impl Mirrored {
+    /// Whether its list of keys is due to be written afresh.
+    pub fn is_wasteful(&self) -> bool {
+        self.head.is_wasteful(self.held.len())
+    }
 }
 
 /// Why a sink may use a table.
@@ -87,7 +95,8 @@ impl Table {
     }
 
     /// Returns how many rows it wrote or deleted.
-    pub(super) async fn hold_only(&mut self, rows: RecordBatch, owner: &Owner) -> Result<u64> {
+    pub(super) async fn hold_only(&mut self, changes: Changes, owner: &Owner) -> Result<u64> {
+        let Changed { removed, added: rows } = changes.rows;
         let mirrored = self.mirrored.take();
         let mut head = mirrored.as_ref().map(|mirrored| mirrored.head.clone());
         if head.is_none()
@@ -102,7 +111,7 @@ impl Table {
             None => self.title(owner, head.as_ref()).await?,
         };
         let (converted, key) = self.convert(&rows).await?;
-        let mut held = match mirrored {
+        let mut current = match mirrored {
             Some(mirrored) => mirrored.held,
             None => {
                 KeyList(self).create_table().await?;
@@ -110,7 +119,8 @@ impl Table {
             }
         };
 
-        let mut current = Held::new();
+        let mut held = if changes.is_whole { std::mem::take(&mut current) } else { Held::new() };
+        held.extend(self.convert(&removed).await?.0.iter().filter_map(|(_, identity)| current.remove_entry(identity)));
         let mut changed = Vec::new();
         let mut all_keys = Vec::new();
         let mut new_keys = Vec::new();
@@ -153,7 +163,7 @@ impl Table {
             self.delete(held.into_values().map(|(key, _)| key).collect(), delete_time).await?;
         }
         let head = match listed {
-            Some(listed) if !listed.is_wasteful(current.len()) => listed,
+            Some(listed) if !changes.is_whole || !listed.is_wasteful(current.len()) => listed,
             listed => {
                 let time = self.times()?.next().await?;
                 let keys = Keys { columns, rows: all_keys };

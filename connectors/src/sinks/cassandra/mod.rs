@@ -15,6 +15,7 @@ use brackish_compute::SinkPlan;
 use brackish_error::{Context, Error, Result, ensure, err};
 use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
+use brackish_serving::Changes;
 use brackish_stores::Stores;
 use brackish_stores::links::cassandra::{Cassandra, CassandraSettings};
 use futures::{StreamExt, TryStreamExt};
@@ -269,8 +270,12 @@ impl Destination for Table {
         self.upsert(&rows, last.into_values().collect(), &key).await.map_err(|error| self.explain(error))
     }
 
-    async fn mirror(&mut self, rows: RecordBatch, owner: &Owner) -> Result<u64> {
-        self.hold_only(rows, owner).await.map_err(|error| self.explain(error))
+    fn wants_all_rows(&self) -> bool {
+        self.mirrored.as_ref().is_some_and(mirror::Mirrored::is_wasteful)
+    }
+
+    async fn mirror(&mut self, changes: Changes, owner: &Owner) -> Result<u64> {
+        self.hold_only(changes, owner).await.map_err(|error| self.explain(error))
     }
 
     /// The sink learns of the replay's times when its own lease ends.

@@ -12,10 +12,11 @@ use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
-use brackish_compute::SinkPlan;
+use brackish_compute::{Changed, SinkPlan};
 use brackish_error::{Context, Result, ensure};
 use brackish_ingest::AvroEncoder;
 use brackish_schemas::{Format, Place};
+use brackish_serving::Changes;
 use brackish_stores::Stores;
 use brackish_stores::log::Log;
 use brackish_stores::log::kafka::{KafkaLog, KafkaSettings, Outgoing, Transactions};
@@ -185,8 +186,9 @@ impl Destination for Topic {
         Ok(())
     }
 
-    async fn mirror(&mut self, rows: RecordBatch, owner: &Owner) -> Result<u64> {
-        let mut held = match self.held.take() {
+    async fn mirror(&mut self, changes: Changes, owner: &Owner) -> Result<u64> {
+        let Changed { removed, added: rows } = changes.rows;
+        let mut current = match self.held.take() {
             Some(held) => held,
             None => {
                 let log = &self.opened()?.0;
@@ -194,11 +196,13 @@ impl Destination for Topic {
             }
         };
         let marked = |key, value| Outgoing { key: Some(key), value, headers: vec![(OWNER_HEADER, owner.id.clone())] };
-        let mut current = Held::new();
+        // A compacted topic takes no record without a key.
+        let or_null = |key: Option<Vec<u8>>| key.unwrap_or_else(|| "null".into());
+        let mut held = if changes.is_whole { std::mem::take(&mut current) } else { Held::new() };
+        held.extend(self.keys(&removed)?.into_iter().filter_map(|key| current.remove_entry(&or_null(key))));
         let mut records = Vec::new();
         for (key, value) in self.keys(&rows)?.into_iter().zip(self.values(&rows).await?) {
-            // A compacted topic takes no record without a key.
-            let key = key.unwrap_or_else(|| "null".into());
+            let key = or_null(key);
             let hash = Some(xxh3_64(&value));
             let is_unique = current.insert(key.clone(), hash).is_none();
             ensure!(
