@@ -173,7 +173,7 @@ impl Jobs {
             }
             let beat = |queue: &mut Queue| {
                 let Some(job) = queue.running().filter(|job| job.id == id) else { return Ok::<_, Error>(false) };
-                job.progress = Some(meter.stage().to_string()).filter(|line| !line.is_empty());
+                job.progress = Some(meter.phase().to_string()).filter(|line| !line.is_empty());
                 queue.beat = now();
                 Ok(true)
             };

@@ -162,7 +162,8 @@ impl Serving {
     pub async fn changes(&self, ask: Ask, level: &Level, follower: &mut Follower) -> Result<Option<(Answer, bool)>> {
         let (query, snapshot, as_of) = self.prepare(ask, level).await?;
         let refusal = "this query's changes are not kept. It may filter and compute the rows of materialized views and \
-                       keyed streams; put any aggregate, join, window or LIMIT in a materialized view, and leave out now()";
+                       keyed streams; put any aggregate, join, window or LIMIT in a materialized view, and leave out now(). \
+                       `brackish explain` shows whether a view leaves one to each query";
         let changes = follower.next(&query, &snapshot).await?.context(refusal).or_code(Code::Invalid)?;
         let rows = changes.marked()?;
         if rows.num_rows() == 0 && !changes.is_whole {

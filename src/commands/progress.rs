@@ -17,7 +17,7 @@ pub async fn showing<T>(meter: &Meter, work: impl Future<Output = T>) -> T {
         if let Ok(done) = tokio::time::timeout(TICK, &mut work).await {
             return done;
         }
-        let line = meter.stage().to_string();
+        let line = meter.phase().to_string();
         if !bar.is_hidden() {
             bar.set_message(line);
             bar.tick();

@@ -62,6 +62,27 @@ def test_explain_has_each_step_with_its_keys_and_size(project):
     assert 'brackish_view_lag_records{view="towns"} 0' in metrics
 
 
+def test_each_usual_way_to_write_an_operator_with_a_key_makes_a_stage(project):
+    ranked = "SELECT id FROM (SELECT id, {} AS nth FROM sales) ranked WHERE {}"
+    views = {
+        ranked.format("rank() OVER (PARTITION BY shop ORDER BY amount)", "nth < 3"): ["first 2"],
+        ranked.format("row_number() OVER (ORDER BY amount)", "nth > 1 AND 3 >= nth"): ["first 3"],
+        ranked.format("dense_rank() OVER (PARTITION BY shop ORDER BY amount)", "nth > 1"): ["window"],
+        "SELECT id FROM sales QUALIFY row_number() OVER (PARTITION BY shop ORDER BY sold) = 1": ["first 1"],
+        "SELECT town FROM (SELECT shop FROM sales ORDER BY amount LIMIT 2) few JOIN shops ON name = shop": [
+            "inner join",
+            "first 2",
+            "first 2 of each part",
+        ],
+        "SELECT id FROM sales WHERE shop IN (SELECT name FROM shops)": ["left semi join"],
+        "SELECT town, count(*) AS n FROM shops GROUP BY ROLLUP (town)": ["aggregate", "aggregate"],
+    }
+    project.apply(SQL + MORE + "".join(f"CREATE MATERIALIZED VIEW v{at} AS {sql};" for at, sql in enumerate(views)))
+    steps = {view["name"]: view["steps"] for view in project.status()["views"]}
+    found = [[step["operator"] for step in steps[f"v{at}"] if step["stage"]] for at in range(len(views))]
+    assert found == list(views.values())
+
+
 def test_apply_warns_once_of_an_operator_with_no_key_over_a_streams_rows(project):
     views = "".join(f"CREATE MATERIALIZED VIEW v{number} AS {query};" for number, query in enumerate(KEYLESS))
     warnings = project.apply(SQL + MORE + views).stderr

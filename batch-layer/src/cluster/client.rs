@@ -82,7 +82,7 @@ async fn submit(scheduler: &Address, orders: &[String]) -> Result<()> {
 /// an executor tells the scheduler of a task only once, and that may not arrive.
 async fn watch(Round { storage, folder, meter, .. }: &Round<'_>, health: &Health<'_>, orders: &[String]) -> Result<()> {
     let mut last_well = Instant::now();
-    let stage = meter.stage().name;
+    let phase = meter.phase().name;
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let names = storage.names(folder).await.unwrap_or_default();
@@ -91,7 +91,7 @@ async fn watch(Round { storage, folder, meter, .. }: &Round<'_>, health: &Health
             return Ok(());
         }
         ensure!(!names.iter().any(|name| name.ends_with(&fault_of(ORDER))), "a task failed on an executor");
-        meter.begin(stage.clone(), orders.len() as u64);
+        meter.begin(phase.clone(), orders.len() as u64);
         meter.advance(done as u64);
         match health.check().await {
             Ok(()) => last_well = Instant::now(),

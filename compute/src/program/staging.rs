@@ -9,12 +9,12 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Filter, LogicalPlan, Sort};
+use datafusion::logical_expr::{Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Sort};
 
 use super::split::nullable;
 use crate::Stage;
 use crate::pipeline::Pipeline;
-use crate::reading::{Leaf, Source, named_as, sources};
+use crate::reading::{Leaf, Source, named_as, source_of, sources};
 use crate::stage::{Compiled, Ranking};
 
 /// A sort with a higher limit stays in the finish.
@@ -29,7 +29,7 @@ pub fn stage(
     session: &SessionState,
 ) -> Result<(LogicalPlan, Vec<Arc<Stage>>)> {
     let mut staging = Staging { view, fingerprint, session, stages: Vec::new() };
-    Ok((nullable(staging.rewrite(finish)?)?, staging.stages))
+    Ok((nullable(staging.rewrite(finish, None)?)?, staging.stages))
 }
 
 struct Staging<'a> {
@@ -48,28 +48,37 @@ fn can_grow(plan: &LogicalPlan) -> Result<bool> {
     }))
 }
 
+/// Whether a limit leaves all the rows of a stage that has applied it already.
+fn is_applied(limit: &Limit) -> Result<bool> {
+    let (SkipType::Literal(0), FetchType::Literal(Some(fetch))) = (limit.get_skip_type()?, limit.get_fetch_type()?)
+    else {
+        return Ok(false);
+    };
+    let mut below = limit.input.as_ref();
+    while let LogicalPlan::Projection(_) | LogicalPlan::Sort(_) = below {
+        below = below.inputs()[0];
+    }
+    let Some(Source::Stage(stage)) = source_of(below) else { return Ok(false) };
+    Ok(stage.top().and_then(Ranking::most_rows).is_some_and(|rows| rows <= fetch as u64))
+}
+
 impl Staging<'_> {
-    fn rewrite(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        match plan {
-            LogicalPlan::RecursiveQuery(_) => Ok(plan),
-            LogicalPlan::Filter(filter) if let Some((ranking, bound)) = Ranking::of_filter(&filter) => {
-                let window = self.rewrite_inputs(Arc::unwrap_or_clone(filter.input))?;
-                let first = LogicalPlan::Filter(Filter::try_new(bound, Arc::new(window.clone()))?);
-                let input = match self.try_stage(&first, Some(ranking))? {
-                    Some(staged) => staged,
-                    None => self.rewrite_top(window)?,
-                };
-                Ok(LogicalPlan::Filter(Filter::try_new(filter.predicate, Arc::new(input))?))
-            }
-            other => {
-                let plan = self.rewrite_inputs(other)?;
-                self.rewrite_top(plan)
+    /// `first` comes from a filter above, and says which rows are wanted of the next window below.
+    fn rewrite(&mut self, plan: LogicalPlan, first: Option<&(Ranking, Expr)>) -> Result<LogicalPlan> {
+        let below = match &plan {
+            LogicalPlan::RecursiveQuery(_) => return Ok(plan),
+            LogicalPlan::Filter(filter) => Ranking::of_filter(filter),
+            LogicalPlan::Projection(_) => first.cloned(),
+            _ => None,
+        };
+        let plan = plan.map_children(|input| self.rewrite(input, below.as_ref()).map(Transformed::yes)).data()?;
+        if let (LogicalPlan::Window(_), Some((ranking, bound))) = (&plan, first) {
+            let bounded = LogicalPlan::Filter(Filter::try_new(bound.clone(), Arc::new(plan.clone()))?);
+            if let Some(staged) = self.try_stage(&bounded, Some(*ranking))? {
+                return Ok(staged);
             }
         }
-    }
-
-    fn rewrite_inputs(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        plan.map_children(|input| self.rewrite(input).map(Transformed::yes)).data()
+        self.rewrite_top(plan)
     }
 
     fn rewrite_top(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -84,6 +93,7 @@ impl Staging<'_> {
                 }
                 Ok(LogicalPlan::Sort(Sort { fetch: None, ..sort }))
             }
+            LogicalPlan::Limit(limit) if is_applied(limit)? => Ok(LogicalPlan::clone(&limit.input)),
             // A join with reference data can mostly treat each row by itself.
             LogicalPlan::Join(_) if Pipeline::operator(&plan, self.session, |_| Ok(Pipeline::Scan(None))).is_ok() => {
                 Ok(plan)

@@ -51,9 +51,14 @@ impl Ranking {
         [Kind::SortOfParts, Kind::Sort].map(|kind| Self { kind, limit: limit as u64, has_keys: false })
     }
 
-    /// If the filter is on a window that only ranks, and bounds that rank. Also returns a condition that says no more.
+    /// If the filter is on a window that only ranks, with at most projections in between, and bounds that rank. Also
+    /// returns a condition on the window's own columns that says no more.
     pub fn of_filter(filter: &Filter) -> Option<(Self, Expr)> {
-        let LogicalPlan::Window(window) = filter.input.as_ref() else { return None };
+        let mut below = filter.input.as_ref();
+        while let LogicalPlan::Projection(projection) = below {
+            below = &projection.input;
+        }
+        let LogicalPlan::Window(window) = below else { return None };
         let [call] = &window.window_expr[..] else { return None };
         let Expr::WindowFunction(call) = call.clone().unalias_nested().data else { return None };
         let kind = match call.fun.name() {
@@ -63,7 +68,8 @@ impl Ranking {
             _ => return None,
         };
         let rank = Expr::from(window.schema.iter().last()?);
-        let limit = split_conjunction(&filter.predicate).into_iter().filter_map(|part| bound(part, &rank)).min()?;
+        let limit =
+            split_conjunction(&filter.predicate).into_iter().filter_map(|part| bound(part, &filter.input)).min()?;
         let has_keys = !partition_keys(window).is_empty();
         Some((Self { kind, limit, has_keys }, rank.lt_eq(logical::lit(limit))))
     }
@@ -77,31 +83,42 @@ impl Ranking {
         !self.has_keys && !self.is_of_parts()
     }
 
+    /// How many rows there are at most in all, if that is known.
+    pub fn most_rows(&self) -> Option<u64> {
+        (self.kind == Kind::Sort).then_some(self.limit)
+    }
+
     fn is_shown(&self) -> bool {
         !matches!(self.kind, Kind::Sort | Kind::SortOfParts)
     }
 }
 
-/// The highest rank that meets a condition.
-fn bound(condition: &Expr, rank: &Expr) -> Option<u64> {
+/// Whether an expression over the plan's rows is the last column of the window below its projections.
+fn is_rank(value: &Expr, plan: &LogicalPlan) -> bool {
+    let index = value.try_as_col().and_then(|column| plan.schema().maybe_index_of_column(column));
+    match (value, index, plan) {
+        (Expr::Alias(alias), ..) => is_rank(&alias.expr, plan),
+        (Expr::Cast(cast), ..) => *cast.field.data_type() == DataType::Int64 && is_rank(&cast.expr, plan),
+        (_, Some(index), LogicalPlan::Projection(projection)) => is_rank(&projection.expr[index], &projection.input),
+        _ => index.is_some_and(|index| index + 1 == plan.schema().fields().len()),
+    }
+}
+
+/// The highest rank that meets a condition on the plan's rows.
+fn bound(condition: &Expr, plan: &LogicalPlan) -> Option<u64> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
-    let (mut value, op, ScalarValue::Int64(Some(limit))) = (match (left.as_literal(), right.as_literal()) {
+    let (value, op, ScalarValue::Int64(Some(limit))) = (match (left.as_literal(), right.as_literal()) {
         (Some(limit), _) => (right.as_ref(), op.swap()?, limit),
         (_, limit) => (left.as_ref(), *op, limit?),
     }) else {
         return None;
     };
-    while let Expr::Cast(cast) = value
-        && *cast.field.data_type() == DataType::Int64
-    {
-        value = &cast.expr;
-    }
     let limit = match op {
         logical::Operator::Eq | logical::Operator::LtEq => *limit,
         logical::Operator::Lt => limit.checked_sub(1)?,
         _ => return None,
     };
-    u64::try_from(limit).ok().filter(|_| value == rank)
+    u64::try_from(limit).ok().filter(|_| is_rank(value, plan))
 }
 
 /// Some columns as bytes that sort.

@@ -1773,6 +1773,8 @@ export interface paths {
         get: {
             parameters: {
                 query: {
+                    /** @description After the first answer, send only the rows that were removed and added. */
+                    changes?: boolean;
                     /** @description The least time between two runs of the query, from 100ms to 1h. */
                     every?: string | null;
                     /** @description A JSON array with the values of `$1`, `$2` and so on. */
@@ -2336,6 +2338,8 @@ export interface components {
         };
         /** @description A step that both layers keep as events arrive. */
         FoldStatus: {
+            /** @description False if its rows only pass on to a stage. */
+            is_stored: boolean;
             /** @description The view or the keyed stream that stores it. */
             owner: string;
             /** Format: int64 */
@@ -2555,6 +2559,20 @@ export interface components {
             /** Format: int64 */
             log: number;
         };
+        /** @description A step that works on the changes of its inputs. */
+        StageStatus: {
+            /** @description The limit or the failure because of which it runs in each query after all, until a full recompute. */
+            given_up?: string | null;
+            /** @description The view that stores it. */
+            owner: string;
+            /** Format: int64 */
+            stored_bytes: number;
+            /**
+             * Format: int64
+             * @description In all its indexes. A row that was replaced counts, and so does its removal, until their runs are merged.
+             */
+            stored_rows: number;
+        };
         /** @enum {string} */
         State: "queued" | "running" | "done" | "failed" | "cancelled";
         Statement: {
@@ -2584,6 +2602,7 @@ export interface components {
             keys: string[];
             /** @description Such as `aggregate`, `newest rows`, `rows`, `left join` or `window`. */
             operator: string;
+            stage?: components["schemas"]["StageStatus"] | null;
         };
         StreamStatus: {
             /** Format: int64 */
@@ -2670,7 +2689,7 @@ export interface components {
             stored_bytes: number;
             /**
              * Format: int64
-             * @description How many groups or rows the generation holds for it, apart from those of the views and keyed streams that it reads.
+             * @description How many groups or rows the generation holds for its folds and stages, apart from those of the views and keyed streams that it reads.
              */
             stored_rows: number;
         };

@@ -56,7 +56,8 @@ export function Steps({ view }: { view: ViewStatus | undefined }) {
         ]}
       />
       <small>
-        Each step reads those that are indented below it. A fold takes in events as they arrive, and a stage works on the changes of its inputs. Their sizes are those at the cut.
+        Each step reads those that are indented below it. A fold takes in events as they arrive, and a stage works on
+        the changes of its inputs. Their sizes are those at the cut.
       </small>
     </>
   );

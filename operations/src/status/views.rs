@@ -68,6 +68,7 @@ impl Reporter {
 }
 
 fn failed(view: &str, cause: &str) -> String {
+    let cause = cause.strip_prefix(&format!("in the view `{view}`: ")).unwrap_or(cause);
     format!("the view `{view}` failed: {cause}. Correct it, then run `brackish apply`")
 }
 
