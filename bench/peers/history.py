@@ -62,7 +62,7 @@ class Shop:
         columns = f"(hash(n) % {CUSTOMERS})::BIGINT AS customer, (hash(-n) % 100000)::BIGINT AS total"
         file = load(self.project, "orders", columns, range(self.orders, orders))
         self.orders = orders
-        self.total += duckdb.sql(f"SELECT sum(total) FROM '{file}'").fetchall()[0][0]
+        self.total += duckdb.execute(f"SELECT sum(total) FROM '{file}'").fetchall()[0][0]
 
     def check(self, client: Client) -> None:
         found = client.csv("SELECT sum(orders), sum(total) FROM revenue", "strong").decode().split()[1]

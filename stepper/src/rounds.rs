@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brackish_compute::{Origin, Program, Slot, Stage};
+use brackish_compute::{Fold, Origin, Program, Slot, Stage};
 use brackish_error::{Code, Context, Error, Result};
 use brackish_stores::generations::IndexRuns;
 use brackish_stores::runs::{Run, first_to_merge, ranges, within};
@@ -98,7 +98,7 @@ impl Rounds<'_> {
         or_give_up(self.host.run(self.stage, jobs).await.map(|outputs| outputs.into_iter().collect()))
     }
 
-    async fn of_fold(&self, fold: &Arc<brackish_compute::Fold>) -> Result<Vec<Run>> {
+    async fn of_fold(&self, fold: &Arc<Fold>) -> Result<Vec<Run>> {
         let runs = if self.old.is_some() { self.host.new_of(fold).await } else { self.host.all_of(fold).await };
         Ok(or_give_up(runs)?.into_iter().filter(|run| !run.is_empty()).collect())
     }

@@ -104,7 +104,9 @@ def test_a_subscriber_gets_a_views_changes_across_recomputes_and_problems(projec
         assert marks == sorted(marks, reverse=True)
         return {tuple(row.values()) for row in data["rows"]}
 
-    with anyone.subscribe("SELECT country, 12 / total AS share FROM revenue WHERE country < 2", changes="true") as events:
+    with anyone.subscribe(
+        "SELECT country, 12 / total AS share FROM revenue WHERE country < 2", changes="true"
+    ) as events:
         assert rows(next(events), "result") == {(0, 12, False), (1, 12, False)}
         server.write("orders", [{"customer": 2, "total": 5}])
         project.run("recompute", "--full")

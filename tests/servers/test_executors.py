@@ -104,7 +104,7 @@ def test_executors_fold_and_verify_keyed_streams_that_outgrow_memory(project, cl
     shop.assert_shop(lambda query: project.sql(query, "batch"), streams)
     assert "Keyed stream orders: " in project.run("verify").stdout
     first, second = cluster.tasks()
-    assert "merge-range" in first + second
+    assert {"merge-range", "stage"} <= set(first + second)
 
 
 def test_events_that_span_several_tasks_are_counted_once(project, cluster, tmp_path):

@@ -20,7 +20,7 @@ use super::failures::Failures;
 use super::input::Input;
 use super::{Compiled, Indexes, Operator, Slot};
 use crate::Hashed;
-use crate::rows::changes::signed_schema;
+use crate::rows::changes::{signed_schema, signs};
 use crate::rows::hashed::hashes_of;
 use crate::rows::numbered;
 
@@ -240,7 +240,7 @@ impl Top {
     /// Also returns the hashes for which such a row could be among the first.
     fn rank(&self, candidates: &Hashed, bounds: &Hashed) -> Result<(Hashed, Vec<u64>)> {
         let all = candidates.and(&bounds.negated()?)?;
-        let is_candidate = crate::rows::changes::signs(&all.rows).values();
+        let is_candidate = signs(&all.rows).values();
         let partitions = self.partition.encode(&all.rows)?;
         let order = self.order.encode(&all.rows)?;
         let mut kept = Vec::new();
