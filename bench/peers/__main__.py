@@ -59,6 +59,7 @@ MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
     "sql": queries.measure,
     "size": batch.size,
     "large-view": growth.large_view,
+    "large-set": growth.large_set,
     "cluster": growth.cluster,
 }
 FULL = {"copies": 30, "runs": 3, "seconds": 20}

@@ -1,4 +1,4 @@
-"""Past one process's memory and cores: a view of many groups, and a replay on a cluster."""
+"""Past one process's memory and cores: a view of many groups, one of many distinct values, and a replay on a cluster."""
 
 import os
 import random
@@ -26,6 +26,9 @@ CAP_MIB = 2048
 LOOKUPS = 1000
 VISITS = """
 CREATE STREAM visits (visitor TEXT, at TIMESTAMP, spent INT) WITH (event_time = 'at', partition_by = 'day');
+"""
+REACH = "CREATE MATERIALIZED VIEW reach AS SELECT count(DISTINCT visitor) AS visitors, count(*) AS visits FROM visits;"
+VISITORS = """
 CREATE MATERIALIZED VIEW visitors AS
 SELECT visitor, count(*) AS visits, sum(spent) AS spent, max(at) AS last_seen FROM visits GROUP BY visitor;
 """
@@ -41,20 +44,55 @@ def visits(file: Path, numbers: range) -> Path:
     return file
 
 
+def visited(work: Work, folder: Path, view: str, rounds: list[range]) -> tuple[Project, dict[str, Cost]]:
+    """Three rounds of visits, and what their recomputes cost. The last ones stay in the links."""
+    project, costs = Project(work, BASE, folder), {}
+    (folder / "project.sql").write_text(VISITS + view)
+    project.run("apply")
+    for name, numbers in zip(["the first recompute", "a recompute after 1% more", ""], rounds, strict=True):
+        project.run("ingest", "visits", visits(folder / "visits.csv", numbers))
+        if name:
+            costs[name] = measure_apart(project.command(("recompute",), True))
+    return project, costs
+
+
+def cost_rows(title: str, costs: dict[str, Cost]) -> list[Row]:
+    return [
+        *(Row(f"{title}: {name}", [cost.seconds], "s") for name, cost in costs.items()),
+        *(Row(f"{title}: memory of {name}", [cost.peak_bytes / MIB], "MiB", CAP_MIB) for name, cost in costs.items()),
+    ]
+
+
+def large_set(work: Work) -> list[Row]:
+    work.serve()
+    count = round(work.copies * GROUPS_A_COPY)
+    rounds = [range(count), range(0, count, 100), range(count - 500, count + 500)]
+    with work.scratch() as folder:
+        project, costs = visited(work, folder, REACH, rounds)
+        with project.up(*LIVE_ROLES, probe="/v1/views/reach?visits=0") as server:
+            waits = []
+            for new in range(1, 101):
+                started = time.perf_counter()
+                server.client.write("visits", b'{"visitor": "new-%d", "at": 1750000000}' % new)
+                totals = server.client.csv("SELECT * FROM reach", read="strong").decode().split()[1]
+                waits.append(1000 * (time.perf_counter() - started))
+                if totals != f"{count + 500 + new},{sum(map(len, rounds)) + new}":
+                    raise Failure(f"the view has {totals}")
+            served = server.peak_megabytes() * 1e6 / MIB
+    title = f"{count:,} distinct values in one group"
+    return [
+        *cost_rows(title, costs),
+        Row(f"{title}: a write and a read", waits, "ms"),
+        Row(f"{title}: memory of `up`", [served], "MiB", CAP_MIB),
+    ]
+
+
 def large_view(work: Work) -> list[Row]:
     work.serve()
     count = round(work.copies * GROUPS_A_COPY)
-    # The last ones are still in the links when the view is read.
     rounds = [range(count), range(0, count, 100), range(0, count, 1000)]
-    costs: dict[str, Cost] = {}
     with work.scratch() as folder:
-        project = Project(work, BASE, folder)
-        (folder / "project.sql").write_text(VISITS)
-        project.run("apply")
-        for name, numbers in zip(["the first recompute", "a recompute after 1% more", ""], rounds, strict=True):
-            project.run("ingest", "visits", visits(folder / "visits.csv", numbers))
-            if name:
-                costs[name] = measure_apart(project.command(("recompute",), True))
+        project, costs = visited(work, folder, VISITORS, rounds)
         with project.up(*LIVE_ROLES) as server:
             started = time.perf_counter()
             totals = server.client.csv(TOTALS, read="strong").decode().split()[1]
@@ -72,8 +110,7 @@ def large_view(work: Work) -> list[Row]:
         costs["`verify`"] = measure_apart(project.command(("verify",), True))
     title = f"{count:,} groups"
     return [
-        *(Row(f"{title}: {name}", [cost.seconds], "s") for name, cost in costs.items()),
-        *(Row(f"{title}: memory of {name}", [cost.peak_bytes / MIB], "MiB", CAP_MIB) for name, cost in costs.items()),
+        *cost_rows(title, costs),
         Row(f"{title}: a lookup by key, one at a time", waits, "ms"),
         Row(f"{title}: a query over all of them", [scan], "s"),
         Row(f"{title}: memory of `up`", [served], "MiB", CAP_MIB),

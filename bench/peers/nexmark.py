@@ -47,7 +47,9 @@ def filled(work: Work, events: int, prefix: str) -> Path:
         for stream in auctions.SHARES:
             topics.produce(work, prefix + stream, auctions.generated(work, events) / f"{stream}.jsonl")
 
-    return work.made(f"topics/{prefix}", fill, f"{events} {[auctions.definitions(name, prefix) for name in QUESTIONS]}")
+    # Another binary may have another format of state.
+    stamp = [events, work.binary.stat().st_mtime, *(auctions.definitions(name, prefix) for name in QUESTIONS)]
+    return work.made(f"topics/{prefix}", fill, str(stamp))
 
 
 def probe(name: str) -> str:

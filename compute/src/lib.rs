@@ -40,7 +40,7 @@ pub use merge::link::{Chain, Link, furthest_path};
 pub use merge::overlay::Overlay;
 pub use pipeline::select::{Select, Selected};
 pub use program::{
-    DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, Step, ViewPlan, explain, explained,
+    DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, Spread, Step, ViewPlan, explain, explained,
     is_the_querys, of_planning, of_running, split_own_failure, stamp,
 };
 pub use reading::{BatchSource, Found, Needs, Periods, Reading, revisions_schema, table_of};

@@ -81,7 +81,7 @@ impl Node {
     }
 
     pub async fn load_generation(&self, manifest: Manifest) -> Result<Arc<Generation>> {
-        let program = self.programs.get(manifest.revision).await?;
+        let program = self.programs.with_spread(manifest.revision, &manifest.spread).await?;
         Ok(Generation::new(&self.stores.generations, manifest, program))
     }
 

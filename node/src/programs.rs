@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brackish_compute::Program;
+use brackish_compute::{Program, Spread};
 use brackish_error::{Context, Result};
 use brackish_runtime::TtlCache;
 use brackish_stores::Stores;
@@ -13,14 +13,16 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use futures::FutureExt;
 use tokio::sync::Mutex;
 
+type Compiled = (RevisionNumber, Arc<Program>);
+
 pub struct Programs {
     /// What their queries run on.
     pub runtime: Arc<RuntimeEnv>,
     catalog: Arc<Catalog>,
     /// `None` if the catalog is on this machine, and so can be asked each time.
     applied: Option<TtlCache<RevisionNumber>>,
-    /// The newest that has been asked for.
-    compiled: Mutex<Option<(RevisionNumber, Arc<Program>)>>,
+    /// The newest that has been asked for with no view spread, and the same with some.
+    compiled: [Mutex<Option<Compiled>>; 2],
 }
 
 impl Programs {
@@ -31,21 +33,27 @@ impl Programs {
                 .build_arc()?,
             catalog: Arc::clone(&stores.catalog),
             applied: (!stores.storage.is_local()).then(TtlCache::default),
-            compiled: Mutex::default(),
+            compiled: Default::default(),
         })
     }
 
+    /// Its folds and stages may not be those of a generation, which has its own.
     pub async fn get(&self, number: RevisionNumber) -> Result<Arc<Program>> {
-        let mut compiled = self.compiled.lock().await;
-        if let Some((_, program)) = compiled.as_ref().filter(|(known, _)| *known == number) {
+        self.with_spread(number, &Spread::new()).await
+    }
+
+    pub async fn with_spread(&self, number: RevisionNumber, spread: &Spread) -> Result<Arc<Program>> {
+        let mut compiled = self.compiled[usize::from(!spread.is_empty())].lock().await;
+        if let Some((_, program)) = compiled.as_ref().filter(|(known, own)| *known == number && own.spread == *spread) {
             return Ok(Arc::clone(program));
         }
         let revision = self.catalog.revision(number).await?;
         let tables = self.catalog.tables(&revision).await?;
         let (definitions, mistakes, _) = revision.parse();
-        let program = Program::stored((definitions, mistakes), &tables, Arc::clone(&self.runtime)).boxed().await;
+        let runtime = Arc::clone(&self.runtime);
+        let program = Program::stored((definitions, mistakes), &tables, runtime, spread.clone()).boxed().await;
         let program = Arc::new(program.with_context(|| format!("cannot plan revision {number} of the catalog"))?);
-        if compiled.as_ref().is_none_or(|(known, _)| *known < number) {
+        if compiled.as_ref().is_none_or(|(known, _)| *known <= number) {
             *compiled = Some((number, Arc::clone(&program)));
         }
         Ok(program)

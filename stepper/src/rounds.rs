@@ -19,7 +19,7 @@ pub const JOBS_IN_MEMORY: u64 = 8;
 pub async fn step(host: &dyn Host, program: &Program, stages: &[Arc<Stage>], before: &Stepped) -> Result<Stepped> {
     let mut after = Stepped::new();
     let mut changes = BTreeMap::new();
-    for stage in stages {
+    for (number, stage) in stages.iter().enumerate() {
         let old = match before.get(&stage.id).cloned().transpose() {
             Ok(old) => old,
             Err(cause) => {
@@ -37,10 +37,9 @@ pub async fn step(host: &dyn Host, program: &Program, stages: &[Arc<Stage>], bef
             Err(error) => return Err(error),
         };
         after.insert(stage.id.clone(), indexes);
-        // No other stage reads these, and they may be large.
-        for input in stage.origins().filter_map(Origin::stage).filter(|input| !program.is_stored(&input.id)) {
-            changes.remove(&input.id);
-        }
+        // Changes that only pass on may be large.
+        let later = || stages[number + 1..].iter().flat_map(|later| later.origins()).filter_map(Origin::stage);
+        changes.retain(|id, _| program.is_stored(id) || later().any(|input| input.id == *id));
     }
     Ok(after)
 }

@@ -61,6 +61,43 @@ def test_a_lookup_finds_groups_in_shards_in_links_and_in_both(pair):
     )
 
 
+VISITS = """
+CREATE STREAM visits (site TEXT, visitor BIGINT);
+CREATE MATERIALIZED VIEW reach AS SELECT site, count(DISTINCT visitor) AS visitors, count(*) AS n FROM visits GROUP BY 1;
+CREATE MATERIALIZED VIEW total AS SELECT sum(visitors) AS visitors FROM reach;
+"""
+
+
+def test_distinct_values_that_outgrow_a_group_are_spread_under_a_running_server(project):
+    project.apply(VISITS, CRAMPED)
+    server = project.up("speed,serving")
+
+    def visit(visitors):
+        project.ingest("visits", [{"site": "a", "visitor": visitor} for visitor in visitors])
+
+    def check(visitors, count):
+        assert server.sql("SELECT visitors, n FROM reach", read="strong") == [{"visitors": visitors, "n": count}]
+        assert server.sql("SELECT * FROM total", read="strong") == [{"visitors": visitors}]
+
+    visit(range(100))
+    project.run("recompute")
+    assert "stage" not in project.run("explain", "reach").stdout
+    visit(range(20_000))
+    check(20_000, 20_100)
+    project.run("recompute")
+    assert "aggregate by site, visitor" in project.run("explain", "reach").stdout
+    project.run("vacuum")
+    before = shards(project)
+    assert max(path.stat().st_size for path in files(project.data / "generations" / "files", "*.rows") | before) < 16_384
+
+    visit(range(19_990, 20_010))
+    check(20_010, 20_120)
+    project.run("recompute")
+    check(20_010, 20_120)
+    assert len(shards(project) - before) < len(before) / 5
+    project.run("verify")
+
+
 def test_a_damaged_shard_is_named_and_a_full_recompute_rebuilds_it(pair):
     project, roomy = pair
     project.run("vacuum")

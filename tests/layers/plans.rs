@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 const TABLES: [&str; 2] = ["SELECT k, CAST(n AS BIGINT) AS n FROM s", "SELECT k, CAST(n AS BIGINT) AS n FROM c"];
-const OF_ONE: [&str; 15] = [
+const OF_ONE: [&str; 16] = [
+    "SELECT k, count(DISTINCT n) FILTER (WHERE n > 0) + CAST(sum(DISTINCT n) AS BIGINT) + max(n) AS n FROM $a a GROUP BY k",
     "SELECT k, CAST(2 * avg(CAST(n AS DOUBLE)) * count(n) + 0.25 AS BIGINT) / 2 AS n FROM $a a WHERE n >= 0 GROUP BY k",
     "SELECT max(k) AS k, min(n) + count(*) FILTER (WHERE n > 0) AS n FROM $a a GROUP BY n % 2",
     "SELECT 'all' AS k, count(*) + CAST(sum(n) AS BIGINT) AS n FROM $a a",

@@ -103,6 +103,7 @@ fn run_files(way: Way) {
         failures.extend(run(async move {
             let mut runner =
                 Runner::new(move || async move { Ok(Project { world: world(), way, definitions: String::new() }) });
+            runner.add_label(&format!("{way:?}"));
             let mut failures = Vec::new();
             for record in sqllogictest::parse_file(&path).unwrap() {
                 let is_query = matches!(record, sqllogictest::Record::Query { .. });

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brackish_compute::{StreamPlan, explained, stamp};
+use brackish_compute::{Spread, StreamPlan, explained, stamp};
 use brackish_error::{Code, Result};
 use brackish_node::Node;
 use brackish_runtime::now;
@@ -14,6 +14,7 @@ use brackish_stores::{Commit, document};
 use futures::FutureExt;
 
 use super::Mode;
+use super::merge::Outgrown;
 use super::stages::{Added, SteppedStages, Stepping};
 use super::stream::{StreamOutput, StreamRecompute};
 use super::train::{Models, Retraining};
@@ -47,6 +48,19 @@ struct Builder<'a> {
 impl Draft {
     /// Whatever part of it fails leaves no files.
     pub async fn build(node: &Arc<Node>, mode: Mode, which: WhichRevision) -> Result<Self> {
+        let mut outgrown = Spread::new();
+        loop {
+            let built = Self::try_build(node, mode, which, &outgrown).boxed().await;
+            match built.as_ref().err().and_then(|error| Some((error, error.details::<Outgrown>()?))) {
+                Some((error, Outgrown(view))) if outgrown.insert(view.clone()) => {
+                    tracing::info!("{error}, so the recompute starts again and keeps them as rows");
+                }
+                _ => return built,
+            }
+        }
+    }
+
+    async fn try_build(node: &Arc<Node>, mode: Mode, which: WhichRevision, outgrown: &Spread) -> Result<Self> {
         // Were the parent read after the revision or the cut, another recompute could publish later ones in between,
         // and this generation would go back behind its parent.
         let highest = node.stores.generations.highest().await?;
@@ -55,7 +69,13 @@ impl Draft {
             (WhichRevision::Served, Some(latest)) => latest.manifest.revision,
             _ => node.stores.catalog.applied().await?,
         };
-        let program = node.programs.get(revision).await?;
+        let view_memory = node.capacity.view_memory;
+        let as_cramped = latest.as_ref().filter(|latest| view_memory <= latest.manifest.view_memory);
+        let was_spread = |view: &String| as_cramped.is_some_and(|latest| latest.manifest.spread.contains(view));
+        let applied = node.programs.get(revision).await?;
+        let views = applied.views.values().map(|view| view.fingerprint.clone());
+        let spread = views.filter(|view| was_spread(view) || outgrown.contains(view)).collect();
+        let program = node.programs.with_spread(revision, &spread).await?;
         let started = now();
         if latest.is_none() {
             document::upgrade_all(&node.stores.storage).await?;
@@ -75,6 +95,8 @@ impl Draft {
             number: highest.unwrap_or_default().next(),
             id: GenerationId(nonce()),
             revision,
+            spread,
+            view_memory,
             started,
             published: started,
             last_full: reused.map_or(started, |parent| parent.manifest.last_full),
@@ -151,6 +173,7 @@ impl Builder<'_> {
                 Err(error) if self.mode != Mode::Replay && error.details().is_some_and(Damaged::is_derived) => {
                     return Err(error);
                 }
+                Err(error) if error.details::<Outgrown>().is_some() => return Err(error),
                 Err(error) => explained(error),
             };
             if self.stall(plan, format!("{error:#}")).is_none() {

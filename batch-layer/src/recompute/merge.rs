@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use brackish_compute::{ALL_HASHES, Failure, Fold, Folding, Hashed, Hashes, Slot};
-use brackish_error::{Result, err};
+use brackish_error::{Error, Result, bail, err};
 use brackish_runtime::blocking;
 use brackish_schemas::bytes_in_memory;
 use brackish_stores::generations::StoredRows;
@@ -13,6 +13,17 @@ use brackish_stores::runs::{Run, Wanted, first_to_merge, ranges, within};
 use serde::{Deserialize, Serialize};
 
 use crate::tasks::{Runner, Task};
+
+/// One group's distinct values may take this share of the memory for a state. Their table takes a few times as much.
+const SETS_IN_MEMORY: u64 = 4;
+
+/// Among the details of an error: the fingerprint of a view that must be [spread](brackish_compute::Spread).
+pub struct Outgrown(pub String);
+
+fn outgrown(runner: &Runner, fold: &Fold) -> Error {
+    let details = Outgrown(runner.program.views[&fold.view].fingerprint.clone());
+    err!(DataLimit, "a group of `{}` has too many distinct values for memory", fold.view).with_details(details)
+}
 
 /// A state of a fold.
 #[derive(Clone, Serialize, Deserialize)]
@@ -104,7 +115,8 @@ pub async fn merge(
 
         let task = |hashes: Hashes| MergeRange { fold: named.clone(), runs: within(&merging, &hashes), hashes };
         let ranges = ranges(merging.iter().flat_map(Run::block_sizes), memory / 4);
-        let merged = Run::joined(runner.run(ranges.into_iter().map(task).collect()).await?);
+        let merged: Option<Vec<Run>> = runner.run(ranges.into_iter().map(task).collect()).await?.into_iter().collect();
+        let merged = Run::joined(merged.ok_or_else(|| outgrown(runner, fold))?);
         let paths = merged.files().map(|file| file.path.clone()).collect();
         runs.extend(Some(merged).filter(|run| !run.is_empty()));
         if runs.iter().map(Run::bytes).sum::<u64>() > memory {
@@ -113,11 +125,20 @@ pub async fn merge(
         }
         states = vec![FoldState::Runs(runs)];
     }
-    Ok((Ok(runner.run_one(MergeWhole { fold: named, states }).await?), Vec::new()))
+    let stored = runner.run_one(MergeWhole { fold: named, states }).await?;
+    Ok((Ok(stored.ok_or_else(|| outgrown(runner, fold))?), Vec::new()))
 }
 
-/// One state for the groups of several that have these hashes. Those that are not in runs are taken whole.
-async fn merged(runner: &Runner, fold: &Arc<Fold>, states: Vec<FoldState>, hashes: &Hashes) -> Result<RecordBatch> {
+/// One state for the groups of several that have these hashes. Those that are not in runs are taken whole. `None` if a
+/// group has too many distinct values.
+async fn merged(
+    runner: &Runner,
+    fold: &Arc<Fold>,
+    states: Vec<FoldState>,
+    hashes: &Hashes,
+) -> Result<Option<RecordBatch>> {
+    let memory = runner.terms.view_memory;
+    let if_small = |state: RecordBatch| (fold.largest_sets(&state) <= memory / SETS_IN_MEMORY).then_some(state);
     let mut held = Vec::new();
     let mut runs = Vec::new();
     for state in states {
@@ -130,18 +151,28 @@ async fn merged(runner: &Runner, fold: &Arc<Fold>, states: Vec<FoldState>, hashe
     }
     held.retain(|state| state.num_rows() > 0);
     if let ([only], []) = (&held[..], &runs[..]) {
-        return Ok(only.clone());
+        return Ok(if_small(only.clone()));
     }
     let add = |mut folding: Folding, states: Vec<RecordBatch>| {
         blocking(move || states.into_iter().try_for_each(|state| folding.add_partial(&Ok(state))).map(|()| folding))
     };
+    let finish = async |folding: Folding| {
+        let state = blocking(move || folding.into_partial()).await?;
+        state.map(if_small).map_err(|failure| err!(Failed, "{}", failure.message(fold)))
+    };
     let mut folding = add(Folding::new(fold)?, held).await?;
+    let mut unchecked_bytes = memory as usize;
     // One at a time, since each of many may have a part of one large group.
     for run in runs {
         let parts = runner.run_reader().read_shards(&[run], fold.state(), Wanted::Within(hashes)).await?;
         folding = add(folding, parts.into_iter().map(|part| part.rows).collect()).await?;
+        if fold.has_sets() && folding.bytes() > unchecked_bytes {
+            unchecked_bytes = 2 * folding.bytes();
+            let Some(state) = finish(folding).await? else { return Ok(None) };
+            folding = add(Folding::new(fold)?, vec![state]).await?;
+        }
     }
-    blocking(move || folding.into_partial()).await?.map_err(|failure| err!(Failed, "{}", failure.message(fold)))
+    finish(folding).await
 }
 
 #[derive(Serialize, Deserialize)]
@@ -157,7 +188,11 @@ impl Task for Divide {
 
     async fn run(self, runner: &Runner) -> Result<Run> {
         let fold = self.fold.fold(runner);
-        let state = merged(runner, fold, vec![self.state], &ALL_HASHES).await?;
+        let state = match self.state {
+            FoldState::Whole(stored) => runner.node.stores.generations.rows(&stored).await?,
+            FoldState::Held(state) => state,
+            FoldState::Spilled(_) | FoldState::Runs(_) => bail!("a state is divided already"),
+        };
         runner.temporary_writer().write(&hashed(runner, fold, state).await?).await
     }
 }
@@ -172,12 +207,14 @@ pub struct MergeRange {
 #[async_trait]
 impl Task for MergeRange {
     const KIND: &'static str = "merge-range";
-    type Output = Run;
+    type Output = Option<Run>;
 
-    async fn run(self, runner: &Runner) -> Result<Run> {
+    async fn run(self, runner: &Runner) -> Result<Option<Run>> {
         let fold = self.fold.fold(runner);
-        let state = merged(runner, fold, vec![FoldState::Runs(self.runs)], &self.hashes).await?;
-        runner.run_writer().write(&hashed(runner, fold, state).await?).await
+        let Some(state) = merged(runner, fold, vec![FoldState::Runs(self.runs)], &self.hashes).await? else {
+            return Ok(None);
+        };
+        runner.run_writer().write(&hashed(runner, fold, state).await?).await.map(Some)
     }
 }
 
@@ -190,10 +227,12 @@ pub struct MergeWhole {
 #[async_trait]
 impl Task for MergeWhole {
     const KIND: &'static str = "merge";
-    type Output = StoredRows;
+    type Output = Option<StoredRows>;
 
-    async fn run(self, runner: &Runner) -> Result<StoredRows> {
-        let state = merged(runner, self.fold.fold(runner), self.states, &ALL_HASHES).await?;
-        runner.node.stores.generations.stage_rows(&runner.terms.attempt, state).await
+    async fn run(self, runner: &Runner) -> Result<Option<StoredRows>> {
+        let Some(state) = merged(runner, self.fold.fold(runner), self.states, &ALL_HASHES).await? else {
+            return Ok(None);
+        };
+        runner.node.stores.generations.stage_rows(&runner.terms.attempt, state).await.map(Some)
     }
 }

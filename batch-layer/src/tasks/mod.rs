@@ -10,7 +10,7 @@ mod orders;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use brackish_compute::{Hashed, Program};
+use brackish_compute::{Hashed, Program, Spread};
 use brackish_error::{Code, Context, OrCode, Result};
 use brackish_node::Node;
 use brackish_runtime::cores;
@@ -48,6 +48,7 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
     pub revision: RevisionNumber,
+    pub spread: Spread,
     /// What files are written for.
     pub attempt: Attempt,
     pub view_memory: u64,
@@ -99,6 +100,7 @@ impl Runner {
             .or_code(Code::Transient)?;
         let terms = Terms {
             revision: RevisionNumber(0),
+            spread: program.spread.clone(),
             attempt: Attempt::new(GenerationNumber(0)),
             view_memory: node.capacity.view_memory,
             is_log_timed: node.stores.log.is_embedded(),

@@ -62,7 +62,7 @@ impl TaskKinds {
         let Order::<Value> { version: theirs, terms, kind, task } = serde_json::from_slice(order)?;
         ensure!(theirs == version(), Transient, "it is {}, and the order is from {theirs}", version());
         let run = self.0.get(kind.as_str()).with_context(|| format!("there is no task `{kind}`"))?;
-        let runner = Runner::on_executor(node, &node.programs.get(terms.revision).await?, terms);
+        let runner = Runner::on_executor(node, &node.programs.with_spread(terms.revision, &terms.spread).await?, terms);
         let output = run(&runner, task).await?;
         tracing::info!("finished a task, {kind}, in {:.2?}", started.elapsed());
         Ok(output)

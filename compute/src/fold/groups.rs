@@ -13,7 +13,7 @@ use brackish_schemas::type_name;
 use datafusion::common::{DFSchema, Result, not_impl_err};
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{EmitTo, Expr, ExprSchemable, GroupsAccumulator, lit};
+use datafusion::logical_expr::{Aggregate, EmitTo, Expr, ExprSchemable, GroupsAccumulator, lit};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
@@ -54,7 +54,9 @@ struct Call {
     filter: Option<usize>,
     state: Range<usize>,
     /// Its value is a struct, whose members are the result's columns.
-    is_spread: bool,
+    is_struct: bool,
+    /// Its state is a set of distinct values.
+    has_set: bool,
     removal: Removal,
 }
 
@@ -72,7 +74,7 @@ enum Removal {
 impl Call {
     fn results(&self, accumulator: &mut dyn GroupsAccumulator) -> Result<Vec<ArrayRef>> {
         let values = accumulator.evaluate(EmitTo::All)?;
-        Ok(if self.is_spread { values.as_struct().columns().to_vec() } else { vec![values] })
+        Ok(if self.is_struct { values.as_struct().columns().to_vec() } else { vec![values] })
     }
 }
 
@@ -145,7 +147,8 @@ impl Grouping {
                 filter: filter.map(|_| arguments.end),
                 arguments,
                 state: first_state..state.len(),
-                is_spread: false,
+                is_struct: false,
+                has_set: call_with_set(aggregate).is_some(),
                 removal,
             });
         }
@@ -161,18 +164,31 @@ impl Grouping {
         let factory = ours(Newest::new(row)?);
         let arguments = keys..input.len();
         let removal = Removal::Unknown;
-        let call = Call { factory, arguments, filter: None, state: keys..keys + 1, is_spread: true, removal };
+        let call =
+            Call { factory, arguments, filter: None, state: keys..keys + 1, is_struct: true, has_set: false, removal };
         let state = numbered(key().chain([DataType::LargeBinary]));
         let result = numbered(key().chain(row.iter().cloned()));
         Ok(Self { keys, calls: vec![call], input, state, result, can_fail: false, is_signed: false })
     }
 
     pub fn is_newest(&self) -> bool {
-        self.calls.iter().any(|call| call.is_spread)
+        self.calls.iter().any(|call| call.is_struct)
     }
 
     pub fn input(&self) -> SchemaRef {
         numbered(self.input.iter().cloned())
+    }
+
+    pub fn has_sets(&self) -> bool {
+        self.calls.iter().any(|call| call.has_set)
+    }
+
+    /// The most bytes that one group of a state has of distinct values.
+    pub fn largest_sets(&self, state: &RecordBatch) -> u64 {
+        let sets = self.calls.iter().filter(|call| call.has_set);
+        let sets: Vec<_> = sets.map(|call| state.column(call.state.start).as_binary::<i64>()).collect();
+        let of_group = |row| sets.iter().map(|set| set.value_length(row) as u64).sum();
+        (0..state.num_rows()).map(of_group).max().unwrap_or(0)
     }
 
     /// Whether a state stays right whatever changes it is given.
@@ -208,6 +224,20 @@ impl Grouping {
     }
 }
 
+/// The call, if its state would be a set of distinct values, of which its result is only a total.
+pub fn call_with_set(aggregate: &Expr) -> Option<AggregateFunction> {
+    let Expr::AggregateFunction(call) = aggregate.clone().unalias_nested().data else { return None };
+    let is_total = match Algorithm::of(&call.func) {
+        Some(algorithm) => matches!(algorithm, Algorithm::Sum | Algorithm::Mean),
+        None => call.func.name() == "count",
+    };
+    (call.params.distinct && is_total).then_some(call)
+}
+
+pub fn has_sets(aggregate: &Aggregate) -> bool {
+    aggregate.aggr_expr.iter().any(|call| call_with_set(call).is_some())
+}
+
 fn ours(kind: impl Kind) -> Factory {
     Box::new(move || Ok(Box::new(States::new(kind.clone()))))
 }
@@ -219,7 +249,7 @@ fn accumulator(call: &AggregateFunction, types: &[DataType]) -> Result<Factory> 
     match Algorithm::of(&call.func) {
         None if name == "count" && is_distinct => {
             return Ok(if CountIntegers::takes(types) {
-                ours(CountIntegers)
+                ours(CountIntegers::default())
             } else {
                 ours(CountDistinct::new(types)?)
             });

@@ -104,6 +104,16 @@ impl Fold {
         self.grouping.is_none()
     }
 
+    /// Whether a group's state has distinct values.
+    pub fn has_sets(&self) -> bool {
+        self.grouping.as_ref().is_some_and(|grouping| grouping.has_sets())
+    }
+
+    /// The most bytes that one group of a state has of those.
+    pub fn largest_sets(&self, state: &RecordBatch) -> u64 {
+        self.grouping.as_ref().filter(|_| self.has_sets()).map_or(0, |grouping| grouping.largest_sets(state))
+    }
+
     /// Whether it keeps the newest row of each key of a stream.
     pub(crate) fn is_keyed_stream(&self) -> bool {
         self.grouping.as_ref().is_some_and(|grouping| grouping.is_newest())

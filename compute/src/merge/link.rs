@@ -18,6 +18,8 @@ use crate::{Counts, Failure, Fold, Folding, Hashed, Partial, ipc};
 
 /// About what a changed weight takes in memory.
 const WEIGHT_BYTES: usize = 64;
+/// A link with this many bytes of plain rows is merged with no later one. That would copy them all, and save nothing.
+const FULL_BYTES: usize = 16 << 20;
 
 /// What the records of `[start, end)` in one partition add to every view and model of their stream.
 #[derive(Debug)]
@@ -112,6 +114,11 @@ impl Link {
         self.partials.iter().flatten().map(bytes_in_memory).sum::<usize>() + WEIGHT_BYTES * self.weights()
     }
 
+    fn is_full(&self, folds: &[Arc<Fold>]) -> bool {
+        let rows = self.partials.iter().zip(folds).filter(|(_, fold)| fold.has_rows()).flat_map(|(rows, _)| rows);
+        rows.map(bytes_in_memory).sum::<usize>() >= FULL_BYTES
+    }
+
     pub fn encode(&self) -> Result<Vec<u8>> {
         let partials = self.partials.iter().map(save).collect::<Result<_>>()?;
         Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.counts, partials, self.learned.clone()))?)
@@ -187,7 +194,9 @@ impl Chain {
         let mut kept = self.links.len();
         let mut bytes = link.bytes();
         let end = link.end;
-        while let Some(last) = self.links[..kept].last().filter(|last| last.bytes() <= 2 * bytes || last.is_empty()) {
+        while let Some(last) = self.links[..kept].last()
+            && (last.bytes() <= 2 * bytes && !last.is_full(folds) || last.is_empty())
+        {
             kept -= 1;
             bytes += last.bytes();
         }

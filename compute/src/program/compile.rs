@@ -23,20 +23,19 @@ use super::errors::locate;
 use super::keyed::Keyed;
 use super::sink::reads_events;
 use super::split::{Split, split};
-use super::{Program, ReferenceTable, SinkPlan, ViewPlan, stamp};
+use super::{Program, ReferenceTable, SinkPlan, Spread, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
 use crate::model::{Model, Predict};
 use crate::pipeline::Expression;
 use crate::reading::{Leaf, Pinned, Source, sources};
-use crate::{Fold, Select, StreamPlan, explain};
+use crate::{Fold, Needs, Select, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
 
 /// How materialized views and the rows of keyed streams are computed.
-#[derive(Clone, Copy, PartialEq)]
 enum Way {
-    Folded,
+    Folded(Spread),
     Plain,
 }
 
@@ -49,8 +48,8 @@ impl Program {
         mistakes: Mistakes,
         tables: &BTreeMap<String, ReferenceTable>,
     ) -> Result<Self, Error> {
-        let compiled =
-            brackish_budget::metered(Self::compile(definitions, mistakes, tables, self.runtime(), Way::Folded));
+        let way = Way::Folded(Spread::new());
+        let compiled = brackish_budget::metered(Self::compile(definitions, mistakes, tables, self.runtime(), way));
         let (program, mut mistakes) = compiled.await??;
         let was_refused = |name: &str, origin: &Origin| {
             let is_same = |(other, _, old): (&str, _, &Origin)| other == name && old.canonical() == origin.canonical();
@@ -72,9 +71,12 @@ impl Program {
         (definitions, mistakes): (Definitions, Mistakes),
         tables: &BTreeMap<String, ReferenceTable>,
         runtime: Arc<RuntimeEnv>,
+        spread: Spread,
     ) -> Result<Self, Error> {
         // All queries share the program, so the one that happens to need it first must not cut it short.
-        Ok(brackish_budget::unmetered(Self::compile(definitions, mistakes, tables, runtime, Way::Folded)).await?.0)
+        Ok(brackish_budget::unmetered(Self::compile(definitions, mistakes, tables, runtime, Way::Folded(spread)))
+            .await?
+            .0)
     }
 
     async fn compile(
@@ -88,6 +90,7 @@ impl Program {
         let tables = tables.clone();
         let program = Self {
             definitions,
+            spread: if let Way::Folded(spread) = &way { spread.clone() } else { Spread::new() },
             streams: Default::default(),
             views: Default::default(),
             keyed: Default::default(),
@@ -187,7 +190,11 @@ impl Program {
 
 fn fingerprint<'a>(origin: &Origin, inputs: impl IntoIterator<Item = &'a str>) -> String {
     let inputs: Vec<&str> = inputs.into_iter().collect();
-    format!("{:032x}", xxh3_128(format!("{}\n{}\n{inputs:?}", stamp(), origin.canonical()).as_bytes()))
+    digest(&format!("{}\n{}\n{inputs:?}", stamp(), origin.canonical()))
+}
+
+fn digest(text: &str) -> String {
+    format!("{:032x}", xxh3_128(text.as_bytes()))
 }
 
 fn declared(plan: LogicalPlan, columns: &[Column]) -> brackish_dialect::View {
@@ -267,10 +274,10 @@ impl Compiler {
         let session = &self.program.session;
         let rows = match self.way {
             Way::Plain => ViewPlan::of_query(keyed.plain(session).await?, fingerprint)?,
-            Way::Folded => {
+            Way::Folded(_) => {
                 let (finish, fold) = keyed.folded(session)?;
                 self.program.folds.entry(name.clone()).or_default().push(fold);
-                ViewPlan::of_finish(name, finish, fingerprint, session).await?
+                ViewPlan::of_finish(name, &keyed.stream.fingerprint, finish, fingerprint, session).await?
             }
         };
         let changes = Some(Arc::new(declared(keyed.changes()?, columns)));
@@ -385,12 +392,16 @@ impl Compiler {
         let session = &self.program.session;
         let Bound { plan: written, types, .. } = bind(session, &view.query).await?;
         let analysed = analyse(session, written.clone(), view.materialized)?;
-        let planned = if view.materialized && self.way == Way::Folded {
-            let Split { finish, folds } = split(&view.name, &fingerprint, analysed, session)?;
+        let planned = if view.materialized && matches!(self.way, Way::Folded(_)) {
+            let is_spread = self.program.spread.contains(&fingerprint);
+            // The indexes of a stage go with the very folds that are below it.
+            let below: Vec<String> = Needs::of(&analysed)?.folds.iter().map(|fold| fold.id.clone()).collect();
+            let layout = digest(&format!("{fingerprint} {is_spread} {below:?}"));
+            let Split { finish, folds } = split(&view.name, &layout, is_spread, analysed, session)?;
             for fold in &folds {
                 fold.pipeline.load(session).await?;
             }
-            let planned = ViewPlan::of_finish(&view.name, finish, fingerprint.clone(), session).await?;
+            let planned = ViewPlan::of_finish(&view.name, &layout, finish, fingerprint.clone(), session).await?;
             self.program.add_parts(folds, &planned)?;
             planned
         } else {

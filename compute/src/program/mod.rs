@@ -7,6 +7,7 @@ mod keyed;
 mod query;
 mod sink;
 mod split;
+mod spreading;
 mod staging;
 mod steps;
 mod upgrade;
@@ -33,7 +34,7 @@ use crate::model::Model;
 use crate::{Fold, Stage, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 8;
+const STATE_FORMAT: u32 = 9;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -51,8 +52,12 @@ pub struct ReferenceTable {
     pub rows: RecordBatch,
 }
 
+/// The fingerprints of the views whose distinct values have outgrown a fold, and are kept by stages instead.
+pub type Spread = BTreeSet<String>;
+
 pub struct Program {
     pub definitions: Definitions,
+    pub spread: Spread,
     pub streams: BTreeMap<String, Arc<StreamPlan>>,
     pub views: BTreeMap<String, ViewPlan>,
     /// The current rows of each stream that has a primary key.

@@ -11,7 +11,7 @@ use datafusion::optimizer::Optimizer;
 
 use super::sink::reads_events;
 use crate::Fold;
-use crate::fold::groups::Grouping;
+use crate::fold::groups::{Grouping, has_sets};
 use crate::fold::labels;
 use crate::reading::{Leaf, Source, named_as, source_of, sources};
 use crate::rows::{numbered, types_of};
@@ -36,9 +36,16 @@ pub struct Split {
 /// Each aggregate that sits on the rows of one stream becomes a fold. Where events are still read, as below a join of two
 /// streams or a window function, a fold keeps the rows that are needed. All else is the finish, from which [`super::staging`] takes the stages.
 ///
-/// The aggregates are found before the plan is optimised, so that they are still as the user wrote them.
-pub fn split(view: &str, fingerprint: &str, analysed: LogicalPlan, session: &SessionState) -> Result<Split> {
-    let mut splitter = Splitter { view, fingerprint, session, folds: Vec::new() };
+/// The aggregates are found before the plan is optimised, so that they are still as the user wrote them. In a view that
+/// `is_spread`, those with sets of distinct values are left to the stages. The ids of the folds begin with `layout`.
+pub fn split(
+    view: &str,
+    layout: &str,
+    is_spread: bool,
+    analysed: LogicalPlan,
+    session: &SessionState,
+) -> Result<Split> {
+    let mut splitter = Splitter { view, layout, is_spread, session, folds: Vec::new() };
     let mut finish = analysed.transform_down(|plan| splitter.at_aggregate(plan)).data()?;
     if reads_events(&finish)? {
         let rules = session.optimizers().iter().filter(|rule| NARROWING.contains(&rule.name()));
@@ -70,7 +77,8 @@ fn is_per_event(plan: &LogicalPlan) -> Result<bool> {
 
 struct Splitter<'a> {
     view: &'a str,
-    fingerprint: &'a str,
+    layout: &'a str,
+    is_spread: bool,
     session: &'a SessionState,
     folds: Vec<Arc<Fold>>,
 }
@@ -78,7 +86,7 @@ struct Splitter<'a> {
 impl Splitter<'_> {
     fn at_aggregate(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-        if !reads_events(&plan)? {
+        if !reads_events(&plan)? || self.is_spread && has_sets(aggregate) {
             return Ok(Transformed::no(plan));
         }
         let result = numbered(types_of(plan.schema()));
@@ -99,7 +107,7 @@ impl Splitter<'_> {
     }
 
     fn fold(&self, input: &Arc<LogicalPlan>, columns: Vec<Expr>, grouping: Option<Grouping>) -> Result<Fold> {
-        let id = format!("{}-{}", self.fingerprint, self.folds.len());
+        let id = format!("{}-{}", self.layout, self.folds.len());
         Fold::compile(("view", self.view), id, input, columns, grouping, self.session)
     }
 

@@ -12,7 +12,9 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Sort};
 
 use super::split::nullable;
+use super::spreading::spread;
 use crate::Stage;
+use crate::fold::groups::has_sets;
 use crate::pipeline::Pipeline;
 use crate::reading::{Leaf, Source, named_as, source_of, sources};
 use crate::stage::{Compiled, Ranking};
@@ -24,17 +26,17 @@ const MAX_SORT_LIMIT: usize = 10_000;
 /// new stages, each after its inputs.
 pub fn stage(
     view: &str,
-    fingerprint: &str,
+    layout: &str,
     finish: LogicalPlan,
     session: &SessionState,
 ) -> Result<(LogicalPlan, Vec<Arc<Stage>>)> {
-    let mut staging = Staging { view, fingerprint, session, stages: Vec::new() };
+    let mut staging = Staging { view, layout, session, stages: Vec::new() };
     Ok((nullable(staging.rewrite(finish, None)?)?, staging.stages))
 }
 
 struct Staging<'a> {
     view: &'a str,
-    fingerprint: &'a str,
+    layout: &'a str,
     session: &'a SessionState,
     stages: Vec<Arc<Stage>>,
 }
@@ -98,6 +100,9 @@ impl Staging<'_> {
             LogicalPlan::Join(_) if Pipeline::operator(&plan, self.session, |_| Ok(Pipeline::Scan(None))).is_ok() => {
                 Ok(plan)
             }
+            LogicalPlan::Aggregate(aggregate) if has_sets(aggregate) && self.compile(&plan, None)?.is_some() => {
+                spread(aggregate, |part| Ok(self.try_stage(&part, None)?.unwrap_or(part)))
+            }
             LogicalPlan::Join(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => {
                 Ok(self.try_stage(&plan, None)?.unwrap_or(plan))
             }
@@ -105,17 +110,22 @@ impl Staging<'_> {
         }
     }
 
-    /// Reads the output of a new stage in the place of `plan`, under the same names.
-    fn try_stage(&mut self, plan: &LogicalPlan, top: Option<Ranking>) -> Result<Option<LogicalPlan>> {
+    /// `None` if the plan's top operator stays in the finish.
+    fn compile(&self, plan: &LogicalPlan, top: Option<Ranking>) -> Result<Option<Compiled>> {
         if !can_grow(plan)? || plan.schema().fields().is_empty() {
             return Ok(None);
         }
-        let compiled = match Compiled::of(plan, top, self.session) {
-            Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => return Ok(None),
-            compiled => compiled?,
-        };
+        match Compiled::of(plan, top, self.session) {
+            Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => Ok(None),
+            compiled => compiled.map(Some),
+        }
+    }
+
+    /// Reads the output of a new stage in the place of `plan`, under the same names.
+    fn try_stage(&mut self, plan: &LogicalPlan, top: Option<Ranking>) -> Result<Option<LogicalPlan>> {
+        let Some(compiled) = self.compile(plan, top)? else { return Ok(None) };
         let number = self.stages.len();
-        let id = format!("{}-stage-{number}", self.fingerprint);
+        let id = format!("{}-stage-{number}", self.layout);
         let stage = Arc::new(Stage::new(id, self.view, nullable(plan.clone())?, compiled)?);
         self.stages.push(Arc::clone(&stage));
         let output = Leaf::plan(&format!("{}#stage{number}", self.view), Source::Stage(stage))?;

@@ -1,5 +1,6 @@
 //! How a view is kept, for people: its folds, its stages and the operators of its finish, with their keys.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -30,7 +31,7 @@ enum Growth {
 
 /// Of a finish that is optimised, since only then do its joins have their keys.
 pub fn steps_of(view: &str, finish: &LogicalPlan) -> Vec<Step> {
-    outline(finish, Some(view)).steps
+    outline(finish, Some(view), &mut BTreeSet::new()).steps
 }
 
 struct Outline {
@@ -39,12 +40,12 @@ struct Outline {
     growth: Growth,
 }
 
-/// Only the stages of `view` are shown with their inputs. Views that share others could otherwise multiply them.
-fn outline(plan: &LogicalPlan, view: Option<&str>) -> Outline {
+/// Only the stages of `view` are shown with their inputs, and each only once. Sharing could otherwise multiply them.
+fn outline(plan: &LogicalPlan, view: Option<&str>, shown: &mut BTreeSet<String>) -> Outline {
     let mut below = Vec::new();
     let mut inputs = Vec::new();
     let mut growths = Vec::new();
-    for input in plan.inputs().into_iter().map(|input| outline(input, view)) {
+    for input in plan.inputs().into_iter().map(|input| outline(input, view, shown)) {
         below.extend(input.steps);
         inputs.push(input.labels);
         growths.push(input.growth);
@@ -61,9 +62,9 @@ fn outline(plan: &LogicalPlan, view: Option<&str>) -> Outline {
     }
     if let Some(Source::Stage(stage)) = source_of(plan) {
         let Some(view) = view else { return Outline { steps: Vec::new(), labels, growth: Growth::Rows } };
-        let is_own = stage.view == view;
-        let Outline { mut steps, growth, .. } = outline(&stage.plan, is_own.then_some(view));
-        steps.truncate(if is_own { steps.len() } else { 1 });
+        let is_open = stage.view == view && shown.insert(stage.id.clone());
+        let Outline { mut steps, growth, .. } = outline(&stage.plan, is_open.then_some(view), shown);
+        steps.truncate(if is_open { steps.len() } else { 1 });
         let own = &mut steps[0];
         if let Some(top) = stage.top() {
             own.operator = format!("first {}{}", top.limit, if top.is_of_parts() { " of each part" } else { "" });

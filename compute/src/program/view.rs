@@ -52,8 +52,10 @@ impl ViewPlan {
         })
     }
 
+    /// The ids of its stages begin with `layout`.
     pub(super) async fn of_finish(
         name: &str,
+        layout: &str,
         finish: LogicalPlan,
         fingerprint: String,
         session: &SessionState,
@@ -64,7 +66,7 @@ impl ViewPlan {
             pipeline.load(session).await?;
             direct = Some((Arc::new(pipeline), fold));
         }
-        let (staged, stages) = stage(name, &fingerprint, optimised, session)?;
+        let (staged, stages) = stage(name, layout, optimised, session)?;
         for stage in &stages {
             stage.load(session).await?;
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::buffer::ScalarBuffer;
-use arrow::compute::{cast, concat_batches, filter, take_arrays};
+use arrow::compute::{cast, concat_batches, filter, interleave, take_arrays};
 use arrow::datatypes::{DataType, Decimal128Type, Int64Type, SchemaRef, UInt64Type};
 use brackish_error::{Context, Result};
 use brackish_schemas::stable_hashes;
@@ -63,6 +63,12 @@ fn count_below(hashes: &[u64], hash: u64) -> usize {
     hashes[..bound.min(hashes.len())].partition_point(|own| *own < hash)
 }
 
+/// This sort finds the stretches that are in order, so it also merges.
+fn in_order<T>(mut rows: Vec<(u64, T)>) -> (Vec<u64>, Vec<T>) {
+    rows.sort_by_key(|(hash, _)| *hash);
+    rows.into_iter().unzip()
+}
+
 #[derive(Clone, Debug)]
 pub struct Hashed {
     pub rows: RecordBatch,
@@ -78,10 +84,7 @@ impl Hashed {
         if hashes.is_sorted() {
             return Ok(Self { rows, hashes: hashes.into() });
         }
-        let mut order: Vec<(u64, u32)> = hashes.into_iter().zip(0..).collect();
-        // This sort finds the stretches that are in order, so it also merges.
-        order.sort_by_key(|(hash, _)| *hash);
-        let (hashes, order): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+        let (hashes, order) = in_order(hashes.into_iter().zip(0_u32..).collect());
         let columns = take_arrays(rows.columns(), &UInt32Array::from(order), None)?;
         Ok(Self { rows: batch(rows.schema_ref(), columns, hashes.len())?, hashes: hashes.into() })
     }
@@ -97,7 +100,18 @@ impl Hashed {
             return Ok(only.clone());
         }
         let hashes = parts.iter().map(|part| part.hashes()).collect::<Vec<_>>().concat();
-        Self::with_hashes(concat_batches(schema, parts.iter().map(|part| &part.rows))?, hashes)
+        if hashes.is_sorted() {
+            return Self::with_hashes(concat_batches(schema, parts.iter().map(|part| &part.rows))?, hashes);
+        }
+        let places =
+            (0_u32..).zip(&parts).flat_map(|(number, part)| (0..part.len() as u32).map(move |row| (number, row)));
+        let (hashes, places) = in_order(hashes.into_iter().zip(places).collect());
+        let places: Vec<_> = places.into_iter().map(|(part, row)| (part as usize, row as usize)).collect();
+        let column = |index: usize| {
+            interleave(&parts.iter().map(|part| part.rows.column(index).as_ref()).collect::<Vec<_>>(), &places)
+        };
+        let columns = (0..schema.fields().len()).map(column).collect::<Result<_, _>>()?;
+        Ok(Self { rows: batch(schema, columns, places.len())?, hashes: hashes.into() })
     }
 
     pub fn and(&self, other: &Self) -> Result<Self> {

@@ -12,6 +12,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Kind, Rows, put_sized, take_sized};
 
+/// About what an entry takes in a table that is partly empty.
+fn table_bytes<T>(entries: usize) -> usize {
+    2 * entries * size_of::<T>()
+}
+
+fn members<T>(sets: &[HashSet<T>]) -> usize {
+    sets.iter().map(HashSet::len).sum()
+}
+
 /// Each value is kept once, in Arrow's row format, and groups hold its number.
 #[derive(Clone)]
 pub struct CountDistinct {
@@ -19,15 +28,17 @@ pub struct CountDistinct {
     bytes: Vec<u8>,
     starts: Vec<usize>,
     numbers: HashTable<u32>,
+    /// Of all its groups together.
+    members: usize,
 }
 
 impl CountDistinct {
     pub fn new(arguments: &[DataType]) -> Result<Self> {
         let converter = Arc::new(RowConverter::new(arguments.iter().cloned().map(SortField::new).collect())?);
-        Ok(Self { converter, bytes: Vec::new(), starts: vec![0], numbers: HashTable::new() })
+        Ok(Self { converter, bytes: Vec::new(), starts: vec![0], numbers: HashTable::new(), members: 0 })
     }
 
-    fn number(&mut self, value: &[u8]) -> u32 {
+    fn add(&mut self, set: &mut HashSet<u32>, value: &[u8]) {
         let bytes = &self.bytes;
         let starts = &self.starts;
         let stored = |number: &u32| &bytes[starts[*number as usize]..starts[*number as usize + 1]];
@@ -39,7 +50,7 @@ impl CountDistinct {
             self.bytes.extend_from_slice(value);
             self.starts.push(self.bytes.len());
         }
-        number
+        self.members += usize::from(set.insert(number));
     }
 }
 
@@ -49,15 +60,13 @@ impl Kind for CountDistinct {
     fn update(&mut self, states: &mut [HashSet<u32>], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
         let values = self.converter.convert_columns(arguments)?;
         let rows = arguments.iter().fold(rows, |rows, argument| rows.without_nulls_of(argument));
-        rows.for_each(|row, group| {
-            states[group].insert(self.number(values.row(row).data()));
-        });
+        rows.for_each(|row, group| self.add(&mut states[group], values.row(row).data()));
         Ok(())
     }
 
     fn merge(&mut self, state: &mut HashSet<u32>, mut saved: &[u8]) -> Option<()> {
         while !saved.is_empty() {
-            state.insert(self.number(take_sized(&mut saved)?));
+            self.add(state, take_sized(&mut saved)?);
         }
         Some(())
     }
@@ -71,11 +80,22 @@ impl Kind for CountDistinct {
     fn finish(&self, states: &[HashSet<u32>]) -> Result<ArrayRef> {
         Ok(Arc::new(Int64Array::from_iter_values(states.iter().map(|values| values.len() as i64))))
     }
+
+    fn held_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.starts[..]) + table_bytes::<u32>(self.numbers.len() + self.members)
+    }
+
+    fn release(&mut self, states: &[HashSet<u32>]) {
+        self.members -= members(states);
+    }
 }
 
 /// The same for one integer, date or time, which is its own number.
-#[derive(Clone)]
-pub struct CountIntegers;
+#[derive(Clone, Default)]
+pub struct CountIntegers {
+    /// Of all its groups together.
+    members: usize,
+}
 
 impl CountIntegers {
     pub fn takes(arguments: &[DataType]) -> bool {
@@ -89,13 +109,16 @@ impl Kind for CountIntegers {
     fn update(&mut self, states: &mut [HashSet<i64>], arguments: &[ArrayRef], rows: Rows) -> Result<()> {
         let values = cast(&arguments[0], &DataType::Int64)?;
         let values = values.as_primitive::<Int64Type>();
-        rows.without_nulls_of(values).for_each(|row, group| _ = states[group].insert(values.value(row)));
+        let rows = rows.without_nulls_of(values);
+        rows.for_each(|row, group| self.members += usize::from(states[group].insert(values.value(row))));
         Ok(())
     }
 
     fn merge(&mut self, state: &mut HashSet<i64>, saved: &[u8]) -> Option<()> {
         let (values, rest) = saved.as_chunks();
+        let before = state.len();
         state.extend(values.iter().map(|value| i64::from_le_bytes(*value)));
+        self.members += state.len() - before;
         rest.is_empty().then_some(())
     }
 
@@ -106,5 +129,13 @@ impl Kind for CountIntegers {
 
     fn finish(&self, states: &[HashSet<i64>]) -> Result<ArrayRef> {
         Ok(Arc::new(Int64Array::from_iter_values(states.iter().map(|values| values.len() as i64))))
+    }
+
+    fn held_bytes(&self) -> usize {
+        table_bytes::<i64>(self.members)
+    }
+
+    fn release(&mut self, states: &[HashSet<i64>]) {
+        self.members -= members(states);
     }
 }

@@ -48,8 +48,13 @@ pub struct Base {
 impl Base {
     pub async fn load(node: &Node) -> Result<Self> {
         let Some(number) = node.stores.catalog.current().await? else {
-            let program =
-                Program::stored(Default::default(), &BTreeMap::new(), Arc::clone(&node.programs.runtime)).await?;
+            let program = Program::stored(
+                Default::default(),
+                &BTreeMap::new(),
+                Arc::clone(&node.programs.runtime),
+                Default::default(),
+            )
+            .await?;
             return Ok(Self { number: RevisionNumber(0), revision: Revision::default(), program: Arc::new(program) });
         };
         Self::at(node, number).await

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use brackish_compute::{Counts, Failure};
+use brackish_compute::{Counts, Failure, Spread};
 use brackish_error::Result;
 use brackish_schemas::{Offsets, Position, Time};
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,10 @@ pub struct Manifest {
     pub number: GenerationNumber,
     pub id: GenerationId,
     pub revision: RevisionNumber,
+    /// With the revision, this decides which folds and stages there are.
+    pub spread: Spread,
+    /// The setting that those views have outgrown.
+    pub view_memory: u64,
     pub started: Time,
     pub published: Time,
     /// When the views were last folded from nothing.
