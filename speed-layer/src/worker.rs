@@ -11,7 +11,7 @@ use brackish_stores::generations::Generation;
 use brackish_stores::links::ChainKey;
 
 use crate::Tail;
-use crate::linked::Linked;
+use crate::linked::{Linked, Writing};
 
 /// A cumulative link is written after this many links at the soonest.
 const CUMULATIVE_EVERY: usize = 64;
@@ -34,6 +34,7 @@ struct OpenChain {
     bytes: usize,
     cumulative_end: Offset,
     cumulative_bytes: usize,
+    _writing: Option<Arc<Writing>>,
 }
 
 impl Worker {
@@ -63,7 +64,15 @@ impl Worker {
                 let tail = Tail::new(stores, generation, &key.stream, key.partition)?;
                 let chain = stores.links.follow(generation, key, Chain::new(tail.position()), end).await?;
                 self.share(&chain);
-                OpenChain { chain, cumulative_end: tail.position(), cumulative_bytes: 0, tail, links: 0, bytes: 0 }
+                OpenChain {
+                    chain,
+                    cumulative_end: tail.position(),
+                    cumulative_bytes: 0,
+                    tail,
+                    links: 0,
+                    bytes: 0,
+                    _writing: self.shared.as_ref().map(|shared| shared.writing(key.partition)),
+                }
             }
         };
         while open.chain.end() < end {
@@ -106,11 +115,11 @@ impl Worker {
         Ok(())
     }
 
-    async fn write_cumulative(&self, OpenChain { mut chain, tail, .. }: OpenChain) -> Result<OpenChain> {
+    async fn write_cumulative(&self, mut open: OpenChain) -> Result<OpenChain> {
         let folds = self.generation.program.folds(&self.key.stream).to_vec();
-        let (whole, chain) = computing(move || Ok((chain.cumulative(&folds)?, chain))).await?;
+        let (whole, open) = computing(move || Ok((open.chain.cumulative(&folds)?, open))).await?;
         let cumulative_bytes = self.stores.links.put(&self.key, whole).await?;
-        self.share(&chain);
-        Ok(OpenChain { cumulative_end: chain.end(), cumulative_bytes, chain, tail, links: 0, bytes: 0 })
+        self.share(&open.chain);
+        Ok(OpenChain { cumulative_end: open.chain.end(), cumulative_bytes, links: 0, bytes: 0, ..open })
     }
 }

@@ -16,6 +16,7 @@ use datafusion::common::not_impl_err;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::events::places;
 use crate::fold::groups::{Grouping, Groups};
@@ -163,11 +164,11 @@ impl Failure {
 pub type Partial = Result<RecordBatch, Failure>;
 
 /// A partial as it is stored.
-pub(crate) type SavedPartial = Result<Vec<u8>, Failure>;
+pub(crate) type SavedPartial = Result<ByteBuf, Failure>;
 
 pub(crate) fn save(partial: &Partial) -> Result<SavedPartial> {
     Ok(match partial {
-        Ok(state) => Ok(ipc::encode(state)?),
+        Ok(state) => Ok(ipc::encode(state)?.into()),
         Err(failure) => Err(failure.clone()),
     })
 }

@@ -7,8 +7,14 @@ use arrow::ipc::writer::StreamWriter;
 use brackish_error::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+use crate::engine::batch_bytes;
+
+/// More than a column's description and padding take. It also gets a bit for each row, even if none is null.
+const COLUMN_BYTES: usize = 512;
+
 pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    let room = batch_bytes(batch) + (COLUMN_BYTES + batch.num_rows() / 8) * (batch.num_columns() + 1);
+    let mut writer = StreamWriter::try_new(Vec::with_capacity(room), batch.schema_ref())?;
     writer.write(batch)?;
     Ok(writer.into_inner()?)
 }

@@ -359,6 +359,7 @@ impl Binder<'_> {
             ("to_hex", [number]) => text::to_hex(number.clone()),
             ("date", [value]) => value.clone().cast(&Type::Date),
             ("date_trunc" | "datetrunc", _) => time::date_trunc(arguments),
+            ("date_bin", _) if let Some(binned) = time::even_bins(&arguments) => Ok(binned),
             ("date_part" | "datepart" | "date_diff" | "datediff", _) => {
                 time::constant_unit(&arguments)?;
                 self.overloaded(name, arguments.into_iter().map(Typed::by_clock).collect::<Result<_>>()?)

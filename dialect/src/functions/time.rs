@@ -158,6 +158,39 @@ fn floor_column(a: &[ColumnarValue], kind: &Type) -> Result<ColumnarValue> {
     })
 }
 
+/// The same for `date_bin`, as a length, the moments and an origin. `None` unless all the buckets are of one length.
+pub fn even_bins(arguments: &[Typed]) -> Option<Typed> {
+    let ([width, moment] | [width, moment, _]) = arguments else { return None };
+    let is_plain = |given: &&Typed| matches!(given.kind, Type::Instant | Type::Timestamp);
+    let width = Some(width).filter(|width| width.kind == Type::Interval)?;
+    let width = width.with_value(|width| width.known().map(Value::interval)).filter(|width| width.months == 0)?;
+    let length = i64::try_from(width.span()).ok().filter(|length| *length > 0)?;
+    let origin = match arguments.get(2) {
+        Some(origin) => Some(origin).filter(is_plain)?.with_value(|origin| origin.known().map(Value::int))?,
+        None => 0,
+    };
+    let moment = Some(moment).filter(is_plain)?;
+    let arguments = vec![Typed::integer(length), moment.clone(), Typed::integer(origin)];
+    Some(Typed::apply("date_bin", arguments, moment.kind.clone(), Body::Columns(bin_column)))
+}
+
+fn bin_column(a: &[ColumnarValue], kind: &Type) -> Result<ColumnarValue> {
+    let [
+        ColumnarValue::Scalar(ScalarValue::Int64(Some(length))),
+        times,
+        ColumnarValue::Scalar(ScalarValue::Int64(Some(origin))),
+    ] = a
+    else {
+        return exec_err!("a bucket has no length or no origin");
+    };
+    map_column(times.clone(), |times| {
+        let start = |time: i64| calendar::checked(even_bin(*length, time, *origin)?);
+        let starts =
+            times.as_primitive::<TimestampMicrosecondType>().try_unary::<_, TimestampMicrosecondType, _>(start)?;
+        Ok(Arc::new(starts.with_data_type(kind.arrow())))
+    })
+}
+
 fn moved<'a>(moment: &Value, by: Interval) -> Result<Value<'a>> {
     add(moment.local(), by).map(Value::Timestamp)
 }
@@ -323,11 +356,13 @@ fn truncated_interval<'a>(unit: Unit, interval: Interval) -> Result<Value<'a>> {
     }))
 }
 
+fn even_bin(length: i64, micros: i64, origin: i64) -> Result<i64> {
+    micros.checked_sub((micros - origin).rem_euclid(length)).ok_or_else(out_of_range)
+}
+
 fn bin(width: Interval, micros: i64, origin: i64) -> Result<i64> {
     match (width, i64::try_from(width.span())) {
-        (Interval { months: 0, .. }, Ok(length @ 1..)) => {
-            micros.checked_sub((micros - origin).rem_euclid(length)).ok_or_else(out_of_range)
-        }
+        (Interval { months: 0, .. }, Ok(length @ 1..)) => even_bin(length, micros, origin),
         (Interval { months: length @ 1.., days: 0, micros: 0 }, _) => {
             let months = month_number(micros)? - month_number(origin)?;
             let start = |months: i64| add(origin, Interval { months: months as i32, days: 0, micros: 0 });

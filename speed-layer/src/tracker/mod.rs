@@ -124,6 +124,9 @@ impl Tracker {
     }
 
     async fn read_links(&self, partition: Partition, cut: Offset, end: Offset) -> Result<()> {
+        if self.linked.is_written_here(partition) {
+            return Ok(());
+        }
         let key = ChainKey::new(&self.generation, &self.stream, partition);
         let known = self.linked.get(partition).unwrap_or_else(|| Chain::new(cut));
         let known_end = known.end();
