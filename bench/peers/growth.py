@@ -1,4 +1,4 @@
-"""Past one process's memory and cores: a view of many groups, one of many distinct values, and a replay on a cluster."""
+"""Past one process's memory and cores: views of many groups or distinct values, and a replay on a cluster."""
 
 import os
 import random

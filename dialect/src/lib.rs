@@ -32,7 +32,9 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub use binder::{Bound, Parameters, bind, bind_condition, is_function, name_changed_streams, tables_named};
+pub use binder::{
+    Bound, CHANGES, Parameters, SCHEMA, bind, bind_condition, is_function, name_changed_streams, tables_named,
+};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;

@@ -63,7 +63,8 @@ def test_a_lookup_finds_groups_in_shards_in_links_and_in_both(pair):
 
 VISITS = """
 CREATE STREAM visits (site TEXT, visitor BIGINT);
-CREATE MATERIALIZED VIEW reach AS SELECT site, count(DISTINCT visitor) AS visitors, count(*) AS n FROM visits GROUP BY 1;
+CREATE MATERIALIZED VIEW reach AS
+SELECT site, count(DISTINCT visitor) AS visitors, count(*) AS n FROM visits GROUP BY 1;
 CREATE MATERIALIZED VIEW total AS SELECT sum(visitors) AS visitors FROM reach;
 """
 
@@ -88,7 +89,8 @@ def test_distinct_values_that_outgrow_a_group_are_spread_under_a_running_server(
     assert "aggregate by site, visitor" in project.run("explain", "reach").stdout
     project.run("vacuum")
     before = shards(project)
-    assert max(path.stat().st_size for path in files(project.data / "generations" / "files", "*.rows") | before) < 16_384
+    states = before | files(project.data / "generations", "*.rows")
+    assert max(path.stat().st_size for path in states) < 16_384
 
     visit(range(19_990, 20_010))
     check(20_010, 20_120)

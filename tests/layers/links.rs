@@ -1,9 +1,11 @@
 //! Chains that are long, forked or large, and duplicates that links cannot see.
 
 use brackish_batch::recompute::Mode;
+use brackish_compute::Chain;
 use brackish_schemas::{Offset, Partition, Stream};
 use brackish_serving::{Ask, Level};
 use brackish_speed::Worker;
+use brackish_stores::links::ChainKey;
 
 use crate::world::{World, run};
 
@@ -35,6 +37,29 @@ fn a_cumulative_link_lets_a_new_reader_pass_a_hole() {
 
         assert_eq!(world.value("SELECT sum(c) FROM each", Level::Live).await, "68");
         assert_eq!(world.value("SELECT sum(c) FROM each", Level::Strong).await, "70");
+    });
+}
+
+#[test]
+fn large_links_of_rows_stay_apart_and_a_stage_takes_each_row_once() {
+    run(async {
+        let world = World::new();
+        let sql = "CREATE STREAM s (n INT) WITH (partitions = 1); CREATE MATERIALIZED VIEW pairs AS
+            SELECT count(*) AS c, sum(length(a.wide || b.n)) AS total
+            FROM (SELECT DISTINCT n FROM s) b JOIN (SELECT n, repeat('x', 999999) AS wide FROM s) a USING (n)";
+        world.apply(sql).await.unwrap();
+        let generation = world.generation().await;
+        for round in 1..=3 {
+            write(&world, 1..10).await;
+            world.link().await;
+            let expected = format!("{} {}", 9 * round, 9_000_000 * round);
+            assert_eq!(world.value("SELECT * FROM pairs", Level::Live).await, expected);
+        }
+        write(&world, 1..10).await;
+        world.link().await;
+        let key = ChainKey::new(&generation, "s", FIRST);
+        let chain = world.node.stores.links.follow(&generation, &key, Chain::new(Offset(0)), Offset(36)).await.unwrap();
+        assert_eq!(chain.links().iter().map(|link| link.end.0).collect::<Vec<_>>(), [18, 36]);
     });
 }
 

@@ -30,6 +30,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::prelude::{SQLOptions, SessionConfig};
 
+pub use brackish_dialect::SCHEMA;
 pub(crate) use execution::execute;
 pub use execution::{metered, run};
 pub use ties::{has_own_order, with_offset};
@@ -37,7 +38,6 @@ pub use weight::batch_bytes;
 pub(crate) use weight::widest;
 
 pub const CATALOG: &str = "brackish";
-pub const SCHEMA: &str = "public";
 pub const SYSTEM_TABLES: [&str; 3] = ["set_aside", "revisions", "model_weights"];
 
 /// No statement from a client may change anything, or reach a file.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use brackish_dialect::{Bound, Type, is_function, name_changed_streams};
+use brackish_dialect::{Bound, CHANGES, Type, is_function, name_changed_streams};
 use brackish_error::Error;
 use brackish_schemas::{Column, Condition, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
@@ -313,8 +313,7 @@ impl Compiler {
         above.push(name.to_owned());
         for input in &inputs {
             let is_called = |name: &str| {
-                (name == "changes" || is_function(name, &self.program.session))
-                    && origin.calls().any(|call| call == name)
+                (name == CHANGES || is_function(name, &self.program.session)) && origin.calls().any(|call| call == name)
             };
             let is_query = definitions.views.contains_key(*input) || called.iter().any(|model| model == input);
             if above.iter().any(|waiting| waiting == input) {

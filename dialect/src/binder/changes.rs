@@ -12,11 +12,12 @@ use super::scope::Relation;
 use super::{Binder, from, parts_of, table_reference};
 use crate::view::View;
 
-/// With it, a name cannot be taken for that of a `WITH` query.
-const SCHEMA: &str = "public";
+/// That of all definitions. With it, a name cannot be taken for that of a `WITH` query.
+pub const SCHEMA: &str = "public";
+pub const CHANGES: &str = "changes";
 
 pub fn is_changes(function: &ObjectName) -> bool {
-    parts_of(function) == ["changes"]
+    parts_of(function) == [CHANGES]
 }
 
 fn stream_in(arguments: &[FunctionArg]) -> Option<String> {
@@ -97,7 +98,7 @@ impl Binder<'_> {
             )
         })?;
         let Relation { plan, mut columns, order } = from::scan(&name, changes)?;
-        columns.iter_mut().for_each(|column| column.table = Some("changes".to_owned()));
+        columns.iter_mut().for_each(|column| column.table = Some(CHANGES.to_owned()));
         self.projected(plan, columns, order)
     }
 }

@@ -37,7 +37,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 pub use self::calls::is_function;
-pub use self::changes::{name_changed_streams, tables_named};
+pub use self::changes::{CHANGES, SCHEMA, name_changed_streams, tables_named};
 
 use self::query::Cte;
 use self::scope::{Column, Relation, Scope};
