@@ -64,6 +64,15 @@ def conda_files(package: str, version: str) -> Path:
     return cached(f"{package}-{version}", fill)
 
 
+def conda_installation(package: str, version: str) -> Path:
+    """A conda-forge package with all that it depends on. Its programs must find their libraries by relative paths."""
+
+    def fill(scratch: Path) -> None:
+        conda_environment(package, version, scratch).rename(scratch / "out")
+
+    return cached(f"{package}-{version}", fill)
+
+
 def python_package(package: str, version: str) -> Path:
     """A folder for PYTHONPATH, with a package that is too large for the tests' own environment."""
 

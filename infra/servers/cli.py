@@ -15,7 +15,7 @@ def parser() -> argparse.ArgumentParser:
         "names",
         nargs="*",
         metavar="NAME",
-        help="kafka, cassandra, s3, mariadb, postgres, or one node such as kafka-2"
+        help="kafka, cassandra, s3, mariadb, mysql, postgres, or one node such as kafka-2"
         " (default: the first three for up, and all for down)",
     )
     common.add_argument(

@@ -11,6 +11,7 @@ from . import Failure, cache
 from .cassandra import Cassandra
 from .kafka import Kafka
 from .mariadb import MariaDb
+from .mysql import MySql
 from .node import Node
 from .postgres import Postgres
 from .s3 import S3
@@ -21,6 +22,7 @@ KINDS: dict[str, type[Service]] = {
     "cassandra": Cassandra,
     "s3": S3,
     "mariadb": MariaDb,
+    "mysql": MySql,
     "postgres": Postgres,
 }
 # The others start only when they are named.

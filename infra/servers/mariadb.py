@@ -30,7 +30,7 @@ class MariaDb(sql.SqlServer):
             install = tools.program("mariadb-install-db", "mariadb-server-core")
             tools.run([install, *options("./draft"), "--skip-test-db"], folder)
             (folder / "draft").rename(folder / "data")
-        account = templates.write("mariadb.sql", folder, user=self.user, password=self.password, database=self.database)
+        account = templates.write("mysql.sql", folder, user=self.user, password=self.password, database=self.database)
         return [
             str(self.fetch()),
             *options(str(folder / "data")),
@@ -41,6 +41,9 @@ class MariaDb(sql.SqlServer):
             f"--tmpdir={folder / 'tmp'}",
             f"--init-file={account}",
             "--character-set-server=utf8mb4",
+            "--log-bin=binlog",
+            "--binlog-format=ROW",
+            "--binlog-row-metadata=FULL",
         ]
 
     def probe(self, node: Node) -> None:

@@ -48,6 +48,7 @@ class Postgres(sql.SqlServer):
             "unix_socket_directories": "",
             # A killed server would leave its files in /dev/shm.
             "dynamic_shared_memory_type": "mmap",
+            "wal_level": "logical",
         }
         return [*self.command("postgres"), "-D", "data", *(f"--{key}={value}" for key, value in settings.items())]
 
