@@ -62,7 +62,7 @@ pub fn sql_files(folder: &Path) -> Result<Vec<SourceFile>> {
     require_sql(folder)?.into_iter().map(read).collect()
 }
 
-fn read_settings(folder: &Path) -> Result<Settings> {
+pub fn read_settings(folder: &Path) -> Result<Settings> {
     let path = folder.join(SETTINGS_FILE);
     if path.exists() { Settings::parse(&read_text(&path)?).context(SETTINGS_FILE) } else { Ok(Settings::default()) }
 }

@@ -23,6 +23,7 @@ from . import (
     catch_up,
     clickhouse,
     flink,
+    following,
     freshness,
     growth,
     history,
@@ -52,6 +53,8 @@ MEASURES: dict[str, Callable[[Work], list[report.Row]]] = {
     "fresh-joins": nexmark.fresh,
     "history": history.measure,
     "hot-key": history.hot_key,
+    "follow": following.backlog,
+    "fresh-follow": following.fresh,
     "writes": traffic.writes,
     "recompute": batch.full,
     "incremental": batch.incremental,
@@ -128,7 +131,7 @@ def run(work: Work, names: list[str], file: Path) -> None:
     tools.say(f"The results are in {file}.")
     if results["failed"]:
         sys.exit(f"These failed, as said above: {', '.join(results['failed'])}.")
-    print("Every answer that was checked equalled DuckDB's.")
+    print("Every answer that was checked equalled DuckDB's or PostgreSQL's.")
 
 
 def main() -> None:

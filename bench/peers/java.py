@@ -10,17 +10,25 @@ from .work import Figures, Work
 
 PROGRAMS = Path(__file__).parent / "programs"
 # The collector with the best throughput, and a heap that holds the largest shape's state with room to spare.
-JVM = ["-XX:+UseParallelGC", "-Xmx12g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
+LARGE_HEAP = ("-XX:+UseParallelGC", "-Xmx12g")
+QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
 CORES = len(os.sched_getaffinity(0))
 
 
-def run(work: Work, folder: Path, program: str, library: tuple[str, str], *arguments: object) -> Figures:
+def run(
+    work: Work,
+    folder: Path,
+    program: str,
+    library: tuple[str, str],
+    *arguments: object,
+    heap: tuple[str, ...] = LARGE_HEAP,
+) -> Figures:
     """It runs in `folder`, and leaves there VIEW.csv for each view, and the seconds of each timed pass."""
     classes = f"{folder}:{artefacts.jars(*library)}/*"
     compiler = tools.program("javac", "openjdk-17-jdk-headless")
     source = str(PROGRAMS / f"{program}.java")
     tools.run([compiler, "--release", "17", "-proc:none", "-cp", classes, "-d", str(folder), source], folder)
-    java = [tools.java(), *JVM, f"-Djava.io.tmpdir={folder}", "-cp", classes, program]
+    java = [tools.java(), *heap, QUIET, f"-Djava.io.tmpdir={folder}", "-cp", classes, program]
     command = [*java, str(work.runs), str(CORES), *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode != 0:

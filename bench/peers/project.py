@@ -24,6 +24,10 @@ STOP_SECONDS = 60
 LIVE_ROLES = ("--role", "speed,serving")
 
 
+def peak_megabytes(status: Path) -> float:
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 @dataclass(frozen=True)
 class Server:
     # The path of a lookup that finds few rows, which is the least work that gives a position.
@@ -46,7 +50,7 @@ class Server:
         return time.perf_counter() - self.started
 
     def peak_megabytes(self) -> float:
-        return int(Path(f"/proc/{self.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return peak_megabytes(Path(f"/proc/{self.pid}/status"))
 
 
 @dataclass(frozen=True)

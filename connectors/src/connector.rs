@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brackish_compute::Program;
-use brackish_error::{Error, RetryAfter};
+use brackish_error::{Error, Result, RetryAfter};
 use brackish_node::Node;
-use brackish_schemas::Mistakes;
+use brackish_schemas::Stream;
 use brackish_stores::catalog::RevisionNumber;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::connections::Connections;
+use crate::sources::log::Hubs;
 use crate::state::{Control, Health};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -26,6 +27,7 @@ pub struct Connector {
     pub name: String,
     pub node: Arc<Node>,
     pub connections: Connections,
+    pub hubs: Arc<Hubs>,
     pub revision: RevisionNumber,
     pub program: Arc<Program>,
     pub control: Control,
@@ -44,6 +46,7 @@ impl Connector {
             name,
             node,
             connections: connections.clone(),
+            hubs: Default::default(),
             revision: Default::default(),
             program,
             control: Default::default(),
@@ -68,13 +71,7 @@ impl Connector {
 
     /// Shows a failure, and then waits: twice as long as the last time, and at least `usual` or what a server asked for.
     pub async fn back_off(&self, error: Error, usual: Duration) {
-        // `apply` has checked the definition, against the settings as they were then.
-        let advice = if error.details::<Mistakes>().is_some() {
-            "\nIf brackish.toml has changed, restart `brackish up`."
-        } else {
-            ""
-        };
-        let cause = format!("{error:#}{advice}");
+        let cause = format!("{error:#}");
         if self.health.lock().failure.replace(cause.clone()).as_ref() != Some(&cause) {
             tracing::error!("`{}` failed, and will be tried again: {cause}", self.name);
         }
@@ -83,6 +80,11 @@ impl Connector {
         let delay = (*self.delay.lock() * 2).clamp(usual.max(FIRST_DELAY), LONGEST_DELAY.max(4 * usual));
         *self.delay.lock() = delay;
         self.sleep(delay.max(asked.min(LONGEST_RETRY_AFTER))).await;
+    }
+
+    /// The stream that a source feeds.
+    pub fn stream(&self) -> Result<&Stream> {
+        Ok(&self.program.stream(&self.program.definitions.sources[&self.name].stream)?.definition)
     }
 
     pub async fn sleep(&self, length: Duration) {

@@ -46,8 +46,8 @@ impl<'a> Given<'a> {
 
     pub fn connection<'c>(&mut self, connections: &'c Connections) -> Result<&'c Connection, Mistakes> {
         let found = self.required("connection", |name| {
-            let hint = || did_you_mean(name, connections.by_name.keys().map(String::as_str));
-            connections.by_name.get(name).ok_or_else(|| format!("brackish.toml has no [connections.{name}]{}", hint()))
+            let hint = || did_you_mean(name, connections.all().map(|(name, _)| name));
+            connections.get(name).ok_or_else(|| format!("brackish.toml has no [connections.{name}]{}", hint()))
         });
         found.ok_or_else(|| self.mistakes.clone())
     }

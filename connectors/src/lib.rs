@@ -6,12 +6,12 @@
 //!
 //! | Part | Job |
 //! | --- | --- |
-//! | `sinks` | `kafka`, `cassandra`, `files` and `webhook`, and what runs them. `sinks/mod.rs` says how to add one. |
-//! | `sources` | `http`, `sql`, `kafka` and `command`, and their cursors |
+//! | `sinks` | `kafka`, `cassandra`, `sql`, `files` and `webhook`, and what runs them. `sinks/mod.rs` says how to add one. |
+//! | `sources` | `http`, `sql`, `log`, `kafka` and `command`, and their cursors |
 //! | `connections` | `[connections.NAME]` in the settings, and the clients for HTTP and databases |
 //! | `given` | Reading a definition's options |
 //! | `connector` | What one running source or sink works with |
-//! | `supervisor` | Starting and stopping them as the definitions change |
+//! | `supervisor`, `reporting` | Starting and stopping them as the definitions and settings change, and telling how they are |
 //! | [`state`] | What is stored about them: positions, pauses and health |
 //! | `rights` | Whose sources and sinks may use a connection |
 //! | `trial` | Trying a connection before it is defined |
@@ -19,6 +19,8 @@
 mod connections;
 mod connector;
 mod given;
+mod json;
+mod reporting;
 mod rights;
 mod sinks;
 mod sources;
@@ -34,12 +36,17 @@ pub use connections::{Connections, Offer};
 pub use rights::objection_to_running;
 pub use sinks::Replay;
 pub use sources::check::check_changes;
+pub use sources::log::{Keeper, SurveyedColumn, SurveyedTable, survey};
 pub use supervisor::run;
 pub use trial::{Trial, try_out};
 
 /// Checks each source's and sink's options against its connection. Nothing is contacted.
 pub fn check(program: &Program, connections: &Connections) -> Result<(), Mistakes> {
-    let sources = program.definitions.sources.values().map(|source| sources::configure(source, connections).err());
+    let sources = program
+        .definitions
+        .sources
+        .values()
+        .map(|source| sources::configure(source, &program.definitions, connections).err());
     let sinks = program.sinks.keys().map(|name| sinks::configure(program, name, connections).err());
     Mistakes(sources.chain(sinks).flatten().flat_map(|mistakes| mistakes.0).collect()).into_result()
 }

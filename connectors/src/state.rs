@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brackish_error::Result;
+use brackish_error::{Kind, Result};
 use brackish_schemas::{Offsets, Time};
 use brackish_stores::catalog::RevisionNumber;
 use brackish_stores::storage::Storage;
@@ -21,7 +21,7 @@ pub struct Control {
     /// It was paused because its owner may not run it.
     #[serde(default)]
     pub is_barred: bool,
-    /// How often the user has told a source to go on without what its topic dropped.
+    /// How often the user has told a source to go on without what its topic or its database dropped.
     pub accepted_losses: u64,
 }
 
@@ -32,6 +32,9 @@ struct Controls {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
+    /// When its process last said so.
+    #[serde(default)]
+    pub at: Time,
     pub is_running: bool,
     pub failure: Option<String>,
     /// Why a source that works is leaving rows for later, or may miss some.
@@ -41,18 +44,19 @@ pub struct Health {
     pub last_records: Option<Time>,
     pub revision: Option<RevisionNumber>,
     pub offsets: Offsets,
+    /// For a source that follows a log: how much of that its connection's database keeps for us.
+    pub kept_log_bytes: Option<u64>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HealthReport {
-    pub at: Time,
     pub connectors: BTreeMap<String, Health>,
 }
 
 impl HealthReport {
     pub fn is_running(&self, name: &str) -> bool {
-        brackish_runtime::clock::age(self.at) < 4 * HEARTBEAT
-            && self.connectors.get(name).is_some_and(|health| health.is_running)
+        let is_recent = |health: &Health| brackish_runtime::clock::age(health.at) < 4 * HEARTBEAT;
+        self.connectors.get(name).is_some_and(|health| health.is_running && is_recent(health))
     }
 }
 
@@ -96,7 +100,7 @@ pub async fn bar(storage: &Storage, name: &str) -> Result<()> {
     change_control(storage, name, |control| Control { is_paused: true, is_barred: true, ..control }).await.map(drop)
 }
 
-/// Lets a source go on without what its topic dropped.
+/// Lets a source go on without what its topic or its database dropped.
 pub async fn accept_loss(storage: &Storage, name: &str) -> Result<()> {
     let accept = |control: Control| Control { accepted_losses: control.accepted_losses + 1, ..control };
     change_control(storage, name, accept).await.map(drop)
@@ -107,6 +111,19 @@ pub async fn report(storage: &Storage) -> HealthReport {
     Register::new(storage, REPORTS).read().await.ok().flatten().unwrap_or_default()
 }
 
-pub(crate) async fn set_report(storage: &Storage, report: &HealthReport) -> Result<()> {
-    Register::new(storage, REPORTS).overwrite(report).await
+/// Each process changes only what it says of its own sources and sinks.
+pub(crate) async fn change_report(storage: &Storage, change: impl Fn(&mut HealthReport)) -> Result<()> {
+    let register = Register::new(storage, REPORTS);
+    let edit = |report: &mut HealthReport| {
+        change(report);
+        Result::<_>::Ok(())
+    };
+    match register.change(edit).await {
+        Err(error) if error.kind() != Kind::Transient => {
+            let mut report = HealthReport::default();
+            change(&mut report);
+            register.overwrite(&report).await
+        }
+        changed => changed,
+    }
 }

@@ -32,7 +32,8 @@ pub async fn try_out(node: &Arc<Node>, connections: &Connections, program: Progr
                 sinks::configure(&connector.program, name, connections)?.probe(node, &connector.program).await?;
             return Ok(Trial { message, sample: Vec::new() });
         };
-        let records = sources::configure(source, connections)?.poll(&connector, None).await?.records;
+        let records =
+            sources::configure(source, &connector.program.definitions, connections)?.sample(&connector).await?;
         let start = |record: &sources::Message| String::from_utf8_lossy(record.start(SAMPLE_BYTES)).into_owned();
         let message = format!("It answers. Records in the first poll: {}.", records.len());
         Ok(Trial { message, sample: records.iter().take(SAMPLE_RECORDS).map(start).collect() })

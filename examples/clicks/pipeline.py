@@ -47,10 +47,10 @@ def serving(command: list[str | Path], environment: dict[str, str] | None = None
 
 
 @contextmanager
-def prepared(services: Path, folder: Path, name: str = "clicks") -> Iterator[Pipeline]:
+def prepared(services: Path, folder: Path, name: str = "clicks", kind: str = "mariadb") -> Iterator[Pipeline]:
     """Copies the project to `folder`, and makes its table. The database, topic and keyspace are all called `name`."""
     servers = json.loads((services / "services.json").read_text())
-    account = {key: servers["mariadb"][key] for key in ("host", "port", "user", "password")}
+    account = {key: servers[kind][key] for key in ("host", "port", "user", "password")}
     folder.mkdir(exist_ok=True)
     shutil.copy(HERE / "brackish.toml", folder)
     (folder / "clicks.sql").write_text(

@@ -36,7 +36,7 @@ use brackish_operations::status::Reporter;
 use brackish_serving::Serving;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +52,7 @@ use saved::SavedQueries;
 
 pub struct Setup {
     pub node: Arc<Node>,
-    pub connections: Connections,
+    pub connections: watch::Receiver<Connections>,
     pub limits: Limits,
     pub tls: Option<ServerConfig>,
     pub pages: Pages,
@@ -79,7 +79,7 @@ struct Gateway {
     node: Arc<Node>,
     serving: Arc<Serving>,
     reporter: Reporter,
-    connections: Connections,
+    connections: watch::Receiver<Connections>,
     limits: Limits,
     tls: Option<TlsAcceptor>,
     pages: Pages,
@@ -102,6 +102,13 @@ struct Gateway {
     /// One change to the definitions at a time.
     changing: Arc<Semaphore>,
     backlogs: http::Backlogs,
+}
+
+impl Gateway {
+    /// As the settings have them now.
+    fn connections(&self) -> Connections {
+        self.connections.borrow().clone()
+    }
 }
 
 /// Serves until it is told to stop, and then finishes what is under way.

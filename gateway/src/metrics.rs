@@ -97,6 +97,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         carried,
         up,
         sink_lag,
+        kept_log,
         bytes,
         failed_tries,
     ] = [
@@ -110,6 +111,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         ("connector_records", "Records written by a source or delivered by a sink"),
         ("connector_up", "Whether a source or sink is running"),
         ("sink_lag_records", "Records that a sink has not come to"),
+        ("source_kept_log_bytes", "How much of its log a source's database keeps for us"),
         ("store_bytes", "The size of each store"),
         ("task_failed_tries", "How many tries in a row a background task has failed"),
     ]
@@ -141,6 +143,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
             carried(&labels, connector.records as f64);
             up(&labels, (connector.state == "running").into());
             connector.lag.into_iter().for_each(|lag| sink_lag(&labels[..1], lag as f64));
+            connector.kept_log_bytes.into_iter().for_each(|bytes| kept_log(&labels[..1], bytes as f64));
         }
     }
     for failing in &status.failing_tasks {

@@ -9,6 +9,7 @@ from pathlib import Path
 from . import Failure, cache, templates, tools
 
 COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+DEBEZIUM = ("debezium", "3.7.1.Final")
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:

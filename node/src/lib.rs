@@ -15,7 +15,7 @@ use brackish_runtime::tls::MutualTls;
 use brackish_schemas::Position;
 use brackish_stores::catalog::RevisionNumber;
 use brackish_stores::generations::{Generation, Manifest};
-use brackish_stores::{Stores, StoresConfig};
+use brackish_stores::{Portion, Stores, StoresConfig};
 use parking_lot::Mutex;
 
 pub use meter::Meter;
@@ -50,6 +50,18 @@ pub struct Cluster {
 impl Default for Capacity {
     fn default() -> Self {
         Self { cluster: None, view_memory: 256 << 20 }
+    }
+}
+
+/// Some of a topic's partitions, and how many it has.
+pub struct WorkShare(Option<(Portion, usize)>);
+
+impl WorkShare {
+    pub const ALL: Self = Self(None);
+
+    /// True in one of the processes.
+    pub fn has(&self, task: u64) -> bool {
+        self.0.as_ref().is_none_or(|(portion, partitions)| portion.has_index((task % *partitions as u64) as i32))
     }
 }
 
@@ -96,20 +108,25 @@ impl Node {
         Ok(Some(generation))
     }
 
-    /// Whether this is the one process of a role that does its work on the whole project. That only saves work.
+    /// This process's share of a role's work on the whole project. Sharing only saves work.
     ///
-    /// It is whoever has the first partition of the first stream whose topic is there. With none, all lead.
-    pub async fn leads(&self, role: &'static str, program: &Program) -> Result<bool> {
+    /// The processes divide it as they do the partitions of the first stream whose topic is there. With none, each has all.
+    pub async fn share(&self, role: &'static str, program: &Program) -> Result<WorkShare> {
         let mut failure = None;
         for stream in program.streams.values() {
             let feed = self.stores.feed(&stream.definition)?;
-            match feed.has_topic().await {
-                Ok(true) => return Ok(feed.share(role).await?.leads()),
-                Ok(false) => {}
+            match feed.partition_count().await {
+                Ok(0) => {}
+                Ok(partitions) => return Ok(WorkShare(Some((feed.share(role).await?, partitions)))),
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        failure.map_or(Ok(true), Err)
+        failure.map_or(Ok(WorkShare::ALL), Err)
+    }
+
+    /// Whether this is the one process of a role that does what cannot be divided.
+    pub async fn leads(&self, role: &'static str, program: &Program) -> Result<bool> {
+        Ok(self.share(role, program).await?.has(0))
     }
 
     /// Where the sinks' queries of a revision take over. Whoever asks first records the ends of the logs.

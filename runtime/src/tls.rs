@@ -16,7 +16,7 @@ pub fn choose_cryptography() {
 }
 
 /// The files are PEM.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     /// Without it, the system's authorities are trusted.

@@ -137,6 +137,8 @@ impl FromStr for Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Envelope {
     Connect,
+    /// A change event, with or without Kafka Connect's envelope around it.
+    Debezium,
 }
 
 /// Where a stream begins in a topic that was there before it.

@@ -9,6 +9,9 @@ use std::sync::Arc;
 use arrow::array::{Array, BinaryArray};
 use serde::{Deserialize, Serialize};
 
+use crate::Envelope;
+use crate::avro::BytesAs;
+use crate::decode::connect;
 use crate::protobuf::{self, Reader};
 use crate::{Encoding, KeysRead, MAX_RECORD_BYTES, Offset, Records, avro};
 
@@ -97,13 +100,25 @@ pub(crate) fn schema_of(writers: &Writers, id: u32, offset: Offset) -> Result<&W
 }
 
 /// A value or a key as JSON. `None` if it is not in the wire format.
-pub fn to_json(bytes: &[u8], offset: Offset, writers: &Writers) -> Option<Result<Vec<u8>, String>> {
+pub fn to_json(
+    bytes: &[u8],
+    offset: Offset,
+    writers: &Writers,
+    envelope: Option<Envelope>,
+) -> Option<Result<Vec<u8>, String>> {
     let (id, mut rest) = frame(bytes)?;
     let invalid = |format, cause: &str| format!("not valid {format} under the schema id {id}: {cause}");
     Some(schema_of(writers, id, offset).and_then(|schema| match schema {
         WriterSchema::Avro(schema) => {
             let mut json = Vec::with_capacity(4 * rest.len());
-            avro::to_json(schema, rest, &mut json).map(|()| json).map_err(|cause| invalid("Avro", cause))
+            let is_debezium = envelope == Some(Envelope::Debezium);
+            let bytes_as = if is_debezium { BytesAs::Base64 } else { BytesAs::Text };
+            avro::to_json(schema, rest, bytes_as, &mut json).map_err(|cause| invalid("Avro", cause))?;
+            if is_debezium {
+                json =
+                    connect::plain(Some(&schema.connect), &String::from_utf8_lossy(&json), Envelope::Debezium)?.into();
+            }
+            Ok(json)
         }
         WriterSchema::Protobuf(schema) => {
             let mut reader = Reader::new(schema);
@@ -125,7 +140,7 @@ pub(crate) fn values_as_json(records: &Records, writers: &Writers) -> (BinaryArr
         if records.encodings[row] != Encoding::Declared {
             return Some(bytes.to_vec());
         }
-        let json = to_json(bytes, records.place(row).offset, writers);
+        let json = to_json(bytes, records.place(row).offset, writers, None);
         let json = json.unwrap_or_else(|| Err("not Avro in the Confluent wire format".to_owned()));
         json.map_err(|cause| bad.insert(row, cause)).ok()
     };

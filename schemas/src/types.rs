@@ -166,7 +166,7 @@ pub struct Column {
     /// The top-level field, or the header, that holds the value.
     pub field: String,
     pub steps: Vec<Step>,
-    /// A `strftime` pattern for times and dates, or [`Column::BIG_ENDIAN`] for an integer.
+    /// A `strftime` pattern for times and dates, [`Column::BIG_ENDIAN`] for an integer, or [`Column::BASE64`].
     pub format: Option<String>,
     pub notation: Notation,
     /// Its `OPTIONS` list, as written.
@@ -175,6 +175,8 @@ pub struct Column {
 
 impl Column {
     pub const BIG_ENDIAN: &str = "big-endian";
+    /// For Debezium's decimals where no schema gives their scale.
+    pub const BASE64: &str = "base64";
 
     /// The last name in its path.
     pub(crate) fn last_field(&self) -> &str {

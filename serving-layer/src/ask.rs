@@ -3,7 +3,7 @@
 use brackish_compute::{Program, Query, of_planning};
 use brackish_error::{Code, Error, Result, err};
 use brackish_schemas::sql::identifier;
-use brackish_schemas::{Stream, did_you_mean};
+use brackish_schemas::{Offsets, Stream, did_you_mean};
 use datafusion::common::ScalarValue;
 use serde_json::{Map, Value};
 
@@ -27,6 +27,12 @@ pub enum Ask {
         /// What follows `FROM` and the stream.
         clauses: String,
     },
+    /// The keys of a keyed stream's rows, as a tombstone names them.
+    Keys {
+        stream: String,
+        /// Leaves out the rows that have an event from these offsets on.
+        unwritten_since: Option<Offsets>,
+    },
 }
 
 pub async fn plan(program: &Program, ask: Ask) -> Result<Query> {
@@ -37,6 +43,7 @@ pub async fn plan(program: &Program, ask: Ask) -> Result<Query> {
             let changes = if primary_key.is_some() { format!("changes('{name}') AS ") } else { String::new() };
             program.query(&format!("SELECT * FROM {changes}{} {clauses}", identifier(name)), Vec::new()).await
         }
+        Ask::Keys { stream, unwritten_since } => program.keys(&stream, unwritten_since.as_ref()),
         Ask::Lookup { view: name, .. } | Ask::Predict { model: name, .. } if program.refused.contains_key(&name) => {
             return Err(Error::new(Code::Failed, &program.refused[&name]));
         }

@@ -6,6 +6,7 @@ use std::io::{Write, stdout};
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use brackish_connectors::Keeper;
 use brackish_error::{Context, Result, err};
 use brackish_operations::apply::preview::{Preview, preview};
 use brackish_operations::apply::{Applied, ApplyOptions, Proposal, carry_out, read_schema};
@@ -106,7 +107,16 @@ pub async fn rollback(target: &Target, Rollback { revision, preflight }: Rollbac
 }
 
 async fn make_live(project: &Project, proposal: Proposal, options: ApplyOptions) -> Result<Applied> {
-    showing(&project.node.meter, carry_out(&project.node, &project.connections, proposal, options, author())).await
+    let node = &project.node;
+    let applying = carry_out(node, &project.connections, proposal, options, author());
+    let mut applied = showing(&node.meter, applying).await?;
+    // No `up` may be running, and a slot that nobody reads fills its database's disk.
+    if !options.dry_run
+        && let Err(error) = Keeper::new(node).release(&project.connections).await
+    {
+        applied.warnings.push(format!("{error:#}. `apply` and `up` will try again"));
+    }
+    Ok(applied)
 }
 
 fn report(applied: &Applied) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::project::Project;
 #[derive(clap::Args)]
 pub struct Resume {
     name: String,
-    /// Go on without the records that a log, or a source's topic, dropped before they were read
+    /// Go on without the records that a log, or a source's topic or database, dropped before they were read
     #[arg(long)]
     accept_loss: bool,
     /// Take the log that is there now as a new epoch. Records of the old one that were not archived are given up
@@ -103,7 +103,13 @@ async fn accept(project: &Project, name: &str, accept_loss: bool, accept_new_log
     } else {
         ensure!(!accept_new_log && kind == "source", Invalid, "a {kind} has nothing of that kind to accept");
         state::accept_loss(&node.stores.storage, name).await?;
-        done.push(format!("`{name}` goes on with what its topic has."));
+        let program = node.programs.current().await?;
+        let follows_log =
+            program.definitions.sources.get(name).is_some_and(|source| source.options.get("follow").is_some());
+        done.push(format!(
+            "`{name}` {}.",
+            if follows_log { "copies its table again" } else { "goes on with what its topic has" }
+        ));
     }
     Ok(done)
 }

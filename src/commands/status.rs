@@ -86,7 +86,9 @@ fn describe(status: &Status) -> Vec<String> {
     for (kind, verb, connectors) in [("Source", "written", &status.sources), ("Sink", "delivered", &status.sinks)] {
         lines.extend(connectors.iter().map(|one| {
             let lag = one.lag.map(|lag| format!(", lag {}", HumanCount(lag))).unwrap_or_default();
-            format!("{kind} {}: {}; {} {verb}{lag}", one.name, one.state, counted(one.records, "record"))
+            let kept = one.kept_log_bytes.map(|bytes| format!(", its database keeps {} of log", ByteSize(bytes)));
+            let kept = kept.unwrap_or_default();
+            format!("{kind} {}: {}; {} {verb}{lag}{kept}", one.name, one.state, counted(one.records, "record"))
         }));
     }
     let sizes = status.bytes.each();

@@ -1,28 +1,33 @@
 //! `brackish up`
 
 use std::io::{Write, stdout};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brackish_batch::recompute::any_generation;
+use brackish_connectors::Connections;
 use brackish_error::{Result, bail};
 use brackish_gateway::{Pages, Ports, Setup, Site};
+use brackish_node::Node;
 use brackish_operations::apply::Proposal;
 use brackish_operations::jobs::Jobs;
 use brackish_runtime::cores;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::ports::Addresses;
 use super::{apply, stop_signal};
-use crate::project::{Project, sql_files};
+use crate::project::{Project, SETTINGS_FILE, read_settings, sql_files};
 use crate::{embedded, threads};
 
 /// How long the requests and deliveries that are under way get to finish after a signal.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 /// And how long the storage gets to take back the report of failing tasks.
 const FAREWELL: Duration = Duration::from_secs(1);
+const RELOAD_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Role {
@@ -75,8 +80,10 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
     let batch_threads = threads::start("batch", cores())?;
     // These finish what they have under way when they are told to stop.
     let mut draining = JoinSet::new();
+    let (reloaded, connections) = watch::channel(project.connections.clone());
+    tasks.spawn(reload_connections(Arc::clone(node), project.folder.clone(), reloaded));
     if let Some(ports) = ports {
-        let setup = setup(project, &batch_threads, &stop)?;
+        let setup = setup(project, connections.clone(), &batch_threads, &stop)?;
         let mut lines =
             format!("{}://{}\n", if setup.tls.is_some() { "https" } else { "http" }, ports.http.local_addr()?);
         if let Some(postgres) = &ports.postgres {
@@ -95,7 +102,7 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
         tasks.spawn_on(brackish_batch::run(Arc::clone(node), schedule), &batch_threads);
     }
     if roles.contains(&Role::Connectors) {
-        draining.spawn(brackish_connectors::run(Arc::clone(node), project.connections.clone(), stop.clone()));
+        draining.spawn(brackish_connectors::run(Arc::clone(node), connections, stop.clone()));
     }
     tracing::info!("running; Ctrl-C stops it");
 
@@ -113,7 +120,28 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
     Ok(())
 }
 
-fn setup(project: &Project, batch_threads: &Handle, stop: &CancellationToken) -> Result<Setup> {
+/// Settings that cannot be read leave the connections as they were, and show in `status`.
+async fn reload_connections(node: Arc<Node>, folder: PathBuf, connections: watch::Sender<Connections>) {
+    let mut task = node.supervisor.task("reading the connections in brackish.toml");
+    loop {
+        tokio::time::sleep(RELOAD_EVERY).await;
+        let reloaded = read_settings(&folder).and_then(|settings| {
+            if settings.connections != *connections.borrow().settings() {
+                connections.send_replace(Connections::new(&settings.connections, &folder)?);
+                tracing::info!("the connections in {SETTINGS_FILE} have changed");
+            }
+            Ok(())
+        });
+        task.record(reloaded).await;
+    }
+}
+
+fn setup(
+    project: &Project,
+    connections: watch::Receiver<Connections>,
+    batch_threads: &Handle,
+    stop: &CancellationToken,
+) -> Result<Setup> {
     let settings = &project.settings;
     let folder = &project.folder;
     let console = std::env::var_os("BRACKISH_CONSOLE").map(|folder| Site::Folder(folder.into()));
@@ -124,7 +152,7 @@ fn setup(project: &Project, batch_threads: &Handle, stop: &CancellationToken) ->
     };
     Ok(Setup {
         node: Arc::clone(&project.node),
-        connections: project.connections.clone(),
+        connections,
         limits: settings.limits.clone(),
         tls: settings.tls.as_ref().map(|identity| identity.server(folder)).transpose()?,
         pages,

@@ -20,7 +20,7 @@ const MAX_REFERENCES: usize = 100;
 const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
 
 /// `[schema_registry]`. It has secrets, so it is not `Debug`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RegistrySettings {
     pub url: String,

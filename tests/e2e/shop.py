@@ -5,7 +5,7 @@ from harness import REPOSITORY
 from shuffling import assert_same, connect, views_in
 
 FOLDER = REPOSITORY / "examples/shop"
-SQL = (FOLDER / "shop.sql").read_text()
+SQL = (FOLDER / "streams.sql").read_text() + (FOLDER / "views.sql").read_text()
 MONEY = {"orders": "total", "refunds": "amount"}
 
 

@@ -12,7 +12,7 @@ from shop import FOLDER, assert_shop
 
 
 def test_the_readmes_commands_give_duckdbs_views(project):
-    for name in "shop.sql", "generate.py":
+    for name in "streams.sql", "views.sql", "generate.py":
         shutil.copy(FOLDER / name, project.folder)
     [commands] = re.findall(r"```sh\n(.*?)```", (FOLDER / "README.md").read_text(), re.DOTALL)
     env = {**os.environ, "PATH": f"{Path(binary()).parent}:{os.environ['PATH']}"}

@@ -1,10 +1,11 @@
-"""examples/clicks on real MariaDB, Kafka and Cassandra, with Brackish killed at random moments."""
+"""examples/clicks on real MariaDB or MySQL, Kafka and Cassandra, with Brackish killed at random moments."""
 
 import random
 import time
 from collections import Counter
 from datetime import UTC
 
+import pytest
 from background import repeating
 from connecting import ROLES, hive, wait_for_delivery
 from fleet import cassandra_session
@@ -25,10 +26,11 @@ def enriched(number, clicked_at, campaign, cost, parameters):
     return plain | cut | {"day": clicked_at.date(), "os": cut["os"] or "unknown", "is_fake": pairs.get("fake") == "1"}
 
 
-def test_after_kills_the_table_the_files_cassandra_and_the_views_hold_the_same_clicks(project, services):
-    services.control("up", "mariadb")
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+def test_after_kills_the_table_the_files_cassandra_and_the_views_hold_the_same_clicks(project, services, kind):
+    services.control("up", kind)
     name, draw = unique(), random.Random(7)
-    with prepared(services.folder, project.folder, name) as pipeline:
+    with prepared(services.folder, project.folder, name, kind) as pipeline:
         project.env |= pipeline.variables
         # More often than in the example, so that kills also fall among the files.
         project.write("clicks.sql", (project.folder / "clicks.sql").read_text().replace("'10s'", "'500ms'"))

@@ -4,12 +4,15 @@ How long each take-over needed is printed. It should be under 15 s, which is not
 machine. BRACKISH_TEST_FULL=1 kills the broker, which is otherwise stopped gracefully.
 """
 
+import itertools
 import re
 import signal
 import time
 
 import pytest
+from connecting import Site
 from fleet import OFTEN, TWO_OF_EACH, Fleet, settings, stop_servers
+from harness import wait_until
 from services import FULL, unique
 
 ROLES = ("speed", "batch", "serving")
@@ -122,3 +125,32 @@ def test_a_second_worker_starts_and_stops_again_and_again(services, tmp_path):
                 fleet.wait_for_group(role)
         assert [partition["cut"] for partition in fleet.status()["streams"][0]["partitions"]] == [0, 0, 0, 0]
         fleet.check_every_store()
+
+
+def test_sinks_spread_over_the_processes_and_one_takes_over_from_the_other(project, topic):
+    names = [f"sink_{number}" for number in range(8)]
+    sinks = "".join(
+        f"CREATE SINK {name} WITH (connection = 'hook', path = '/{name}') AS SELECT id FROM s;" for name in names
+    )
+    with Site() as site:
+        hook = f'[connections.hook]\nurl = "{site.url}"\nheaders = {{ Process = "${{PROCESS:-none}}" }}\n'
+        project.apply(f"CREATE STREAM s (id INT) WITH (topic = '{topic.name}'); {sinks}", topic.settings + hook)
+        server, workers, ids = project.up("serving"), {}, itertools.count()
+        for process in "ab":
+            project.env["PROCESS"] = process
+            workers[process] = project.up("connectors")
+
+        def senders():
+            """Of one more event, for each sink."""
+            server.write("s", [{"id": (number := next(ids))}])
+            has_it = re.compile(rb'"id":%d,' % number).search
+            found = [
+                wait_until(lambda path=f"/{name}": [one for one in site.requests[path] if has_it(one.body)], name)
+                for name in names
+            ]
+            return {requests[-1].headers["Process"] for requests in found}
+
+        wait_until(lambda: senders() == {"a", "b"}, "both to deliver")
+        wait_until(lambda: all(sink["state"] == "running" for sink in project.status()["sinks"]), "all in status")
+        workers["a"].stop()
+        assert senders() == {"b"}

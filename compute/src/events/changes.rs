@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::buffer::NullBuffer;
 use arrow::compute::or;
 use arrow::datatypes::DataType;
 use brackish_error::Result;
@@ -19,12 +20,13 @@ pub fn may_be_absent(stream: &Stream, column: usize) -> bool {
 }
 
 /// So far only the tombstones are marked as deleted.
-pub fn added_columns(stream: &Stream, records: &Records) -> Vec<ArrayRef> {
+pub fn added_columns(stream: &Stream, records: &Records, has_value: Option<&NullBuffer>) -> Vec<ArrayRef> {
     if stream.primary_key.is_none() {
         return Vec::new();
     }
     let rows = 0..records.len();
-    let tombstones: ArrayRef = Arc::new(BooleanArray::from_iter(rows.clone().map(|row| records.values.is_null(row))));
+    let is_tombstone = |row| has_value.is_some_and(|has_value| has_value.is_null(row));
+    let tombstones: ArrayRef = Arc::new(BooleanArray::from_iter(rows.clone().map(is_tombstone)));
     let (partitions, times): (Vec<i32>, Vec<i64>) =
         rows.map(|row| records.origin(row)).map(|origin| (origin.partition, origin.time.0)).unzip();
     vec![

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, NullArray, RecordBatch, StringArray,
 };
+use arrow::buffer::NullBuffer;
 use arrow::compute::{cast, filter, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
@@ -174,12 +175,12 @@ impl StreamPlan {
 
     /// Sets aside the bad and the excluded records. Duplicates are the caller's to find.
     pub fn sift(&self, records: Records, writers: &Writers) -> Result<Sifting> {
-        let Entries { records, items, decoded } = self.decode(records, self.definition.format, writers);
+        let Entries { records, items, decoded, has_value } = self.decode(records, self.definition.format, writers);
         let Decoded { mut columns, bad, .. } = decoded;
         let items = Int32Array::from(items);
         let count = records.len();
         columns.push(cast(&records.timestamps, &timestamp_type())?);
-        columns.extend(changes::added_columns(&self.definition, &records));
+        columns.extend(changes::added_columns(&self.definition, &records, has_value.as_ref()));
         columns.extend([
             Arc::new(Int32Array::from_value(records.partition.epoch, count)) as ArrayRef,
             Arc::new(Int32Array::from_value(records.partition.index, count)),
@@ -194,7 +195,8 @@ impl StreamPlan {
         }
         let events = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
         let verdicts = bad.into_iter().map(|(row, cause)| (row, Verdict::Bad(cause))).collect();
-        let mut sifting = Sifting { stream: self.definition.name.clone(), records, items, events, rows, verdicts };
+        let mut sifting =
+            Sifting { stream: self.definition.name.clone(), records, items, has_value, events, rows, verdicts };
         if let Some(condition) = &self.exclude {
             let met = sifting.judge("exclude", condition)?;
             sifting.set_aside(met.into_iter().map(|met| met.then_some(Verdict::Excluded)).collect())?;
@@ -227,6 +229,8 @@ pub struct Sifting {
     /// With a row for each item.
     records: Records,
     items: Int32Array,
+    /// See [`Entries::has_value`].
+    has_value: Option<NullBuffer>,
     events: RecordBatch,
     /// For each event, its row among those.
     rows: Vec<usize>,
@@ -267,7 +271,8 @@ impl Sifting {
         let mut met = Vec::with_capacity(outcomes.len());
         let mut verdicts = Vec::with_capacity(outcomes.len());
         for (row, outcome) in self.rows.iter().zip(outcomes) {
-            let outcome = if self.records.values.is_null(*row) { Ok(false) } else { outcome };
+            let is_tombstone = self.has_value.as_ref().is_some_and(|has_value| has_value.is_null(*row));
+            let outcome = if is_tombstone { Ok(false) } else { outcome };
             met.extend(outcome.as_ref().ok());
             verdicts.push(outcome.err().map(|cause| Verdict::Bad(format!("`{option}` failed: {cause}"))));
         }

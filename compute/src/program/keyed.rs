@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use brackish_dialect::{Parameters, Type};
-use brackish_schemas::PrimaryKey;
+use brackish_schemas::{Offsets, PrimaryKey};
 use datafusion::common::{Result, TableReference};
 use datafusion::execution::SessionState;
+use datafusion::functions_aggregate::min_max::max;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, TableType, ident, lit,
 };
@@ -67,6 +68,32 @@ impl Keyed<'_> {
     pub fn changes(&self) -> Result<LogicalPlan> {
         let columns = self.names().into_iter().chain([PrimaryKey::ADDED_COLUMNS[0]]).map(ident);
         LogicalPlanBuilder::from(self.events()?).project(columns)?.build()
+    }
+
+    /// The keys of `rows`, under the names that a record's key gives them. See [`super::Program::keys`].
+    pub fn keys(&self, rows: LogicalPlan, unwritten_since: Option<&Offsets>) -> Result<LogicalPlan> {
+        const IS_WRITTEN: &str = "is written";
+        let definition = &self.stream.definition;
+        let fields = || self.key.columns.iter().map(|column| definition.key_field(*column));
+        let key =
+            || self.key.columns.iter().zip(fields()).map(|(column, field)| ident(self.names()[*column]).alias(field));
+        let Some(since) = unwritten_since else { return LogicalPlanBuilder::from(rows).project(key())?.build() };
+
+        let [epoch, index, offset, _] = PLACE_COLUMNS.map(ident);
+        let is_earlier = since.iter().map(|(partition, end)| {
+            let is_in_partition = epoch.clone().eq(lit(partition.epoch)).and(index.clone().eq(lit(partition.index)));
+            is_in_partition.and(offset.clone().lt(lit(end.0)))
+        });
+        let written = LogicalPlanBuilder::from(self.events()?).filter(!is_earlier.fold(lit(false), Expr::or))?;
+        let written = written.project(key().chain([lit(1).alias(IS_WRITTEN)]))?.build()?;
+        // Unlike a join, a grouping spills to disk.
+        LogicalPlanBuilder::from(rows)
+            .project(key().chain([lit(0).alias(IS_WRITTEN)]))?
+            .union(written)?
+            .aggregate(fields().map(ident), [max(ident(IS_WRITTEN)).alias("was written")])?
+            .filter(ident("was written").eq(lit(0)))?
+            .project(fields().map(ident))?
+            .build()
     }
 
     pub fn folded(&self, session: &SessionState) -> Result<(LogicalPlan, Arc<Fold>)> {

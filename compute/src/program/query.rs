@@ -11,7 +11,7 @@ use brackish_dialect::{Bound, Parameters, Type, carry, nullable};
 use brackish_error::{Error, err};
 use brackish_schemas::decode::{self, Decoder};
 use brackish_schemas::sql::{Dialect, parser, tokenize};
-use brackish_schemas::{ColumnType, Encoding, Opaque, Tz, bytes_in_memory, did_you_mean, type_name};
+use brackish_schemas::{ColumnType, Encoding, Offsets, Opaque, Tz, bytes_in_memory, did_you_mean, type_name};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
@@ -26,6 +26,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::binding::check_repeatable;
+use super::keyed::Keyed;
 use super::sink::Rows;
 use super::{Program, SinkPlan};
 use crate::engine::{self, read_only};
@@ -200,6 +201,15 @@ impl Program {
             schema: nullable(schema),
         };
         Ok(Query { needs: planned.needs.clone(), work, renamed: None })
+    }
+
+    /// The keys of a keyed stream's rows, without those that have an event from the offsets `unwritten_since` on.
+    pub fn keys(&self, name: &str, unwritten_since: Option<&Offsets>) -> Result<Query> {
+        let stream = self.stream(name).map_err(carry)?;
+        let Some((key, rows)) = stream.definition.primary_key.as_ref().zip(self.keyed.get(name)) else {
+            return plan_err!("`{name}` has no PRIMARY KEY");
+        };
+        Query::of(Keyed { stream, key }.keys(LogicalPlan::clone(&rows.plan), unwritten_since)?)
     }
 
     /// `None` if the query must run whole to learn its changes.

@@ -13,6 +13,7 @@ use brackish_runtime::plain_text;
 use brackish_stores::links::cassandra::CassandraSettings;
 use brackish_stores::log::kafka::KafkaSettings;
 use brackish_stores::registry::RegistrySettings;
+use brackish_stores::storage::Storage;
 
 use database::Server;
 use http::HttpServer;
@@ -34,6 +35,18 @@ pub(crate) enum Folder {
     S3(String, BTreeMap<String, String>),
 }
 
+impl Folder {
+    pub fn open(&self) -> Result<Storage> {
+        match self {
+            Self::S3(url, options) => Storage::bucket(url, options),
+            Self::Local(folder) => {
+                std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+                Storage::local(folder)
+            }
+        }
+    }
+}
+
 /// What anyone with an account may know of a connection.
 pub struct Offer {
     pub name: String,
@@ -47,7 +60,8 @@ pub struct Offer {
 
 #[derive(Clone, Default)]
 pub struct Connections {
-    pub(crate) by_name: Arc<BTreeMap<String, Connection>>,
+    by_name: Arc<BTreeMap<String, Connection>>,
+    settings: Arc<BTreeMap<String, ConnectionSettings>>,
     offers: Arc<Vec<Offer>>,
 }
 
@@ -56,13 +70,27 @@ impl Connections {
     pub fn new(settings: &BTreeMap<String, ConnectionSettings>, folder: &Path) -> Result<Self> {
         let mut connections = BTreeMap::new();
         let mut offers = Vec::new();
+        let all = Arc::new(settings.clone());
         for (name, settings) in settings {
             let connection =
                 settings.clone().read(folder).with_context(|| format!("connections.{name}")).or_code(Code::Invalid)?;
             offers.push(connection.offer(name, settings));
             connections.insert(name.clone(), connection);
         }
-        Ok(Self { by_name: Arc::new(connections), offers: Arc::new(offers) })
+        Ok(Self { by_name: Arc::new(connections), settings: all, offers: Arc::new(offers) })
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Connection> {
+        self.by_name.get(name)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &Connection)> {
+        self.by_name.iter().map(|(name, connection)| (name.as_str(), connection))
+    }
+
+    /// What they were made from.
+    pub fn settings(&self) -> &BTreeMap<String, ConnectionSettings> {
+        &self.settings
     }
 
     pub fn offers(&self) -> &[Offer] {
@@ -88,12 +116,12 @@ impl Connection {
                     "polls_into",
                     "polls_keep",
                 ],
-                &["path", "timeout", "start_from"],
+                &["path", "timeout", "start_from", "every"],
             ),
             Self::Sql(_) => (
                 if is_postgres { "postgres" } else { "mysql" },
-                &["table", "query", "incrementing", "timestamp", "every", "wait", "timeout", "on_change"],
-                &[],
+                &["table", "follow", "query", "incrementing", "timestamp", "every", "wait", "timeout", "on_change"],
+                &["table", "primary_key", "start_from", "every"],
             ),
             Self::Kafka(..) => (
                 "kafka",

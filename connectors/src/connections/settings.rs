@@ -8,7 +8,7 @@ use brackish_stores::links::cassandra::{ConsistencyLevel, Replication};
 use brackish_stores::registry::RegistrySettings;
 use serde::Deserialize;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ConnectionSettings {
     pub(super) url: Option<String>,
@@ -63,7 +63,7 @@ pub enum Direction {
 }
 
 /// A connection's `editors`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(untagged, expecting = r#"`editors` is ["read"], ["write"], true for both, or false"#)]
 pub enum Editors {
     Both(bool),

@@ -24,6 +24,7 @@ use super::{BatchPolicy, Delivery, Destination};
 use crate::connections::Folder;
 use crate::given::Given;
 
+pub const EVERY: Duration = Duration::from_mins(1);
 const FILES_AT_ONCE: usize = 8;
 
 pub struct Files {
@@ -40,15 +41,20 @@ pub fn configure(folder: &Folder, plan: &SinkPlan, given: &mut Given) -> Option<
     {
         given.refuse(&format!("the folders are called `dt` and `hr`; give the column `{}` another name", column.name));
     }
+    let path = path(plan, given);
+    let every = given.period("every", EVERY);
+    Some(Box::new(Files { folder: folder.clone(), path, every, storage: None, is_replacing: false }))
+}
+
+/// The sink's folder, below the connection's.
+pub fn path(plan: &SinkPlan, given: &mut Given) -> String {
     let path = given.optional("path", |path| {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-=".contains(&byte);
         let is_name = |name: &str| !name.is_empty() && !name.starts_with('.') && name.bytes().all(is_plain);
         let path = Some(path.trim_matches('/').to_owned()).filter(|path| path.split('/').all(is_name));
         path.ok_or("must be a folder below the connection's, of letters, digits, `.`, `_`, `-` and `=`".into())
     });
-    let path = path.unwrap_or_else(|| plan.name.clone());
-    let every = given.period("every", Duration::from_mins(1));
-    Some(Box::new(Files { folder: folder.clone(), path, every, storage: None, is_replacing: false }))
+    path.unwrap_or_else(|| plan.name.clone())
 }
 
 fn hour_folder(hour: Time) -> String {
@@ -91,13 +97,7 @@ impl Destination for Files {
     }
 
     async fn open(&mut self, _: &Stores, _: &str) -> Result<()> {
-        self.storage = Some(match &self.folder {
-            Folder::S3(url, options) => Storage::bucket(url, options)?,
-            Folder::Local(folder) => {
-                std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-                Storage::local(folder)?
-            }
-        });
+        self.storage = Some(self.folder.open()?);
         Ok(())
     }
 

@@ -22,13 +22,14 @@ mod progress;
 mod reader;
 mod replay;
 mod rows;
+mod sql;
+mod view_file;
 mod webhook;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::json::writer::{LineDelimited, WriterBuilder};
 use async_trait::async_trait;
 use brackish_compute::{Program, Selected, SinkPlan, StreamPlan};
 use brackish_error::{Code, Error, Result, bail};
@@ -42,6 +43,7 @@ pub use replay::Replay;
 use crate::connections::{Connection, Connections};
 use crate::connector::Connector;
 use crate::given::Given;
+use crate::json::json_rows;
 use owner::Owner;
 use progress::SinkPosition;
 
@@ -111,9 +113,16 @@ pub trait Destination: Send + Sync {
     async fn probe(&mut self, stores: &Stores, owner: Option<&Owner>) -> Result<String>;
 
     /// `reached` is where the sink is after it.
-    async fn deliver(&mut self, delivery: Delivery, reached: &mut SinkPosition) -> Result<()>;
+    async fn deliver(&mut self, _: Delivery, _reached: &mut SinkPosition) -> Result<()> {
+        bail!("this destination only follows views")
+    }
 
-    /// Whether the next call of [`Self::mirror`] must be given all the rows.
+    /// Whether each call of [`Self::mirror`] must be given all the rows.
+    fn takes_no_changes(&self) -> bool {
+        false
+    }
+
+    /// Whether it must be given all the rows now, even if they have not changed.
     fn wants_all_rows(&self) -> bool {
         false
     }
@@ -121,7 +130,7 @@ pub trait Destination: Send + Sync {
     /// Makes it hold the rows that the changes lead to, and no others of `owner`'s. The first changes are whole. Returns
     /// how many rows it wrote or deleted.
     async fn mirror(&mut self, _: Changes, _: &Owner) -> Result<u64> {
-        bail!(Invalid, "only a Kafka topic or a Cassandra table can follow a view")
+        bail!("this destination only takes events")
     }
 
     /// Returns once all that the sink itself delivers from then on counts as later than the replay.
@@ -164,16 +173,11 @@ pub fn configure(program: &Program, name: &str, connections: &Connections) -> Re
         Connection::Kafka(settings, registry) => kafka::configure(settings, registry.as_ref(), &plan, &mut given),
         Connection::Cassandra(settings) => cassandra::configure(settings, &plan, &mut given),
         Connection::Files(folder) if reads_events => files::configure(folder, &plan, &mut given),
-        Connection::Http(server) if reads_events => webhook::configure(server, &plan, &mut given),
-        Connection::Files(_) | Connection::Http(_) => {
-            given.refuse(
-                "only a Kafka topic or a Cassandra table can follow a view or a keyed stream's rows; this sink must read \
-                 a stream's events, which for a keyed one are changes('name')",
-            );
-            None
-        }
-        Connection::Sql(_) | Connection::Command(..) => {
-            given.refuse("a sink writes to Kafka, Cassandra, a folder, S3 or HTTP");
+        Connection::Files(folder) => view_file::configure(folder, &plan, &mut given),
+        Connection::Http(server) => webhook::configure(server, &plan, &mut given),
+        Connection::Sql(server) => sql::configure(server, &plan, &mut given),
+        Connection::Command(..) => {
+            given.refuse("a sink writes to Kafka, Cassandra, PostgreSQL, MySQL, MariaDB, a folder, S3 or HTTP");
             None
         }
     };
@@ -182,7 +186,8 @@ pub fn configure(program: &Program, name: &str, connections: &Connections) -> Re
         _ => Err("the choices are 'earliest' and 'latest'".into()),
     };
     let starts_at_end = reads_events && given.optional("start_from", start).unwrap_or_default();
-    let every = if reads_events { Duration::ZERO } else { given.period("every", Duration::from_secs(1)) };
+    let usual = if matches!(connection, Connection::Files(_)) { files::EVERY } else { Duration::from_secs(1) };
+    let every = if reads_events { Duration::ZERO } else { given.period("every", usual) };
     given.finish(destination.map(|destination| Sink { plan, destination, starts_at_end, every }))
 }
 
@@ -212,11 +217,4 @@ fn columns(plan: &SinkPlan, list: &str) -> Result<Vec<String>, String> {
 fn indices(rows: &RecordBatch, names: &[String]) -> Result<Vec<usize>, Unfit> {
     let lacks = |name| Unfit { row: 0, cause: format!("its row has no column `{name}`") };
     names.iter().map(|name| rows.schema_ref().index_of(name).map_err(|_| lacks(name))).collect()
-}
-
-/// Each row as a JSON object.
-fn json_rows(rows: &RecordBatch) -> Result<Vec<Vec<u8>>> {
-    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
-    writer.write(rows)?;
-    Ok(writer.into_inner().split(|byte| *byte == b'\n').take(rows.num_rows()).map(<[u8]>::to_vec).collect())
 }

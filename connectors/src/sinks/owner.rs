@@ -54,7 +54,7 @@ async fn last_unmarked_run(stores: &Stores, name: &str) -> Result<Option<Revisio
     Ok(None)
 }
 
-/// `kind` is `table` or `topic`, as the option is called.
+/// `kind` is `table`, `topic` or `path`, as the option is called.
 pub fn refusal(kind: &str, name: &str) -> Error {
     err!(
         Conflict,

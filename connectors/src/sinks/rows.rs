@@ -49,6 +49,9 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
                 mirrored = None;
             }
             if mirrored != at {
+                if sink.destination.takes_no_changes() {
+                    follower.start_again();
+                }
                 written = sink.destination.mirror(changes(&mut follower, query, snapshot).await?, &owner).await?;
                 mirrored = at;
                 if !progress.marks_its_rows {

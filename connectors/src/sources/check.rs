@@ -24,7 +24,7 @@ pub async fn check_changes(
         let Some(changed) = changed_option(&old, new).filter(|_| answer(&old, new, is_rollback).is_none()) else {
             continue;
         };
-        let subject = super::configure(new, connections)?.subject();
+        let subject = super::configure(new, &program.definitions, connections)?.subject();
         if Cursors::has_position(stores, &program.stream(&new.stream)?.definition, name, &subject).await? {
             let span = new.options.get(changed).map_or(new.origin.name, |(_, span)| span);
             let message = format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use brackish_error::{Result, ensure};
 use brackish_schemas::registered::{self, Writer, Writers};
-use brackish_schemas::{Encoding, KEY_HEADER, KeysRead, ORIGIN_HEADER, Offset, Records};
+use brackish_schemas::{Encoding, Envelope, KEY_HEADER, KeysRead, ORIGIN_HEADER, Offset, Records};
 use brackish_stores::log::CURSOR_HEADER;
 use brackish_stores::log::kafka::ENCODING_HEADER;
 use brackish_stores::registry::Registry;
@@ -17,11 +17,13 @@ const MAX_SCHEMAS: usize = 10_000;
 pub struct Copier {
     registry: Option<Registry>,
     writers: Writers,
+    /// That of the stream which gets the copies.
+    envelope: Option<Envelope>,
 }
 
 impl Copier {
-    pub fn new(registry: Option<Registry>) -> Self {
-        Self { registry, writers: Writers::new() }
+    pub fn new(registry: Option<Registry>, envelope: Option<Envelope>) -> Self {
+        Self { registry, writers: Writers::new(), envelope }
     }
 
     pub async fn copy(&mut self, records: &Records) -> Result<Vec<Message>> {
@@ -45,7 +47,8 @@ impl Copier {
 
     fn message(&self, records: &Records, row: usize) -> Message {
         let converts = self.registry.is_some() && records.encodings[row] == Encoding::Declared;
-        let as_json = |bytes| registered::to_json(bytes, Offset(0), &self.writers).filter(|_| converts)?.ok();
+        let as_json =
+            |bytes| registered::to_json(bytes, Offset(0), &self.writers, self.envelope).filter(|_| converts)?.ok();
         // One that cannot be converted is marked too, or the project's own registry would be asked for its id.
         let is_framed = converts && records.value(row).is_some_and(|value| registered::frame(value).is_some());
         // The topic may be another project's, whose own headers would mislead this one.

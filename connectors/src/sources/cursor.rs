@@ -59,8 +59,10 @@ pub struct Cursors {
     /// Those of the checkpoint in the catalog.
     saved: Offsets,
     last_checkpoint: Instant,
-    /// It is saved once the archive has all that it covers.
-    pending: Option<Checkpoint>,
+    /// It is saved once the archive has all that it covers. With its cursor's state.
+    pending: Option<(Checkpoint, Option<Vec<u8>>)>,
+    /// That of the last pending checkpoint.
+    offered: Option<Vec<u8>>,
 }
 
 impl Cursors {
@@ -85,7 +87,15 @@ impl Cursors {
         cursor.subject = subject;
         cursor.format = FORMAT;
         cursor.revision = cursor.revision.max(connector.revision);
-        Ok(Self { register, cursor, written: ends, saved: from, last_checkpoint: Instant::now(), pending: None })
+        Ok(Self {
+            register,
+            cursor,
+            written: ends,
+            saved: from,
+            last_checkpoint: Instant::now(),
+            pending: None,
+            offered: None,
+        })
     }
 
     /// Whether the source `name` has got anywhere in `subject`. This changes nothing, and disturbs no running source.
@@ -123,21 +133,27 @@ impl Cursors {
         self.register.save(&checkpoint(feed, &self.cursor, self.saved.clone())?).await
     }
 
-    pub async fn checkpoint(&mut self, feed: &Feed) -> Result<()> {
+    /// Returns the state of a checkpoint that it has saved. With `saves_idle`, a new state needs no records to be saved.
+    pub async fn checkpoint(&mut self, feed: &Feed, saves_idle: bool) -> Result<Option<Vec<u8>>> {
         if self.last_checkpoint.elapsed() < CHECKPOINT_EVERY {
-            return Ok(());
+            return Ok(None);
         }
         self.last_checkpoint = Instant::now();
         let archived = feed.archive.contents().await?;
-        if let Some(pending) = self.pending.take_if(|pending| archived.position.covers(&pending.offsets)) {
+        let mut saved_state = None;
+        if let Some((pending, state)) = self.pending.take_if(|(pending, _)| archived.position.covers(&pending.offsets))
+        {
             self.register.save(&pending).await?;
             self.saved = pending.offsets;
+            saved_state = state;
         }
         self.written.advance_all(&archived.position);
-        if self.pending.is_none() && !self.saved.covers(&self.written) {
-            self.pending = Some(checkpoint(feed, &self.cursor, self.written.clone())?);
+        let has_moved = !self.saved.covers(&self.written) || (saves_idle && self.offered != self.cursor.state);
+        if self.pending.is_none() && has_moved {
+            self.offered = self.cursor.state.clone();
+            self.pending = Some((checkpoint(feed, &self.cursor, self.written.clone())?, self.offered.clone()));
         }
-        Ok(())
+        Ok(saved_state)
     }
 }
 

@@ -97,7 +97,10 @@ impl Input for Mirror {
             Some(clients) => clients,
             None => {
                 let registry = self.registry.as_ref().map(Registry::new).transpose()?;
-                Clients { log: KafkaLog::new(&self.settings)?, copier: Copier::new(registry) }
+                Clients {
+                    log: KafkaLog::new(&self.settings)?,
+                    copier: Copier::new(registry, connector.stream()?.envelope),
+                }
             }
         };
         let polled = self.read(&mut clients, connector, state).await;

@@ -9,6 +9,7 @@ mod copy;
 mod cursor;
 mod http;
 mod kafka;
+pub mod log;
 mod pages;
 mod sql;
 mod write;
@@ -18,7 +19,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use brackish_error::{Context, Result, ensure};
 use brackish_runtime::now;
-use brackish_schemas::{Mistakes, Source};
+use brackish_schemas::{Definitions, Mistakes, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -75,6 +76,25 @@ pub trait Input: Send {
         None
     }
 
+    /// Whether its server keeps a log until it is told how far that is [`Self::archived`]. Its state is then saved even
+    /// when it moves on without records.
+    fn holds_a_log(&self) -> bool {
+        false
+    }
+
+    /// The source will never again go on from a state before this one, even if our own log is lost.
+    async fn archived(&mut self, _state: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The next poll may not have the state that the last one returned.
+    fn interrupt(&mut self) {}
+
+    /// Its first records, for a trial.
+    async fn sample(&mut self, connector: &Connector) -> Result<Vec<Message>> {
+        Ok(self.poll(connector, None).await?.records)
+    }
+
     /// What follows `state`. If the records cannot be written, it is asked again with the same state.
     async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled>;
 }
@@ -87,10 +107,17 @@ fn pack(state: &impl Serialize) -> Result<Option<Vec<u8>>> {
     Ok(Some(postcard::to_stdvec(state)?))
 }
 
-pub fn configure(source: &Source, connections: &Connections) -> Result<Box<dyn Input>, Mistakes> {
+pub fn configure(
+    source: &Source,
+    definitions: &Definitions,
+    connections: &Connections,
+) -> Result<Box<dyn Input>, Mistakes> {
     let mut given = Given::new(&source.options, &source.origin);
     let input = match given.connection(connections)? {
         Connection::Http(server) => http::configure(server, &mut given),
+        Connection::Sql(server) if source.options.get("follow").is_some() => {
+            log::configure(server, source, definitions, &mut given)
+        }
         Connection::Sql(server) => sql::configure(server, &mut given),
         Connection::Kafka(settings, registry) => kafka::configure(settings, registry.as_ref(), &mut given),
         Connection::Command(command, folder) => Some(command::configure(command, folder, &mut given)),
@@ -106,7 +133,7 @@ pub fn configure(source: &Source, connections: &Connections) -> Result<Box<dyn I
 pub async fn run(connector: &Connector) {
     let source = &connector.program.definitions.sources[&connector.name];
     let mut input = loop {
-        match configure(source, &connector.connections) {
+        match configure(source, &connector.program.definitions, &connector.connections) {
             Ok(input) => break input,
             Err(_) if connector.stop.is_cancelled() => return,
             Err(mistakes) => connector.back_off(mistakes.into(), Duration::ZERO).await,
@@ -134,6 +161,7 @@ async fn keep_feeding(connector: &Connector, source: &Source, input: &mut dyn In
     while !is_done(connector, input)
         && let Err(error) = feed(connector, source, input).await
     {
+        input.interrupt();
         connector.back_off(error, Duration::ZERO).await;
         // A stopped task does not back off.
         if connector.stop.is_cancelled() {
@@ -193,7 +221,9 @@ async fn feed(connector: &Connector, source: &Source, input: &mut dyn Input) -> 
             health.last_records = (count > 0).then(now).or(health.last_records);
             health.warning = warning;
         });
-        cursors.checkpoint(&feed).await?;
+        if let Some(state) = cursors.checkpoint(&feed, input.holds_a_log()).await? {
+            input.archived(&state).await?;
+        }
         connector.sleep(pause.saturating_sub(started.elapsed())).await;
     }
     Ok(())

@@ -2237,6 +2237,11 @@ export interface components {
             failure?: string | null;
             /**
              * Format: int64
+             * @description For a source that follows a log: how much of that its connection's database keeps for us.
+             */
+            kept_log_bytes?: number | null;
+            /**
+             * Format: int64
              * @description For a sink of events: the records that it has not come to.
              */
             lag?: number | null;

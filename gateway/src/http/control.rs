@@ -44,7 +44,7 @@ pub async fn set_paused(
     let base = Base::load(node).await?;
     let stated = Stated::find(&base, &name)?;
     caller.check_owns(&name, stated.owner)?;
-    if !paused && let Some(objection) = objection_to_running(node, &gateway.connections, &name).await? {
+    if !paused && let Some(objection) = objection_to_running(node, &gateway.connections(), &name).await? {
         if caller.role != Role::Admin {
             return Err(Problem::forbidden(objection));
         }

@@ -91,7 +91,7 @@ impl Gateway {
     }
 
     async fn carry_out(&self, proposal: Proposal, options: ApplyOptions, caller: &Caller) -> Result<Applied> {
-        let applied = carry_out(&self.node, &self.connections, proposal, options, caller.name.clone()).await?;
+        let applied = carry_out(&self.node, &self.connections(), proposal, options, caller.name.clone()).await?;
         if !options.dry_run && !applied.changes.is_empty() {
             tracing::info!(by = caller.name, revision = applied.revision, "{}", applied.changes.join(", "));
         }
@@ -103,7 +103,7 @@ impl Gateway {
         let node = &self.node;
         let name = &edit.name;
         let base = Base::load(node).await?;
-        let revision = edit.revise(&base, &self.connections)?;
+        let revision = edit.revise(&base, &self.connections())?;
         let is_new = Stated::find(&base, name).is_err();
         let proposal = Proposal::edited(node, base, revision).await?;
         let all = &proposal.program.definitions;
@@ -116,7 +116,7 @@ impl Gateway {
             Err(Problem::forbidden(format!("a topic `{name}` exists, and only an admin may make a stream of it")))?;
         }
         if is_new && !dry_run && (all.sources.contains_key(name) || all.sinks.contains_key(name)) {
-            brackish_connectors::check(&proposal.program, &self.connections)?;
+            brackish_connectors::check(&proposal.program, &self.connections())?;
             pause::set_paused(node, name, paused).await?;
         }
         // The answer shows this change, even if another has come since.
@@ -197,13 +197,13 @@ pub async fn test(
         let node = &own.node;
         let name = &edit.name;
         let base = Base::load(&own.node).await?;
-        let revision = edit.revised(&base, Stated::find(&base, name).ok(), &own.connections)?;
+        let revision = edit.revised(&base, Stated::find(&base, name).ok(), &own.connections())?;
         let program = Proposal::edited(node, base, revision).await?.program;
         if !program.definitions.sources.contains_key(name) && !program.sinks.contains_key(name) {
             return Err(Problem::invalid("only a source or a sink has a connection to test; try ?dry_run=true"));
         }
-        brackish_connectors::check(&program, &own.connections)?;
-        Ok(match brackish_connectors::try_out(node, &own.connections, program, name).await {
+        brackish_connectors::check(&program, &own.connections())?;
+        Ok(match brackish_connectors::try_out(node, &own.connections(), program, name).await {
             Ok(Trial { message, sample }) => Tested { ok: true, message, sample },
             Err(error) => Tested { ok: false, message: format!("{error:#}"), sample: Vec::new() },
         })

@@ -157,7 +157,8 @@ struct Connection {
 
 pub async fn connections(State(gateway): Shared, caller: Caller) -> Json<Connections> {
     let is_admin = caller.role == Role::Admin;
-    let offers = gateway.connections.offers().iter();
+    let connections = gateway.connections();
+    let offers = connections.offers().iter();
     let offers = offers.filter(|offer| is_admin || offer.editors_read || offer.editors_write);
     let connections = offers.map(|offer| Connection {
         name: offer.name.clone(),

@@ -16,7 +16,7 @@ use brackish_compute::StreamPlan;
 use brackish_error::{Code, Context, OrCode, Result, bail, ensure, err};
 use brackish_runtime::{BATCH_BYTES, now};
 use brackish_schemas::decode::{Entries, Footprint};
-use brackish_schemas::{Encoding, Format, MAX_RECORD_BYTES, Offset, Part, Position, Records, Stream};
+use brackish_schemas::{Encoding, Envelope, Format, MAX_RECORD_BYTES, Offset, Part, Position, Records, Stream};
 use brackish_stores::Feed;
 use brackish_stores::log::{Batch, Batches, Claim, Once, Topic, WriteKey, batch};
 use tempfile::SpooledTempFile;
@@ -160,7 +160,7 @@ impl Spool {
 
     /// Fails if some of the records cannot be written in the form that the topic's readers expect.
     fn decode(&self, records: Records) -> Result<Entries> {
-        let Stream { name, format, columns, .. } = &self.stream.definition;
+        let Stream { name, format, columns, envelope, .. } = &self.stream.definition;
         let has = |wanted: &[Encoding]| records.encodings.iter().any(|encoding| wanted.contains(encoding));
         let has_parts = columns.iter().any(|column| matches!(column.part, Part::Key | Part::WholeKey | Part::Header));
         let refuse = |what: &str| {
@@ -169,6 +169,9 @@ impl Spool {
         let format = match format {
             Format::AvroConfluent if self.avro.is_some() && has_parts && has(&[Encoding::Json, Encoding::Cells]) => {
                 return refuse("Avro with columns in its key or headers");
+            }
+            Format::AvroConfluent if self.avro.is_some() && *envelope == Some(Envelope::Debezium) => {
+                return refuse("Debezium's events in Avro");
             }
             Format::Protobuf | Format::ProtobufConfluent
                 if self.is_theirs && has(&[Encoding::Json, Encoding::Cells, Encoding::Converted]) =>

@@ -84,7 +84,9 @@ async fn check_schema(
                 "the registry has no subject `{topic}-value` yet, so `{name}` was not checked against it"
             )),
             (Some(Err(cause)), _) => refuse(format!("is not Avro or Protobuf that can be used: {cause}")),
-            (Some(Ok(WriterSchema::Avro(schema))), Format::AvroConfluent) => findings = avro::check(&columns, &schema),
+            (Some(Ok(WriterSchema::Avro(schema))), Format::AvroConfluent) => {
+                findings = avro::check(&columns, &schema, stream.envelope)
+            }
             (Some(Ok(WriterSchema::Avro(_))), _) => refuse("is Avro, so write format = 'avro-confluent'".into()),
             (Some(Ok(WriterSchema::Protobuf(schema))), Format::ProtobufConfluent) => {
                 findings = missing_fields(&columns, &schema, None);

@@ -20,7 +20,7 @@ use brackish_ingest::input::Input;
 use brackish_schemas::decode::fold_name;
 use brackish_schemas::{Column, ColumnType};
 
-pub use project::{Project, project};
+pub use project::{Project, following, plain_name, project};
 pub use survey::Mislaid;
 
 use survey::Survey;

@@ -1,7 +1,9 @@
-//! The SQL of a new project: the stream, and a first view of it.
+//! The SQL of a new project: its streams, and a first view.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use brackish_connectors::{SurveyedColumn, SurveyedTable};
 use brackish_schemas::Column;
 use brackish_schemas::sql::identifier;
 
@@ -34,15 +36,55 @@ fn stream_name(file: &Path) -> String {
     if is_name { stem } else { "events".into() }
 }
 
-pub fn project(file: &Path, inferred: &Inferred) -> Project {
-    let stream = stream_name(file);
-    let columns = &inferred.columns;
+/// A keyed stream and a source for each table, and a first view.
+pub fn following(connection: &str, tables: &[SurveyedTable]) -> Project {
+    let mut taken = BTreeSet::new();
+    let mut unique = |wanted: String| {
+        let numbered = (2..).map(|number| format!("{wanted}_{number}"));
+        std::iter::once(wanted.clone()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
+    };
+    let streams: Vec<String> = tables.iter().map(|table| unique(plain_name(&table.name))).collect();
+    let mut sql = String::from("-- Each stream reads as its table's current rows.\n");
+    for (table, stream) in tables.iter().zip(&streams) {
+        let guess = |SurveyedColumn { name, kind, doubt }: &SurveyedColumn| Guess {
+            column: Column::new(name, kind.clone()),
+            doubt: doubt.map(str::to_owned),
+        };
+        let declared = declarations(&table.columns.iter().map(guess).collect::<Vec<_>>());
+        let key = table.key.iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ");
+        let source = unique(format!("{connection}_{stream}"));
+        let stream = identifier(stream);
+        let options = format!("connection = {}, table = {}, follow = 'log'", literal(connection), literal(&table.name));
+        sql += &format!(
+            "CREATE STREAM {stream} (\n{declared},\n  PRIMARY KEY ({key})\n);\n\
+             CREATE SOURCE {source} INTO {stream} WITH ({options});\n\n"
+        );
+    }
+    let first = streams.first().map_or("", String::as_str);
+    let view = unique(format!("{first}_count"));
+    sql += &format!("CREATE MATERIALIZED VIEW {view} AS\nSELECT count(*) FROM {};\n", identifier(first));
+    Project { stream: first.to_owned(), view, sql }
+}
+
+/// A name that a definition may have, and that starts with a letter.
+pub fn plain_name(text: &str) -> String {
+    let plain = |ch: char| if ch.is_ascii_alphanumeric() { ch.to_ascii_lowercase() } else { '_' };
+    let name: String = text.chars().take(48).map(plain).collect();
+    if name.starts_with(|ch: char| ch.is_ascii_alphabetic()) { name } else { format!("t{name}") }
+}
+
+fn declarations(columns: &[Guess]) -> String {
     let width = columns.iter().map(|guess| identifier(&guess.column.name).chars().count()).max().unwrap_or(0);
     let declare = |Guess { column, doubt }: &Guess| {
         let comment = doubt.as_ref().map(|doubt| format!("  -- Check: {doubt}.\n")).unwrap_or_default();
         format!("{comment}  {:width$} {}", identifier(&column.name), type_and_options(column))
     };
-    let declared = columns.iter().map(declare).collect::<Vec<_>>().join(",\n");
+    columns.iter().map(declare).collect::<Vec<_>>().join(",\n")
+}
+
+pub fn project(file: &Path, inferred: &Inferred) -> Project {
+    let stream = stream_name(file);
+    let declared = declarations(&inferred.columns);
     let time = inferred.event_time().map(|column| &column.name);
     let options = time.map(|name| format!("event_time = {}", literal(name))).into_iter();
     let options: Vec<_> = options.chain(inferred.has_envelope.then(|| "envelope = 'connect'".to_owned())).collect();

@@ -29,6 +29,8 @@ pub struct ConnectorStatus {
     /// For a sink: the revision whose query is in use.
     #[schema(value_type = Option<u64>)]
     pub revision: Option<RevisionNumber>,
+    /// For a source that follows a log: how much of that its connection's database keeps for us.
+    pub kept_log_bytes: Option<u64>,
     pub failure: Option<String>,
     /// Why a source that works is leaving rows for later, or may miss some; or why Brackish has paused it.
     pub warning: Option<String>,
@@ -61,6 +63,7 @@ pub async fn connectors(storage: &Storage, program: &Program, ends: &Position) -
             last_records: health.last_records.map(|time| time.to_string()),
             lag: behind.map(|stream| ends.of(stream).ahead_of(&health.offsets)),
             revision: health.revision,
+            kept_log_bytes: health.kept_log_bytes,
             warning: match controls.get(name) {
                 Some(control) if control.is_barred => Some(BARRED.into()),
                 _ => health.warning.filter(|_| state == "running"),

@@ -2,7 +2,7 @@
 
 use super::schema::{Node, Schema};
 use crate::decode::fold_name;
-use crate::{Column, ColumnType, Step};
+use crate::{Column, ColumnType, Envelope, Step};
 
 pub struct Finding {
     pub column: String,
@@ -11,16 +11,26 @@ pub struct Finding {
     pub is_mistake: bool,
 }
 
-pub fn check(columns: &[Column], schema: &Schema) -> Vec<Finding> {
+pub fn check(columns: &[Column], schema: &Schema, envelope: Option<Envelope>) -> Vec<Finding> {
+    let records = branches(schema, &schema.root);
+    let after = records.first().and_then(|record| below(record, &Step::Key("after".into())));
+    let after = after.filter(|_| envelope == Some(Envelope::Debezium));
+    let rows = after.map_or(records, |after| branches(schema, after));
+    // Debezium sends a decimal of no fixed scale as a record.
+    let is_decimal = |node: &Node, kind: &ColumnType| {
+        after.is_some() && matches!((node, kind), (Node::Record(_), ColumnType::Decimal { .. } | ColumnType::Double))
+    };
     let finding = |column: &Column| {
         let steps = [Step::Key(column.field.clone())].into_iter().chain(column.steps.iter().cloned());
-        let nodes = steps.fold(branches(schema, &schema.root), |nodes, step| {
+        let nodes = steps.fold(rows.clone(), |nodes, step| {
             nodes.into_iter().filter_map(|node| below(node, &step)).flat_map(|node| branches(schema, node)).collect()
         });
         let name = &column.name;
         let (message, is_mistake) = match nodes.first() {
             None => (format!("the registered schema has no field for `{name}`"), column.required),
-            Some(_) if nodes.iter().any(|node| fits(schema, node, &column.kind)) => return None,
+            Some(_) if nodes.iter().any(|node| fits(schema, node, &column.kind) || is_decimal(node, &column.kind)) => {
+                return None;
+            }
             Some(node) => {
                 (format!("`{name}` is {}, but the registered schema has {}", column.kind, describe(node)), true)
             }
@@ -47,7 +57,7 @@ fn below<'a>(node: &'a Node, step: &Step) -> Option<&'a Node> {
         }
         (Node::Map(item), Step::Key(_)) | (Node::Array(item), Step::Index(_)) => Some(item),
         // It may hold JSON.
-        (Node::Text(_), _) => Some(node),
+        (Node::Text | Node::Bytes(_), _) => Some(node),
         _ => None,
     }
 }
@@ -59,7 +69,7 @@ fn fits(schema: &Schema, node: &Node, kind: &ColumnType) -> bool {
         (Node::Decimal { scale, .. }, Int | BigInt) => *scale == 0,
         (Node::Decimal { scale, .. }, Decimal { scale: kept, .. }) => *scale <= *kept as usize,
         (_, Text | Json)
-        | (Node::Text(_), _)
+        | (Node::Text | Node::Bytes(_), _)
         | (Node::Boolean, Boolean)
         | (Node::Integer, Int | BigInt | Double | Decimal { .. } | Timestamp | Date | Boolean)
         | (Node::Float | Node::Double, Double | Decimal { .. } | Timestamp)

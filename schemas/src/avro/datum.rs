@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use chrono::DateTime;
 
 use super::schema::{Node, Schema};
@@ -11,8 +13,16 @@ const MAX_DEPTH: usize = 100;
 
 type Outcome<T = ()> = Result<T, &'static str>;
 
-pub fn to_json(schema: &Schema, datum: &[u8], out: &mut Vec<u8>) -> Outcome {
-    let mut reader = Reader { schema, rest: datum, out, room: room_for(datum) };
+/// How bytes are written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BytesAs {
+    Text,
+    /// As Kafka Connect's JSON has them.
+    Base64,
+}
+
+pub fn to_json(schema: &Schema, datum: &[u8], bytes_as: BytesAs, out: &mut Vec<u8>) -> Outcome {
+    let mut reader = Reader { schema, rest: datum, bytes_as, out, room: room_for(datum) };
     reader.value(&schema.root, 0)?;
     if reader.rest.is_empty() { Ok(()) } else { Err("bytes are left over") }
 }
@@ -20,6 +30,7 @@ pub fn to_json(schema: &Schema, datum: &[u8], out: &mut Vec<u8>) -> Outcome {
 struct Reader<'a> {
     schema: &'a Schema,
     rest: &'a [u8],
+    bytes_as: BytesAs,
     out: &'a mut Vec<u8>,
     room: usize,
 }
@@ -84,7 +95,11 @@ impl<'a> Reader<'a> {
             Node::Integer => self.long().map(|long| drop(serde_json::to_writer(&mut *self.out, &long)))?,
             Node::Float => self.array().map(|bytes| self.float(f32::from_le_bytes(bytes).into()))?,
             Node::Double => self.array().map(|bytes| self.float(f64::from_le_bytes(bytes)))?,
-            Node::Text(size) => self.bytes(*size).map(|bytes| self.text(bytes))?,
+            Node::Bytes(None) if self.bytes_as == BytesAs::Base64 => {
+                self.bytes(None).map(|bytes| self.text(BASE64_STANDARD.encode(bytes).as_bytes()))?
+            }
+            Node::Text => self.bytes(None).map(|bytes| self.text(bytes))?,
+            Node::Bytes(size) => self.bytes(*size).map(|bytes| self.text(bytes))?,
             Node::Enum(symbols) => self.choice(symbols).map(|symbol| self.text(symbol.as_bytes()))?,
             Node::Uuid(size) => {
                 let hex = format!(
@@ -164,7 +179,8 @@ mod tests {
 
     fn read(kind: &str, datum: &[u8]) -> Outcome<String> {
         let mut json = Vec::new();
-        to_json(&Schema::parse(kind, &[]).unwrap(), datum, &mut json).map(|()| String::from_utf8(json).unwrap())
+        to_json(&Schema::parse(kind, &[]).unwrap(), datum, BytesAs::Text, &mut json)
+            .map(|()| String::from_utf8(json).unwrap())
     }
 
     #[test]

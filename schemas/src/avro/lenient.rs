@@ -76,7 +76,7 @@ mod tests {
                 {"name": "state", "type": {"type": "enum", "name": "State", "symbols": ["on-hold"], "default": "?"}}]}]},
             {"name": "after", "type": ["null", "shop-db.public.2024-orders.Value"]}]}"#;
         let mut json = Vec::new();
-        datum::to_json(&Schema::parse(schema, &[]).unwrap(), &[0, 2, 14, 0], &mut json).unwrap();
+        datum::to_json(&Schema::parse(schema, &[]).unwrap(), &[0, 2, 14, 0], datum::BytesAs::Text, &mut json).unwrap();
         assert_eq!(String::from_utf8(json).unwrap(), r#"{"before":null,"after":{"order-id":7,"state":"on-hold"}}"#);
     }
 

@@ -14,8 +14,9 @@ pub enum Node {
     Integer,
     Float,
     Double,
-    /// A string or bytes. With a size, a `fixed`.
-    Text(Option<usize>),
+    Text,
+    /// With a size, a `fixed`.
+    Bytes(Option<usize>),
     Uuid(Option<usize>),
     Decimal {
         size: Option<usize>,
@@ -39,6 +40,7 @@ pub enum Node {
 pub struct Schema {
     pub(super) root: Node,
     named: HashMap<String, Node>,
+    pub(crate) connect: crate::decode::connect::Schema,
 }
 
 impl Schema {
@@ -51,7 +53,8 @@ impl Schema {
             _ => Parsed::parse_str_with_list(&text, &references),
         };
         let (root, others) = parsed.map_err(|error| error.to_string())?;
-        let mut schema = Self { root: Node::Null, named: HashMap::new() };
+        let mut schema =
+            Self { root: Node::Null, named: HashMap::new(), connect: super::connect::schema(&text, &references) };
         others.iter().for_each(|other| drop(schema.node(other)));
         schema.root = schema.node(&root);
         Ok(schema)
@@ -69,8 +72,9 @@ impl Schema {
             Parsed::Int | Parsed::Long | Parsed::TimeMillis | Parsed::TimeMicros => Node::Integer,
             Parsed::Float => Node::Float,
             Parsed::Double => Node::Double,
-            Parsed::Bytes | Parsed::String | Parsed::BigDecimal | Parsed::Uuid(UuidSchema::String) => Node::Text(None),
-            Parsed::Fixed(fixed) | Parsed::Duration(fixed) => Node::Text(Some(fixed.size)),
+            Parsed::String | Parsed::Uuid(UuidSchema::String) => Node::Text,
+            Parsed::Bytes | Parsed::BigDecimal => Node::Bytes(None),
+            Parsed::Fixed(fixed) | Parsed::Duration(fixed) => Node::Bytes(Some(fixed.size)),
             Parsed::Uuid(UuidSchema::Bytes) => Node::Uuid(None),
             Parsed::Uuid(UuidSchema::Fixed(fixed)) => Node::Uuid(Some(fixed.size)),
             Parsed::Decimal(decimal) => {

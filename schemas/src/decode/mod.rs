@@ -4,7 +4,8 @@
 //! plain integers on the way. The second fills one column at a time, so its loops are tight, and a bad value needs no
 //! undoing in other columns.
 
-mod connect;
+pub(crate) mod connect;
+mod debezium;
 mod fields;
 mod items;
 mod nested;
@@ -132,7 +133,7 @@ impl Decoder {
                 let payload = connect_payload(record).filter(|_| encodings[row] != Encoding::Cells)?;
                 payload.map_err(|cause| bad.insert(row, cause)).ok().map(String::into_bytes)
             }),
-            None => Cow::Borrowed(values),
+            Some(Envelope::Debezium) | None => Cow::Borrowed(values),
         };
         let mut decoded = self.decode_objects(&values, encodings);
         // Only bad records are searched, so the rest pay nothing for this.

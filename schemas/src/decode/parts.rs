@@ -65,7 +65,7 @@ impl<'a> Parts<'a> {
         };
         if self.stream.format.has_registry()
             && registered::frame(key).is_some_and(|(id, _)| id != 0)
-            && let Some(json) = registered::to_json(key, self.records.place(row).offset, writers)
+            && let Some(json) = registered::to_json(key, self.records.place(row).offset, writers, None)
         {
             let json = json.map_err(|cause| if key.len() == 8 { format!("{cause}; {IF_A_NUMBER}") } else { cause })?;
             return self.checked(Found::json(String::from_utf8_lossy(&json)));

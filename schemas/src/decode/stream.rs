@@ -4,13 +4,14 @@
 //! columns too, under their own names.
 
 use arrow::array::{Array, UInt32Array};
+use arrow::buffer::NullBuffer;
 
 use super::items::{self, Footprint, Items};
 use super::parts::Parts;
 use super::tombstones::Tombstones;
-use super::{Decoded, Decoder, interleaved, protobuf};
+use super::{Decoded, Decoder, debezium, interleaved, protobuf};
 use crate::registered::{self, Writers};
-use crate::{Column, Encoding, Format, Part, Records, Stream};
+use crate::{Column, Encoding, Envelope, Format, Part, Records, Stream};
 
 pub struct StreamDecoder {
     stream: Stream,
@@ -29,6 +30,14 @@ pub struct Entries {
     /// For each entry, how many of its record come before it.
     pub items: Vec<i32>,
     pub decoded: Decoded,
+    /// Null for each entry that is a tombstone, or a change event that stands for one.
+    pub has_value: Option<NullBuffer>,
+}
+
+impl Entries {
+    fn new(records: Records, items: Vec<i32>, decoded: Decoded) -> Self {
+        Self { has_value: records.values.nulls().cloned(), records, items, decoded }
+    }
 }
 
 fn is_written(column: &Column) -> bool {
@@ -60,16 +69,24 @@ impl StreamDecoder {
 
     /// `format` is that of the records which say no more than [`Encoding::Declared`].
     pub fn decode(&self, records: Records, format: Format, writers: &Writers) -> Entries {
+        if self.stream.envelope == Some(Envelope::Debezium) {
+            let opened = debezium::open(&self.stream, &self.written, &records, format, writers);
+            let mut decoded = self.decode_rows(&opened.records, Format::Json, writers);
+            decoded.bad.extend(opened.refused);
+            let has_value = opened.records.values.nulls().cloned();
+            return Entries { items: vec![0; records.len()], records, decoded, has_value };
+        }
         let decoded = self.decode_rows(&records, format, writers);
         // A message with several events is no JSON object, so the usual records pay nothing for the search.
         let has_suspects = format == Format::Json && !decoded.bad.is_empty();
         let expand = || items::expand(&records, Footprint::of(&self.stream), |row| decoded.bad.contains_key(&row));
         let Some(Items { records, numbers, refused }) = has_suspects.then(expand).flatten() else {
-            return Entries { items: vec![0; records.len()], records, decoded };
+            let items = vec![0; records.len()];
+            return Entries::new(records, items, decoded);
         };
         let mut decoded = self.decode_rows(&records, format, writers);
         decoded.bad.extend(refused);
-        Entries { records, items: numbers, decoded }
+        Entries::new(records, numbers, decoded)
     }
 
     /// The rows and the items of [`Self::decode`], without their columns.

@@ -107,6 +107,8 @@ fn column(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<(C
             let is_integer = matches!(column.kind, ColumnType::Int | ColumnType::BigInt);
             let is_binary = is_integer && matches!(column.part, Part::Key | Part::WholeKey | Part::Header);
             return is_binary.then(|| format.to_owned()).ok_or("it is for an INT or BIGINT from a key or a header".into());
+        } else if format == Column::BASE64 {
+            return matches!(leaf, ColumnType::Decimal { .. }).then(|| format.to_owned()).ok_or("it is for a DECIMAL".into());
         } else if column.part == Part::Timestamp {
             return Err("a record's own timestamp has none".into());
         } else if !matches!(leaf, ColumnType::Timestamp | ColumnType::Date) {

@@ -12,8 +12,8 @@ use super::options::{Options, check_topic, duration, flag, partitions};
 use super::primary_key;
 use crate::protobuf::ProtoFile;
 use crate::{
-    ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Part, Sink,
-    Source, SourceFile, Stream, Table, View,
+    Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Part,
+    Sink, Source, SourceFile, Stream, Table, View,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -140,7 +140,7 @@ fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Mod
 }
 
 fn source(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Source, Mistake> {
-    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from allow_compacted next_page page_parameter pages on_change";
+    const OPTIONS: &str = "connection every path records stamp polls_into polls_keep timeout table query incrementing timestamp wait topic start_from allow_compacted next_page page_parameter pages on_change follow";
     if !cursor.take("INTO") {
         return Err(cursor.expected("INTO and a stream"));
     }
@@ -224,8 +224,16 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
     let envelope = options.read("envelope", &origin, mistakes, |name| match (name, format) {
         ("connect", None | Some(Format::Json)) => Ok(Envelope::Connect),
         ("connect", _) => Err("only JSON has this envelope; Kafka Connect's other formats need none".into()),
-        _ => Err("the one choice is 'connect'".into()),
+        ("debezium", _) if primary_key.is_none() => Err("give the stream the table's PRIMARY KEY".into()),
+        ("debezium", None | Some(Format::Json | Format::AvroConfluent)) => Ok(Envelope::Debezium),
+        ("debezium", _) => Err("Debezium's events are read in JSON and in Avro".into()),
+        _ => Err("the choices are 'connect' and 'debezium'".into()),
     });
+    let is_encoded = |column: &&Column| column.format.as_deref() == Some(Column::BASE64);
+    if let Some(column) = columns.iter().find(is_encoded).filter(|_| envelope != Some(Envelope::Debezium)) {
+        let span = origin.find(&column.name).unwrap_or(origin.name);
+        mistakes.0.push(origin.mistake(span, "format = 'base64' goes with envelope = 'debezium'"));
+    }
     let proto = proto_file(format, &options, &origin, mistakes);
     let start_from = options.read("start_from", &origin, mistakes, str::parse);
     let writable = options.read("writable", &origin, mistakes, flag);

@@ -80,7 +80,7 @@ pub struct Feed {
     shares: Mutex<Shares>,
     writers: writers::WriterCache,
     landmarks: continuity::Landmarks,
-    has_topic: TtlCache<bool>,
+    partition_count: TtlCache<usize>,
     hanging: TtlCache<Option<(i32, Offset)>>,
     /// How many of its partitions may each hold a batch, or wait for one.
     pub decoding: Semaphore,
@@ -100,7 +100,7 @@ impl Feed {
             shares: Default::default(),
             writers: Default::default(),
             landmarks: Default::default(),
-            has_topic: TtlCache::default(),
+            partition_count: TtlCache::default(),
             hanging: TtlCache::default(),
             decoding: Semaphore::new(2 * cores()),
         })
@@ -378,10 +378,13 @@ impl Feed {
         Ok(Portion { epoch: state.epoch, partitions: shares[&key].partitions()? })
     }
 
-    /// While the log does not answer, what it last said.
-    pub async fn has_topic(&self) -> Result<bool> {
-        let describe = async { Ok(self.shared.log.describe(&self.state().await?.topic).await?.is_some()) };
-        self.has_topic.get(describe).await
+    /// 0 if there is no topic. While the log does not answer, what it last said.
+    pub async fn partition_count(&self) -> Result<usize> {
+        let describe = async {
+            let topic = self.shared.log.describe(&self.state().await?.topic).await?;
+            Ok(topic.map_or(0, |topic| topic.ends.len()))
+        };
+        self.partition_count.get(describe).await
     }
 }
 
@@ -399,6 +402,11 @@ impl Portion {
 
     /// True in exactly one of the processes, so that one is chosen for work on the whole stream.
     pub fn leads(&self) -> bool {
-        self.has(Partition { epoch: self.epoch, index: 0 })
+        self.has_index(0)
+    }
+
+    /// Of a partition of the present epoch.
+    pub fn has_index(&self, index: i32) -> bool {
+        self.has(Partition { epoch: self.epoch, index })
     }
 }

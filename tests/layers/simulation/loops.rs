@@ -87,7 +87,11 @@ impl Up {
         let mut loops = JoinSet::new();
         loops.spawn(brackish_speed::run(Arc::clone(&node)));
         loops.spawn(brackish_batch::run(Arc::clone(&node), schedule));
-        loops.spawn(brackish_connectors::run(Arc::clone(&node), connections, Default::default()));
+        loops.spawn(brackish_connectors::run(
+            Arc::clone(&node),
+            tokio::sync::watch::channel(connections).1,
+            Default::default(),
+        ));
         loops.spawn(Arc::clone(&serving).follow());
         Ok(Self { faults, node, serving, loops })
     }

@@ -1,7 +1,7 @@
 //! A connection to MySQL, MariaDB or PostgreSQL, as a source that polls it needs one.
 
-mod mysql;
-mod postgres;
+pub mod mysql;
+pub mod postgres;
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use super::settings::ConnectionSettings;
 /// What a poll calls the table or query.
 pub const ALIAS: &str = "brackish_row";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Server {
     MySql(mysql_async::Opts),
     Postgres(Box<postgres::Server>),
@@ -30,8 +30,14 @@ impl Server {
     }
 
     pub fn quote(&self, name: &str) -> String {
-        let mark = if matches!(self, Self::MySql(_)) { "`" } else { "\"" };
-        format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
+        match self {
+            Self::MySql(_) => mysql::quote(name),
+            Self::Postgres(_) => postgres_protocol::escape::escape_identifier(name),
+        }
+    }
+
+    pub fn quote_table(&self, table: &str) -> String {
+        table.split('.').map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
     }
 
     pub async fn connect(&self) -> Result<Box<dyn Database>> {
@@ -40,6 +46,11 @@ impl Server {
             Self::Postgres(server) => Box::new(server.connect().await?),
         })
     }
+}
+
+/// The schema, if the option `table` names one, and the table.
+pub fn split_table(table: &str) -> (Option<&str>, &str) {
+    table.split_once('.').map_or((None, table), |(schema, name)| (Some(schema), name))
 }
 
 #[derive(Clone, Debug)]

@@ -23,7 +23,7 @@ const MAX_PACKET_BYTES: usize = 1 << 30;
 const LIST_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Session {
-    connection: Conn,
+    pub connection: Conn,
     timeout: Duration,
     listed: Option<Instant>,
     /// Why the last list was refused.
@@ -67,8 +67,12 @@ pub fn options(address: &str, settings: &ConnectionSettings) -> Result<Opts> {
     Ok(options.into())
 }
 
+pub fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
 /// The library's errors repeat their cause at each level.
-fn plain(error: mysql_async::Error) -> Error {
+pub fn plain(error: mysql_async::Error) -> Error {
     Error::new(Code::Transient, Error::from(error).root_cause())
 }
 
@@ -197,7 +201,7 @@ fn convert(row: mysql_async::Row) -> Result<Row> {
     Ok(Row { json, number, time, is_future, is_old })
 }
 
-fn write_value(json: &mut Vec<u8>, value: Value, kind: ColumnType) -> Result<()> {
+pub fn write_value(json: &mut Vec<u8>, value: Value, kind: ColumnType) -> Result<()> {
     match value {
         Value::NULL => json.extend(b"null"),
         Value::Int(number) => serde_json::to_writer(json, &number)?,

@@ -92,10 +92,12 @@ pub fn configure(server: &Server, given: &mut Given) -> Option<Box<dyn Input>> {
     let timeout = given.period("timeout", Duration::from_mins(5));
     given.optional("on_change", str::parse::<OnChange>);
     if columns == [None, None] {
-        given.refuse("this needs the option `incrementing`, `timestamp` or both: the columns to follow");
+        given.refuse(
+            "this needs the option `incrementing`, `timestamp` or both: the columns to follow; or follow = 'log'",
+        );
     }
     let relation = match (&table, query) {
-        (Some(table), None) => table.split('.').map(|part| server.quote(part)).collect::<Vec<_>>().join("."),
+        (Some(table), None) => server.quote_table(table),
         (None, Some(query)) => format!("(\n{}\n)", query.trim().trim_end_matches(';')),
         _ => {
             given.refuse("this needs either the option `table` or the option `query`");
@@ -132,8 +134,7 @@ impl Input for Table {
     }
 
     async fn poll(&mut self, connector: &Connector, state: Option<&[u8]>) -> Result<Polled> {
-        let definitions = &connector.program.definitions;
-        let stream = &connector.program.stream(&definitions.sources[&connector.name].stream)?.definition;
+        let stream = connector.stream()?;
         let database = match self.database.take() {
             Some(database) => database,
             None => tokio::time::timeout(CONNECT_TIME, self.server.connect())

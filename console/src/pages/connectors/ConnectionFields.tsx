@@ -23,10 +23,15 @@ const HINTS: Partial<Record<string, string>> = {
   timestamp: "A column set by each insert and update",
   wait: "How long to look for late commits",
   key: "Columns, separated by commas",
-  primary_key: "As in CQL, such as (region), id",
+  primary_key: "Columns, separated by commas",
+  "cassandra primary_key": "As in CQL, such as (region), id",
 };
 
 const CHOICES: Partial<Record<string, Choice[]>> = {
+  "source follow": [
+    ["", "By polling"],
+    ["log", "The database's log"],
+  ],
   "sink start_from": [
     ["", "The earliest event"],
     ["latest", "Now"],
@@ -36,6 +41,9 @@ const CHOICES: Partial<Record<string, Choice[]>> = {
     ["avro-confluent", "Avro"],
   ],
 };
+
+/** A source that follows a log takes none of the options for polling. */
+const LOG_OPTIONS = ["table", "follow"];
 
 const taken = (connection: Connection | undefined, side: Side) => connection?.[`${side}_options`];
 
@@ -65,7 +73,8 @@ export function ConnectionFields({
           );
         }
         const chosen = named(usable, options.connection);
-        const keys = new Set([...(taken(chosen, side) ?? []), ...Object.keys(options)]);
+        const offered = options.follow ? LOG_OPTIONS : (taken(chosen, side) ?? []);
+        const keys = new Set([...offered, ...Object.keys(options).filter((key) => options[key])]);
         keys.delete("connection");
         const choose = (connection: string) => {
           const kept = Object.entries(options).filter(([key]) => taken(named(usable, connection), side)?.includes(key));

@@ -89,7 +89,7 @@ export const Sources = () => (
 export const Destinations = () => (
   <Collection
     title="Destinations"
-    about="A destination, or sink, delivers a query's rows to a webhook, Parquet files, Kafka or Cassandra."
+    about="A destination, or sink, delivers a query's rows to a webhook, Parquet files, Kafka or a database."
     noun="destination"
     holds={({ kind }) => kind === "sink"}
     {...connectorPage(sinkForm)}

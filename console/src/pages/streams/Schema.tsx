@@ -252,13 +252,14 @@ function SchemaFields({
             }
           />
         )}
-        {showsMore && (options.format || "json") === "json" && (
+        {showsMore && !options.format?.startsWith("protobuf") && (
           <Select
             label="Envelope"
             hint="What each event is wrapped in"
             choices={[
               ["", "None"],
-              ["connect", "Kafka Connect's"],
+              ...(options.format === "avro-confluent" ? [] : [["connect", "Kafka Connect's"] as const]),
+              ["debezium", "Debezium's change events"],
             ]}
             {...option("envelope")}
           />

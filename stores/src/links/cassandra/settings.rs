@@ -33,14 +33,14 @@ fn default_keyspace() -> String {
     "brackish".into()
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(untagged, expecting = "a number of copies, or a table of one for each data centre")]
 pub enum Replication {
     Everywhere(u8),
     ByDatacenter(BTreeMap<String, u8>),
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ConsistencyLevel {
     One,

@@ -3,6 +3,8 @@
 //! A pooler such as PgBouncer lends the server's session to others between transactions. So no setting outlasts a
 //! transaction, and no statement has a name.
 
+mod replication;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,6 +19,8 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
+
+pub use replication::Replication;
 
 use super::{ALIAS, Database, Listing, Marks, Row, Transaction};
 use crate::connections::settings::ConnectionSettings;
@@ -35,14 +39,14 @@ const OPEN_TRANSACTIONS: &str = "
         extract(epoch FROM clock_timestamp() - least(prepared, pg_postmaster_start_time()))::float8
     FROM pg_prepared_xacts WHERE database = current_database()";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Server {
     config: Config,
     tls: Option<Tls>,
 }
 
 pub struct Session {
-    client: Client,
+    pub client: Client,
     _connection: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
 }
 

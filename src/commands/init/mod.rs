@@ -1,5 +1,7 @@
 //! `brackish init`
 
+mod database;
+
 use std::fs;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -43,14 +45,17 @@ pub struct Arguments {
     /// The folder to write to [default: the project's folder]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// Infer a stream from this file, or from all in this folder
-    #[arg(long, value_name = "FILE")]
+    /// Infer a stream from this file, or from all in this folder. With postgres://… or mysql://…, follow its tables
+    #[arg(long, value_name = "FILE|URL")]
     from: Option<PathBuf>,
+    /// The database's tables to follow [default: all that have a primary key]
+    #[arg(long = "table", alias = "tables", value_name = "NAMES", value_delimiter = ',', requires = "from")]
+    tables: Vec<String>,
     #[command(flatten)]
     reading: Reading,
 }
 
-pub async fn run(project: &Path, Arguments { folder, from, mut reading }: Arguments) -> Result<()> {
+pub async fn run(project: &Path, Arguments { folder, from, tables, mut reading }: Arguments) -> Result<()> {
     let folder = folder.map_or_else(|| project.to_owned(), |folder| project.join(folder));
     let folder = folder.strip_prefix(".").ok().filter(|rest| !rest.as_os_str().is_empty()).unwrap_or(&folder);
     ensure!(
@@ -59,6 +64,10 @@ pub async fn run(project: &Path, Arguments { folder, from, mut reading }: Argume
         "{} already has *.sql files, so nothing was written",
         folder.display()
     );
+    if let Some(url) = from.as_deref().and_then(Path::to_str).filter(|text| database::is_url(text)) {
+        return database::run(folder, url, &tables).await;
+    }
+    ensure!(tables.is_empty(), Invalid, "--table goes with --from postgres://… or mysql://…");
     let mut warnings = Vec::new();
     let mut keeps_bad = false;
     let (Project { stream, view, sql }, sample) = match &from {
@@ -76,21 +85,37 @@ pub async fn run(project: &Path, Arguments { folder, from, mut reading }: Argume
         }
     };
     let definitions = folder.join(format!("{stream}.sql"));
-    let ignored = format!("/{DATA_FOLDER}/\n");
-    let files = [(&definitions, sql.as_str()), (&folder.join(".gitignore"), &ignored), (&sample, SAMPLE)];
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    for (path, text) in files.iter().take(if from.is_some() { 2 } else { 3 }).filter(|(path, _)| !path.exists()) {
-        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    write_project(folder, &definitions, &sql)?;
+    if from.is_none() {
+        write_new(&sample, SAMPLE)?;
     }
 
-    let command =
-        if folder == Path::new(".") { "brackish".to_owned() } else { format!("brackish -C {}", for_shell(folder)) };
+    let command = command_in(folder);
     let options = reading.arguments().into_iter().chain(keeps_bad.then_some("--keep-bad"));
     let options: String = options.map(|option| format!(" {}", for_shell(Path::new(option)))).collect();
     warn(&warnings);
     writeln!(stdout(), "Wrote {}. Look it over, then:", definitions.display())?;
     writeln!(stdout(), "  {command} apply\n  {command} ingest {stream} {}{options}", for_shell(&sample))?;
     Ok(writeln!(stdout(), "  {command} sql 'SELECT * FROM {view}'")?)
+}
+
+fn write_project(folder: &Path, definitions: &Path, sql: &str) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    write_new(definitions, sql)?;
+    write_new(&folder.join(".gitignore"), &format!("/{DATA_FOLDER}/\n"))
+}
+
+/// Leaves a file that is there as it is.
+fn write_new(path: &Path, text: &str) -> Result<()> {
+    if path.exists() {
+        Ok(())
+    } else {
+        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+fn command_in(folder: &Path) -> String {
+    if folder == Path::new(".") { "brackish".to_owned() } else { format!("brackish -C {}", for_shell(folder)) }
 }
 
 /// Reads the files again, and changes `reading`, if they turn out to lack a header or to wrap their records.
