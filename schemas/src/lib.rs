@@ -27,6 +27,6 @@ pub use metadata::{KEY_HEADER, Metadata, MetadataBuilder, ORIGIN_HEADER, Provena
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use opaque::Opaque;
 pub use place::{Offset, Offsets, Partition, Place, Position};
-pub use records::{Encoding, MAX_RECORD_BYTES, Records, bytes_as_text, bytes_in_memory};
+pub use records::{Encoding, MAX_RECORD_BYTES, Records, as_hex, bytes_as_text, bytes_in_memory};
 pub(crate) use types::decimal_text;
 pub use types::{Column, ColumnType, Notation, Part, Step, Time, UTC, timestamp_type, type_name};

@@ -56,7 +56,7 @@ pub fn bytes_as_text(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map_or_else(|_| as_hex(bytes).into(), Cow::from)
 }
 
-pub(crate) fn as_hex(bytes: &[u8]) -> String {
+pub fn as_hex(bytes: &[u8]) -> String {
     format!("\\x{}", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
 }
 

@@ -27,7 +27,8 @@ def test_what_cannot_be_known_is_set_aside_with_its_remedy(project):
     refused = {
         "OPTIONS (format = 'base64')": event("c", id=1, note="", total="BM4="),
         "format = 'milliseconds'": event("c", id=2, note="", seen=253402214400000),
-        "REPLICA IDENTITY FULL": event("u", id=3, note="__debezium_unavailable_value"),
+        "`total` out of this update. Run": event("u", id=3, note="", total="__debezium_unavailable_value"),
+        "the large value `note`": event("u", id=4, note="X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="),
         "truncated": event("t"),
         "no row in `before`": event("d"),
     }

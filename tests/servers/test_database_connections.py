@@ -12,6 +12,7 @@ import psycopg
 import pytest
 from connecting import ROLES, described, wait_for_failure, wait_for_ids
 from databases import BY_ID, Database, follow, sql
+from following import followed
 from harness import PATIENCE, wait_until
 from servers import ports, tools
 from servers.mariadb import MariaDb
@@ -253,3 +254,30 @@ def test_off_loopback_a_connection_has_tls_unless_plain_text_is_asked_for(projec
         found = outcomes(project, kind, encrypted | {"misnamed": own.url("?sslmode=verify-full", "localhost")})
         assert "not valid for name" in found.pop("misnamed")
         assert found == dict.fromkeys(encrypted, "tls")
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "postgres"])
+def test_the_log_is_read_over_tls_and_a_wrong_setting_is_named(project, folder, own_address, kind):
+    own = OwnServer(kind, own_address, folder)
+    if kind == "postgres":
+        (own.folder / "data/pg_hba.conf").write_text("hostssl all all samehost scram-sha-256\n")
+        wrong, mend = "--wal_level=replica", "ALTER SYSTEM SET wal_level = logical"
+    else:
+        wrong, mend = "--binlog-row-metadata=NO_LOG", "SET GLOBAL binlog_row_metadata = 'FULL'"
+    # What the sink writes to the table, the source finds in the log.
+    sql = (
+        "CREATE STREAM sent (id INT); CREATE SINK writer WITH (connection = 'shop', table = 'ids', primary_key = 'id') "
+    )
+    sql += "AS SELECT id FROM sent;" + followed("ids", "id INT PRIMARY KEY")
+    project.apply(sql, f'[connections.shop]\n{own.url()}tls = {{ ca_file = "{own.folder}/ca.pem" }}\n')
+    own.command.append(wrong)
+    with own.running(has_tls=True):
+        server = project.up(ROLES)
+        wait_for_failure(project, "ids_log", mend)
+        server.kill()
+    own.command.pop()
+    with own.running(has_tls=True):
+        server = project.up(ROLES)
+        for number in 1, 2:
+            server.write("sent", [{"id": number}])
+            wait_for_ids(server, "ids", range(1, number + 1))

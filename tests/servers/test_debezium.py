@@ -12,9 +12,11 @@ from fleet import stop_servers
 from following import COLUMNS, VIEWS, Transactions, fill_shop, new_database, wait_for_equality, wait_for_shop
 from harness import wait_until
 from servers import artefacts, tools
+from services import FULL
 from topics import Topic
 
 SALES = 200
+QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 FORMATS = {"json": "json", "bare": "json", "avro": "avro-confluent"}
 # For each column: its type in PostgreSQL, in MySQL and in the stream, a literal, and the stream's value as text.
 VALUES = {
@@ -65,7 +67,7 @@ class Engine:
         (folder / "engine.properties").write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         source = Path(__file__).with_name("Capture.java")
         arguments = ["engine.properties", services["kafka"]["bootstrap_servers"], registry.url]
-        self.command = [*tools.jvm(artefacts.jars(*artefacts.DEBEZIUM), 512), source, *arguments]
+        self.command = [*tools.jvm(artefacts.jars(*artefacts.DEBEZIUM), 512), QUIET, source, *arguments]
 
     def start(self):
         with (self.folder / "engine.log").open("ab") as log:
@@ -103,7 +105,9 @@ def definitions(prefix, kind):
     return sql + f"CREATE SOURCE copier INTO things_copied WITH (connection = 'bus', topic = '{prefix}.things.avro');"
 
 
-@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+@pytest.mark.parametrize(
+    "kind", ["postgres", pytest.param("mysql", marks=pytest.mark.skipif(not FULL, reason="it takes minutes"))]
+)
 def test_views_equal_the_database_in_every_format(request, services, registry, project, kind):
     with new_database(services, kind, project) as database, ExitStack() as closing:
         fill_shop(database, SALES)

@@ -158,6 +158,57 @@ def test_partitions_may_come_and_go(project, database):
     wait_for_equality(server, database, ALL_ORDERS)
 
 
+@ONLY_POSTGRES
+@pytest.mark.parametrize("removal", ["DROP TABLE", "TRUNCATE"])
+def test_a_partition_that_came_and_went_unseen_leaves_no_rows(project, database, removal):
+    database.run("DROP TABLE orders; CREATE TABLE orders (id BIGINT PRIMARY KEY, item TEXT) PARTITION BY RANGE (id)")
+    database.run("CREATE TABLE low PARTITION OF orders FOR VALUES FROM (0) TO (10); INSERT INTO orders VALUES (1)")
+    server = follow(project, database)
+    wait_for_equality(server, database, ALL_ORDERS)
+    server.kill()
+    database.run("CREATE TABLE high PARTITION OF orders FOR VALUES FROM (10) TO (20); INSERT INTO orders VALUES (11)")
+    database.run(f"{removal} high; INSERT INTO orders VALUES (2)")
+    wait_for_equality(project.up(ROLES), database, ALL_ORDERS)
+
+
+@ONLY_POSTGRES
+def test_rows_that_did_not_fit_during_a_copy_count_once_the_stream_is_corrected(project, database):
+    database.run("INSERT INTO orders VALUES (1, NULL, '1'), (2, NULL, 'two'), (3, NULL, '3')")
+    server = follow(project, database, followed("orders", "id BIGINT PRIMARY KEY, item INT"))
+    wait_for_equality(server, database, "SELECT id FROM orders WHERE id <> 2")
+    database.run("TRUNCATE orders; INSERT INTO orders VALUES (1, NULL, '1'), (4, NULL, '4')")
+    wait_for_equality(server, database, "SELECT id FROM orders")
+    database.run("ALTER TABLE orders ALTER item TYPE TEXT USING 'No. ' || item")
+    wait_for_equality(server, database, "SELECT id FROM orders WHERE false")
+    assert "rows may be old or missing" in project.run("status").stdout
+    project.apply(ORDERS)
+    wait_for_equality(server, database, ALL_ORDERS)
+
+
+@ONLY_BINARY_LOGS
+def test_a_copy_waits_for_a_prepared_transaction(project, database):
+    session = database.connect(database.name)
+    for statement in "XA START 'x'", "INSERT INTO orders (id) VALUES (1)", "XA END 'x'", "XA PREPARE 'x'":
+        database.run(statement, session)
+    server = follow(project, database)
+    wait_until(lambda: "waits for the transactions" in (described(project, "orders_log")["warning"] or ""), "its wait")
+    database.run("XA COMMIT 'x'", session)
+    wait_for_equality(server, database, ALL_ORDERS)
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_what_went_unlogged_while_a_table_was_refused_is_made_good(project, database):
+    database.insert([1, 2])
+    database.run("CREATE TABLE parents (id BIGINT PRIMARY KEY) SELECT id FROM orders")
+    server = follow(project, database)
+    wait_for_equality(server, database, ALL_ORDERS)
+    database.run("ALTER TABLE orders ADD CONSTRAINT up FOREIGN KEY (id) REFERENCES parents (id) ON DELETE CASCADE")
+    wait_for_failure(project, "orders_log", "foreign key")
+    database.run("DELETE FROM parents WHERE id = 1")
+    database.run("ALTER TABLE orders DROP FOREIGN KEY up")
+    wait_for_equality(server, database, ALL_ORDERS)
+
+
 def test_a_log_that_is_gone_stops_the_source_until_the_loss_is_accepted(project, database):
     database.insert(range(3))
     server = follow(project, database)
@@ -292,12 +343,13 @@ def test_what_a_session_logs_in_its_own_way_still_reaches_the_stream(project, da
     database.insert(range(6))
     server = follow(project, database)
     wait_for_equality(server, database, ALL_ORDERS)
+    database.run("CREATE VIEW seen_through AS SELECT * FROM orders")
     ways = ["binlog_format = 'STATEMENT'", "binlog_row_image = 'MINIMAL'"]
     ways += ["binlog_transaction_compression = ON"] if database.kind == "mysql" else []
     for number, way in enumerate(ways):
         session = database.connect(database.name)
         database.run(f"SET SESSION {way}", session)
-        database.run(f"UPDATE orders SET item = REPEAT('{number}', 500) WHERE id > {number}", session)
+        database.run(f"UPDATE seen_through SET item = REPEAT('{number}', 500) WHERE id > {number}", session)
         wait_for_equality(server, database, ALL_ORDERS)
     database.run("FLUSH BINARY LOGS")
     database.insert([9])

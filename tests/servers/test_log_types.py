@@ -28,7 +28,8 @@ MYSQL_AND_MARIADB = {
     "instant": ("TIMESTAMP(6) NULL", "'2025-03-08 12:00:00.000001'", "2025-03-08 12:00:00.000001+00"),
     "lag_of": ("TIME(2)", "'-100:00:01.25'", "-100:00:01.250000"),
     "clock": ("TIME", "'09:30:00'", "09:30:00"),
-    "spot": ("POINT", "NULL", None),
+    "spot": ("POINT", "POINT(0, 0)", "\\x000000000101" + "0" * 38),
+    "legible": ("VARBINARY(4)", "'ab'", "\\x6162"),
     "padded": ("CHAR(100)", "'ab '", "ab"),
     "western": ("VARCHAR(9) CHARACTER SET latin1", "'café €'", "café €"),
     "words": ("TEXT", "'naïve \"🌊\"\n'", 'naïve "🌊"\n'),
@@ -57,7 +58,7 @@ VALUES = {
             "-1234567890123456789012345678.0123456789",
             "-1234567890123456789012345678.0123456789",
         ),
-        "loose": ("NUMERIC", "1.5", "1.500000000000000000"),
+        "loose": ("NUMERIC", "1 / 3.0", "0.33333333333333333333"),
         "price": ("cents", "0.05", "0.05"),
         "rough": ("REAL", "0.1", "0.1"),
         "ratio": ("DOUBLE PRECISION", "0.1::float8 + 0.2", "0.30000000000000004"),
@@ -116,14 +117,18 @@ def test_init_declares_each_type_and_the_copy_and_the_log_agree_on_its_value(ser
 
 def test_init_takes_the_chosen_tables_and_writes_nothing_if_one_cannot_be_followed(services, project):
     with new_database(services, "postgres", project) as database:
-        database.run('CREATE SCHEMA "Old"; CREATE TABLE "Old"."Order Lines" ("No." INT PRIMARY KEY, "select" TEXT)')
-        database.run("""INSERT INTO "Old"."Order Lines" VALUES (1, 'a')""")
+        database.run(
+            'CREATE SCHEMA "Old"; CREATE TABLE "Old"."Order Lines" (_offset INT PRIMARY KEY, "No." TEXT, "no." TEXT)'
+        )
+        database.run("""INSERT INTO "Old"."Order Lines" VALUES (1, 'a', 'b')""")
         assert "has no table" in project.refusal("init", "--from", database.url(), "--table", "orders,odrers")
         assert not list(project.folder.iterdir())
         project.run("init", "--from", database.url(), "--table", "Old.Order Lines")
         project.env[f"{database.name.upper()}_PASSWORD"] = database.server["password"]
         server = project.up(ROLES)
         assert [stream["name"] for stream in project.status()["streams"]] == ["old_order_lines"]
-        assert wait_until(lambda: server.sql("SELECT * FROM old_order_lines"), "the row") == [{"No.": 1, "select": "a"}]
+        assert wait_until(lambda: server.sql("SELECT * FROM old_order_lines"), "the row") == [
+            {"_offset_": 1, "No.": "a", "no._": "b"}
+        ]
         database.run('DELETE FROM "Old"."Order Lines"')
         wait_until(lambda: not server.sql("SELECT * FROM old_order_lines"), "the delete")

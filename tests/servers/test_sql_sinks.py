@@ -53,14 +53,14 @@ def test_each_event_is_inserted_once_whenever_the_sink_is_killed(project, databa
 
 def test_each_type_arrives_and_the_last_row_of_a_key_wins(project, database):
     columns = "id DECIMAL(30,2), name TEXT, flag BOOLEAN, ratio DOUBLE, day DATE, seen TIMESTAMP, tags TEXT[]"
-    sink = "CREATE SINK things WITH (connection = 'shop', primary_key = 'id') AS SELECT * FROM events;"
+    sink = "CREATE SINK path WITH (connection = 'shop', primary_key = 'id') AS SELECT * FROM events;"
     project.apply(f"CREATE STREAM events ({columns}) WITH (partitions = 1); {sink}", database.settings())
     key = "1234567890123456789012345678.01"
     last = {"name": "🌊\n", "flag": True, "ratio": 0.1, "day": "2024-02-29", "seen": "1969-12-31T23:00:00.000001Z"}
     project.ingest("events", [{"id": key, "name": "first"}, {"id": key, **last, "tags": ["a", None]}, {"id": 1}])
     project.up(ROLES)
-    wait_for_delivery(project, "things")
-    empty, (*row, seen, tags) = database.rows("SELECT * FROM things ORDER BY id")
+    wait_for_delivery(project, "path")
+    empty, (*row, seen, tags) = database.rows("SELECT * FROM path ORDER BY id")
     assert empty == (1, *[None] * 6)
     assert row == [Decimal(key), "🌊\n", True, 0.1, date(2024, 2, 29)]
     assert seen.replace(tzinfo=None) == datetime(1969, 12, 31, 23, 0, 0, 1)
@@ -103,3 +103,19 @@ def test_a_table_holds_a_views_rows_and_one_with_other_rows_is_left_alone(projec
     project.ingest("stock", [{"id": 0, "gone": True}])
     project.up(ROLES)
     expect(("a ", 2), ("b", 4))
+
+
+@pytest.mark.parametrize("database", ["mysql", "mariadb"], indirect=True)
+def test_a_table_that_would_take_two_keys_for_one_is_refused(project, database):
+    tables = {
+        "unique key `name`": "(id BIGINT PRIMARY KEY, name VARCHAR(9) UNIQUE)",
+        "differ in case": "(id VARCHAR(9) PRIMARY KEY)",
+        "ENGINE = InnoDB": "(id BIGINT PRIMARY KEY) ENGINE = MyISAM",
+    }
+    sink = "CREATE SINK t{} WITH (connection = 'shop', primary_key = 'id') AS SELECT * FROM events;"
+    for number, columns in enumerate(tables.values()):
+        database.run(f"CREATE TABLE t{number} {columns}")
+    project.apply(EVENTS + "".join(map(sink.format, range(len(tables)))), database.settings())
+    project.up(ROLES).write("events", [{"id": 1, "name": "a"}])
+    for number, words in enumerate(tables):
+        wait_for_failure(project, f"t{number}", words)

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use brackish_connectors::{SurveyedColumn, SurveyedTable};
 use brackish_schemas::Column;
-use brackish_schemas::sql::identifier;
+use brackish_schemas::sql::{identifier, is_reserved};
 
 use super::{Guess, Inferred};
 
@@ -46,12 +46,11 @@ pub fn following(connection: &str, tables: &[SurveyedTable]) -> Project {
     let streams: Vec<String> = tables.iter().map(|table| unique(plain_name(&table.name))).collect();
     let mut sql = String::from("-- Each stream reads as its table's current rows.\n");
     for (table, stream) in tables.iter().zip(&streams) {
-        let guess = |SurveyedColumn { name, kind, doubt }: &SurveyedColumn| Guess {
-            column: Column::new(name, kind.clone()),
-            doubt: doubt.map(str::to_owned),
-        };
-        let declared = declarations(&table.columns.iter().map(guess).collect::<Vec<_>>());
-        let key = table.key.iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ");
+        let columns = columns_of(table);
+        let declared = declarations(&columns);
+        let in_key = |field: &String| columns.iter().find(|guess| guess.column.field == *field);
+        let key = table.key.iter().filter_map(in_key).map(|guess| identifier(&guess.column.name));
+        let key = key.collect::<Vec<_>>().join(", ");
         let source = unique(format!("{connection}_{stream}"));
         let stream = identifier(stream);
         let options = format!("connection = {}, table = {}, follow = 'log'", literal(connection), literal(&table.name));
@@ -64,6 +63,20 @@ pub fn following(connection: &str, tables: &[SurveyedTable]) -> Project {
     let view = unique(format!("{first}_count"));
     sql += &format!("CREATE MATERIALIZED VIEW {view} AS\nSELECT count(*) FROM {};\n", identifier(first));
     Project { stream: first.to_owned(), view, sql }
+}
+
+/// A column whose name is reserved, or differs from another's only by case, gets a `_` after it.
+fn columns_of(table: &SurveyedTable) -> Vec<Guess> {
+    let mut taken = BTreeSet::new();
+    let guess = |SurveyedColumn { name: field, kind, doubt }: &SurveyedColumn| {
+        let mut column = Column::new(field, kind.clone());
+        while is_reserved(&column.name) || !taken.insert(column.name.to_lowercase()) {
+            column.name.push('_');
+            column.options = vec![("path".into(), format!("[\"{field}\"]"))];
+        }
+        Guess { column, doubt: doubt.map(str::to_owned) }
+    };
+    table.columns.iter().map(guess).collect()
 }
 
 /// A name that a definition may have, and that starts with a letter.

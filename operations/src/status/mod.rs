@@ -182,6 +182,17 @@ async fn add_connectors(status: &mut Status, stores: &Stores, generation: &Gener
         warning.iter().for_each(|warning| status.warn(name, warning.clone()));
         failure.iter().for_each(|failure| status.fail(name, failure));
     }
+    let definitions = &generation.program.definitions;
+    for (name, source) in definitions.sources.iter().filter(|(_, source)| source.options.get("follow").is_some()) {
+        let stream = &source.stream;
+        let bad = status.streams.iter().find(|one| one.name == *stream).map_or(0, |one| one.set_aside.bad);
+        if bad > 0 {
+            let message = format!(
+                "{bad} of its changes did not fit `{stream}`, so rows may be old or missing; see system.set_aside"
+            );
+            status.warn(name, message);
+        }
+    }
     status.sources = sources;
     status.sinks = sinks;
 }

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::Span;
 
 use super::cursor::Cursor;
 use super::options::Options;
-use crate::{Column, ColumnType, Mistake, Mistakes, Notation, Origin, Part, Step, did_you_mean};
+use crate::{Column, ColumnType, Mistake, Mistakes, Notation, Origin, Part, PrimaryKey, Step, did_you_mean};
 
 pub const MAX_COLUMNS: usize = 2_000;
 const MAX_LIST_DEPTH: usize = 8;
@@ -49,6 +49,11 @@ pub fn parse(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Declared, M
         Ok(())
     })?;
     Ok(declared)
+}
+
+/// Whether a keyed stream has a column of its own by that name.
+pub fn is_reserved(name: &str) -> bool {
+    RESERVED.iter().chain(&PrimaryKey::ADDED_COLUMNS).any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
 pub fn reserved(name: &str) -> String {

@@ -14,7 +14,7 @@ use brackish_error::{Code, Error, err};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-pub use columns::{MAX_COLUMNS, path};
+pub use columns::{MAX_COLUMNS, is_reserved, path};
 pub use dialect::Dialect;
 pub use options::{Options, check_topic, duration, flag, partitions};
 pub use steps::{parser, take_step};

@@ -28,6 +28,8 @@ use crate::given::Given;
 use crate::json::json_rows;
 
 const POSITIONS: &str = "brackish_sinks";
+/// PostgreSQL would cut a longer one short.
+const MAX_NAME_BYTES: usize = 63;
 const STATEMENT_TIME: Duration = Duration::from_mins(5);
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// A statement ends with the row that takes it past this.
@@ -48,6 +50,10 @@ trait Session: Send + Sync {
     /// None if there is no such table.
     async fn columns(&mut self, table: &str) -> Result<Vec<String>>;
     async fn primary_key(&mut self, table: &str) -> Result<Vec<String>>;
+    /// Fails if a table that is there would lose rows without an error.
+    async fn check(&mut self, _table: &str, _key: &[String]) -> Result<()> {
+        Ok(())
+    }
     /// For a column that is one of so many in the primary key, or 0.
     fn type_name(&self, field: &Field, key_columns: usize) -> String;
     /// `rows` are JSON objects. With a key, each replaces any row that has the same.
@@ -72,6 +78,12 @@ struct Table {
 
 pub fn configure(server: &Server, plan: &SinkPlan, given: &mut Given) -> Option<Box<dyn Destination>> {
     let name = given.text("table").unwrap_or_else(|| plan.name.replace('-', "_"));
+    let names = plan.columns.iter().map(|column| column.name.as_str()).chain(name.split('.'));
+    for long in names.filter(|name| name.len() > MAX_NAME_BYTES) {
+        given.refuse(&format!(
+            "`{long}` is longer than the {MAX_NAME_BYTES} bytes that a name may have in the database"
+        ));
+    }
     let read = |list: &str| if list.is_empty() { Ok(Vec::new()) } else { columns(plan, list) };
     let key = match (plan.select(), plan.key()) {
         (Some(_), _) => given.optional("primary_key", read),
@@ -204,6 +216,7 @@ impl Table {
                 Conflict,
                 "the table {table} exists with another primary key than ({key_list}); give the sink another `table`"
             );
+            in_time(session.check(&table, key)).await?;
             for (_, column) in declared.iter().filter(|(name, _)| !is_among(&present, name)) {
                 in_time(session.execute(&format!("ALTER TABLE {table} ADD COLUMN {column}"), &[])).await?;
             }

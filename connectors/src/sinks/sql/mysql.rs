@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use async_trait::async_trait;
-use brackish_error::{Code, Context, Error, Result};
+use brackish_error::{Code, Context, Error, Result, bail, ensure};
 use brackish_schemas::decode::members;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder, Params, Value};
@@ -126,6 +126,37 @@ impl super::Session for Session {
 
     async fn primary_key(&mut self, table: &str) -> Result<Vec<String>> {
         self.show(format!("SHOW KEYS FROM {table} WHERE Key_name = 'PRIMARY'"), "Column_name").await
+    }
+
+    async fn check(&mut self, table: &str, key: &[String]) -> Result<()> {
+        let definition = self.show(format!("SHOW CREATE TABLE {table}"), "Create Table").await?.concat();
+        ensure!(
+            !["MyISAM", "Aria", "MEMORY"].iter().any(|engine| definition.contains(&format!("\n) ENGINE={engine}"))),
+            Conflict,
+            "the table {table} has no transactions. Run: ALTER TABLE {table} ENGINE = InnoDB"
+        );
+        if key.is_empty() {
+            return Ok(());
+        }
+        let others =
+            format!("SHOW KEYS FROM {table} WHERE Non_unique = 0 AND (Key_name <> 'PRIMARY' OR Sub_part IS NOT NULL)");
+        if let Some(index) = self.show(others, "Key_name").await?.first() {
+            bail!(
+                Conflict,
+                "by its unique key `{index}`, the table {table} would take one row for another; drop that key"
+            );
+        }
+        let loose =
+            format!("SHOW FULL COLUMNS FROM {table} WHERE `Key` = 'PRI' AND Collation NOT REGEXP '(0900|nopad)_bin$'");
+        if let Some(column) = self.show(loose, "Field").await?.first() {
+            bail!(
+                Conflict,
+                "`{column}` of the table {table} takes texts that differ in case or in spaces at the end for one key. \
+                 Give it COLLATE {}",
+                self.collation
+            );
+        }
+        Ok(())
     }
 
     fn type_name(&self, field: &Field, key_columns: usize) -> String {

@@ -39,6 +39,12 @@ fn type_name(kind: &DataType) -> String {
     }
 }
 
+/// The table's own name would mean the built-in type if it were `path` or `line`.
+async fn row_type(session: &Session, table: &str) -> Result<String> {
+    let query = "SELECT reltype::regtype::text FROM pg_class WHERE oid = $1::regclass";
+    Ok(session.client.query_typed_one(query, &typed(&[table])).await?.try_get(0)?)
+}
+
 #[async_trait]
 impl super::Session for Session {
     async fn execute(&mut self, statement: &str, parameters: &[&str]) -> Result<u64> {
@@ -73,16 +79,18 @@ impl super::Session for Session {
             key if updates.is_empty() => format!("ON CONFLICT ({key}) DO NOTHING"),
             key => format!("ON CONFLICT ({key}) DO UPDATE SET {updates}"),
         };
+        let row_type = row_type(self, table).await?;
         let statement = format!(
-            "INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{table}, $1::json) {conflict}"
+            "INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{row_type}, $1::json) {conflict}"
         );
         self.execute(&statement, &[&array(rows)?]).await.map(drop)
     }
 
     async fn delete(&mut self, table: &str, schema: &SchemaRef, keys: &[Vec<u8>]) -> Result<()> {
         let key = list(schema.fields().iter().map(|field| field.name()), |name| name);
+        let row_type = row_type(self, table).await?;
         let statement = format!(
-            "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM json_populate_recordset(NULL::{table}, $1::json))"
+            "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM json_populate_recordset(NULL::{row_type}, $1::json))"
         );
         self.execute(&statement, &[&array(keys)?]).await.map(drop)
     }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brackish_error::{Context, Result};
+use brackish_error::{Context, Result, bail, ensure};
 use brackish_runtime::now;
 use futures::TryStreamExt;
 use tokio::sync::OwnedSemaphorePermit;
@@ -52,6 +52,7 @@ impl Copy {
         }
         session.publish(&table, &slot).await?;
         let table = promptly(session.describe(work.table, &slot)).await?;
+        ensure!(table.is_published, Transient, "{} was taken out of the publication just now", table.quoted);
         let extent = promptly(session.extent(&slot)).await?.context("the slot is gone")?;
         // Were the log held only after the snapshot, the other sources could let go of its mark in between.
         let from = hub.slot.change_hold(&hold, |hold| {
@@ -72,6 +73,7 @@ impl Copy {
             losses: connector.control.accepted_losses,
             position: Position { mark, taken: 0 },
             is_stale: false,
+            swept_under: None,
             phase: Phase::Copying { after: Vec::new(), began },
         };
         Ok((state, Self { rows: session.scan(Arc::new(table), &[]).await?, _turn: turn }))
@@ -83,7 +85,7 @@ impl Copy {
     }
 
     pub(super) async fn step(&mut self, state: &mut State) -> Result<Step> {
-        let Phase::Copying { after, began } = &mut state.phase else { brackish_error::bail!("it is not copying") };
+        let Phase::Copying { after, began } = &mut state.phase else { bail!("it is not copying") };
         let mut records = Vec::new();
         let mut bytes = 0;
         while bytes < STEP_BYTES && records.len() < STEP_ROWS {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use brackish_error::Result;
 
 use super::mailbox::Subscription;
-use super::table::{Change, Table};
+use super::table::{Change, Shape, Table};
 use super::upstream::{Mark, Position, promptly};
 use super::{Inspection, Next, Phase, State, Step, Work, tombstone, upsert};
 use crate::sources::POLL_BYTES;
@@ -25,40 +25,50 @@ pub struct Following {
     /// The position after those.
     taken: Position,
     inspected: Instant,
+    /// That of the source's hold.
+    shape: Shape,
+    /// It replaces that one at this mark. Before it, the log may have rows of a partition that is empty now.
+    next_shape: Option<(Mark, Shape)>,
     /// The table must be copied again. That waits until the log is read this far, so that its changes are not skipped.
     copy_at: Option<Mark>,
 }
 
 impl Following {
-    pub(super) async fn start(work: &Work<'_>, state: &State, found: Inspection) -> Result<Self> {
+    pub(super) fn start(work: &Work<'_>, state: &State, found: Inspection) -> Result<Self> {
         let mut following = Self {
             table: Arc::clone(&found.table),
             subscription: work.hub.reader.subscribe(Arc::clone(&found.table), state.position)?,
             waiting: VecDeque::new(),
             taken: state.position,
             inspected: Instant::now(),
+            shape: Shape::default(),
+            next_shape: None,
             copy_at: None,
         };
-        following.heed(work, state, found).await.map(|()| following)
+        let fingerprint = &work.connector.program.stream(&work.stream.name)?.fingerprint;
+        if state.swept_under.as_ref().is_some_and(|earlier| earlier != fingerprint) {
+            following.copy_at = Some(found.extent.end);
+        }
+        following.heed(state, found);
+        Ok(following)
     }
 
-    async fn heed(&mut self, work: &Work<'_>, state: &State, found: Inspection) -> Result<()> {
-        let Inspection { table, hold, extent } = found;
+    fn heed(&mut self, state: &State, Inspection { table, hold, extent }: Inspection) {
         self.inspected = Instant::now();
         if state.is_stale || !table.shape.continues(&hold.shape) {
             self.copy_at.get_or_insert(extent.end);
         } else if !hold.shape.is_same(&table.shape) {
-            work.hub.slot.change_hold(&hold.id, |hold| hold.shape = table.shape.clone()).await?;
+            self.next_shape.get_or_insert_with(|| (extent.end, table.shape.clone()));
         }
+        self.shape = hold.shape;
         self.table = table;
-        Ok(())
     }
 
     pub(super) async fn step(&mut self, work: &Work<'_>, state: &mut State) -> Result<Step> {
         let mut step = Step { records: Vec::new(), next: Next::Stay };
         if self.inspected.elapsed() >= INSPECT_EVERY || (state.is_stale && self.copy_at.is_none()) {
             match work.inspect(state).await? {
-                Some(found) => self.heed(work, state, found).await?,
+                Some(found) => self.heed(state, found),
                 None => return Ok(Step { next: Next::CopyAgain, ..step }),
             }
         }
@@ -66,12 +76,17 @@ impl Following {
             tracing::info!("`{}` copies {} again, since it has been altered", work.connector.name, self.table.quoted);
             return Ok(Step { next: Next::CopyAgain, ..step });
         }
+        if let Some((_, shape)) = self.next_shape.take_if(|(mark, _)| state.position.mark >= *mark && !state.is_stale) {
+            work.hub.slot.change_hold(&state.hold, |hold| hold.shape = shape.clone()).await?;
+            self.shape = shape;
+        }
         if self.waiting.is_empty() {
             let Some(parcel) = self.subscription.take(IDLE_TIME).await? else {
                 return Ok(Step { next: Next::Reopen, ..step });
             };
             self.waiting = parcel.changes.into_iter().map(|(change, position)| (Some(change), position)).collect();
             self.taken = parcel.position;
+            state.is_stale |= parcel.partitions.iter().any(|oid| !self.shape.has(&Shape::partition(*oid)));
         }
 
         let mut bytes = 0;

@@ -19,6 +19,8 @@ pub struct Parcel {
     /// Each with the position after it.
     pub changes: Vec<(Change, Position)>,
     bytes: usize,
+    /// Those that the log has named as having changes.
+    pub partitions: Vec<u32>,
     /// After all of them, and perhaps after other tables' changes too.
     pub position: Position,
 }
@@ -115,6 +117,12 @@ impl Subscriber {
         }
     }
 
+    pub fn note_partition(&mut self, oid: u32) {
+        if self.read.mark >= self.handed.mark {
+            self.mailbox.parcel.lock().partitions.push(oid);
+        }
+    }
+
     fn hand_over(&mut self) {
         if self.read <= self.handed || self.has_ended() {
             return;
@@ -174,6 +182,7 @@ mod tests {
             quoted: String::new(),
             oid: 0,
             is_partitioned: false,
+            is_published: true,
             columns: Vec::new(),
             key: Vec::new(),
             shape: Default::default(),

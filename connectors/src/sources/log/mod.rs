@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use brackish_error::{Result, bail};
+use brackish_error::{Code, Result, bail};
 use brackish_schemas::{Definitions, Encoding, Format, Offsets, Part, Source, Stream};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -66,6 +66,9 @@ struct State {
     position: Position,
     /// The log has had a change that it did not spell out, so a copy is due.
     is_stale: bool,
+    /// The stream's fingerprint, if a sweep has met records that were set aside. It could not see their keys, so a copy
+    /// is due once the stream is defined otherwise.
+    swept_under: Option<String>,
     phase: Phase,
 }
 
@@ -173,8 +176,18 @@ impl Work<'_> {
         let Some(mut slot) = self.hub.slot.get().await? else { return Ok(None) };
         let Some(hold) = slot.holds.remove(name).filter(|hold| hold.id == state.hold) else { return Ok(None) };
         let mut loan = self.hub.session().await?;
-        promptly(loan.session.check_server()).await?;
-        let table = promptly(loan.session.describe(self.table, &slot.name)).await?;
+        let describe = async {
+            loan.session.check_server().await?;
+            loan.session.describe(self.table, &slot.name).await
+        };
+        let table = match promptly(describe).await {
+            // Until that is mended, changes may go unlogged.
+            Err(refusal) if refusal.is(Code::Invalid) => {
+                self.hub.slot.change_hold(&hold.id, |hold| hold.shape.add("was refused", false)).await?;
+                return Err(refusal);
+            }
+            table => table?,
+        };
         let extent = promptly(loan.session.extent(&slot.name)).await?;
         loan.give_back();
         table.check_key(self.stream)?;
@@ -182,8 +195,10 @@ impl Work<'_> {
         if let Some(extent) = extent.filter(is_usable).filter(|_| hold.from.is_some()) {
             return Ok(Some(Inspection { table: Arc::new(table), hold, extent }));
         }
-        // A log that was reset will have this mark again, and other changes before it.
-        self.hub.slot.change_hold(&hold.id, |hold| hold.from = None).await?;
+        // A log that was reset will have this mark again, and other changes before it. A hold that is further on belongs
+        // to the process that has taken over from this one.
+        let give_up = |hold: &mut Hold| hold.from = hold.from.filter(|from| *from > state.position.mark);
+        self.hub.slot.change_hold(&hold.id, give_up).await?;
         bail!(
             Stopped,
             "the database no longer has its log from where `{name}` stopped, or it is another server. Run `brackish \
@@ -201,7 +216,7 @@ impl Work<'_> {
             Phase::Copying { .. } if !found.table.shape.continues(&found.hold.shape) => None,
             Phase::Copying { after, .. } => Some(Open::Copy(Copy::resume(self, found.table, after).await?)),
             Phase::Sweeping(kept) => Some(Open::Sweep(Sweep::start(self, kept.clone()).await?)),
-            Phase::Following => Some(Open::Following(Box::new(Following::start(self, state, found).await?))),
+            Phase::Following => Some(Open::Following(Box::new(Following::start(self, state, found)?))),
         })
     }
 }

@@ -16,6 +16,8 @@ pub struct Table {
     /// PostgreSQL's number for it.
     pub oid: u32,
     pub is_partitioned: bool,
+    /// Whether the log has its changes.
+    pub is_published: bool,
     pub columns: Vec<Column>,
     /// The names of the primary key's columns, in its order.
     pub key: Vec<String>,
@@ -40,7 +42,7 @@ impl Column {
         }
         let doubt = "the table allows more digits than DECIMAL has, and a row that uses them is set aside";
         (
-            ColumnType::Decimal { precision: 38, scale: if (0..=20).contains(&scale) { scale as i8 } else { 18 } },
+            ColumnType::Decimal { precision: 38, scale: if (0..=20).contains(&scale) { scale as i8 } else { 20 } },
             Some(doubt),
         )
     }
@@ -92,6 +94,15 @@ impl Shape {
         let hash = xxh3_64(fact.as_bytes());
         self.facts.insert(hash);
         self.harmless.extend(is_harmless.then_some(hash));
+    }
+
+    /// The fact that the table has this partition.
+    pub fn partition(oid: u32) -> String {
+        format!("partition {oid}")
+    }
+
+    pub fn has(&self, fact: &str) -> bool {
+        self.facts.contains(&xxh3_64(fact.as_bytes()))
     }
 
     /// In all that is stored of them.

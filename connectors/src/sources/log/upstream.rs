@@ -108,6 +108,8 @@ pub enum Event {
     Reached(Mark),
     /// With the index of the table.
     Changed(usize, Change),
+    /// The table's next change is in this partition. That is said only of a partition's first one.
+    Partition(usize, u32),
 }
 
 /// A database's log, from some mark on. It has committed transactions only, in the order of their commits.

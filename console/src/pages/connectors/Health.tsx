@@ -14,7 +14,7 @@ export function Health({ name }: { name: string }) {
         const last = one.last_records && time(one.last_records);
         const lag: [string, string][] = one.lag === null ? [] : [["Lag", count(one.lag)]];
         const kept: [string, string, string][] =
- one.kept_log_bytes === null ? [] : [["Log kept", size(one.kept_log_bytes), "by the database"]];
+          one.kept_log_bytes === null ? [] : [["Log kept", size(one.kept_log_bytes), "by the database"]];
         return (
           <>
             <Stats
@@ -22,7 +22,7 @@ export function Health({ name }: { name: string }) {
                 [source ? "Read" : "Delivered", count(one.records)],
                 ["Rate", rate(status.rates.get(name))],
                 ...lag,
- ...kept,
+                ...kept,
                 last ? ["Last record", last.slice(11), `UTC, ${last.slice(0, 10)}`] : ["Last record", "none"],
               ]}
             />

@@ -5,10 +5,15 @@ use serde_json::Value;
 
 use crate::decode::connect::{Schema, bytes, decimal};
 use crate::decode::{Decoder, nested, quote};
-use crate::{Column, ColumnType, bytes_as_text};
+use crate::{Column, ColumnType, as_hex};
 
-/// What stands for a large value that PostgreSQL left out of an update.
-const UNAVAILABLE: &str = "\"__debezium_unavailable_value\"";
+/// What stands for a large value that PostgreSQL left out of an update: as text, as bytes in hex or Base64, and as numbers.
+const UNAVAILABLE: [&str; 4] = [
+    r#""\\x5f5f646562657a69756d5f756e617661696c61626c655f76616c7565""#,
+    "\"__debezium_unavailable_value\"",
+    "\"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==\"",
+    "95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101",
+];
 /// As milliseconds, numbers below this are the years 1653 to 2286, and as microseconds within four months of 1970.
 const SURELY_MILLIS: u64 = 10_000_000_000_000;
 /// As milliseconds, numbers from this on are past the year 9999.
@@ -46,7 +51,7 @@ fn variable_decimal(json: &str) -> Option<String> {
 /// `None` if the type is none of Debezium's, and `Some(None)` if the value is not of that type.
 pub fn logical(schema: &Schema, json: &str) -> Option<Option<String>> {
     let Some(name) = &schema.name else {
-        let text = || Some(Value::from(bytes_as_text(&bytes(json)?)).to_string());
+        let text = || Some(Value::from(as_hex(&bytes(json)?)).to_string());
         return (schema.kind.as_deref() == Some("bytes")).then(text);
     };
     let number = json.parse::<i64>().ok();
@@ -127,8 +132,13 @@ fn by_column(column: &Column, json: &str) -> Result<String, String> {
 }
 
 pub fn check_is_whole(decoder: &Decoder, row: &str) -> Result<(), String> {
-    let is_left_out = |json: &str| json.trim_matches(['[', ']']) == UNAVAILABLE;
-    let members = row.contains(UNAVAILABLE).then(|| nested::members(row)).flatten().unwrap_or_default();
+    let is_left_out = |json: &str| UNAVAILABLE.contains(&json.trim_matches(['[', ']']));
+    let members = UNAVAILABLE
+        .iter()
+        .any(|spelling| row.contains(spelling))
+        .then(|| nested::members(row))
+        .flatten()
+        .unwrap_or_default();
     match members.iter().find(|(field, json)| is_left_out(json) && decoder.names.find(field).is_some()) {
         Some((field, _)) => Err(format!(
             "the database left the large value `{field}` out of this update. Run ALTER TABLE … REPLICA IDENTITY FULL"

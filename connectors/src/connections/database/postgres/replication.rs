@@ -1,12 +1,15 @@
 //! A connection in PostgreSQL's replication mode, which `tokio-postgres` lacks. The crates that have it bring a TLS
 //! set-up of their own, and so would not heed the connection's `tls`.
 
+use std::time::Duration;
+
 use brackish_error::{Code, Context, Error, Result, bail, ensure, err};
 use bytes::{Buf, Bytes, BytesMut};
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::backend::{ErrorResponseBody, Header, Message};
 use postgres_protocol::message::frontend;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_postgres::config::{self, Host, SslMode};
@@ -17,6 +20,8 @@ use tokio_rustls::TlsConnector;
 use super::Server;
 
 const DEFAULT_PORT: u16 = 5432;
+/// Making a slot may take any time, so only the system can tell that the server has gone meanwhile.
+const QUIET_TIME: Duration = Duration::from_secs(15);
 const READ_BYTES: usize = 128 << 10;
 /// The answer to `START_REPLICATION`, after which both sides send frames.
 const COPY_BOTH_TAG: u8 = b'W';
@@ -59,6 +64,7 @@ async fn connect(server: &Server, index: usize) -> Result<Box<dyn Socket>> {
     };
     let mut socket = TcpStream::connect((address.as_deref().unwrap_or(name), port)).await?;
     socket.set_nodelay(true)?;
+    SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(QUIET_TIME).with_interval(QUIET_TIME))?;
     let Some(tls) = &server.tls else { return Ok(Box::new(socket)) };
     let mut request = BytesMut::new();
     frontend::ssl_request(&mut request);

@@ -96,6 +96,7 @@ pub async fn table(session: &mut Session, table: &str) -> Result<Table> {
         quoted,
         oid: 0,
         is_partitioned: false,
+        is_published: true,
         columns,
         key,
         shape,

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use brackish_error::{Context, Error, Result, bail, ensure};
-use brackish_schemas::ColumnType;
+use brackish_schemas::{ColumnType, as_hex};
 use futures::{StreamExt, TryStreamExt};
 use mysql_async::prelude::{FromRow, Query, Queryable, WithParams};
 use mysql_async::{Opts, Params, Value};
@@ -106,6 +106,17 @@ impl Session {
         Ok((base.to_owned(), mark(number, cell(&status, 1)?)))
     }
 
+    /// Returns once the XA transactions that were prepared at the call have ended.
+    async fn wait_for_prepared(&mut self) -> Result<()> {
+        let mut awaited: Vec<(i64, i64, i64, Vec<u8>)> = self.ask("XA RECOVER").await?;
+        while !awaited.is_empty() {
+            tokio::time::sleep(RETRY_TIME).await;
+            let prepared = self.ask("XA RECOVER").await?;
+            awaited.retain(|id| prepared.contains(id));
+        }
+        Ok(())
+    }
+
     /// Returns once all that were writing at the call have ended.
     async fn wait_for_writers(&mut self) -> Result<()> {
         let mut awaited: Option<BTreeSet<String>> = None;
@@ -157,6 +168,13 @@ fn literal(value: &KeyValue) -> Result<String> {
     })
 }
 
+/// Such a value is always written in hex. As text where it can be, `x'ff'` and `'\xff'` would be one key.
+fn is_binary(column: &mysql_async::Column) -> bool {
+    use mysql_async::consts::ColumnType::{MYSQL_TYPE_BIT, MYSQL_TYPE_NEWDECIMAL};
+    const BINARY: u16 = 63;
+    column.character_set() == BINARY && !matches!(column.column_type(), MYSQL_TYPE_BIT | MYSQL_TYPE_NEWDECIMAL)
+}
+
 fn copied_row(table: &Table, fields: &[Field], found: mysql_async::Row) -> Result<(Row, Vec<KeyValue>)> {
     let described = found.columns();
     let values = found.unwrap();
@@ -172,6 +190,7 @@ fn copied_row(table: &Table, fields: &[Field], found: mysql_async::Row) -> Resul
                 json.extend(if document.is_empty() { b"null" } else { &document[..] });
                 Ok(())
             }
+            Value::Bytes(bytes) if is_binary(described) => Ok(serde_json::to_writer(json, &as_hex(&bytes))?),
             other => write_value(json, other, described.column_type()),
         })?;
     }
@@ -211,13 +230,19 @@ impl Upstream for Session {
     async fn snapshot(&mut self) -> Result<Mark> {
         const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
+        let (_, end) = self.log_end().await?;
         if !self.is_mariadb {
-            let (_, end) = self.log_end().await?;
             // A transaction is in the log a moment before others see it.
             self.wait_for_writers().await?;
             return self.run(BEGIN).await.map(|()| end);
         }
+        self.wait_for_prepared().await?;
         self.run(BEGIN).await?;
+        // An XA transaction's rows are logged when it is prepared, which may be before a snapshot that does not see them.
+        let prepares: Vec<(String, String)> = self.ask("SHOW GLOBAL STATUS LIKE 'Com_xa_prepare'").await?;
+        if prepares.iter().any(|(_, count)| count != "0") {
+            return Ok(end);
+        }
         let status: Vec<(String, String)> = self.ask("SHOW SESSION STATUS LIKE 'Binlog_snapshot_%'").await?;
         let [(_, file), (_, offset)] = &status[..] else { bail!("the server did not tell the snapshot's position") };
         Ok(mark(split_file(file)?.1, offset.parse()?))

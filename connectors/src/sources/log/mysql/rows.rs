@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use brackish_error::{Context, Result, bail, ensure};
+use brackish_schemas::as_hex;
 use chrono::{DateTime, Datelike, Timelike};
 use encoding_rs::Encoding;
 use mysql_common::Value;
@@ -48,7 +49,8 @@ impl Charset {
     fn to_utf8(self, bytes: Vec<u8>) -> Vec<u8> {
         match self {
             Self::Other(encoding) => encoding.decode_without_bom_handling(&bytes).0.into_owned().into_bytes(),
-            Self::Utf8 | Self::Binary => bytes,
+            Self::Binary => as_hex(&bytes).into_bytes(),
+            Self::Utf8 => bytes,
         }
     }
 }
@@ -89,6 +91,7 @@ impl Layout {
                 MYSQL_TYPE_ENUM => (known(label_charsets.next())?, enums.next()),
                 MYSQL_TYPE_SET => (known(label_charsets.next())?, sets.next()),
                 _ if has_charset => (known(text_charsets.next())?, None),
+                MYSQL_TYPE_GEOMETRY => (Charset::Binary, None),
                 _ => (Charset::Utf8, None),
             };
             columns.push(Logged {
@@ -222,7 +225,7 @@ impl Logged {
             }
             "inet6" => Ipv6Addr::from_bits(number).to_string().into_bytes(),
             "inet4" => Ipv4Addr::from_bits(number as u32).to_string().into_bytes(),
-            _ => bytes,
+            _ => as_hex(&bytes).into_bytes(),
         }
     }
 }

@@ -34,7 +34,9 @@ const TABLE: &str = "
               JOIN pg_attribute ON attrelid = c.oid AND attnum = number WHERE place <= indnkeyatts ORDER BY place),
         (SELECT r.oid::text FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
          WHERE pubname = $2 AND prrelid = c.oid AND to_jsonb(r) ->> 'prqual' IS NULL
-             AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot)
+             AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot),
+        ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped),
+        relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace LEFT JOIN pg_index ON indrelid = c.oid AND indisprimary
     WHERE c.oid = to_regclass($1)";
 
@@ -48,7 +50,10 @@ const COLUMNS: &str = "
         FROM inside JOIN pg_type t ON t.oid = type WHERE typtype = 'd' OR typinput = 'array_in'::regproc AND typdelim = ','
     )
     SELECT DISTINCT ON (number) attname::text, atttypid::text, type, modifier, arrays * greatest(attndims, 1),
-        concat_ws(' ', number, atttypid, attname), a.xmin::text,
+        concat_ws(' ', number, atttypid, attname, ARRAY(
+            SELECT part.attnum FROM pg_attribute part JOIN pg_type whole ON whole.typrelid = part.attrelid
+            WHERE whole.oid = type AND NOT part.attisdropped ORDER BY 1)),
+        a.xmin::text,
         ARRAY(SELECT concat_ws(' ', e.oid, enumlabel) FROM pg_enum e WHERE enumtypid = type)
     FROM inside JOIN pg_attribute a ON attrelid = $1 AND attnum = number ORDER BY number, steps DESC";
 
@@ -61,7 +66,8 @@ const LEAVES: &str = "
     SELECT id::regclass::text, relkind = 'r' AND relpersistence = 'p',
         relreplident IN ('d', 'f') OR EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indisreplident),
         CASE WHEN relispartition THEN concat_ws(' ', 'partition', id, relfilenode) END,
-        CASE WHEN relispartition THEN coalesce(pg_relation_size(id) = 0, false) ELSE false END
+        CASE WHEN relispartition THEN coalesce(pg_relation_size(id) = 0, false) ELSE false END,
+        id, relreplident = 'f' AND current_setting('server_version_num')::int >= 180000
     FROM tree JOIN pg_class c ON c.oid = id WHERE relkind <> 'p'";
 
 const PUBLICATION: &str = "
@@ -112,17 +118,38 @@ pub async fn table(client: &Client, name: &str, publication: &str) -> Result<Tab
         "the primary key of {quoted} is DEFERRABLE, so two rows may have one key in the log. Make it again without that"
     );
 
+    ensure!(
+        !row.try_get::<_, bool>(14)?,
+        Invalid,
+        "other tables inherit from {quoted}, and the log has their rows apart; follow each of those"
+    );
+    let generated: Vec<String> = row.try_get(13)?;
+    if let Some(name) = key.iter().find(|name| generated.contains(name)) {
+        bail!(Invalid, "`{name}` is in the primary key of {quoted}, and the log leaves out generated columns");
+    }
+
     let oid: u32 = row.try_get(0)?;
+    let membership: Option<&str> = row.try_get(12)?;
     let mut shape = Shape::default();
     shape.file = row.try_get(5)?;
-    shape.add(&format!("table {oid} {key:?} {:?}", row.try_get::<_, Option<&str>>(12)?), false);
-    check_leaves(client, oid, &mut shape).await?;
+    shape.add(&format!("table {oid} {key:?} {membership:?}"), false);
+    check_leaves(client, oid, !generated.is_empty(), &mut shape).await?;
     let columns = columns(client, oid, &mut shape).await?;
     let is_partitioned = kind == "p";
-    Ok(Table { schema: row.try_get(1)?, name: row.try_get(2)?, quoted, oid, is_partitioned, columns, key, shape })
+    Ok(Table {
+        schema: row.try_get(1)?,
+        name: row.try_get(2)?,
+        quoted,
+        oid,
+        is_partitioned,
+        is_published: membership.is_some(),
+        columns,
+        key,
+        shape,
+    })
 }
 
-async fn check_leaves(client: &Client, oid: u32, shape: &mut Shape) -> Result<()> {
+async fn check_leaves(client: &Client, oid: u32, has_generated: bool, shape: &mut Shape) -> Result<()> {
     for row in client.query_typed(LEAVES, &[(&oid, Type::OID)]).await? {
         let leaf: &str = row.try_get(0)?;
         ensure!(row.try_get(1)?, Invalid, "changes of {leaf} are not in the log. Run: ALTER TABLE {leaf} SET LOGGED");
@@ -131,9 +158,16 @@ async fn check_leaves(client: &Client, oid: u32, shape: &mut Shape) -> Result<()
             Invalid,
             "the log does not have the keys of {leaf}. Run: ALTER TABLE {leaf} REPLICA IDENTITY DEFAULT"
         );
+        ensure!(
+            !(has_generated && row.try_get(6)?),
+            Invalid,
+            "{leaf} has generated columns, so once it was published the server would refuse its updates. Run: ALTER \
+             TABLE {leaf} REPLICA IDENTITY DEFAULT"
+        );
         // The log has no `TRUNCATE` of one partition, but that gives the partition a new file.
         if let Some(partition) = row.try_get(3)? {
             shape.add(partition, row.try_get(4)?);
+            shape.add(&Shape::partition(row.try_get(5)?), row.try_get(4)?);
         }
     }
     Ok(())

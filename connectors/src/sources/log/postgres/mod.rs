@@ -54,7 +54,7 @@ fn quoted(table: &str) -> String {
     schema.into_iter().chain([name]).map(escape_identifier).collect::<Vec<_>>().join(".")
 }
 
-/// The table without those that inherit from it, whose keys may be the same as its own.
+/// Without any table that comes to inherit from it.
 fn relation(table: &Table) -> String {
     format!("{}{}", if table.is_partitioned { "" } else { "ONLY " }, table.quoted)
 }
@@ -167,7 +167,7 @@ impl Upstream for Session {
         if !has_slot {
             let create =
                 format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput NOEXPORT_SNAPSHOT", escape_identifier(slot));
-            Replication::open(&self.server, &[]).await?.command(&create).await.map_err(explain_slot)?;
+            promptly(Replication::open(&self.server, &[])).await?.command(&create).await.map_err(explain_slot)?;
         }
         Ok(())
     }
@@ -191,7 +191,7 @@ impl Upstream for Session {
 
     /// Only the making of a slot gives a snapshot together with its exact mark. This one ends with its connection.
     async fn snapshot(&mut self) -> Result<Mark> {
-        let mut replication = Replication::open(&self.server, &[]).await?;
+        let mut replication = promptly(Replication::open(&self.server, &[])).await?;
         let name = format!("brackish_copy_{}", nonce());
         let create = format!("CREATE_REPLICATION_SLOT {name} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT");
         let answer = replication.command(&create).await.map_err(explain_slot)?;

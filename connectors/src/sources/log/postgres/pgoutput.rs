@@ -32,6 +32,8 @@ pub struct Wal {
     /// The one whose changes are coming.
     transaction: Option<u32>,
     received: Mark,
+    /// The tables that were described since the last change. A partition follows its root.
+    described: Vec<u32>,
 }
 
 /// A table's columns as they were at this point of the log.
@@ -63,7 +65,14 @@ impl Wal {
             let mut connection = Replication::open(server, &SPELLING).await?;
             match connection.command(&start).await {
                 Ok(_) => {
-                    return Ok(Self { connection, tables, layouts: HashMap::new(), transaction: None, received: from });
+                    return Ok(Self {
+                        connection,
+                        tables,
+                        layouts: HashMap::new(),
+                        transaction: None,
+                        received: from,
+                        described: Vec::new(),
+                    });
                 }
                 Err(error) if error.details() == Some(&SqlState::OBJECT_IN_USE) && tries < BUSY_TRIES => tries += 1,
                 Err(error) => return Err(error),
@@ -101,13 +110,21 @@ impl Wal {
             }
             b'R' => self.take_relation(rest)?,
             kind @ (b'I' | b'U' | b'D') => {
-                let Some(layout) = self.layouts.get(&rest.try_get_u32()?) else { return Ok(()) };
+                let oid = rest.try_get_u32()?;
+                let described = std::mem::take(&mut self.described);
+                let Some(layout) = self.layouts.get(&oid) else { return Ok(()) };
+                if let [root, partition] = described[..]
+                    && root == oid
+                {
+                    events.extend(layout.indices.iter().map(|index| Event::Partition(*index, partition)));
+                }
                 let transaction = self.transaction.context("a change is outside any transaction")?;
                 for change in layout.changes(kind, rest, transaction)?.into_iter().flatten() {
                     layout.emit(change, events);
                 }
             }
             b'T' => {
+                self.described.clear();
                 let count = rest.try_get_u32()?;
                 rest.try_get_u8()?;
                 for _ in 0..count {
@@ -121,6 +138,7 @@ impl Wal {
 
     fn take_relation(&mut self, rest: &mut &[u8]) -> Result<()> {
         let oid = rest.try_get_u32()?;
+        self.described.push(oid);
         let indices: Vec<usize> = (0..self.tables.len()).filter(|index| self.tables[*index].oid == oid).collect();
         let Some(table) = indices.last().map(|index| &self.tables[*index]) else { return Ok(()) };
         let _schema = take_name(rest)?;
