@@ -123,10 +123,13 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
 /// Settings that cannot be read leave the connections as they were, and show in `status`.
 async fn reload_connections(node: Arc<Node>, folder: PathBuf, connections: watch::Sender<Connections>) {
     let mut task = node.supervisor.task("reading the connections in brackish.toml");
+    let mut last_read = None;
     loop {
         tokio::time::sleep(RELOAD_EVERY).await;
         let reloaded = read_settings(&folder).and_then(|settings| {
-            if settings.connections != *connections.borrow().settings() {
+            // A file that is being saved is empty for a moment, so only what is read twice counts.
+            let is_settled = last_read.replace(settings.connections.clone()).as_ref() == Some(&settings.connections);
+            if is_settled && settings.connections != *connections.borrow().settings() {
                 connections.send_replace(Connections::new(&settings.connections, &folder)?);
                 tracing::info!("the connections in {SETTINGS_FILE} have changed");
             }

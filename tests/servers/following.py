@@ -10,6 +10,8 @@ from databases import Database
 from harness import wait_until
 
 KINDS = ["postgres", "mysql", "mariadb"]
+# No transaction changes the sales up to this one.
+UNTOUCHED = 20
 
 TABLES = [
     "CREATE TABLE customers (id INT PRIMARY KEY, country VARCHAR(2))",
@@ -64,13 +66,14 @@ class Transactions:
 
     def statement(self):
         draw = self.draw
-        sale, customer = draw.randint(1, self.sales), draw.randint(1, 30)
+        sale, customer = draw.randint(UNTOUCHED + 1, self.sales), draw.randint(1, 30)
+        other = draw.randint(UNTOUCHED + 1, self.sales)
         line, country = draw.choice("bcdé"), draw.choice(["NO", "SE", "DE"])
         return draw.choice(
             [
                 f"INSERT INTO lines_sold VALUES ({sale}, '{line}', {customer}, {draw.randint(-9999, 9999) / 100})",
                 f"UPDATE lines_sold SET total = total + 1.01 WHERE sale BETWEEN {sale} AND {sale + 5}",
-                f"UPDATE lines_sold SET sale = {draw.randint(1, self.sales)}, line = '{line}' WHERE sale = {sale}",
+                f"UPDATE lines_sold SET sale = {other}, line = '{line}' WHERE sale = {sale}",
                 f"DELETE FROM lines_sold WHERE sale = {sale}",
                 f"INSERT INTO customers VALUES ({customer}, '{country}')",
                 f"UPDATE customers SET country = '{country}' WHERE id = {customer}",

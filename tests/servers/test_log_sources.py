@@ -11,6 +11,7 @@ from fleet import stop_servers
 from following import (
     COLUMNS,
     KINDS,
+    UNTOUCHED,
     VIEWS_SQL,
     Transactions,
     fill_shop,
@@ -21,6 +22,7 @@ from following import (
 )
 from harness import wait_until
 from services import FULL, unique
+from valve import Valve
 
 ORDERS = followed("orders", "id BIGINT PRIMARY KEY, item TEXT")
 ALL_ORDERS = "SELECT id, item FROM orders"
@@ -46,7 +48,12 @@ def changes(server, stream="orders"):
 def test_views_equal_the_database_after_random_transactions_and_kills_of_both(request, services, project, database):
     sales, draw = 200_000 if FULL else 45_000, random.Random(5)
     fill_shop(database, sales)
-    project.apply("".join(followed(*table) for table in COLUMNS.items()) + VIEWS_SQL, database.settings())
+    # Enough for the copy's first write, of 20,000 rows, and not for its second.
+    valve = Valve(database.server, limit=800_000)
+    request.addfinalizer(valve.close)
+    project.apply(
+        "".join(followed(*table) for table in COLUMNS.items()) + VIEWS_SQL, database.settings(port=valve.port)
+    )
     writers = [Transactions(database, sales, seed) for seed in range(2)]
 
     def crash_database():
@@ -60,24 +67,25 @@ def test_views_equal_the_database_after_random_transactions_and_kills_of_both(re
 
     with repeating(*writers) as wait_for_turns:
         server = project.up(ROLES)
-        wait_until(lambda: changes(server, "lines_sold"), "the copy to begin")
+        wait_until(lambda: valve.stalls and changes(server, "lines_sold") == 20_000, "a part of the copy")
         server.kill()
-        copied = project.value("SELECT count(*) FROM changes('lines_sold')")
-        assert copied < 0.95 * sales, "the kill came too late to interrupt the copy"
+        valve.limit, valve.stalls = 100_000, 0
+        server = project.up(ROLES)
+        wait_until(lambda: valve.stalls, "the copy to go on")
+        crash_database()
+        valve.open()
         for turn in range(12 if FULL else 2):
-            server = project.up(ROLES)
-            if turn % 2 == 0:
-                crash_database()
             wait_for_more(server)
+            if turn % 2 == 1:
+                crash_database()
             time.sleep(draw.uniform(0, 2))
             server.kill()
-        server = project.up(ROLES)
-        wait_for_more(server)
-        crash_database()
+            server = project.up(ROLES)
         wait_for_turns()
     assert all(writer.committed for writer in writers)
     wait_for_shop(server, database)
-    assert changes(server, "lines_sold") < sales + copied, "the copy began again"
+    untouched = f"SELECT count(*) FROM changes('lines_sold') WHERE sale <= {UNTOUCHED}"
+    assert project.value(untouched) == UNTOUCHED, "the copy began again"
     project.run("recompute")
     wait_for_shop(server, database)
     assert project.value("SELECT count(*) FROM system.set_aside") == 0
@@ -328,7 +336,7 @@ def test_a_paused_source_misses_nothing_and_holds_up_no_other(services, project,
         "notes", "id INT PRIMARY KEY", topics[1]
     )
     server = follow(project, database, sql, services.kafka_settings())
-    wait_for_equality(server, database, "SELECT id FROM notes")
+    wait_for_equality(server, database, "SELECT id FROM orders UNION ALL SELECT id FROM notes")
     project.run("pause", "notes_log")
     wait_for_state(project, "notes_log", "paused")
     database.run("UPDATE notes SET id = 2; UPDATE orders SET id = 2")

@@ -35,4 +35,4 @@ def test_the_views_and_the_table_that_is_written_back_equal_postgresql():
                 wait_until(lambda: database.execute("SELECT to_regclass('live_revenue')").fetchone()[0], "the table")
                 wait_until(lambda: theirs("live_revenue") == theirs("revenue"), "its rows")
         finally:
-            os.killpg(example.pid, signal.SIGINT)
+            os.killpg(example.pid, signal.SIGTERM)
