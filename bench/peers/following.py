@@ -1,5 +1,6 @@
 """Following PostgreSQL's log: a backlog beside Debezium, and the delay from a commit to a joined view."""
 
+import tempfile
 import threading
 import time
 from bisect import bisect_left
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+import stores
 from report import Row
 from servers import Failure, artefacts, deployment
 from servers.sql import SqlServer
@@ -61,15 +63,20 @@ Database = psycopg.Connection[Any]
 
 @contextmanager
 def shop(work: Work) -> Iterator[tuple[Database, SqlServer]]:
-    """In a server that is new."""
+    """In a new server. Its folder is on a disk, and where the account `postgres` can reach it."""
     work.serve()
-    work.serve("postgres")
-    server = deployment.load(work.folder / "servers" / deployment.FILE)["postgres"]
-    if not isinstance(server, SqlServer):
-        raise Failure("PostgreSQL is no SQL server")
-    with psycopg.connect(url(server), autocommit=True) as database:
-        database.execute(TABLES)
-        yield database, server
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        stores.start(folder, "postgres")
+        try:
+            server = deployment.load(folder / deployment.FILE)["postgres"]
+            if not isinstance(server, SqlServer):
+                raise Failure("PostgreSQL is no SQL server")
+            with psycopg.connect(url(server), autocommit=True) as database:
+                database.execute(TABLES)
+                yield database, server
+        finally:
+            stores.stop(folder, "--kill")
 
 
 def url(server: SqlServer) -> str:

@@ -67,10 +67,10 @@ class Work:
         return figures
 
     def serve(self, *names: str) -> None:
-        """Leaves just these servers running. Kafka keeps its topics, and the others keep nothing."""
+        """Leaves just these servers running. Kafka keeps its topics, and Cassandra keeps nothing."""
         folder = self.folder / "servers"
         for name in self.running - set(names):
-            stores.stop(folder, name, *(["--erase"] if name != "kafka" else []))
+            stores.stop(folder, name, *(["--erase"] if name == "cassandra" else []))
         started, self.running = set(names) - self.running, set(names)
         if started:
             stores.start(folder, *started)
