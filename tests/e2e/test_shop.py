@@ -14,7 +14,7 @@ from shop import FOLDER, assert_shop
 def test_the_readmes_commands_give_duckdbs_views(project):
     for name in "streams.sql", "views.sql", "generate.py":
         shutil.copy(FOLDER / name, project.folder)
-    [commands] = re.findall(r"```sh\n(.*?)```", (FOLDER / "README.md").read_text(), re.DOTALL)
+    _, commands = re.findall(r"```sh\n(.*?)```", (FOLDER / "README.md").read_text(), re.DOTALL)
     env = {**os.environ, "PATH": f"{Path(binary()).parent}:{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-ec", commands], cwd=project.folder, env=env, capture_output=True, text=True, timeout=PATIENCE

@@ -379,7 +379,7 @@ def test_all_mistakes_in_sinks_are_listed_with_their_lines(project, site):
         "now": hook("SELECT id, now() AS sent FROM sales", "d"),
     }
     in_options = {
-        "Kafka": hook("SELECT * FROM daily", "c"),
+        "_deleted": hook("SELECT shop AS _deleted FROM daily", "c"),
         "primary_key": hook(name="e", options=", primary_key = 'id'"),
         "earliest": hook(name="f", options=", start_from = 'yesterday'"),
         "path": files(name="g").replace("'sales'", "'../outside'"),
