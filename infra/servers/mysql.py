@@ -12,6 +12,8 @@ from .service import NotReady
 
 VERSION = "9.6.0"
 PROTOCOL_VERSION = 10
+# Relative to the data, since a socket's path must be short.
+SOCKET = "mysql.sock"
 
 
 @dataclass
@@ -34,13 +36,14 @@ class MySql(sql.SqlServer):
             shutil.rmtree(folder / "draft", ignore_errors=True)
             tools.run([*server("draft"), "--initialize"], folder)
             (folder / "draft").rename(folder / "data")
+        # It would take a killed server that nobody has reaped yet for a running one.
+        (folder / "data" / f"{SOCKET}.lock").unlink(missing_ok=True)
         account = templates.write("mysql.sql", folder, user=self.user, password=self.password, database=self.database)
         return [
             *server("data"),
             f"--bind-address={node.host}",
             f"--port={self.port}",
-            # Relative to the data, since a socket's path must be short.
-            "--socket=mysql.sock",
+            f"--socket={SOCKET}",
             f"--init-file={account}",
             "--skip-name-resolve",
             "--mysqlx=OFF",

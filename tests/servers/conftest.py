@@ -1,6 +1,7 @@
 """These tests need the servers that `infra/services up --dir DIR` starts, with BRACKISH_SERVICES naming that folder."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import boto3
@@ -11,8 +12,18 @@ from topics import Topic
 
 
 @pytest.fixture(scope="session")
-def services():
-    return Services(Path(os.environ["BRACKISH_SERVICES"]))
+def services(worker_id):
+    """Tests stop and start the servers, so each further process of `pytest --numprocesses` starts a set of its own."""
+    if worker_id in ("master", "gw0"):
+        yield Services(Path(os.environ["BRACKISH_SERVICES"]))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        own = Services(Path(folder))
+        try:
+            own.control("up")
+            yield own
+        finally:
+            own.control("down", "--kill", "--erase")
 
 
 @pytest.fixture
