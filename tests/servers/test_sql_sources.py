@@ -315,15 +315,20 @@ def test_in_the_streams_zone_each_row_of_that_hour_gets_its_own_instant(project,
     services.control("up", "postgres")
     with ExitStack() as closing:
         database = Database(services, "postgres", closing)
-        # This database's clock is a table.
+        # This database's clock is a table. A session that has read it keeps a lock, which says what it read.
         database.run("CREATE TABLE clock AS SELECT TIMESTAMPTZ '2025-11-02 04:00Z' AS reading")
-        database.run("CREATE FUNCTION now() RETURNS TIMESTAMPTZ LANGUAGE sql AS 'SELECT reading FROM clock'")
+        seconds = "extract(epoch FROM reading)::bigint"
+        read = f"SELECT reading FROM clock, pg_advisory_lock_shared({seconds})"
+        was_read = f"SELECT 1 FROM pg_locks, clock WHERE locktype = 'advisory' AND objid::bigint = {seconds}"
+        database.run(f"CREATE FUNCTION now() RETURNS TIMESTAMPTZ LANGUAGE sql AS '{read}'")
         database.run(f"ALTER DATABASE {database.name} SET search_path = public, pg_catalog")
         definitions = sql(BY_TIME, wait="100ms").replace("TEXT)", "TEXT) WITH (time_zone = 'America/New_York')")
         project.apply(definitions, database.settings())
         server = project.up(ROLES)
         for number, (reading, instant) in enumerate(zip(AUTUMN, instants, strict=True), 1):
             database.run(f"UPDATE clock SET reading = '2025-11-02 {instant}Z'")
+            # Or a poll that began before this jump of the clock would find a row from its future.
+            wait_until(lambda: database.rows(was_read), "a poll to read the clock")
             database.insert([number], f"2025-11-02 {reading}:00")
             wait_for_count(server, number)
     rows = server.sql("SELECT changed FROM orders ORDER BY id", read="strong")
