@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use crate::aggregates::Algorithm;
 
 /// The common functions that have a value for all arguments.
-const TOTAL: [&str; 16] = [
+const TOTAL: [&str; 17] = [
     "->",
     "->>",
     "canonical",
@@ -21,6 +21,7 @@ const TOTAL: [&str; 16] = [
     "lower",
     "member",
     "nonempty",
+    "shifted",
     "sort_key",
     "upper",
 ];
@@ -32,7 +33,7 @@ pub fn is_total(expr: &Expr) -> bool {
             Expr::ScalarFunction(call) => !TOTAL.contains(&call.name()),
             Expr::BinaryExpr(binary) => binary.op.is_numerical_operators(),
             Expr::Like(like) => like.pattern.as_literal().is_none(),
-            Expr::AggregateFunction(call) => Algorithm::can_overflow(&call.func),
+            Expr::AggregateFunction(call) => Algorithm::can_fail(&call.func),
             Expr::WindowFunction(_) => true,
             _ => false,
         })

@@ -10,6 +10,7 @@
 //! | `types`, `casts` | PostgreSQL's types, how each is held in Arrow, and what converts to what |
 //! | `values` | What a decimal, an interval, a zone or JSON is, one value at a time |
 //! | `functions`, `aggregates` | Operators and functions. Any that is not there is DataFusion's. |
+//! | `hops`, `lengths` | How a hopping window repeats rows, and the lengths that windows take |
 //! | `decorrelate` | Subqueries as joins |
 //! | `optimizer` | The optimisations that are sound, and fences round the others |
 
@@ -20,6 +21,8 @@ mod decorrelate;
 mod errors;
 mod failing;
 mod functions;
+mod hops;
+mod lengths;
 mod limits;
 mod optimizer;
 mod plans;
@@ -32,9 +35,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub use binder::{
-    Bound, CHANGES, Parameters, SCHEMA, bind, bind_condition, is_function, name_changed_streams, tables_named,
-};
+pub use binder::{Bound, CHANGES, Parameters, SCHEMA, bind, bind_condition, is_function, name_inputs, tables_named};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -44,6 +45,7 @@ pub use errors::carry;
 pub use failing::{can_fail, is_total};
 pub use functions::check_growth;
 pub use functions::conditional::{guarded, may_fail};
+pub use hops::{is_hop, would_store_repeats};
 pub use limits::evaluate_limits;
 pub use optimizer::session;
 pub use types::Type;

@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{
-    Column, DFSchema, JoinConstraint, JoinType, NullEquality, NullHandling, Result, UnnestOptions,
+    Column, DFSchema, JoinConstraint, JoinType, NullEquality, NullHandling, Result, ScalarValue, UnnestOptions,
 };
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, Filter, Join, LogicalPlan, Projection, Sort, SortExpr, Union, Unnest, cast,
+    Aggregate, EmptyRelation, Expr, ExprSchemable, Filter, Join, LogicalPlan, Projection, Sort, SortExpr, Union,
+    Unnest, Window, cast, lit,
 };
 
-use crate::typed::column_named;
+use crate::typed::{Typed, column_named};
+use crate::types::Type;
 
 /// Hands out names. DataFusion tells columns and expressions apart by name, and takes two with one name for the same.
 #[derive(Default)]
@@ -33,12 +35,32 @@ pub fn names_of(plan: &LogicalPlan) -> impl Iterator<Item = &str> {
     plan.schema().fields().iter().map(|field| field.name().as_str())
 }
 
+pub fn name_of(column: &Expr) -> String {
+    column.schema_name().to_string()
+}
+
 pub fn has(plan: &LogicalPlan, name: &str) -> bool {
     names_of(plan).any(|own| own == name)
 }
 
 pub fn columns_of(plan: &LogicalPlan) -> impl Iterator<Item = Expr> {
     plan.schema().iter().map(Expr::from)
+}
+
+/// An expression on the plan's rows, with the nearest type to Arrow's.
+pub fn typed(expr: Expr, plan: &LogicalPlan) -> Result<Typed> {
+    let kind = Type::of(&expr.get_type(plan.schema())?);
+    Ok(Typed::new(expr, kind))
+}
+
+/// A null of the type that the expression has on the plan's rows.
+pub fn null_like(expr: &Expr, plan: &LogicalPlan) -> Result<Expr> {
+    Ok(lit(ScalarValue::try_from(expr.get_type(plan.schema())?)?))
+}
+
+/// With a column for each of some window functions, which share their partitioning and their order.
+pub fn window(input: LogicalPlan, calls: Vec<Expr>) -> Result<LogicalPlan> {
+    Window::try_new(calls, Arc::new(input)).map(LogicalPlan::Window)
 }
 
 pub fn project(input: LogicalPlan, columns: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
@@ -65,7 +87,7 @@ pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
 
 pub fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, conditions: Vec<Expr>) -> Result<LogicalPlan> {
     brackish_budget::check();
-    let condition = conjunction(conditions).or((kind != JoinType::Inner).then(|| datafusion::logical_expr::lit(true)));
+    let condition = conjunction(conditions).or((kind != JoinType::Inner).then(|| lit(true)));
     let nulls = NullEquality::NullEqualsNothing;
     Join::try_new(Arc::new(left), Arc::new(right), Vec::new(), condition, kind, JoinConstraint::On, nulls, false)
         .map(LogicalPlan::Join)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brackish_dialect::{is_hop, would_store_repeats};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, internal_err};
 use datafusion::error::DataFusionError;
@@ -69,6 +70,8 @@ fn is_per_event(plan: &LogicalPlan) -> Result<bool> {
     match plan {
         LogicalPlan::TableScan(_) => Ok(matches!(source_of(plan), Some(Source::Events(_)))),
         LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => is_per_event(plan.inputs()[0]),
+        // What a hopping window repeats is stored once.
+        _ if is_hop(plan) => Ok(false),
         LogicalPlan::Join(join) if sources(&join.right)?.is_empty() => is_per_event(&join.left),
         LogicalPlan::Join(join) if sources(&join.left)?.is_empty() => is_per_event(&join.right),
         _ => Ok(false),
@@ -86,7 +89,7 @@ struct Splitter<'a> {
 impl Splitter<'_> {
     fn at_aggregate(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-        if !reads_events(&plan)? || self.is_spread && has_sets(aggregate) {
+        if !reads_events(&plan)? || self.is_spread && has_sets(aggregate) || would_store_repeats(aggregate) {
             return Ok(Transformed::no(plan));
         }
         let result = numbered(types_of(plan.schema()));

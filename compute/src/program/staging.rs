@@ -100,6 +100,7 @@ impl Staging<'_> {
             LogicalPlan::Join(_) if Pipeline::operator(&plan, self.session, |_| Ok(Pipeline::Scan(None))).is_ok() => {
                 Ok(plan)
             }
+            LogicalPlan::Aggregate(aggregate) if brackish_dialect::would_store_repeats(aggregate) => Ok(plan),
             LogicalPlan::Aggregate(aggregate) if has_sets(aggregate) && self.compile(&plan, None)?.is_some() => {
                 spread(aggregate, |part| Ok(self.try_stage(&part, None)?.unwrap_or(part)))
             }

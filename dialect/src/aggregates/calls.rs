@@ -20,7 +20,7 @@ use crate::typed::Typed;
 use crate::types::{MAX_DIGITS, Type};
 
 /// Those that the session does not have under these names.
-pub const OWN_NAMES: [&str; 18] = [
+pub const OWN_NAMES: [&str; 22] = [
     "arg_max",
     "arg_min",
     "argmax",
@@ -39,6 +39,10 @@ pub const OWN_NAMES: [&str; 18] = [
     "variance",
     "quantile_disc",
     "listagg",
+    "distinct_sketch",
+    "percentile_sketch",
+    "merge_sketches",
+    "window_funnel",
 ];
 /// A sum has this many more digits than its values.
 const SUM_DIGITS: u8 = 10;
@@ -78,12 +82,12 @@ pub struct Call {
 pub type Finish = Box<dyn FnOnce(Typed) -> Result<Typed>>;
 
 impl Call {
-    fn new(function: Arc<AggregateUDF>, arguments: Vec<Typed>, returns: Type) -> Self {
+    pub(super) fn new(function: Arc<AggregateUDF>, arguments: Vec<Typed>, returns: Type) -> Self {
         let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
         Self { function, arguments, is_distinct: false, filter: None, returns }
     }
 
-    fn ours(name: &str, algorithm: Algorithm, arguments: Vec<Typed>, returns: Type) -> Self {
+    pub(super) fn ours(name: &str, algorithm: Algorithm, arguments: Vec<Typed>, returns: Type) -> Self {
         Self::new(algorithm.named(name, &returns), arguments, returns)
     }
 
@@ -143,6 +147,7 @@ pub fn plan(name: &str, mut written: Written, session: &SessionState) -> Result<
     let filter = written.filter.take();
     let (call, finish) = match collecting(name, &written)? {
         Some(planned) => planned,
+        None if name == "window_funnel" => super::funnel::plan(&written.arguments)?,
         None => merging(name, written, session)?,
     };
     Ok((Call { filter: conjunction(filter.into_iter().chain(call.filter)), ..call }, finish))
@@ -179,7 +184,11 @@ fn collecting(name: &str, written: &Written) -> Result<Option<(Call, Finish)>> {
                 is_known(value),
             )
         }
-        (_, given) if name.ends_with("_agg") || name.starts_with("percentile") || name == "mode" => {
+        (_, given)
+            if name.ends_with("_agg")
+                || name.starts_with("percentile") && name != "percentile_sketch"
+                || name == "mode" =>
+        {
             return Err(no_match(name, given));
         }
         _ => return Ok(None),
@@ -279,6 +288,15 @@ fn merging(name: &str, written: Written, session: &SessionState) -> Result<(Call
         ("approx_distinct", [value]) => {
             Call::ours(name, Algorithm::ApproximateDistinct, vec![value.clone().equality_key()], Type::BigInt)
         }
+        ("distinct_sketch", [value]) => {
+            Call::ours(name, Algorithm::DistinctSketch, vec![value.clone().equality_key()], Type::Bytes)
+        }
+        ("percentile_sketch", [value]) => {
+            Call::ours(name, Algorithm::PercentileSketch, vec![double(value)?], Type::Bytes)
+        }
+        ("merge_sketches", [sketch]) if sketch.kind == Type::Bytes => {
+            Call::ours(name, Algorithm::MergeSketches, vec![sketch.clone()], Type::Bytes)
+        }
         ("approx_median", [value]) => {
             Call::ours(name, Algorithm::ApproximatePercentile(0.5_f64.to_bits()), vec![double(value)?], Type::Double)
         }
@@ -320,7 +338,7 @@ fn merging(name: &str, written: Written, session: &SessionState) -> Result<(Call
 }
 
 /// `sum` or `avg`, which are exact for all but floats.
-fn total(name: &str, value: Typed, is_distinct: bool, session: &SessionState) -> Result<Call> {
+pub(super) fn total(name: &str, value: Typed, is_distinct: bool, session: &SessionState) -> Result<Call> {
     let is_mean = name == "avg";
     let (held, returns) = match &value.kind {
         Type::Unknown | Type::Real | Type::Double => {

@@ -18,7 +18,7 @@ use super::quantile::Quantile;
 use super::regression::Regression;
 use super::sliding::Recomputed;
 use super::sum::{DistinctSum, Sum};
-use super::{Kind, States};
+use super::{Kind, States, sketches};
 use crate::types::{MAX_DIGITS, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +40,9 @@ pub enum Algorithm {
     ApproximateDistinct,
     /// The bits of its fraction.
     ApproximatePercentile(u64),
+    DistinctSketch,
+    PercentileSketch,
+    MergeSketches,
     /// The one that has the function's name.
     Regression,
     /// One of DataFusion's. It gains a name of ours, and a sliding window that keeps no trace of the rows that left.
@@ -64,10 +67,13 @@ impl Algorithm {
         Function::inside(function).map(|ours| &ours.algorithm)
     }
 
-    /// A sum of `INT`s or of a narrow `DECIMAL` would need billions of the largest values.
-    pub(crate) fn can_overflow(function: &AggregateUDF) -> bool {
+    /// A sum of `INT`s or of a narrow `DECIMAL` would need billions of the largest values to overflow.
+    pub(crate) fn can_fail(function: &AggregateUDF) -> bool {
         let has_room = |kind: &Type| matches!(kind, Type::BigInt | Type::Decimal(..MAX_DIGITS, _));
-        Function::inside(function).is_some_and(|ours| ours.algorithm == Self::Sum && !has_room(&ours.returns))
+        Function::inside(function).is_some_and(|ours| match ours.algorithm {
+            Self::Sum => !has_room(&ours.returns),
+            _ => ours.algorithm == Self::MergeSketches,
+        })
     }
 }
 
@@ -112,6 +118,9 @@ impl Function {
             Algorithm::Collect { .. } => Box::new(Collect::new(&types, self.returns.arrow())?),
             Algorithm::ApproximateDistinct => Box::new(HyperLogLog),
             Algorithm::ApproximatePercentile(fraction) => Box::new(Quantile(f64::from_bits(*fraction))),
+            Algorithm::DistinctSketch => Box::new(sketches::OF_DISTINCT),
+            Algorithm::PercentileSketch => Box::new(sketches::OF_PERCENTILES),
+            Algorithm::MergeSketches => Box::new(sketches::MergeSketches),
             Algorithm::Regression | Algorithm::Foreign(_) => Box::new(Regression::named(&self.name)?),
         })
     }

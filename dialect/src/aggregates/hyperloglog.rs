@@ -61,7 +61,7 @@ impl Sketch {
 
     /// Ertl's improved estimator, which needs no table of biases. Its correction for saturated registers is left out:
     /// it matters only near 2^64 values.
-    fn estimate(&self) -> i64 {
+    pub fn estimate(&self) -> i64 {
         let registers = match self {
             Self::Hashes(hashes) => return hashes.len() as i64,
             Self::Registers(registers) => registers,

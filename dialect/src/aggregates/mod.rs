@@ -7,12 +7,15 @@ mod collected;
 mod distinct;
 mod extreme;
 mod function;
+mod funnel;
 mod hyperloglog;
 mod interval_sum;
+mod parts;
 mod pick;
 mod quantile;
 mod regression;
 mod signed;
+pub(crate) mod sketches;
 mod sliding;
 mod sum;
 

@@ -18,7 +18,7 @@ const DROPPED_BITS: u32 = 45;
 pub struct Quantile(pub f64);
 
 /// Each bucket and its count, in rising order.
-type Histogram = Vec<(i32, u64)>;
+pub type Histogram = Vec<(i32, u64)>;
 
 /// Buckets sort as their values do.
 fn bucket(value: f64) -> i32 {
@@ -39,14 +39,14 @@ fn value(bucket: i32) -> f64 {
 #[inline]
 fn add(histogram: &mut Histogram, bucket: i32, count: u64) {
     match histogram.binary_search_by_key(&bucket, |(bucket, _)| *bucket) {
-        Ok(at) => histogram[at].1 += count,
+        Ok(at) => histogram[at].1 = histogram[at].1.saturating_add(count),
         Err(at) => histogram.insert(at, (bucket, count)),
     }
 }
 
 impl Quantile {
-    fn of(&self, histogram: &Histogram) -> Option<f64> {
-        let last = histogram.iter().map(|(_, count)| count).sum::<u64>().checked_sub(1)?;
+    pub fn of(&self, histogram: &Histogram) -> Option<f64> {
+        let last = histogram.iter().try_fold(0_u64, |sum, (_, count)| sum.checked_add(*count))?.checked_sub(1)?;
         let at_rank = |rank: f64| {
             let mut passed = 0;
             let holder = histogram.iter().find(|(_, count)| {
@@ -76,6 +76,8 @@ impl Kind for Quantile {
 
     fn merge(&mut self, state: &mut Histogram, mut saved: &[u8]) -> Option<()> {
         while !saved.is_empty() {
+            // A sketch may come from a user, with any counts in any order.
+            brackish_budget::check();
             let ((bucket, count), rest) = postcard::take_from_bytes(saved).ok()?;
             add(state, bucket, count);
             saved = rest;

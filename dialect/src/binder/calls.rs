@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::deferred::Work;
 use super::literals::with_places;
-use super::{Binder, all, at, name_of, parts_of, refuse, unsupported};
+use super::{Binder, all, at, gap_fill, name_of, parts_of, refuse, unsupported};
 use crate::aggregates::{self, Written};
 use crate::casts::unify;
 use crate::functions::arithmetic::{arithmetic, rounded};
@@ -78,7 +78,7 @@ const ADVICE: [(&[&str], &str); 10] = [
         "write -> or ->>, with a cast",
     ),
     (&["strftime"], "use to_char"),
-    (&["year", "month", "day", "hour", "minute", "second"], "write extract(year FROM at) or the like"),
+    (&["proctime"], "a view cannot depend on when it is computed; declare a column with OPTIONS (from = 'timestamp')"),
     (&["if", "iff", "iif"], "write CASE WHEN … THEN … ELSE … END"),
     (&["group_concat"], "use string_agg"),
     (&["pg_typeof", "typeof"], "a result's columns say their types"),
@@ -219,7 +219,11 @@ impl Binder<'_> {
     }
 
     fn plain_call(&mut self, name: &str, written: &[FunctionArg]) -> Result<Typed> {
-        if !functions::returns_set(name) {
+        if let Some(value) = self.of_group_window(name, written)? {
+            return Ok(value);
+        } else if !self.session.scalar_functions().contains_key(name) && gap_fill::FUNCTIONS.contains(&name) {
+            return self.gap_fill_call(name, written);
+        } else if !functions::returns_set(name) {
             let arguments = self.arguments(name, written)?;
             return self.scalar(name, arguments);
         } else if let Some(clause @ ("WHERE" | "ON" | "VALUES")) = self.scope().plain_clause {
@@ -401,7 +405,8 @@ impl Binder<'_> {
 
     fn unknown_function(&self, name: &str) -> datafusion::error::DataFusionError {
         let of_session = self.session.scalar_functions().keys().chain(self.session.aggregate_functions().keys());
-        let mut known: Vec<&str> = functions::names().chain(SPECIAL).chain(aggregates::OWN_NAMES).collect();
+        let mut known: Vec<&str> =
+            functions::names().chain(SPECIAL).chain(gap_fill::FUNCTIONS).chain(aggregates::OWN_NAMES).collect();
         known.extend(of_session.map(String::as_str));
         known.retain(|known| known.starts_with(char::is_alphabetic));
         known.sort_unstable();

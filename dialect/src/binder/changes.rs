@@ -1,15 +1,10 @@
 //! `changes('name')`: all the events of a stream that, by its name, reads as its current rows.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-
 use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
-use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableFactor, Visit, VisitMut, Visitor, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, ObjectName, TableFactor};
 
 use super::scope::Relation;
-use super::{Binder, from, parts_of, table_reference};
+use super::{Binder, from, parts_of};
 use crate::view::View;
 
 /// That of all definitions. With it, a name cannot be taken for that of a `WITH` query.
@@ -26,64 +21,12 @@ fn stream_in(arguments: &[FunctionArg]) -> Option<String> {
     Some(name.to_ascii_lowercase())
 }
 
-fn stream_of(factor: &TableFactor) -> Option<String> {
+pub fn stream_of(factor: &TableFactor) -> Option<String> {
     match factor {
         TableFactor::Table { name, args: Some(args), .. } if is_changes(name) => stream_in(&args.args),
         TableFactor::Function { name, args, .. } if is_changes(name) => stream_in(args),
         _ => None,
     }
-}
-
-/// Every name after `FROM` or `JOIN`, with the streams whose changes are read.
-pub fn tables_named(statement: &impl Visit) -> Vec<TableReference> {
-    struct Names(Vec<TableReference>);
-
-    impl Visitor for Names {
-        type Break = Infallible;
-
-        fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Infallible> {
-            self.0.extend(stream_of(factor).map(|stream| TableReference::partial(SCHEMA, stream)));
-            ControlFlow::Continue(())
-        }
-
-        fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<Infallible> {
-            self.0.extend(table_reference(name).ok());
-            ControlFlow::Continue(())
-        }
-    }
-
-    let mut names = Names(Vec::new());
-    let ControlFlow::Continue(()) = statement.visit(&mut names);
-    names.0
-}
-
-/// Puts the stream in the place of each `changes(…)`. The query then depends on the same definitions, and says so.
-pub fn name_changed_streams(query: &mut ast::Query) {
-    struct Naming;
-
-    impl VisitorMut for Naming {
-        type Break = Infallible;
-
-        fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
-            if let Some(stream) = stream_of(factor) {
-                *factor = TableFactor::Table {
-                    name: vec![Ident::new(SCHEMA), Ident::with_quote('"', stream)].into(),
-                    alias: None,
-                    args: None,
-                    with_hints: Vec::new(),
-                    version: None,
-                    with_ordinality: false,
-                    partitions: Vec::new(),
-                    json_path: None,
-                    sample: None,
-                    index_hints: Vec::new(),
-                };
-            }
-            ControlFlow::Continue(())
-        }
-    }
-
-    let ControlFlow::Continue(()) = VisitMut::visit(query, &mut Naming);
 }
 
 impl Binder<'_> {

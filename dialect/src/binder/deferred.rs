@@ -10,12 +10,13 @@ use std::sync::Arc;
 use brackish_error::err;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, NullHandling, Result, internal_err, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::Binder;
 use crate::aggregates::Call;
 use crate::carry;
 use crate::decorrelate::Decorrelation;
+use crate::functions::sweeps::Sweep;
 use crate::plans::{self, read_by};
 use crate::typed::{Typed, column_named};
 use crate::types::Type;
@@ -33,6 +34,8 @@ pub enum Work {
     /// `grouping(…)` of these keys.
     Grouping(Vec<Expr>),
     Window(Expr),
+    /// `locf` or `interpolate` of a value, until the gaps are filled and it becomes a window function.
+    Fill(Sweep, Expr),
     /// A subquery, as an aggregate with no keys.
     Summary(LogicalPlan),
 }
@@ -83,7 +86,7 @@ impl Binder<'_> {
     /// What a piece of work reads of this level.
     pub fn inputs(&mut self, work: &Work) -> Vec<Expr> {
         match work {
-            Work::Value(expr) | Work::Items(expr) | Work::Window(expr) => vec![expr.clone()],
+            Work::Value(expr) | Work::Items(expr) | Work::Window(expr) | Work::Fill(_, expr) => vec![expr.clone()],
             Work::Aggregate(call) => call.arguments.iter().chain(&call.filter).cloned().collect(),
             Work::Grouping(_) => Vec::new(),
             Work::Summary(plan) => self.read_from_here(plan),
@@ -134,6 +137,11 @@ impl Binder<'_> {
                 Work::Window(call) => windows.push((call, names)),
                 Work::Summary(ref whole @ LogicalPlan::Aggregate(ref summary)) => {
                     plan = Decorrelation::new(&self.names, plan, whole).summary(summary)?;
+                }
+                Work::Fill(..) => {
+                    return plan_err!(
+                        "locf and interpolate go in the select list of a GROUP BY time_bucket_gapfill(…)"
+                    );
                 }
                 Work::Summary(_) => return internal_err!("a subquery is no aggregate"),
                 Work::Aggregate(_) | Work::Grouping(_) => {
@@ -202,7 +210,7 @@ fn with_windows(mut plan: LogicalPlan, mut calls: Vec<(Expr, Vec<String>)>) -> R
     };
     while let Some(first) = calls.first().map(|(call, _)| layout(call)) {
         let alike = calls.extract_if(.., |(call, _)| layout(call) == first).map(|(call, names)| call.alias(&names[0]));
-        plan = LogicalPlan::Window(Window::try_new(alike.collect(), Arc::new(plan))?);
+        plan = plans::window(plan, alike.collect())?;
     }
     Ok(plan)
 }

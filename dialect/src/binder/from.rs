@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Spanned, TableAlias, TableFactor};
 
 use super::joins::Pairing;
 use super::scope::{Column, Relation, Scope, Visibility};
+use super::time_syntax::TimeWindow;
 use super::{Binder, at, name_of, refuse, table_reference, unsupported};
 use crate::typed::Typed;
 use crate::view::View;
@@ -33,10 +34,14 @@ impl Binder<'_> {
     /// `before` are the columns of the items to its left, which a `LATERAL` item can read.
     fn joined(&mut self, item: &ast::TableWithJoins, before: &[Column]) -> Result<Relation> {
         let first = self.factor(&item.relation, before)?;
-        item.joins.iter().try_fold(first, |left, join| self.join(left, join, before))
+        let plan = first.plan.clone();
+        item.joins.iter().try_fold(first, |left, join| self.join(left, join, before, &plan))
     }
 
     pub fn factor(&mut self, factor: &TableFactor, before: &[Column]) -> Result<Relation> {
+        if let Some((window, rows, alias)) = TimeWindow::in_from(factor).map_err(|error| at(factor.span(), error))? {
+            return self.time_window(&window, &rows, alias).map_err(|error| at(factor.span(), error));
+        }
         let lateral = || Scope::new(before.to_vec());
         match factor {
             TableFactor::Table {

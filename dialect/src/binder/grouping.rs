@@ -129,6 +129,9 @@ impl Binder<'_> {
 
     /// Works out the scope's aggregates. From here on its expressions read the groups.
     pub fn group(&mut self, plan: LogicalPlan, Grouping { keys, sets }: Grouping) -> Result<LogicalPlan> {
+        if sets.len() > 1 && self.scope().gap_fill.is_some() {
+            return Err(super::unsupported("time_bucket_gapfill with grouping sets", "fill the gaps in a subquery"));
+        }
         let mut calls = Vec::new();
         let mut groupings = Vec::new();
         let mut inputs: Vec<Expr> = keys.iter().map(|key| key.expr.clone()).collect();
@@ -179,6 +182,16 @@ impl Binder<'_> {
 
     /// Groups by the keys, and gives the columns that then have them. The calls have their own names.
     pub fn aggregate(
+        &self,
+        input: LogicalPlan,
+        keys: &[Typed],
+        calls: Vec<(String, Call)>,
+    ) -> Result<(LogicalPlan, Vec<Expr>)> {
+        self.aggregate_by_panes(&input, keys, &calls)?.map_or_else(|| self.aggregate_rows(input, keys, calls), Ok)
+    }
+
+    /// The same in one step.
+    pub fn aggregate_rows(
         &self,
         input: LogicalPlan,
         keys: &[Typed],

@@ -1,4 +1,4 @@
-//! Joins, with `USING`, `NATURAL` and `LATERAL`.
+//! Joins, with `USING`, `NATURAL` and `LATERAL`. `ASOF` has a file of its own.
 
 use brackish_error::err;
 use datafusion::common::{JoinType, Result, plan_err};
@@ -6,8 +6,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use datafusion::sql::sqlparser::ast::{self, JoinConstraint, JoinOperator};
 use itertools::Itertools;
 
+use super::as_of::Comparison;
 use super::scope::{Column, Relation, Scope, Visibility};
-use super::{Binder, parts_of, refuse, unsupported};
+use super::{Binder, parts_of, unsupported};
 use crate::carry;
 use crate::casts::unify;
 use crate::decorrelate::Decorrelation;
@@ -19,17 +20,25 @@ use crate::typed::column_named;
 pub struct Pairing<'a> {
     kind: JoinType,
     constraint: &'a JoinConstraint,
+    /// For an `ASOF JOIN`, the first item of the joins on its left.
+    as_of: Option<&'a LogicalPlan>,
 }
 
 impl Pairing<'_> {
-    pub const CROSS: Self = Self { kind: JoinType::Inner, constraint: &JoinConstraint::None };
+    pub const CROSS: Self = Self { kind: JoinType::Inner, constraint: &JoinConstraint::None, as_of: None };
 }
 
 impl Binder<'_> {
-    pub fn join(&mut self, left: Relation, join: &ast::Join, before: &[Column]) -> Result<Relation> {
+    pub fn join(
+        &mut self,
+        left: Relation,
+        join: &ast::Join,
+        before: &[Column],
+        first: &LogicalPlan,
+    ) -> Result<Relation> {
         use JoinOperator::*;
-        let ast::Join { relation, global, join_operator } = join;
-        refuse([(*global, "GLOBAL JOIN", "write JOIN")])?;
+        // That is how the parser is given `ASOF`.
+        let ast::Join { relation, global: is_as_of, join_operator } = join;
         let (kind, constraint) = match join_operator {
             CrossJoin(constraint) | Join(constraint) | Inner(constraint) => (JoinType::Inner, constraint),
             Left(constraint) | LeftOuter(constraint) => (JoinType::Left, constraint),
@@ -40,9 +49,7 @@ impl Binder<'_> {
             RightSemi(constraint) => (JoinType::RightSemi, constraint),
             RightAnti(constraint) => (JoinType::RightAnti, constraint),
             CrossApply | OuterApply => return Err(unsupported("APPLY", "write JOIN LATERAL (…) ON true")),
-            AsOf { .. } => {
-                return Err(unsupported("ASOF JOIN", "write LEFT JOIN LATERAL (… ORDER BY … DESC LIMIT 1) ON true"));
-            }
+            AsOf { .. } => return Err(unsupported("MATCH_CONDITION", "put the comparison of times in ON")),
             StraightJoin(_) => return Err(unsupported("STRAIGHT_JOIN", "write JOIN")),
             ArrayJoin | LeftArrayJoin | InnerArrayJoin => {
                 return Err(unsupported("ARRAY JOIN", "write CROSS JOIN unnest(list) AS u (item)"));
@@ -52,7 +59,7 @@ impl Binder<'_> {
             return plan_err!("a JOIN needs ON or USING; write CROSS JOIN for all pairs");
         }
         let right = self.factor(relation, &[before, &left.columns].concat())?;
-        self.pair(left, right, &Pairing { kind, constraint })
+        self.pair(left, right, &Pairing { kind, constraint, as_of: is_as_of.then_some(first) })
     }
 
     pub fn pair(&mut self, mut left: Relation, mut right: Relation, pairing: &Pairing) -> Result<Relation> {
@@ -70,11 +77,15 @@ impl Binder<'_> {
             }
             _ => Vec::new(),
         };
-        let mut conditions = Vec::new();
+        let mut comparisons = Vec::new();
         let mut merged = Vec::new();
         for name in &shared {
             let sides = vec![take_key(&mut left, name)?, take_key(&mut right, name)?];
-            conditions.push(compare(Operator::Eq, sides[0].clone(), sides[1].clone())?);
+            let is_time = pairing.as_of.is_some() && shared.last() == Some(name);
+            comparisons.push(Comparison {
+                operator: if is_time { Operator::GtEq } else { Operator::Eq },
+                sides: sides.clone(),
+            });
             let (mut sides, _) = unify(sides, "USING")?;
             merged.push(Column::new(
                 name,
@@ -88,11 +99,20 @@ impl Binder<'_> {
         left.columns.iter_mut().for_each(|column| column.is_padded |= matches!(kind, JoinType::Right | JoinType::Full));
         right.columns.iter_mut().for_each(|column| column.is_padded |= matches!(kind, JoinType::Left | JoinType::Full));
         let both = [&left.columns[..], &right.columns].concat();
-        let plan = match pairing.constraint {
-            JoinConstraint::On(condition) => {
+        let plan = match (pairing.constraint, pairing.as_of) {
+            (JoinConstraint::On(condition), Some(first)) => {
+                let comparisons = self.comparisons(condition, [&left, &right])?;
+                self.as_of([&left, &right], first, kind, comparisons)?
+            }
+            (JoinConstraint::Using(_), Some(first)) => self.as_of([&left, &right], first, kind, comparisons)?,
+            (_, Some(_)) => return plan_err!("an ASOF JOIN needs ON or USING"),
+            (JoinConstraint::On(condition), None) => {
                 self.within(Scope::new(both.clone()), |binder| binder.on(left.plan, right.plan, kind, condition))?
             }
-            _ => self.joined_plans(left.plan, right.plan, kind, conditions)?,
+            _ => {
+                let equal = |one: &Comparison| compare(one.operator, one.sides[0].clone(), one.sides[1].clone());
+                self.joined_plans(left.plan, right.plan, kind, comparisons.iter().map(equal).collect::<Result<_>>()?)?
+            }
         };
         let mut computed = Vec::new();
         for column in merged.iter_mut().filter(|column| !matches!(column.value.expr, Expr::Column(_))) {

@@ -3,16 +3,20 @@
 //! Whatever a statement says is either used or refused. Each file takes its part of the syntax tree apart field by
 //! field, so a clause that a later parser adds cannot pass unseen.
 
+mod as_of;
 mod calls;
 mod changes;
 mod column_names;
 mod deferred;
 mod expressions;
 mod from;
+mod gap_fill;
 mod grouping;
+mod inputs;
 mod joins;
 mod literals;
 mod operators;
+mod panes;
 mod pipes;
 mod query;
 mod scope;
@@ -20,6 +24,8 @@ mod select;
 mod sets;
 mod subqueries;
 mod table_functions;
+mod time_syntax;
+mod time_windows;
 mod windows;
 
 use std::collections::HashMap;
@@ -37,7 +43,8 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 pub use self::calls::is_function;
-pub use self::changes::{CHANGES, SCHEMA, name_changed_streams, tables_named};
+pub use self::changes::{CHANGES, SCHEMA};
+pub use self::inputs::{name_inputs, tables_named};
 
 use self::query::Cte;
 use self::scope::{Column, Relation, Scope};

@@ -40,7 +40,7 @@ impl Binder<'_> {
                 input,
                 Some(&ast::TableAlias { explicit: true, name: alias.clone(), columns: Vec::new(), at: None }),
             ),
-            PipeOperator::Join(join) => self.join(input, join, &[]),
+            PipeOperator::Join(join) => self.join(input.clone(), join, &[], &input.plan),
             PipeOperator::Aggregate { full_table_exprs, group_by_expr } => {
                 let all = || group_by_expr.iter().chain(full_table_exprs);
                 refuse([(

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use itertools::Itertools;
 
 use super::deferred::Deferred;
+use super::gap_fill::GapFill;
 use super::{Binder, at, name_of};
 use crate::aggregates::OrderKey;
 use crate::functions::arrays;
@@ -93,6 +94,7 @@ pub struct Scope {
     pub keys: Option<Vec<(Expr, Expr)>>,
     /// The clause that is being bound, if it takes no aggregate or window function.
     pub plain_clause: Option<&'static str>,
+    pub gap_fill: Option<GapFill>,
     /// Its expression stands alone, so no part of it can become a column.
     pub has_no_plan: bool,
 }

@@ -91,7 +91,7 @@ impl Binder<'_> {
             qualify: qualify.as_ref(),
             order_by,
         };
-        self.over(input, &clauses)
+        self.over_group_window(input, clauses)
     }
 
     pub fn over(&mut self, input: Relation, clauses: &Clauses) -> Result<Relation> {
@@ -140,6 +140,7 @@ impl Binder<'_> {
             order = self.scope().input_order.clone();
         }
         plan = self.keep(plan, having.unwrap_or_default())?;
+        plan = self.fill_gaps(plan, clauses.selection)?;
         // Windows see the rows before QUALIFY drops any, and before a function such as `unnest` makes more.
         let windows = self.scope().deferred.iter().filter(|deferred| matches!(deferred.work, Work::Window(_)));
         let windows: Vec<Expr> = windows.map(|deferred| column_named(&deferred.names[0])).collect();
@@ -299,7 +300,7 @@ impl Binder<'_> {
 
     fn order(&mut self, order_by: Option<&ast::OrderBy>, outputs: &[Column]) -> Result<Vec<OrderKey>> {
         let Some(ast::OrderBy { kind, interpolate }) = order_by else { return Ok(Vec::new()) };
-        refuse([(interpolate.is_some(), "INTERPOLATE", "join with generate_series")])?;
+        refuse([(interpolate.is_some(), "INTERPOLATE", "group by time_bucket_gapfill(…)")])?;
         match kind {
             OrderByKind::All(options) => Ok(outputs
                 .iter()
@@ -317,7 +318,7 @@ impl Binder<'_> {
         bind: impl Fn(&mut Self, &ast::Expr) -> Result<Typed>,
     ) -> Result<Vec<OrderKey>> {
         all(keys.iter().map(|ast::OrderByExpr { expr, options, with_fill }| {
-            refuse([(with_fill.is_some(), "WITH FILL", "join with generate_series")])?;
+            refuse([(with_fill.is_some(), "WITH FILL", "group by time_bucket_gapfill(…)")])?;
             Ok(OrderKey { value: bind(self, expr)?, options: sort_options(*options) })
         }))
     }

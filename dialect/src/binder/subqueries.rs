@@ -24,7 +24,7 @@ use crate::typed::{Typed, column_named};
 use crate::types::Type;
 
 /// The parts of `a AND b AND c`.
-fn parts_of_and(mut condition: &ast::Expr) -> Vec<&ast::Expr> {
+pub fn parts_of_and(mut condition: &ast::Expr) -> Vec<&ast::Expr> {
     let mut parts = Vec::new();
     loop {
         match condition {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brackish_schemas::sql::SESSION_WITH_GAP;
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::execution::FunctionRegistry;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
@@ -16,6 +17,8 @@ use crate::aggregates::{self, Algorithm, Call, OrderKey, Written};
 use crate::casts::unify;
 use crate::functions::conditional::{case, cases, guarded};
 use crate::functions::no_match;
+use crate::functions::sweeps::Sweep;
+use crate::lengths::elapsed;
 use crate::typed::Typed;
 use crate::types::Type;
 use crate::values::Value;
@@ -148,6 +151,11 @@ impl Binder<'_> {
         }
         let mut order = self.order_keys(&order_by, Self::expression)?;
         let frame = match &window_frame {
+            Some(frame) if let Some(gap) = session_gap(frame) => {
+                let start = self.session_start(gap, &order, &partitions)?;
+                partitions.push(start);
+                WindowFrame::new(None)
+            }
             Some(frame) => self.frame(frame, &mut order)?,
             None => WindowFrame::new((!order.is_empty()).then_some(false)),
         };
@@ -177,6 +185,19 @@ impl Binder<'_> {
             null_treatment: None,
             distinct: false,
         })
+    }
+
+    /// What tells a row's session from the others of its partition.
+    fn session_start(&mut self, gap: &ast::Expr, order: &[OrderKey], partitions: &[Expr]) -> Result<Expr> {
+        let time = match order {
+            [key] if key.value.kind == Type::Date => key.value.clone().cast(&Type::Timestamp)?,
+            [key] if key.value.kind.is_moment() => key.value.clone(),
+            _ => return plan_err!("SESSION WITH GAP needs an ORDER BY of one TIMESTAMP"),
+        };
+        let sweep = Sweep::SessionStart(elapsed(self.expression(gap)?, "a session's gap")?);
+        let Typed { expr, kind } = self.as_column(time);
+        let call = sweep.over(vec![expr.clone()], partitions.to_vec(), vec![expr.sort(true, false)]);
+        Ok(self.defer("session", Work::Window(call), kind).expr)
     }
 
     /// A `RANGE` with a distance brings the order's key to a type that the distance can be added to.
@@ -236,6 +257,16 @@ impl Binder<'_> {
             })
         };
         Ok(WindowFrame::new_bounds(units, bound(written[0])?, bound(written[1])?))
+    }
+}
+
+/// The gap of RisingWave's frame `SESSION WITH GAP`.
+fn session_gap(frame: &ast::WindowFrame) -> Option<&ast::Expr> {
+    match (&frame.start_bound, &frame.end_bound) {
+        (ast::WindowFrameBound::Preceding(Some(mark)), Some(ast::WindowFrameBound::Following(Some(gap)))) => {
+            matches!(&**mark, ast::Expr::Identifier(name) if name.value == SESSION_WITH_GAP).then_some(gap)
+        }
+        _ => None,
     }
 }
 

@@ -4,6 +4,7 @@ pub mod arithmetic;
 pub mod arrays;
 pub mod comparison;
 pub mod conditional;
+mod flink;
 pub mod foreign;
 pub mod json;
 mod json_edits;
@@ -14,6 +15,7 @@ pub mod patterns;
 mod regex;
 mod scalar;
 mod series;
+pub mod sweeps;
 pub mod text;
 pub mod time;
 mod time_format;
@@ -28,15 +30,17 @@ use datafusion::error::DataFusionError;
 use itertools::Itertools;
 
 pub use self::arithmetic::canonical_floats;
+pub use self::overloads::{Overload, strict};
 pub use self::scalar::{Body, check_growth, is_ours};
 
-use self::overloads::Overload;
 use crate::carry;
 use crate::typed::Typed;
 
 static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
     let kinds = [
         arrays::overloads,
+        crate::aggregates::sketches::overloads,
+        flink::overloads,
         json::overloads,
         json_edits::overloads,
         math::overloads,

@@ -26,6 +26,11 @@ pub fn overloads() -> Vec<Overload> {
         strict("regexp_substr(text, text, int?, int?, text?, int?) -> text", |a| {
             Ok(nth_group(a, 4)?.map(|group| &a[0].text()[group]).into())
         }),
+        strict("regexp_extract(text, text, int?) -> text", |a| {
+            let group = a.get(2).cloned().unwrap_or(Value::Int(0));
+            let arguments = [a[0].clone(), a[1].clone(), 1.into(), 1.into(), "".into(), group];
+            Ok(nth_group(&arguments, 4)?.map(|group| a[0].text()[group].to_owned()).into())
+        }),
         strict("regexp_instr(text, text, int?, int?, int?, text?, int?) -> int", position),
         strict("regexp_replace(text, text, text, text?) -> text", |a| replace(a, 1, None, a.get(3))),
         strict("regexp_replace(text, text, text, int, int?, text?) -> text", |a| {

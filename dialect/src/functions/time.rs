@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::TimestampMicrosecondType;
+use arrow::compute::try_binary;
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use bigdecimal::BigDecimal;
 use chrono::Datelike;
 use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
@@ -21,7 +22,7 @@ use crate::values::zone::Zone;
 use crate::values::{Value, decimal};
 
 /// Monday 3 January 2000, from which weeks and `time_bucket` count.
-const A_MONDAY: i64 = 10_959 * DAY;
+pub const A_MONDAY: i64 = 10_959 * DAY;
 
 #[rustfmt::skip]
 pub fn overloads() -> Vec<Overload> {
@@ -191,6 +192,20 @@ fn bin_column(a: &[ColumnarValue], kind: &Type) -> Result<ColumnarValue> {
     })
 }
 
+/// A moment plus some microseconds of elapsed time.
+pub fn shifted(moment: Typed, micros: Typed) -> Typed {
+    let body = Body::Columns(|a, kind| {
+        let columns = ColumnarValue::values_to_arrays(a)?;
+        let moments = columns[0].as_primitive::<TimestampMicrosecondType>();
+        let add = |moment: i64, by: i64| Ok(calendar::checked(moment.saturating_add(by))?);
+        let moved =
+            try_binary::<_, _, _, TimestampMicrosecondType>(moments, columns[1].as_primitive::<Int64Type>(), add)?;
+        Ok(ColumnarValue::Array(Arc::new(moved.with_data_type(kind.arrow()))))
+    });
+    let kind = moment.kind.clone();
+    Typed::apply("shifted", vec![moment, micros], kind, body)
+}
+
 fn moved<'a>(moment: &Value, by: Interval) -> Result<Value<'a>> {
     add(moment.local(), by).map(Value::Timestamp)
 }
@@ -253,7 +268,7 @@ fn part_of_time<'a>(unit: Unit, micros: i64) -> Option<Value<'a>> {
     })
 }
 
-fn part<'a>(name: &str, value: &Value) -> Result<Value<'a>> {
+pub fn part<'a>(name: &str, value: &Value) -> Result<Value<'a>> {
     let unit = Unit::named(name)?;
     let found = match value {
         Value::Time(micros) if unit == Unit::Epoch => Some(in_units((*micros).into(), 6)),
@@ -379,7 +394,7 @@ fn binned(a: &[Value], default_origin: i64) -> Result<i64> {
 }
 
 /// On the local clock. Weeks start on Monday, and months count from January.
-fn bucket(a: &[Value]) -> Result<i64> {
+pub fn bucket(a: &[Value]) -> Result<i64> {
     let default_origin = if a[0].interval().months == 0 { A_MONDAY } else { A_MONDAY - 2 * DAY };
     bin(a[0].interval(), a[1].local(), a.get(2).map_or(default_origin, Value::local))
 }

@@ -21,7 +21,7 @@ pub const ROMAN_MONTHS: [&str; 12] = ["I", "II", "III", "IV", "V", "VI", "VII", 
 
 pub fn overloads() -> Vec<Overload> {
     vec![
-        strict("to_char date_format(moment, text) -> text", to_char),
+        strict("to_char(moment, text) -> text", to_char),
         strict("to_char date_format(interval, text) -> text", to_char),
     ]
 }
@@ -105,7 +105,7 @@ pub fn ordinal_suffix(number: &str, written: &str) -> String {
     if written == "TH" { suffix.to_ascii_uppercase() } else { suffix.into() }
 }
 
-fn to_char<'a>(a: &[Value]) -> Result<Value<'a>> {
+pub fn to_char<'a>(a: &[Value]) -> Result<Value<'a>> {
     let value = &a[0];
     let template = a[1].text();
     if is_strftime(template) {

@@ -18,7 +18,7 @@ macro_rules! as_generic {
     ($($feature:ident)*) => { $(fn $feature(&self) -> bool { GenericDialect.$feature() })* };
 }
 
-fn is_word(token: &Token, word: &str) -> bool {
+pub fn is_word(token: &Token, word: &str) -> bool {
     matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
 }
 
@@ -193,13 +193,25 @@ fn mend_clause(before: &mut Vec<TokenWithSpan>, next: &TokenWithSpan) {
     }
 }
 
-/// Where a window's frame has `EXCLUDE`, of which the parser would only say that it expected a bracket.
-pub fn frame_exclusion(tokens: &[TokenWithSpan]) -> Option<Span> {
-    let is_one_of = |token: &TokenWithSpan, words: &[&str]| words.iter().any(|word| is_word(&token.token, word));
-    let is_clause = |three: &&[TokenWithSpan]| {
-        is_one_of(&three[0], &["row", "preceding", "following"])
-            && is_one_of(&three[1], &["exclude"])
-            && is_one_of(&three[2], &["current", "group", "ties", "no"])
-    };
-    tokens.windows(3).find(is_clause).map(|three| three[1].span)
+/// Where a clause is of which the parser would say nothing useful, and what to say.
+pub fn unknown_clause(tokens: &[TokenWithSpan]) -> Option<(Span, &'static str)> {
+    const CLAUSES: [(&[&[&str]], &str); 3] = [
+        (
+            &[&["row", "preceding", "following"], &["exclude"], &["current", "group", "ties", "no"]],
+            "EXCLUDE in a window's frame is not supported; combine two frames instead",
+        ),
+        (
+            &[&["global"], &["join", "inner", "left", "right", "full", "cross"]],
+            "GLOBAL JOIN is not supported; write JOIN",
+        ),
+        (
+            &[&["for"], &["system_time"]],
+            "FOR SYSTEM_TIME is not supported; write ASOF JOIN … ON a.key = b.key AND a.at >= b.at",
+        ),
+    ];
+    let is_one_of = |(token, words): (&TokenWithSpan, &&[&str])| words.iter().any(|word| is_word(&token.token, word));
+    CLAUSES.into_iter().find_map(|(clause, message)| {
+        let found = tokens.windows(clause.len()).find(|found| found.iter().zip(clause).all(is_one_of))?;
+        Some((found[clause.len() / 2].span, message))
+    })
 }
