@@ -5,10 +5,12 @@
 
 mod client;
 mod commands;
+mod definitions;
 mod embedded;
 mod project;
 mod settings;
 mod threads;
+mod variables;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -22,7 +24,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use client::{Client, Target};
-use commands::{accounts, apply, cluster, demo, explain, ingest, init, maintain, pause, replay, sql, status, up};
+use commands::{accounts, apply, cluster, demo, explain, ingest, init, maintain, pause, replay, sql, status, test, up};
 use project::Project;
 
 #[global_allocator]
@@ -65,6 +67,8 @@ enum Command {
     Init(init::Arguments),
     /// Make the project's *.sql files the current definitions
     Apply(apply::Apply),
+    /// Run the tests under tests/, each in a throwaway project
+    Test(test::Arguments),
     /// Return to earlier definitions
     Rollback(apply::Rollback),
     /// Append files to a stream, all of them or nothing
@@ -77,7 +81,7 @@ enum Command {
         #[arg(long)]
         full: bool,
     },
-    /// Run the layers, the sources and the sinks until stopped
+    /// Run the layers, the sources, the sinks and the alerts until stopped
     Up(up::Arguments),
     /// Show positions, lag, counts, sizes and failures
     Status {
@@ -99,7 +103,7 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Stop a source or a sink, or stop reading a stream, whose log goes on taking records
+    /// Stop a source, a sink or an alert, or stop reading a stream, whose log goes on taking records
     Pause { name: String },
     /// Go on with what was paused, or stopped over its log
     Resume(pause::Resume),
@@ -126,7 +130,12 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
         None => Project::open(&folder).await.map(Target::from),
     };
     match command {
-        Command::Demo(_) | Command::Init(_) | Command::Up(_) | Command::Scheduler(_) | Command::Executor(_)
+        Command::Demo(_)
+        | Command::Init(_)
+        | Command::Test(_)
+        | Command::Up(_)
+        | Command::Scheduler(_)
+        | Command::Executor(_)
             if is_flag =>
         {
             bail!(Invalid, "this command does not take --url")
@@ -140,6 +149,7 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
         Command::Executor(arguments) => cluster::executor(&Project::open_or_start(&folder).await?, arguments).await,
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Init(arguments) => init::run(&folder, arguments).await,
+        Command::Test(arguments) => test::run(&folder, arguments).await,
         Command::Up(arguments) => up::run(&Project::open_or_start(&folder).await?, arguments).await,
         Command::Apply(arguments) => apply::apply(&target(true).await?, &folder, arguments).await,
         Command::Rollback(arguments) => apply::rollback(&target(false).await?, arguments).await,

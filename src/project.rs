@@ -1,4 +1,4 @@
-//! A project's folder: its settings, its SQL files and its stores.
+//! A project's folder: its settings and its stores.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,9 +7,9 @@ use std::sync::Arc;
 use brackish_connectors::Connections;
 use brackish_error::{Context, Result, bail, ensure};
 use brackish_node::Node;
-use brackish_schemas::SourceFile;
 use brackish_schemas::sql::MAX_SQL_BYTES;
 
+use crate::definitions::require_sql;
 use crate::settings::Settings;
 
 pub const SETTINGS_FILE: &str = "brackish.toml";
@@ -54,14 +54,6 @@ impl Project {
     }
 }
 
-pub fn sql_files(folder: &Path) -> Result<Vec<SourceFile>> {
-    let read = |path: PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(SourceFile { path: name, text: read_text(&path)? })
-    };
-    require_sql(folder)?.into_iter().map(read).collect()
-}
-
 pub fn read_settings(folder: &Path) -> Result<Settings> {
     let path = folder.join(SETTINGS_FILE);
     if path.exists() { Settings::parse(&read_text(&path)?).context(SETTINGS_FILE) } else { Ok(Settings::default()) }
@@ -71,35 +63,11 @@ fn has_catalog(folder: &Path, settings: &Settings) -> bool {
     settings.storage.url.is_some() || folder.join(DATA_FOLDER).join("catalog").is_dir()
 }
 
-fn shown(folder: &Path) -> String {
+pub fn shown(folder: &Path) -> String {
     folder.canonicalize().unwrap_or_else(|_| folder.to_owned()).display().to_string()
 }
 
-/// The `*.sql` files directly in a folder, by name. Hidden ones, such as editors leave, do not count.
-pub fn sql_paths(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).with_context(|| format!("cannot open the folder {}", folder.display()))?;
-    let is_sql = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        name.ends_with(".sql") && !name.starts_with('.') && !path.is_dir()
-    };
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(is_sql);
-    paths.sort();
-    Ok(paths)
-}
-
-fn require_sql(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = sql_paths(folder)?;
-    ensure!(
-        !paths.is_empty(),
-        Invalid,
-        "{} has no *.sql files; name a project with -C DIR, or start one with `brackish init`",
-        shown(folder)
-    );
-    Ok(paths)
-}
-
-fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     let cannot = || format!("cannot read {}", path.display());
     let size = fs::metadata(path).with_context(cannot)?.len();
     ensure!(

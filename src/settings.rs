@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brackish_batch::Schedule;
@@ -20,7 +20,10 @@ use brackish_stores::registry::RegistrySettings;
 use brackish_stores::storage::StorageSettings;
 use bytesize::ByteSize;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::Value;
+
+use crate::variables::expand_in;
 
 /// Unless `batch.grace` sets both. Our own queries have a time limit, and those of other engines do not.
 const GRACE: Duration = Duration::from_mins(5);
@@ -32,6 +35,8 @@ const VIEW_MEMORY: RangeInclusive<ByteSize> = ByteSize::kib(1)..=ByteSize::gib(1
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    #[serde(rename = "definitions")]
+    _definitions: Definitions,
     batch: Batch,
     pub limits: Limits,
     pub tls: Option<Identity>,
@@ -41,6 +46,22 @@ pub struct Settings {
     pub storage: StorageSettings,
     schema_registry: Option<RegistrySettings>,
     pub connections: BTreeMap<String, ConnectionSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Definitions {
+    /// Those that have `*.sql` files, at any depth, besides the project's own.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Definitions {
+    /// Reads this table alone, since `apply --url` and `test` run where the variables of the others may not be set.
+    pub fn parse(text: &str) -> Result<Self> {
+        let Some(mut own) = document(text)?.get("definitions").cloned() else { return Ok(Self::default()) };
+        expand_in(&mut own)?;
+        typed(own).context("definitions")
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -101,16 +122,14 @@ pub struct Pages {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut document = Value::Table(text.parse().map_err(|error| without_text(&error, text))?);
-        expand(&mut document)?;
+        let mut document = document(text)?;
+        expand_in(&mut document)?;
         spell_out(&mut document, &["log", "kafka", "properties"]);
         spell_out(&mut document, &["storage", "options"]);
         for (_, connection) in document.get_mut("connections").and_then(Value::as_table_mut).into_iter().flatten() {
             ["headers", "query", "properties", "options"].into_iter().for_each(|table| spell_out(connection, &[table]));
         }
-        let settings: Self = document
-            .try_into()
-            .map_err(|error| err!(Invalid, "{}", error.to_string().trim_end().replace('\n', " ")))?;
+        let settings: Self = typed(document)?;
         let batch = &settings.batch;
         for (name, period) in [
             ("archive_every", batch.archive_every),
@@ -188,6 +207,14 @@ impl Settings {
     }
 }
 
+fn document(text: &str) -> Result<Value> {
+    text.parse().map(Value::Table).map_err(|error| without_text(&error, text))
+}
+
+fn typed<T: DeserializeOwned>(value: Value) -> Result<T> {
+    value.try_into().map_err(|error| err!(Invalid, "{}", error.to_string().trim_end().replace('\n', " ")))
+}
+
 /// The library's message quotes the line, which may have a secret on it.
 fn without_text(error: &toml::de::Error, text: &str) -> Error {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
@@ -211,32 +238,5 @@ fn spell_out(document: &mut Value, path: &[&str]) {
     }
     if let Some(Value::Table(table)) = path.iter().try_fold(document, |value, key| value.get_mut(*key)) {
         std::mem::take(table).into_iter().for_each(|(name, value)| flatten(name, value, table));
-    }
-}
-
-/// Replaces each `${NAME}` or `${NAME:-default}` after parsing, so that a variable's value is never read as TOML. A lone `$` stays.
-fn expand(value: &mut Value) -> Result<()> {
-    match value {
-        Value::String(text) => {
-            let mut parts = text.split("${");
-            let mut expanded = parts.next().unwrap_or_default().to_owned();
-            for part in parts {
-                let (name, rest) = part.split_once('}').context("a `${` has no `}`")?;
-                expanded += &match name.split_once(":-") {
-                    Some((name, default)) => {
-                        std::env::var(name).ok().filter(|set| !set.is_empty()).unwrap_or(default.into())
-                    }
-                    None => {
-                        std::env::var(name).map_err(|_| err!(Invalid, "the environment variable {name} is not set"))?
-                    }
-                };
-                expanded += rest;
-            }
-            *text = expanded;
-            Ok(())
-        }
-        Value::Array(items) => items.iter_mut().try_for_each(expand),
-        Value::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value)),
-        _ => Ok(()),
     }
 }

@@ -32,7 +32,7 @@ mod reading;
 mod rows;
 mod stage;
 
-pub use events::{Counts, Identity, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
+pub use events::{Counts, Identity, Newest, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
 pub use fold::{Failure, Fold, Folding, Partial};
 pub use merge::batch_view::BatchView;
 pub use merge::key_filter::KeyFilter;
@@ -40,10 +40,10 @@ pub use merge::link::{Chain, Link, furthest_path};
 pub use merge::overlay::Overlay;
 pub use pipeline::select::{Select, Selected};
 pub use program::{
-    DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, Spread, Step, ViewPlan, explain, explained,
-    is_the_querys, of_planning, of_running, split_own_failure, stamp,
+    AlertPlan, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, Spread, Step, ViewPlan,
+    declared_type, explain, explained, is_the_querys, of_planning, of_running, split_own_failure, stamp,
 };
-pub use reading::{BatchSource, Found, Needs, Periods, Reading, revisions_schema, table_of};
+pub use reading::{BatchSource, Found, Needs, Periods, Reading, alerts_schema, revisions_schema, table_of};
 pub use rows::diff::Diff;
 pub use rows::hashed::{ALL_HASHES, Hashed, Hashes};
 pub use rows::ipc;

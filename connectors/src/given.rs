@@ -69,3 +69,19 @@ impl<'a> Given<'a> {
 pub fn topic(name: &str) -> Result<String, String> {
     brackish_schemas::sql::check_topic(name).map(|()| name.to_owned())
 }
+
+/// Those of a query's columns that a list such as `a, b` names.
+pub fn columns(names: &[&str], list: &str) -> Result<Vec<String>, String> {
+    let known = || names.iter().copied();
+    let mut found = Vec::new();
+    for name in list.split(',').map(|name| name.trim().trim_matches('"')) {
+        let column = known().find(|known| known.eq_ignore_ascii_case(name));
+        let column =
+            column.ok_or_else(|| format!("the query has no column `{name}`{}", did_you_mean(name, known())))?;
+        if found.iter().any(|earlier| earlier == column) {
+            return Err(format!("`{name}` is there twice"));
+        }
+        found.push(column.to_owned());
+    }
+    Ok(found)
+}

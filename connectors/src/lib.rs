@@ -1,4 +1,4 @@
-//! Sources, which feed a stream from outside, and sinks, which deliver events or a view's rows.
+//! Sources, which feed a stream from outside, sinks, which deliver events or a view's rows, and alerts.
 //!
 //! Each runs as a task of its own and keeps its own position, so none waits for another. A definition names a
 //! connection and never an address: only what the settings list can be reached. Any task may be killed at any moment, or
@@ -8,6 +8,7 @@
 //! | --- | --- |
 //! | `sinks` | `kafka`, `cassandra`, `sql`, `files` and `webhook`, and what runs them. `sinks/mod.rs` says how to add one. |
 //! | `sources` | `http`, `sql`, `log`, `kafka` and `command`, and their cursors |
+//! | `alerts` | Telling a receiver when a query has a new row, and when that has gone |
 //! | `connections` | `[connections.NAME]` in the settings, and the clients for HTTP and databases |
 //! | `given` | Reading a definition's options |
 //! | `connector` | What one running source or sink works with |
@@ -16,6 +17,7 @@
 //! | `rights` | Whose sources and sinks may use a connection |
 //! | `trial` | Trying a connection before it is defined |
 
+mod alerts;
 mod connections;
 mod connector;
 mod given;
@@ -40,7 +42,7 @@ pub use sources::log::{Keeper, SurveyedColumn, SurveyedTable, survey};
 pub use supervisor::run;
 pub use trial::{Trial, try_out};
 
-/// Checks each source's and sink's options against its connection. Nothing is contacted.
+/// Checks each source's, sink's and alert's options against its connection. Nothing is contacted.
 pub fn check(program: &Program, connections: &Connections) -> Result<(), Mistakes> {
     let sources = program
         .definitions
@@ -48,5 +50,6 @@ pub fn check(program: &Program, connections: &Connections) -> Result<(), Mistake
         .values()
         .map(|source| sources::configure(source, &program.definitions, connections).err());
     let sinks = program.sinks.keys().map(|name| sinks::configure(program, name, connections).err());
-    Mistakes(sources.chain(sinks).flatten().flat_map(|mistakes| mistakes.0).collect()).into_result()
+    let alerts = program.alerts.keys().map(|name| alerts::configure(program, name, connections).err());
+    Mistakes(sources.chain(sinks).chain(alerts).flatten().flat_map(|mistakes| mistakes.0).collect()).into_result()
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use brackish_compute::Program;
 use brackish_error::Result;
 use brackish_node::Node;
-use brackish_schemas::Origin;
+use brackish_schemas::{Definitions, Origin};
 use brackish_stores::Register;
 use brackish_stores::catalog::RevisionNumber;
 use brackish_stores::catalog::owners::{Roster, Standing, name_of};
@@ -15,11 +15,11 @@ use crate::connections::Connections;
 use crate::state;
 
 fn is_connector(kind: &str) -> bool {
-    matches!(kind, "source" | "sink")
+    Definitions::CONNECTORS.contains(&kind)
 }
 
 impl Connections {
-    /// Why an account may not have a definition of this `kind`. Only sources and sinks meet any objection.
+    /// Why an account may not have a definition of this `kind`. Only sources, sinks and alerts meet any objection.
     pub fn objection(&self, standing: Standing, kind: &str, origin: &Origin) -> Option<String> {
         let (name, _) = origin.options.get("connection").filter(|_| is_connector(kind))?;
         match standing {

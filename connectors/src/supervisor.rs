@@ -1,4 +1,4 @@
-//! The connectors role: one task for each source and sink that is defined and not paused, in one of the processes.
+//! The connectors role: one task for each source, sink and alert that is defined and not paused, in one of the processes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -22,7 +22,7 @@ use crate::reporting::Reporter;
 use crate::rights::Vetting;
 use crate::sources::log::{self, Hubs, Keeper};
 use crate::state::{self, Control};
-use crate::{sinks, sources};
+use crate::{alerts, sinks, sources};
 
 const KEEP_EVERY: Duration = Duration::from_secs(5);
 
@@ -121,7 +121,11 @@ impl Supervisor {
         });
         let sinks =
             program.sinks.iter().map(|(name, sink)| (name, sink.fingerprint.clone(), &definitions.sinks[name].origin));
-        let mut defined: Vec<(&String, String, &Origin)> = sources.chain(sinks).collect();
+        let alerts = program
+            .alerts
+            .iter()
+            .map(|(name, alert)| (name, alert.fingerprint.clone(), &definitions.alerts[name].origin));
+        let mut defined: Vec<(&String, String, &Origin)> = sources.chain(sinks).chain(alerts).collect();
         let share = if defined.is_empty() { None } else { self.share(program).await? };
         let Some(share) = share else { return Ok(BTreeMap::new()) };
         defined.retain(|(name, ..)| share.has(task_number(program, name)));
@@ -168,22 +172,20 @@ impl Supervisor {
             health.is_running = self.running.contains_key(name);
             health.kept_log_bytes = connection.and_then(|name| self.kept_log_bytes.borrow().get(name).copied());
         }
-        self.reporter
-            .report(|name| definitions.sources.contains_key(name) || definitions.sinks.contains_key(name))
-            .await
+        self.reporter.report(|name| definitions.is_connector(name)).await
     }
 }
 
 fn start(connector: Connector) -> JoinHandle<()> {
     tokio::spawn(async move {
-        if connector.program.sinks.contains_key(&connector.name) {
-            while !connector.stop.is_cancelled()
-                && let Err(error) = sinks::run(&connector).await
-            {
-                connector.back_off(error, Duration::ZERO).await;
-            }
-        } else {
-            sources::run(&connector).await;
+        if connector.program.definitions.sources.contains_key(&connector.name) {
+            return sources::run(&connector).await;
+        }
+        let is_alert = connector.program.alerts.contains_key(&connector.name);
+        while !connector.stop.is_cancelled()
+            && let Err(error) = if is_alert { alerts::run(&connector).await } else { sinks::run(&connector).await }
+        {
+            connector.back_off(error, Duration::ZERO).await;
         }
     })
 }

@@ -9,7 +9,7 @@ use brackish_node::Node;
 
 use crate::connections::Connections;
 use crate::connector::Connector;
-use crate::{sinks, sources};
+use crate::{alerts, sinks, sources};
 
 const TRIAL_TIME: Duration = Duration::from_secs(20);
 const SAMPLE_RECORDS: usize = 5;
@@ -26,6 +26,10 @@ pub async fn try_out(node: &Arc<Node>, connections: &Connections, program: Progr
     let trial = async {
         if let Some(why) = connector.program.refused.get(name) {
             bail!(Invalid, "{why}");
+        }
+        if connector.program.alerts.contains_key(name) {
+            let message = alerts::configure(&connector.program, name, connections)?.probe().await?;
+            return Ok(Trial { message, sample: Vec::new() });
         }
         let Some(source) = connector.program.definitions.sources.get(name) else {
             let message =

@@ -71,7 +71,7 @@ impl Edit {
     /// Whoever owns it now.
     pub fn revised(&self, base: &Base, old: Option<Stated>, connections: &Connections) -> Result<Revision, Problem> {
         let mut revision = base.revision.clone();
-        let path = format!("api/{}.sql", self.name);
+        let path = format!("{}{}.sql", brackish_operations::apply::API_FOLDER, self.name);
         let new = self.sql.clone().map(|text| self.statement(SourceFile { path: path.clone(), text }, connections));
         match (old, new.transpose()?) {
             (Some(Stated { owner: None, origin, .. }), new) => {

@@ -91,6 +91,9 @@ fn of_status(registry: &mut Registry, status: &Status) {
         lag,
         unarchived,
         freshness,
+        latest_event,
+        alert_rows,
+        alert_error,
         set_aside,
         view_lag,
         view_bytes,
@@ -105,12 +108,15 @@ fn of_status(registry: &mut Registry, status: &Status) {
         ("stream_lag_records", "Records that neither the generation nor a link covers"),
         ("stream_unarchived_records", "Records that are only in the log"),
         ("stream_freshness_seconds", "How old a live answer is"),
+        ("stream_latest_event_time_seconds", "The highest event time, since 1970"),
+        ("alert_rows", "An alert's rows that are firing or pending"),
+        ("alert_error", "Whether an alert's query fails, or its data is too stale to judge"),
         ("stream_set_aside_records", "Records that are in no answer"),
         ("view_lag_records", "The lag of the streams that a view reads"),
         ("view_stored_bytes", "The size of a view's own folds at the cut, decoded"),
-        ("connector_records", "Records written by a source or delivered by a sink"),
-        ("connector_up", "Whether a source or sink is running"),
-        ("sink_lag_records", "Records that a sink has not come to"),
+        ("connector_records", "Records written by a source, or delivered by a sink or an alert"),
+        ("connector_up", "Whether a source, sink or alert is running"),
+        ("sink_lag_records", "Records that a sink has not come to, or notices that an alert has not delivered"),
         ("source_kept_log_bytes", "How much of its log a source's database keeps for us"),
         ("store_bytes", "The size of each store"),
         ("task_failed_tries", "How many tries in a row a background task has failed"),
@@ -129,6 +135,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         lag(&[name], stream.lag as f64);
         unarchived(&[name], stream.unarchived as f64);
         stream.freshness_seconds.into_iter().for_each(|age| freshness(&[name], age));
+        stream.latest_event_seconds.into_iter().for_each(|time| latest_event(&[name], time));
         for (reason, count) in [("bad", aside.bad), ("duplicate", aside.duplicate), ("excluded", aside.excluded)] {
             set_aside(&[name, ("reason", reason)], count as f64);
         }
@@ -137,7 +144,16 @@ fn of_status(registry: &mut Registry, status: &Status) {
         view_lag(&[("view", &view.name)], view.lag as f64);
         view_bytes(&[("view", &view.name)], view.stored_bytes as f64);
     }
-    for (kind, connectors) in [("source", &status.sources), ("sink", &status.sinks)] {
+    for alert in &status.alerts {
+        let name = ("name", alert.connector.name.as_str());
+        alert_rows(&[name, ("state", "firing")], alert.firing as f64);
+        alert_rows(&[name, ("state", "pending")], alert.pending as f64);
+        alert_error(&[name], alert.error.is_some().into());
+    }
+    let alerts = status.alerts.iter().map(|alert| &alert.connector).collect();
+    for (kind, connectors) in
+        [("source", Vec::from_iter(&status.sources)), ("sink", Vec::from_iter(&status.sinks)), ("alert", alerts)]
+    {
         for connector in connectors {
             let labels = [("name", connector.name.as_str()), ("kind", kind)];
             carried(&labels, connector.records as f64);

@@ -1,22 +1,26 @@
-//! Pausing and resuming a stream, a source or a sink.
+//! Pausing and resuming a stream, a source, a sink or an alert.
 
 use std::time::{Duration, Instant};
 
 use brackish_connectors::state;
 use brackish_error::{Result, bail};
 use brackish_node::{Node, Programs};
-use brackish_schemas::did_you_mean;
+use brackish_schemas::{Definitions, did_you_mean};
 
 /// How long a pause waits for a delivery that is under way.
 const STOP_TIME: Duration = Duration::from_secs(45);
 
-/// Which of the three a name is.
+pub fn can_pause(kind: &str) -> bool {
+    kind == "stream" || Definitions::CONNECTORS.contains(&kind)
+}
+
+/// Which of those a name is.
 pub async fn kind_of(programs: &Programs, name: &str) -> Result<&'static str> {
     let program = programs.current().await?;
-    let all = || program.definitions.origins().filter(|(_, kind, _)| ["stream", "source", "sink"].contains(kind));
+    let all = || program.definitions.origins().filter(|(_, kind, _)| can_pause(kind));
     let Some((_, kind, _)) = all().find(|(known, ..)| *known == name) else {
         let hint = did_you_mean(name, all().map(|(name, ..)| name));
-        bail!(NotFound, "there is no stream, source or sink `{name}`{hint}");
+        bail!(NotFound, "there is no stream, source, sink or alert `{name}`{hint}");
     };
     Ok(kind)
 }

@@ -247,6 +247,10 @@ impl Reading for Plain {
         bail!(Invalid, "a view cannot read system.set_aside")
     }
 
+    async fn alerts(&self) -> Result<RecordBatch> {
+        bail!(Invalid, "a view cannot read system.alerts")
+    }
+
     async fn revisions(&self) -> Result<RecordBatch> {
         bail!(Invalid, "a view cannot read system.revisions")
     }

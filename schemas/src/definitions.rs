@@ -51,6 +51,15 @@ impl Origin {
         crate::sql::range(&self.file.text, &self.tokens)
     }
 
+    /// What follows a view's `AS`, as it was written.
+    pub fn query_text(&self) -> &str {
+        let is_as = |token: &TokenWithSpan| {
+            token.span.start > self.name.start && token.token.to_string().eq_ignore_ascii_case("as")
+        };
+        let first = self.tokens.iter().position(is_as).map_or(0, |position| position + 1);
+        &self.file.text[crate::sql::range(&self.file.text, &self.tokens[first..])]
+    }
+
     /// The names that the statement calls as functions.
     pub fn calls(&self) -> impl Iterator<Item = String> {
         self.tokens.windows(2).filter_map(|pair| match (&pair[0].token, &pair[1].token) {
@@ -274,6 +283,10 @@ pub struct Model {
     pub learning_rate: f64,
     /// How far back from the latest event the training goes.
     pub window: Option<Duration>,
+    /// The column that dates an example. It is no feature.
+    pub event_time: Option<String>,
+    /// How old an example must be before its label counts.
+    pub label_wait: Option<Duration>,
 }
 
 /// What its options mean depends on its connection, which only the settings know.
@@ -291,6 +304,12 @@ pub struct Sink {
     pub options: Options,
 }
 
+#[derive(Clone, Debug)]
+pub struct Alert {
+    pub origin: Origin,
+    pub query: Opaque<Query>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     pub streams: BTreeMap<String, Stream>,
@@ -299,11 +318,15 @@ pub struct Definitions {
     pub models: BTreeMap<String, Model>,
     pub sources: BTreeMap<String, Source>,
     pub sinks: BTreeMap<String, Sink>,
+    pub alerts: BTreeMap<String, Alert>,
     /// Names whose statements have mistakes. What builds on them is not reported again.
     pub broken: BTreeSet<String>,
 }
 
 impl Definitions {
+    /// The kinds that the connectors role runs.
+    pub const CONNECTORS: [&str; 3] = ["source", "sink", "alert"];
+
     /// Each definition's name, what it is, and its statement.
     pub fn origins(&self) -> impl Iterator<Item = (&str, &'static str, &Origin)> {
         let kind = |view: &View| if view.materialized { "materialized view" } else { "view" };
@@ -313,6 +336,20 @@ impl Definitions {
         let models = self.models.values().map(|model| (model.name.as_str(), "model", &model.origin));
         let sources = self.sources.iter().map(|(name, source)| (name.as_str(), "source", &source.origin));
         let sinks = self.sinks.iter().map(|(name, sink)| (name.as_str(), "sink", &sink.origin));
-        streams.chain(tables).chain(views).chain(models).chain(sources).chain(sinks)
+        let alerts = self.alerts.iter().map(|(name, alert)| (name.as_str(), "alert", &alert.origin));
+        streams.chain(tables).chain(views).chain(models).chain(sources).chain(sinks).chain(alerts)
+    }
+
+    /// The statement and the query of a view, a model, a sink or an alert.
+    pub fn query(&self, name: &str) -> Option<(&Origin, &Query)> {
+        (self.views.get(name).map(|view| (&view.origin, &*view.query)))
+            .or(self.models.get(name).map(|model| (&model.origin, &*model.query)))
+            .or(self.sinks.get(name).map(|sink| (&sink.origin, &*sink.query)))
+            .or(self.alerts.get(name).map(|alert| (&alert.origin, &*alert.query)))
+    }
+
+    /// Whether it is one that the connectors role runs.
+    pub fn is_connector(&self, name: &str) -> bool {
+        self.sources.contains_key(name) || self.sinks.contains_key(name) || self.alerts.contains_key(name)
     }
 }

@@ -19,7 +19,7 @@ mod types;
 
 pub use chrono_tz::Tz;
 pub use definitions::{
-    Condition, Definitions, Envelope, Format, Granularity, KeysRead, Model, Origin, PrimaryKey, Sink, Source,
+    Alert, Condition, Definitions, Envelope, Format, Granularity, KeysRead, Model, Origin, PrimaryKey, Sink, Source,
     StartFrom, Stream, Table, View,
 };
 pub use hash::{partition_hashes, stable_hashes};

@@ -17,6 +17,7 @@ use brackish_stores::storage::FileStamp;
 use brackish_stores::{Ends, Feed};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tracing::{Instrument, debug_span};
 
@@ -25,7 +26,7 @@ use crate::coverage::{InMemory, is_reachable, memory_suffices};
 use crate::latest::Latest;
 use crate::older::OlderGenerations;
 use crate::stages::LastRead;
-use crate::{Ask, Follower, Level, Snapshot};
+use crate::{Ask, Follower, Level, Snapshot, learning};
 
 /// How long a query waits for an open transaction that hides records which it must cover.
 const TRANSACTION_WAIT: Duration = Duration::from_secs(30);
@@ -217,6 +218,14 @@ impl Serving {
         }
         needs.stages.iter().for_each(|stage| self.last_read.note(&stage.view));
         snapshot.step(&self.node, &followed, &needs.stages).await?;
+        if *level != Level::Live {
+            for model in needs.models.iter().filter(|model| model.select.is_none()) {
+                // One that was not trained fails only the query that reads its weights. Links that cannot be stored harm none.
+                if followed.generation.trained(model).await.is_ok() {
+                    unmetered(learning::catch_up(&self.node, &followed, model).boxed()).await?.ok();
+                }
+            }
+        }
         let mut served = self.served.lock();
         streams.into_iter().for_each(|name| served.advance(name, snapshot.position.of(name)));
         Ok((snapshot, as_of))

@@ -21,6 +21,11 @@ pub enum Ask {
         model: String,
         rows: Vec<Map<String, Value>>,
     },
+    /// At most `limit` of an alert's rows.
+    Alert {
+        name: String,
+        limit: usize,
+    },
     /// A stream's latest events, newest first.
     Latest {
         stream: String,
@@ -42,6 +47,10 @@ pub async fn plan(program: &Program, ask: Ask) -> Result<Query> {
             let Stream { name, primary_key, .. } = &program.stream(&stream)?.definition;
             let changes = if primary_key.is_some() { format!("changes('{name}') AS ") } else { String::new() };
             program.query(&format!("SELECT * FROM {changes}{} {clauses}", identifier(name)), Vec::new()).await
+        }
+        Ask::Alert { name, limit } => {
+            let alert = program.alerts.get(&name).ok_or_else(|| err!(NotFound, "there is no alert `{name}`"))?;
+            Query::of_alert(alert, limit)
         }
         Ask::Keys { stream, unwritten_since } => program.keys(&stream, unwritten_since.as_ref()),
         Ask::Lookup { view: name, .. } | Ask::Predict { model: name, .. } if program.refused.contains_key(&name) => {

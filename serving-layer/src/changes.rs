@@ -121,25 +121,38 @@ impl Follower {
         self.last = None;
     }
 
-    /// `None` if the query must run whole to learn its changes. It is the same query each time.
-    pub async fn next(&mut self, query: &Query, snapshot: &Snapshot) -> Result<Option<Changes>> {
+    /// One whose first changes are those since `snapshot`. `None` if the query must run whole to learn them.
+    pub(crate) async fn after(query: &Query, snapshot: &Snapshot) -> Result<Option<Self>> {
+        let mut follower = Self::default();
+        let found = follower.versions(query, snapshot).await?;
+        Ok(found.map(|(_, versions)| Self { last: Some(versions), ..follower }))
+    }
+
+    async fn versions(&mut self, query: &Query, snapshot: &Snapshot) -> Result<Option<(Arc<Following>, Vec<Version>)>> {
         let program = &snapshot.generation.program;
         if self.plan.as_ref().is_none_or(|(known, _)| !Arc::ptr_eq(known, program)) {
             let following = program.following(query).await.map_err(|error| of_running(&error))?;
             *self = Self { plan: Some((Arc::clone(program), following.map(Arc::new))), last: None };
         }
-        let last = self.last.take();
         let Some((_, Some(following))) = &self.plan else { return Ok(None) };
         let mut versions = Vec::new();
         for branch in following.branches() {
             let Some(version) = Version::of(snapshot, &branch.origin).await? else { return Ok(None) };
             versions.push(version);
         }
+        Ok(Some((Arc::clone(following), versions)))
+    }
+
+    /// `None` if the query must run whole to learn its changes. It is the same query each time.
+    pub async fn next(&mut self, query: &Query, snapshot: &Snapshot) -> Result<Option<Changes>> {
+        let found = self.versions(query, snapshot).await;
+        let last = self.last.take();
+        let Some((following, versions)) = found? else { return Ok(None) };
         let reader = Spill::reader_of(&snapshot.stores)?;
-        let changes = match between(following, &reader, last.as_deref(), &versions).await {
+        let changes = match between(&following, &reader, last.as_deref(), &versions).await {
             // Clean-up has taken the files of the last look's generation.
             Err(error) if error.kind() == Kind::Damaged && last.is_some() => {
-                between(following, &reader, None, &versions).await
+                between(&following, &reader, None, &versions).await
             }
             changes => changes,
         }?;

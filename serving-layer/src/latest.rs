@@ -81,6 +81,10 @@ impl Reading for Latest {
         self.snapshot.revisions().await
     }
 
+    async fn alerts(&self) -> Result<RecordBatch> {
+        self.snapshot.alerts().await
+    }
+
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
         self.snapshot.model(model).await
     }

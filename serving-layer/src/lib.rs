@@ -13,6 +13,7 @@
 //! | `scan`, `merges` | Reading states that are too large to hold, or to merge for each query |
 //! | `follow`, `older` | Keeping the latest generation's links in memory, and earlier generations open |
 //! | `changes` | A query's changes from one position to the next, for sinks and subscribers |
+//! | [`learning`] | Online learning for models over views |
 //! | `latest` | A stream's newest events |
 //! | [`output`] | Rows as users get them |
 
@@ -22,6 +23,7 @@ mod changes;
 mod coverage;
 mod follow;
 mod latest;
+pub mod learning;
 mod level;
 mod merges;
 mod older;

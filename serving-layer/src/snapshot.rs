@@ -13,14 +13,16 @@ use brackish_compute::{
 use brackish_error::{Code, Error, Result};
 use brackish_node::Node;
 use brackish_runtime::blocking;
-use brackish_schemas::Position;
+use brackish_schemas::{Position, Time};
 use brackish_speed::Tail;
 use brackish_speed::tracker::{Demand, Followed, Progress};
 use brackish_stores::Stores;
+use brackish_stores::catalog::alerts;
 use brackish_stores::generations::{Generation, scan};
 use brackish_stores::runs::{Run, RunReader, Wanted};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::learning;
 use crate::merges::{LARGE_MERGE_BYTES, Merges};
 use crate::scan::Scan;
 use crate::stages::{Chains, ViewState, reach_together};
@@ -81,13 +83,14 @@ impl Snapshot {
         self.chains.insert(stream.to_owned(), progress.chains.clone());
     }
 
-    /// Brings one stream to the end of its log. `followed` is of the same generation.
-    pub async fn advance_to_end(&mut self, followed: &Followed, stream: &str) -> Result<()> {
+    /// Brings one stream to the end of its log, and returns the time up to which it has every record. `followed` is of the
+    /// same generation.
+    pub async fn advance_to_end(&mut self, followed: &Followed, stream: &str) -> Result<Time> {
         let tracker = &followed.streams[stream];
         let ends = tracker.feed()?.ends().await?;
         let progress = tracker.advance(&ends, &Demand { at_least: ends.offsets.clone(), or_stuck: false }).await?;
         self.include(stream, &progress);
-        Ok(())
+        Ok(progress.as_of)
     }
 
     /// Those of a fold's stream. Fails with the fold's first failure, if it has any.
@@ -241,12 +244,15 @@ impl Reading for Snapshot {
 
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
         let trained = self.generation.trained(model).await?;
-        let index = self.generation.program.model_index(model);
-        let chains = self.chains.get(model.stream());
-        let learned = chains.map(|chains| chains.values().map(|chain| chain.learned(index)).collect()).transpose();
-        let learned =
-            learned.map_err(|failure: Failure| Error::new(Code::Failed, failure.message(&model.select.fold)))?;
+        let learned = match self.chains.get(model.stream()) {
+            Some(chains) => Some(learning::learned_by(&self.stores, &self.generation, model, chains).await?),
+            None => None,
+        };
         Ok(Arc::new(Predictor::new(model, trained, learned)))
+    }
+
+    async fn alerts(&self) -> Result<RecordBatch> {
+        alerts::history(&self.stores.storage, self.generation.program.definitions.alerts.keys().collect()).await
     }
 
     async fn revisions(&self) -> Result<RecordBatch> {

@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock};
 
 use brackish_compute::model::{Learned, Learner};
-use brackish_compute::{Chain, Counts, Folding, Link, Sifted, StreamPlan};
+use brackish_compute::{Chain, Counts, Folding, Link, Newest, Sifted, StreamPlan};
 use brackish_error::Result;
 use brackish_runtime::{Turn, computing, cores};
 use brackish_schemas::{Offset, Partition};
@@ -107,11 +107,13 @@ impl Tail {
         let folds = generation.program.folds(&self.stream.definition.name);
         let mut foldings = folds.iter().map(Folding::new).collect::<Result<Vec<_>>>()?;
         let mut counts = Counts::default();
+        let mut newest = Newest::default();
         while counts.items() < LINK_RECORDS {
             let (tail, sifted) = self.next(until).await?;
             self = tail;
             let Some(Sifted { events, counts: added, .. }) = sifted else { break };
             counts = counts + added;
+            newest = newest.and(self.stream.newest(&events)?);
             let fold = move || {
                 foldings.iter_mut().try_for_each(|folding| folding.add_events(&events))?;
                 learners.iter_mut().flatten().try_for_each(|learner| learner.add_events(&events))?;
@@ -122,7 +124,7 @@ impl Tail {
         let partials = computing(move || foldings.into_iter().map(Folding::into_partial).collect()).await?;
         let take = |learner: &mut Option<Learner>| learner.as_mut().map_or(Ok(Learned::default()), Learner::take);
         let learned = learners.iter_mut().map(|learner| take(learner).map(Arc::new)).collect();
-        let link = Link::new(start..self.position(), counts, partials, learned);
+        let link = Link::new(start..self.position(), counts, newest, partials, learned);
         self.learners = Some((link.end, learners));
         Ok((self, Arc::new(link)))
     }

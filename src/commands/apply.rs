@@ -9,15 +9,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use brackish_connectors::Keeper;
 use brackish_error::{Context, Result, err};
 use brackish_operations::apply::preview::{Preview, preview};
-use brackish_operations::apply::{Applied, ApplyOptions, Proposal, carry_out, read_schema};
+use brackish_operations::apply::{API_FOLDER, Applied, ApplyOptions, Proposal, carry_out, read_schema};
 use brackish_schemas::sql::parse;
 use brackish_stores::catalog::RevisionNumber;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::print::{Format, print_rows};
 use super::{showing, warn};
 use crate::client::Target;
-use crate::project::{Project, sql_files};
+use crate::definitions::{refuse_moved, sql_files};
+use crate::project::Project;
 
 #[derive(clap::Args, Default)]
 pub struct Preflight {
@@ -58,9 +59,19 @@ pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_los
     }
     report(&match target {
         Target::Local(project) => {
+            if project.node.stores.catalog.current().await?.is_some() {
+                let applied = project.node.programs.current().await?;
+                let of_files =
+                    applied.definitions.origins().filter(|(.., origin)| !origin.file.path.starts_with(API_FOLDER));
+                refuse_moved(folder, &files, of_files.map(|(name, ..)| name))?;
+            }
             make_live(project, Proposal::new(&project.node, files, folder).await?, options).await?
         }
         Target::Server(client) => {
+            let applied: Value = client.get(&["definitions"]).await?;
+            let of_files =
+                applied["definitions"].as_array().into_iter().flatten().filter(|one| one["file"].is_string());
+            refuse_moved(folder, &files, of_files.filter_map(|one| one["name"].as_str()))?;
             let (mut definitions, mut mistakes) = parse(&files);
             let open = |path: &str| read_schema(&|path| Ok(Box::new(File::open(folder.join(path))?)), path);
             let schemas = definitions.load_schemas(&open, &mut mistakes);

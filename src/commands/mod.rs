@@ -13,6 +13,7 @@ mod progress;
 pub mod replay;
 pub mod sql;
 pub mod status;
+pub mod test;
 pub mod up;
 mod upload;
 

@@ -36,11 +36,7 @@ async fn set_paused(target: &Target, name: &str, paused: bool) -> Result<(String
         Target::Server(client) => {
             let definition: Value = client.get(&["definitions", name]).await?;
             let kind = definition["kind"].as_str().unwrap_or_default();
-            ensure!(
-                ["stream", "source", "sink"].contains(&kind),
-                Invalid,
-                "`{name}` is a {kind}, and not a stream, source or sink"
-            );
+            ensure!(pause::can_pause(kind), Invalid, "`{name}` is a {kind}, and not a stream, source, sink or alert");
             let path = [&*format!("{kind}s"), name, if paused { "pause" } else { "resume" }];
             Ok((kind.to_owned(), client.post::<Value>(&path, &()).await?["changed"] == true))
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use brackish_batch::recompute::any_generation;
 use brackish_error::{Result, ensure};
-use brackish_operations::status::{ModelStatus, Reporter, Status};
+use brackish_operations::status::{AlertStatus, ConnectorStatus, ModelStatus, Reporter, Status};
 use brackish_serving::Serving;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
@@ -91,6 +91,15 @@ fn describe(status: &Status) -> Vec<String> {
             format!("{kind} {}: {}; {} {verb}{lag}{kept}", one.name, one.state, counted(one.records, "record"))
         }));
     }
+    lines.extend(status.alerts.iter().map(|AlertStatus { connector, firing, pending, .. }| {
+        let waiting = connector.lag.filter(|lag| *lag > 0).map(|lag| format!(", {} waiting", HumanCount(lag)));
+        let delivered = counted(connector.records, "notice");
+        let ConnectorStatus { name, state, .. } = connector;
+        format!(
+            "Alert {name}: {state}; {firing} firing, {pending} pending; {delivered} delivered{}",
+            waiting.unwrap_or_default()
+        )
+    }));
     let sizes = status.bytes.each();
     lines.push(format!("\nSizes: {}", sizes.map(|(store, bytes)| format!("{store} {}", ByteSize(bytes))).join(", ")));
     lines.extend(status.failures.iter().map(|failure| format!("\nFailure in {}: {}", failure.name, failure.message)));

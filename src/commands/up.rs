@@ -20,7 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::ports::Addresses;
 use super::{apply, stop_signal};
-use crate::project::{Project, SETTINGS_FILE, read_settings, sql_files};
+use crate::definitions::sql_files;
+use crate::project::{Project, SETTINGS_FILE, read_settings};
 use crate::{embedded, threads};
 
 /// How long the requests and deliveries that are under way get to finish after a signal.
@@ -37,7 +38,7 @@ pub enum Role {
     Batch,
     /// Takes events and answers queries, over HTTP and the Postgres protocol
     Serving,
-    /// Runs the sources and sinks
+    /// Runs the sources, the sinks and the alerts
     Connectors,
 }
 
@@ -96,6 +97,7 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
     tasks.spawn(async move { reporter.supervisor.keep_reporting().await });
     if roles.contains(&Role::Speed) {
         tasks.spawn(brackish_speed::run(Arc::clone(node)));
+        tasks.spawn(brackish_serving::learning::run(Arc::clone(node)));
     }
     if roles.contains(&Role::Batch) {
         tasks.spawn(Jobs::new(&node.stores.storage).run(Arc::clone(node), schedule.retention, batch_threads.clone()));

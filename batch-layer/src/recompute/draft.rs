@@ -1,4 +1,4 @@
-//! One try at a generation: each stream with its folds and its models, and then the stages.
+//! One try at a generation: each stream with its folds and its models, then the stages, and then the models over views.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -146,6 +146,15 @@ impl Builder<'_> {
         let SteppedStages { stages, staged } = stepping.step(parent).await?;
         self.manifest.stages = stages;
         self.staged.extend(staged);
+        let generation = Generation::new(
+            &self.runner.node.stores.generations,
+            self.manifest.clone(),
+            Arc::clone(&self.runner.program),
+        );
+        let retraining =
+            Retraining { runner: self.runner, generation: &generation, parent: self.parent(), mode: self.mode };
+        let models = retraining.run_over_views().boxed().await?;
+        self.manifest.models.extend(models);
         let own = self.manifest.files().map(|file| &file.path).filter(|path| self.runner.terms.attempt.owns(path));
         self.staged.extend(own.cloned());
         Ok(())

@@ -49,7 +49,7 @@ impl Fit {
         let model = runner.program.models().find(|model| model.name == self.model);
         let model = model.with_context(|| format!("there is no model `{}`", self.model))?;
         let plan = runner.program.stream(model.stream())?;
-        let mut columns = plan.columns_for(std::slice::from_ref(&model.select.fold));
+        let mut columns = plan.columns_for(std::slice::from_ref(model.fold()?));
         if let Err(index) = columns.binary_search(&plan.time_column()) {
             columns.insert(index, plan.time_column());
         }
@@ -97,7 +97,8 @@ impl Fit {
 }
 
 fn examples(model: &Model, events: &RecordBatch) -> Result<Examples> {
-    model.examples(events)?.map_err(|failure| Error::new(Code::Failed, failure.message(&model.select.fold)))
+    let fold = model.fold()?;
+    model.examples(events)?.map_err(|failure| Error::new(Code::Failed, failure.message(fold)))
 }
 
 struct Reader<'a> {

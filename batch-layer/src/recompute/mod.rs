@@ -12,6 +12,7 @@ mod sort;
 mod stages;
 mod stream;
 mod train;
+mod train_views;
 mod write;
 
 use std::sync::Arc;

@@ -20,7 +20,7 @@ pub type Models = Vec<(String, Result<FileRef, String>)>;
 
 pub struct Retraining<'a> {
     pub runner: &'a Runner,
-    /// Has the stream's events, and none of its models yet.
+    /// Has what the models read, and none of them yet.
     pub generation: &'a Arc<Generation>,
     pub parent: Option<&'a Arc<Generation>>,
     pub mode: Mode,

@@ -38,7 +38,7 @@ pub use weight::batch_bytes;
 pub(crate) use weight::widest;
 
 pub const CATALOG: &str = "brackish";
-pub const SYSTEM_TABLES: [&str; 3] = ["set_aside", "revisions", "model_weights"];
+pub const SYSTEM_TABLES: [&str; 4] = ["set_aside", "revisions", "model_weights", "alerts"];
 
 /// No statement from a client may change anything, or reach a file.
 pub fn read_only() -> SQLOptions {

@@ -2,6 +2,7 @@
 
 mod changes;
 mod counts;
+mod newest;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -17,10 +18,11 @@ use arrow::row::{RowConverter, SortField};
 use brackish_error::Result;
 use brackish_schemas::decode::{Decoded, Entries, StreamDecoder};
 use brackish_schemas::registered::Writers;
-use brackish_schemas::{Format, Offset, Partition, Place, Records, Stream, timestamp_type};
+use brackish_schemas::{Format, Offset, Partition, Place, Records, Stream, Time, timestamp_type};
 use xxhash_rust::xxh3::xxh3_128;
 
 pub use counts::Counts;
+pub use newest::Newest;
 
 use crate::pipeline::{Expression, catching_panics, truth};
 use crate::{Fold, explain};
@@ -118,6 +120,14 @@ impl StreamPlan {
     pub fn times(&self, events: &RecordBatch) -> Result<Vec<i64>> {
         let times = cast(events.column(self.time_column()), &timestamp_type())?;
         Ok(times.as_primitive::<TimestampMicrosecondType>().values().to_vec())
+    }
+
+    pub fn newest(&self, events: &RecordBatch) -> Result<Newest> {
+        let latest = |column: usize| {
+            let times = cast(events.column(column), &timestamp_type())?;
+            Result::<_>::Ok(arrow::compute::max(times.as_primitive::<TimestampMicrosecondType>()).map(Time))
+        };
+        Ok(Newest { event: latest(self.time_column())?, write: latest(self.definition.columns.len())? })
     }
 
     pub fn places<'a>(&self, events: &'a RecordBatch) -> impl Iterator<Item = Place> + use<'a> {

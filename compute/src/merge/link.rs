@@ -14,10 +14,8 @@ use crate::fold::{SavedPartial, save};
 use crate::merge::key_index::KeyIndex;
 use crate::model::Learned;
 use crate::rows::of_columns;
-use crate::{Counts, Failure, Fold, Folding, Hashed, Partial, ipc};
+use crate::{Counts, Failure, Fold, Folding, Hashed, Newest, Partial, ipc};
 
-/// About what a changed weight takes in memory.
-const WEIGHT_BYTES: usize = 64;
 /// A link with this many bytes of plain rows is merged with no later one. That would copy them all, and save nothing.
 const FULL_BYTES: usize = 16 << 20;
 
@@ -27,6 +25,7 @@ pub struct Link {
     pub start: Offset,
     pub end: Offset,
     pub counts: Counts,
+    pub newest: Newest,
     /// One for each of the stream's folds, in the program's order.
     pub partials: Vec<Partial>,
     /// The same for its models.
@@ -40,18 +39,19 @@ pub struct Link {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved(Offset, Offset, Counts, Vec<SavedPartial>, Vec<Result<Arc<Learned>, Failure>>);
+struct Saved(Offset, Offset, Counts, Newest, Vec<SavedPartial>, Vec<Result<Arc<Learned>, Failure>>);
 
 impl Link {
     pub fn new(
         Range { start, end }: Range<Offset>,
         counts: Counts,
+        newest: Newest,
         partials: Vec<Partial>,
         learned: Vec<Result<Arc<Learned>, Failure>>,
     ) -> Self {
         let indexes = partials.iter().map(|_| KeyIndex::default()).collect();
         let hashed = partials.iter().map(|_| OnceLock::new()).collect();
-        Self { start, end, counts, touched: vec![None; partials.len()], partials, learned, indexes, hashed }
+        Self { start, end, counts, newest, touched: vec![None; partials.len()], partials, learned, indexes, hashed }
     }
 
     /// One link for the range of several that follow each other.
@@ -78,7 +78,7 @@ impl Link {
         let counts = links.iter().map(|link| link.counts).sum();
         let learned = (0..first.learned.len()).map(learn).collect();
         let (partials, touched) = folds.iter().enumerate().map(merge).collect::<Result<_>>()?;
-        Ok(Self { touched, ..Self::new(first.start..last.end, counts, partials, learned) })
+        Ok(Self { touched, ..Self::new(first.start..last.end, counts, newest(links), partials, learned) })
     }
 
     fn rows(&self, fold_index: usize) -> usize {
@@ -102,16 +102,16 @@ impl Link {
         Ok(self.hashed[fold_index].get_or_init(|| hashed))
     }
 
-    fn weights(&self) -> usize {
-        self.learned.iter().flatten().map(|learned| learned.weights()).sum()
+    fn learned_bytes(&self) -> usize {
+        self.learned.iter().flatten().map(|learned| learned.bytes()).sum()
     }
 
     fn is_empty(&self) -> bool {
-        self.weights() == 0 && self.partials.iter().flatten().all(|state| state.num_rows() == 0)
+        self.learned_bytes() == 0 && self.partials.iter().flatten().all(|state| state.num_rows() == 0)
     }
 
     fn bytes(&self) -> usize {
-        self.partials.iter().flatten().map(bytes_in_memory).sum::<usize>() + WEIGHT_BYTES * self.weights()
+        self.partials.iter().flatten().map(bytes_in_memory).sum::<usize>() + self.learned_bytes()
     }
 
     fn is_full(&self, folds: &[Arc<Fold>]) -> bool {
@@ -121,15 +121,19 @@ impl Link {
 
     pub fn encode(&self) -> Result<Vec<u8>> {
         let partials = self.partials.iter().map(save).collect::<Result<_>>()?;
-        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.counts, partials, self.learned.clone()))?)
+        Ok(postcard::to_stdvec(&Saved(self.start, self.end, self.counts, self.newest, partials, self.learned.clone()))?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let Saved(start, end, counts, saved, learned) = postcard::from_bytes(bytes)?;
+        let Saved(start, end, counts, newest, saved, learned) = postcard::from_bytes(bytes)?;
         let load =
             |saved: SavedPartial| saved.map_or_else(|failure| Ok(Err(failure)), |bytes| ipc::decode(&bytes).map(Ok));
-        Ok(Self::new(start..end, counts, saved.into_iter().map(load).collect::<Result<_>>()?, learned))
+        Ok(Self::new(start..end, counts, newest, saved.into_iter().map(load).collect::<Result<_>>()?, learned))
     }
+}
+
+fn newest(links: &[Arc<Link>]) -> Newest {
+    links.iter().map(|link| link.newest).fold(Newest::default(), Newest::and)
 }
 
 /// An unbroken run of links from the cut. Cloning it is cheap, and the clone does not change.
@@ -157,6 +161,10 @@ impl Chain {
 
     pub fn counts(&self) -> Counts {
         self.links.iter().map(|link| link.counts).sum()
+    }
+
+    pub fn newest(&self) -> Newest {
+        newest(&self.links)
     }
 
     /// What its links hold for the stream's model of this index, or the first failure.

@@ -54,8 +54,10 @@ pub struct Examples {
 impl Examples {
     pub(super) fn labelled(model: &Model, rows: &RecordBatch) -> Result<Self> {
         let rows = filter_record_batch(rows, &is_not_null(rows.column(model.label))?)?;
-        let mut features = rows.columns().to_vec();
-        let labels = features.remove(model.label).as_boolean().values().iter().collect();
+        let labels = rows.column(model.label).as_boolean().values().iter().collect();
+        let is_feature = |column: &usize| *column != model.label && Some(*column) != model.event_time;
+        let features: Vec<_> =
+            (0..rows.num_columns()).filter(is_feature).map(|column| rows.column(column).clone()).collect();
         Ok(Self { labels, ..Self::unlabelled(model, &features)? })
     }
 
@@ -81,6 +83,13 @@ impl Examples {
             one_hot: one_hot.collect::<Result<_>>()?,
             numbers: numbers.collect::<Result<_>>()?,
         })
+    }
+
+    /// Equal for rows that have the same features.
+    pub(super) fn hash_of(&self, row: usize) -> u64 {
+        let numbers = self.numbers.iter().map(|values| values[row].to_bits());
+        let values = self.one_hot.iter().map(|feature| feature.keys[row]).chain(numbers);
+        values.fold(0, |hash, value| xxh3_64_with_seed(&value.to_le_bytes(), hash))
     }
 
     pub fn len(&self) -> usize {

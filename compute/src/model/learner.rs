@@ -8,6 +8,7 @@ use brackish_error::Result;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::backlog::ExampleId;
 use super::examples::{Category, INTERCEPT, Key, number_key};
 use super::moments::Moments;
 use super::scores::{Logits, Scoring};
@@ -15,6 +16,8 @@ use super::trained::{Evidence, Labels};
 use super::{Examples, MAX_WEIGHTS, Model, Scores, Trained, sigmoid};
 use crate::Failure;
 
+/// About what a changed weight takes in memory.
+const WEIGHT_BYTES: usize = 64;
 /// Past this many deviations a number's step shrinks, so that no example moves its own logit by much.
 const FULL_STEP_DEVIATIONS: f64 = 3.0;
 /// When the rarer class has less than this share, steps shrink, or each of its examples would jolt the model.
@@ -40,6 +43,8 @@ pub struct Learned {
     pub(super) labels: Labels,
     /// Of this link's examples alone.
     pub scores: Scores,
+    /// For a model over a view: which examples those were.
+    pub(super) taken: Vec<ExampleId>,
 }
 
 impl Learned {
@@ -50,11 +55,13 @@ impl Learned {
             self.moments = later.moments.clone();
             self.labels = later.labels;
             self.scores.add(&later.scores);
+            self.taken.extend(&later.taken);
         }
     }
 
-    pub(crate) fn weights(&self) -> usize {
-        self.changes.len()
+    /// About what it takes in memory.
+    pub(crate) fn bytes(&self) -> usize {
+        WEIGHT_BYTES * self.changes.len() + size_of_val(&self.taken[..])
     }
 }
 
@@ -190,6 +197,12 @@ impl Learner {
             (slot.key, slot.change.clone())
         });
         let changes = changes.collect();
-        Ok(Learned { changes, moments: self.moments.clone(), labels: self.labels, scores: self.scoring.take() })
+        Ok(Learned {
+            changes,
+            moments: self.moments.clone(),
+            labels: self.labels,
+            scores: self.scoring.take(),
+            taken: Vec::new(),
+        })
     }
 }

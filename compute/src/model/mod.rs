@@ -2,7 +2,11 @@
 //!
 //! Training, learning and prediction all read their features through [`Examples`], so they cannot drift apart. A
 //! learner's weights depend only on the generation and on its partition's events, in offset order.
+//!
+//! A model whose rows do not each come from one event is a model *over a view*. Its rows are kept as a materialized view,
+//! and it has one learner, which follows that view's changes: see [`ViewLearner`].
 
+mod backlog;
 mod examples;
 mod fit;
 mod function;
@@ -12,13 +16,18 @@ mod predictor;
 mod scores;
 mod trained;
 mod training;
+mod view_learner;
+mod view_training;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
-use brackish_error::Result;
-use brackish_schemas::{Column, ColumnType, did_you_mean, type_name};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::{cast, filter_record_batch, is_not_null};
+use arrow::datatypes::{DataType, SchemaRef, TimestampMicrosecondType};
+use brackish_error::{Context, Result};
+use brackish_schemas::{Column, ColumnType, Time, did_you_mean, timestamp_type, type_name};
 use datafusion::common::{plan_datafusion_err, plan_err};
 
 pub use examples::Examples;
@@ -28,8 +37,10 @@ pub use predictor::{Predictor, weights_schema};
 pub use scores::{Quality, Scores};
 pub use trained::{Span, Trained};
 pub use training::Training;
+pub use view_learner::ViewLearner;
+pub use view_training::ViewTraining;
 
-use crate::{Failure, Select};
+use crate::{Failure, Fold, Select};
 
 const MAX_FEATURES: usize = 1_000;
 /// Of a trained model, and again of what one learner adds to it.
@@ -39,31 +50,47 @@ pub struct Model {
     pub name: String,
     /// Changes with the model and with anything that it builds on.
     pub fingerprint: String,
-    pub select: Select,
+    /// Those that it builds on.
+    pub streams: BTreeSet<String>,
+    /// `None` for a model over a view.
+    pub select: Option<Select>,
     /// Each is `TEXT`, `BOOLEAN` or `DOUBLE`.
     pub features: Vec<Column>,
     pub window: Option<Duration>,
+    pub label_wait: Duration,
     label: usize,
+    event_time: Option<usize>,
     l2: f64,
     learning_rate: f64,
 }
 
 impl Model {
+    /// It reads nothing yet.
     pub(crate) fn new(
         definition: &brackish_schemas::Model,
         fingerprint: String,
-        select: Select,
+        schema: &SchemaRef,
     ) -> datafusion::common::Result<Self> {
-        let fields = select.schema.fields();
+        let fields = schema.fields();
+        let find = |option: &str, wanted: &str| {
+            fields.iter().position(|field| field.name().eq_ignore_ascii_case(wanted)).ok_or_else(|| {
+                let hint = did_you_mean(wanted, fields.iter().map(|field| field.name().as_str()));
+                plan_datafusion_err!("the {option} `{wanted}` is not a column of the query{hint}")
+            })
+        };
         let wanted = &definition.label;
-        let label = fields.iter().position(|field| field.name().eq_ignore_ascii_case(wanted)).ok_or_else(|| {
-            let hint = did_you_mean(wanted, fields.iter().map(|field| field.name().as_str()));
-            plan_datafusion_err!("the label `{wanted}` is not a column of the query{hint}")
-        })?;
+        let label = find("label", wanted)?;
+        let event_time = definition.event_time.as_ref().map(|column| find("event_time", column)).transpose()?;
+        if let Some(field) = event_time.map(|column| &fields[column])
+            && !matches!(field.data_type(), DataType::Timestamp(..) | DataType::Date32)
+        {
+            let kind = type_name(field.data_type());
+            return plan_err!("the event_time `{}` is {kind}, and must be TIMESTAMP or DATE", field.name());
+        }
         if *fields[label].data_type() != DataType::Boolean {
             let kind = type_name(fields[label].data_type());
             return plan_err!("the label `{wanted}` is {kind}, and must be BOOLEAN; select a condition such as x > 0");
-        } else if !(1..=MAX_FEATURES).contains(&(fields.len() - 1)) {
+        } else if !(1..=MAX_FEATURES).contains(&(fields.len() - 1 - usize::from(event_time.is_some()))) {
             return plan_err!("a model has its label and 1 to {MAX_FEATURES} features");
         }
         let feature = |(_, field): (usize, &arrow::datatypes::FieldRef)| {
@@ -82,16 +109,19 @@ impl Model {
             };
             Ok(Column::new(field.name(), kind))
         };
-        let features = fields.iter().enumerate().filter(|(index, _)| *index != label).map(feature);
+        let features = fields.iter().enumerate().filter(|(index, _)| *index != label && Some(*index) != event_time);
         Ok(Self {
             name: definition.name.clone(),
-            features: features.collect::<datafusion::common::Result<_>>()?,
+            features: features.map(feature).collect::<datafusion::common::Result<_>>()?,
             window: definition.window,
             l2: definition.l2,
             learning_rate: definition.learning_rate,
             fingerprint,
-            select,
+            streams: BTreeSet::new(),
+            select: None,
+            label_wait: definition.label_wait.unwrap_or_default(),
             label,
+            event_time,
         })
     }
 
@@ -102,13 +132,44 @@ impl Model {
         format!("{}({})", self.name, features.join(", "))
     }
 
+    /// Its stream, or for a model over a view, the first by name.
     pub fn stream(&self) -> &str {
-        &self.select.fold.stream
+        self.streams.first().map_or("", String::as_str)
+    }
+
+    /// Of a model of events.
+    pub fn fold(&self) -> Result<&Arc<Fold>> {
+        Ok(&self.of_events()?.fold)
+    }
+
+    fn of_events(&self) -> Result<&Select> {
+        self.select.as_ref().with_context(|| format!("`{}` is a model over a view", self.name))
+    }
+
+    /// Those of a view's rows that have a label and a time, with their times. Without an `event_time` each is 0.
+    fn dated(&self, rows: &RecordBatch) -> Result<(RecordBatch, Vec<i64>)> {
+        let mut rows = rows.clone();
+        for column in [self.label].into_iter().chain(self.event_time) {
+            rows = filter_record_batch(&rows, &is_not_null(rows.column(column))?)?;
+        }
+        let times = match self.event_time {
+            Some(column) => cast(rows.column(column), &timestamp_type())?
+                .as_primitive::<TimestampMicrosecondType>()
+                .values()
+                .to_vec(),
+            None => vec![0; rows.num_rows()],
+        };
+        Ok((rows, times))
+    }
+
+    /// The time of the youngest row whose label counts at `clock`.
+    fn horizon(&self, clock: Time) -> i64 {
+        clock.0.saturating_sub(micros(self.label_wait))
     }
 
     /// The examples that some events make, in their order. A row whose label is null is none.
     pub fn examples(&self, events: &RecordBatch) -> Result<Result<Examples, Failure>> {
-        match self.select.run(events)? {
+        match self.of_events()?.run(events)? {
             Ok(selected) => Examples::labelled(self, &selected.rows).map(Ok),
             Err(failure) => Ok(Err(failure)),
         }
@@ -118,6 +179,10 @@ impl Model {
     fn features_that(&self, are_numbers: bool) -> impl Iterator<Item = usize> {
         (0..self.features.len()).filter(move |index| (self.features[*index].kind == ColumnType::Double) == are_numbers)
     }
+}
+
+fn micros(length: Duration) -> i64 {
+    length.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 fn sigmoid(logit: f64) -> f64 {

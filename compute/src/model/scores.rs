@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::softplus;
+use super::{sigmoid, softplus};
 
 /// For the AUC, logits are counted in this many bins for each unit, out to `MAX_LOGIT`.
 const BINS_EACH_UNIT: f64 = 50.0;
@@ -37,6 +37,8 @@ pub struct Measures {
     pub log_loss: f64,
     /// `None` until both classes have been seen.
     pub auc: Option<f64>,
+    /// The mean probability, to within 1% of itself. The base rate has none.
+    pub mean: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -70,9 +72,15 @@ impl Scores {
             };
             bins.values().fold((0.0, 0.0), rank).1 / pairs
         };
+        let mean = |bins: &BTreeMap<u16, Bin>| {
+            let middle = |bin: u16| sigmoid((f64::from(bin) + 0.5) / BINS_EACH_UNIT - MAX_LOGIT);
+            bins.iter().map(|(bin, counts)| middle(*bin) * (counts[0] + counts[1]) as f64).sum::<f64>()
+                / examples as f64
+        };
         let measures = |index: usize| Measures {
             log_loss: self.losses[index] as f64 * LOSS_UNIT / examples as f64,
             auc: (pairs > 0.0).then(|| self.bins.get(index).map_or(0.5, auc)),
+            mean: self.bins.get(index).map(mean),
         };
         (examples > 0).then(|| Quality {
             examples,

@@ -73,6 +73,11 @@ pub struct Trained {
     /// How many partitions learn at once.
     pub(super) learners: usize,
     pub has_converged: bool,
+    /// For a model over a view: the rows that were younger than this were left to the learner.
+    pub(super) horizon: i64,
+    /// And the time of its youngest row.
+    pub(super) youngest: Option<i64>,
+    pub(super) has_waiting_rows: bool,
     /// Oldest first.
     pub history: Vec<Span>,
 }
@@ -98,6 +103,11 @@ impl Trained {
     /// Until both classes have been trained on, the intercept is only the base rate, and follows it.
     pub(super) fn shift(&self, since_cut: Labels) -> f64 {
         if self.labels.has_both_classes() { 0.0 } else { self.labels.and(since_cut).logit() - self.labels.logit() }
+    }
+
+    /// Whether a later training would have more examples, even with no new event.
+    pub fn has_waiting_rows(&self) -> bool {
+        self.has_waiting_rows
     }
 
     pub fn examples(&self) -> u64 {

@@ -47,7 +47,7 @@ impl Training {
         let one_hot = model.features_that(false).count() as u64;
         let features = model.features.len() as u64;
         let most_bytes = events * (features + 2) * size_of::<f64>() as u64;
-        !model.select.fold.pipeline.adds_rows()
+        model.fold().is_ok_and(|fold| !fold.pipeline.adds_rows())
             && events * one_hot + features < MAX_WEIGHTS as u64
             && most_bytes <= MAX_BYTES as u64
     }

@@ -7,7 +7,7 @@ use arrow::compute::take_record_batch;
 use arrow::datatypes::{Int64Type, SchemaRef};
 use brackish_dialect::nullable;
 use brackish_error::{Context, Result};
-use datafusion::common::{not_impl_err, plan_err};
+use datafusion::common::not_impl_err;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -30,12 +30,13 @@ pub struct Selected {
 }
 
 impl Select {
+    /// The inner error says why its rows do not each come from one event of one stream.
     pub(crate) async fn compile(
         (noun, name): (&'static str, &str),
         id: &str,
         analysed: &LogicalPlan,
         session: &SessionState,
-    ) -> datafusion::common::Result<Self> {
+    ) -> datafusion::common::Result<Result<Self, String>> {
         let compile = || {
             let Some((plan, offset)) = with_offset(analysed)? else {
                 if let Some(stream) = Needs::of(analysed)?.folds.iter().find(|fold| fold.is_keyed_stream()) {
@@ -48,15 +49,12 @@ impl Select {
         };
         let fold = match compile() {
             Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {
-                return plan_err!(
-                    "each row of a {noun} must come from one event of one stream, but {}",
-                    explain(&error)
-                );
+                return Ok(Err(explain(&error)));
             }
             compiled => Arc::new(compiled?),
         };
         fold.pipeline.load(session).await?;
-        Ok(Self { schema: nullable(analysed.schema()), fold })
+        Ok(Ok(Self { schema: nullable(analysed.schema()), fold }))
     }
 
     /// The failure is that of the first event, in the order given, on which an expression fails.

@@ -18,19 +18,20 @@ use crate::pipeline::Expression;
 /// How many operators a view may have with all that it builds on put in place.
 const MAX_PLAN_NODES: usize = 5_000;
 
-pub async fn bind(session: &SessionState, query: &ast::Query) -> Result<Bound> {
+/// A definition whose rows are `kept` cannot read the clock.
+pub async fn bind(session: &SessionState, query: &ast::Query, kept: bool) -> Result<Bound> {
     let statement = ast::Statement::Query(Box::new(query.clone()));
     let bound = brackish_dialect::bind(session, statement, &Parameters::Forbidden).await?;
     if let Some(name) = &bound.repeated_name {
         return plan_err!("two columns are called `{name}`; give one another name with AS");
     }
-    check_repeatable(&bound.plan)?;
+    check_plan(&bound.plan, if kept { Volatility::Immutable } else { Volatility::Stable })?;
     Ok(Bound { plan: settle_window_ties(evaluate_limits(bound.plan)?)?, ..bound })
 }
 
 /// For a sink or a model, whose columns others know by their names.
 pub async fn bind_named(session: &SessionState, query: &ast::Query, noun: &str) -> Result<LogicalPlan> {
-    let Bound { plan, unnamed, .. } = bind(session, query).await?;
+    let Bound { plan, unnamed, .. } = bind(session, query, true).await?;
     match unnamed {
         Some(number) => {
             let name = plan.schema().field(number - 1).name();
@@ -55,7 +56,7 @@ pub fn analyse(session: &SessionState, plan: LogicalPlan, kept: bool) -> Result<
 pub fn event_condition(condition: &ast::Expr, stream: &StreamPlan, session: &SessionState) -> Result<Expression> {
     let columns = stream.definition.columns.iter().map(|column| (column.name.clone(), Type::declared(&column.kind)));
     let condition = bind_condition(session, condition, &columns.collect::<Vec<_>>())?;
-    check_expression(&condition)?;
+    check_expression(&condition, Volatility::Immutable)?;
     brackish_dialect::physical_expr(
         &condition,
         &DFSchema::try_from(Arc::clone(&stream.schema))?,
@@ -63,8 +64,12 @@ pub fn event_condition(condition: &ast::Expr, stream: &StreamPlan, session: &Ses
     )
 }
 
-/// A definition must give the same rows whenever it is computed, in a bounded time.
+/// What is kept must give the same rows whenever it is computed, in a bounded time.
 pub fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
+    check_plan(plan, Volatility::Immutable)
+}
+
+fn check_plan(plan: &LogicalPlan, allowed: Volatility) -> Result<()> {
     let mut nodes = 0;
     let check = |plan: &LogicalPlan| {
         nodes += 1;
@@ -74,18 +79,26 @@ pub fn check_repeatable(plan: &LogicalPlan) -> Result<()> {
                 "with the views that it reads, this has more than the limit of {MAX_PLAN_NODES} steps"
             )));
         }
-        plan.apply_expressions(check_expression)
+        plan.apply_expressions(|expr| check_expression(expr, allowed))
     };
     plan.apply(check).map(drop)
 }
 
-fn check_expression(expr: &Expr) -> Result<TreeNodeRecursion> {
+fn check_expression(expr: &Expr, allowed: Volatility) -> Result<TreeNodeRecursion> {
     expr.apply(|expr| match expr {
         Expr::ScalarFunction(call) if Predict::model_of(call).is_some() => Ok(TreeNodeRecursion::Continue),
-        Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable => plan_err!(
-            "`{}` gives another value each time, so the layers could not agree; use it in the query instead",
-            call.name()
-        ),
+        Expr::ScalarFunction(call) if call.func.signature().volatility > allowed => {
+            let place = match call.func.signature().volatility {
+                Volatility::Stable => {
+                    ", in an alert, or in a plain view that no materialized view, model or sink reads"
+                }
+                _ => "",
+            };
+            plan_err!(
+                "`{}` gives another value each time, so the layers could not agree; use it in the query instead{place}",
+                call.name()
+            )
+        }
         _ => Ok(TreeNodeRecursion::Continue),
     })
 }

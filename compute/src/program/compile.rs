@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use brackish_dialect::{Bound, CHANGES, Type, is_function, name_changed_streams};
+use brackish_dialect::{CHANGES, Type, is_function, name_inputs};
 use brackish_error::Error;
-use brackish_schemas::{Column, Condition, Definitions, Mistake, Mistakes, Origin, Stream, View, did_you_mean};
+use brackish_schemas::{Column, Condition, Definitions, Mistake, Mistakes, Origin, Stream, did_you_mean};
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
-use datafusion::common::{Result, TableReference, internal_datafusion_err, plan_err};
+use datafusion::common::{Result, TableReference, internal_datafusion_err};
 use datafusion::datasource::{MemTable, provider_as_source};
-use datafusion::execution::FunctionRegistry;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, SubqueryAlias, TableType};
 use datafusion::sql::parser::Statement;
@@ -18,23 +16,20 @@ use datafusion::sql::sqlparser::ast;
 use futures::FutureExt;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::binding::{analyse, bind, bind_named, event_condition};
+use super::binding::event_condition;
 use super::errors::locate;
 use super::keyed::Keyed;
-use super::sink::reads_events;
-use super::split::{Split, split};
-use super::{Program, ReferenceTable, SinkPlan, Spread, ViewPlan, stamp};
+use super::{Program, ReferenceTable, Spread, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
-use crate::model::{Model, Predict};
 use crate::pipeline::Expression;
-use crate::reading::{Leaf, Pinned, Source, sources};
-use crate::{Fold, Needs, Select, StreamPlan, explain};
+use crate::reading::{Leaf, Pinned, Source};
+use crate::{StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
 
 /// How materialized views and the rows of keyed streams are computed.
-enum Way {
+pub(super) enum Way {
     Folded(Spread),
     Plain,
 }
@@ -95,6 +90,8 @@ impl Program {
             views: Default::default(),
             keyed: Default::default(),
             sinks: Default::default(),
+            alerts: Default::default(),
+            view_models: Default::default(),
             refused: Default::default(),
             folds: Default::default(),
             models: Default::default(),
@@ -133,12 +130,14 @@ impl Program {
         let program = &compiler.program;
         let system = MemorySchemaProvider::new();
         let weights = Source::ModelWeights(program.models().cloned().collect());
-        for (name, source) in SYSTEM_TABLES.into_iter().zip([Source::SetAside, Source::Revisions, weights]) {
+        for (name, source) in
+            SYSTEM_TABLES.into_iter().zip([Source::SetAside, Source::Revisions, weights, Source::Alerts])
+        {
             system.register_table(name.into(), Leaf::new(source))?;
         }
         let catalog = program.session.catalog_list().catalog(CATALOG);
         catalog.ok_or_else(|| internal_datafusion_err!("no catalog"))?.register_schema("system", Arc::new(system))?;
-        for name in definitions.sinks.keys() {
+        for name in definitions.sinks.keys().chain(definitions.alerts.keys()) {
             compiler.query(&definitions, name, &mut Vec::new()).await;
         }
         let Compiler { mut program, mistakes, .. } = compiler;
@@ -146,30 +145,11 @@ impl Program {
         Ok((program, mistakes))
     }
 
-    /// Takes in the new folds and stages of a materialized view.
-    fn add_parts(&mut self, folds: Vec<Arc<Fold>>, view: &ViewPlan) -> Result<()> {
-        let read = sources(&view.plan)?;
-        for fold in folds {
-            if fold.has_rows() && !read.contains(&Source::Groups(Arc::clone(&fold))) {
-                self.passing.insert(fold.id.clone());
-            }
-            self.folds.entry(fold.stream.clone()).or_default().push(fold);
-        }
-        for stage in &view.stages {
-            if !self.stages.contains(stage) {
-                if !stage.reads_its_output() && !view.needs.stages.contains(stage) {
-                    self.passing.insert(stage.id.clone());
-                }
-                self.stages.push(Arc::clone(stage));
-            }
-        }
-        Ok(())
-    }
-
     /// The same definitions with no folds, so that each view and each keyed stream is an ordinary query over events.
     pub async fn plain(&self) -> Result<Self, Error> {
         let mut definitions = self.definitions.clone();
         definitions.sinks.clear();
+        definitions.alerts.clear();
         let compiled = Self::compile(definitions, Mistakes::default(), &self.tables, self.runtime(), Way::Plain);
         Ok(brackish_budget::unmetered(compiled).await?.0)
     }
@@ -179,9 +159,11 @@ impl Program {
         let mut session = self.session.clone();
         session.config_mut().set_extension(Arc::new(Pinned(None)));
         let mut mistakes = Mistakes::default();
-        for (name, view) in &self.views {
-            if let Err(error) = engine::metered(session.create_physical_plan(&view.plan).boxed()).await {
-                mistakes.0.extend(locate(&error, &self.definitions.views[name].origin));
+        let views = self.views.iter().map(|(name, view)| (name, &view.plan));
+        for (name, plan) in views.chain(self.alerts.iter().map(|(name, alert)| (name, &alert.plan))).collect::<Vec<_>>()
+        {
+            if let Err(error) = engine::metered(session.create_physical_plan(plan).boxed()).await {
+                mistakes.0.extend(self.definitions.query(name).iter().flat_map(|(origin, _)| locate(&error, origin)));
             }
         }
         mistakes.into_result()
@@ -193,7 +175,7 @@ fn fingerprint<'a>(origin: &Origin, inputs: impl IntoIterator<Item = &'a str>) -
     digest(&format!("{}\n{}\n{inputs:?}", stamp(), origin.canonical()))
 }
 
-fn digest(text: &str) -> String {
+pub(super) fn digest(text: &str) -> String {
     format!("{:032x}", xxh3_128(text.as_bytes()))
 }
 
@@ -203,21 +185,27 @@ fn declared(plan: LogicalPlan, columns: &[Column]) -> brackish_dialect::View {
 }
 
 /// Marks rows that others read from a store. They have no place there, so they must have none in the plain query.
-fn stored(plan: &LogicalPlan, name: &str) -> Result<LogicalPlan> {
+pub(super) fn stored(plan: &LogicalPlan, name: &str) -> Result<LogicalPlan> {
     SubqueryAlias::try_new(Arc::new(plan.clone()), TableReference::bare(name)).map(LogicalPlan::SubqueryAlias)
 }
 
-struct Compiler {
-    way: Way,
-    program: Program,
+pub(super) struct Compiler {
+    pub way: Way,
+    pub program: Program,
     mistakes: Mistakes,
     broken: BTreeSet<String>,
     /// The fingerprint of each registered name, and how many views stand below it.
-    known: BTreeMap<String, (String, usize)>,
+    pub known: BTreeMap<String, (String, usize)>,
 }
 
 impl Compiler {
-    fn register(&mut self, name: &str, table: brackish_dialect::View, fingerprint: String, depth: usize) -> Result<()> {
+    pub fn register(
+        &mut self,
+        name: &str,
+        table: brackish_dialect::View,
+        fingerprint: String,
+        depth: usize,
+    ) -> Result<()> {
         self.program
             .session
             .schema_for_ref(TableReference::bare(name))?
@@ -287,18 +275,14 @@ impl Compiler {
         Ok(table)
     }
 
-    /// Compiles a view, a model or a sink after those that it reads. `above` are the ones that are waiting for it.
+    /// Compiles a view, a model, a sink or an alert after those that it reads. `above` are the ones that are waiting for it.
     async fn query(&mut self, definitions: &Definitions, name: &str, above: &mut Vec<String>) {
         if self.known.contains_key(name) || self.broken.contains(name) {
             return;
         }
-        let (origin, query) = match (definitions.views.get(name), definitions.sinks.get(name)) {
-            (Some(view), _) => (&view.origin, &view.query),
-            (_, Some(sink)) => (&sink.origin, &sink.query),
-            _ => (&definitions.models[name].origin, &definitions.models[name].query),
-        };
+        let Some((origin, query)) = definitions.query(name) else { return };
         let mut named = ast::Query::clone(query);
-        name_changed_streams(&mut named);
+        name_inputs(&mut named);
         let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(named))));
         let references = self.program.session.resolve_table_references(&statement).unwrap_or_default();
         let is_ours = |table: &&TableReference| table.schema().is_none_or(|schema| schema == SCHEMA);
@@ -346,71 +330,14 @@ impl Compiler {
             let planned = match definitions.views.get(name) {
                 Some(view) => self.plan_view(view, fingerprint, depth).await,
                 None if definitions.sinks.contains_key(name) => self.plan_sink(name, query, fingerprint).await,
+                None if definitions.alerts.contains_key(name) => self.plan_alert(name, query, fingerprint).await,
                 None => self.plan_model(&definitions.models[name], fingerprint, depth).await,
             };
             self.mistakes.0.extend(planned.err().iter().flat_map(|error| locate(error, origin)));
         }
-        if !self.known.contains_key(name) && !self.program.sinks.contains_key(name) {
+        let Program { sinks, alerts, .. } = &self.program;
+        if !self.known.contains_key(name) && !sinks.contains_key(name) && !alerts.contains_key(name) {
             self.refuse(name, before, refused);
         }
-    }
-
-    async fn plan_sink(&mut self, name: &str, query: &ast::Query, fingerprint: String) -> Result<()> {
-        let plan = bind_named(&self.program.session, query, "column").await?;
-        // An event must give the same rows whenever it is delivered.
-        let kept = reads_events(&plan)?;
-        let sink =
-            SinkPlan::compile(name, fingerprint, analyse(&self.program.session, plan, kept)?, &self.program.session)
-                .await?;
-        self.program.sinks.insert(name.to_owned(), Arc::new(sink));
-        Ok(())
-    }
-
-    async fn plan_model(
-        &mut self,
-        definition: &brackish_schemas::Model,
-        fingerprint: String,
-        depth: usize,
-    ) -> Result<()> {
-        let name = &definition.name;
-        let session = &mut self.program.session;
-        let analysed = analyse(session, bind_named(session, &definition.query, "feature").await?, true)?;
-        if is_function(name, session) {
-            return plan_err!("a model is also a function, and there is one called {name} already");
-        }
-        let select = Select::compile(("model", name), &fingerprint, &analysed, session).await?;
-        let model = Arc::new(Model::new(definition, fingerprint.clone(), select)?);
-        session.register_udf(Predict::function(&model, None))?;
-        self.known.insert(name.clone(), (fingerprint, depth));
-        self.program.streams[model.stream()].has_models.store(true, Ordering::Relaxed);
-        self.program.models.entry(model.stream().to_owned()).or_default().push(model);
-        Ok(())
-    }
-
-    async fn plan_view(&mut self, view: &View, fingerprint: String, depth: usize) -> Result<()> {
-        let session = &self.program.session;
-        let Bound { plan: written, types, .. } = bind(session, &view.query).await?;
-        let analysed = analyse(session, written.clone(), view.materialized)?;
-        let planned = if view.materialized && matches!(self.way, Way::Folded(_)) {
-            let is_spread = self.program.spread.contains(&fingerprint);
-            // The indexes of a stage go with the very folds that are below it.
-            let below: Vec<String> = Needs::of(&analysed)?.folds.iter().map(|fold| fold.id.clone()).collect();
-            let layout = digest(&format!("{fingerprint} {is_spread} {below:?}"));
-            let Split { finish, folds } = split(&view.name, &layout, is_spread, analysed, session)?;
-            for fold in &folds {
-                fold.pipeline.load(session).await?;
-            }
-            let planned = ViewPlan::of_finish(&view.name, &layout, finish, fingerprint.clone(), session).await?;
-            self.program.add_parts(folds, &planned)?;
-            planned
-        } else {
-            ViewPlan::of_query(written, fingerprint.clone())?
-        };
-        let plan =
-            if view.materialized { stored(&planned.plan, &view.name)? } else { LogicalPlan::clone(&planned.plan) };
-        let named = brackish_dialect::View { plan, types, table_type: TableType::View, changes: None };
-        self.register(&view.name, named, fingerprint, depth)?;
-        self.program.views.insert(view.name.clone(), planned);
-        Ok(())
     }
 }

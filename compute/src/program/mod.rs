@@ -1,9 +1,11 @@
 //! One revision of the definitions, planned.
 
+mod alert;
 mod binding;
 mod compile;
 mod errors;
 mod keyed;
+mod planning;
 mod query;
 mod sink;
 mod split;
@@ -23,9 +25,10 @@ use brackish_schemas::{Definitions, Opaque, did_you_mean};
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 
+pub use alert::AlertPlan;
 pub use errors::{explain, explained, is_the_querys, of_planning, of_running, split_own_failure};
 pub use query::{MAX_WHOLE_BYTES, Query};
-pub use sink::SinkPlan;
+pub use sink::{SinkPlan, declared_type};
 pub use steps::Step;
 pub use upgrade::DIALECT;
 pub use view::ViewPlan;
@@ -34,7 +37,7 @@ use crate::model::Model;
 use crate::{Fold, Stage, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 9;
+const STATE_FORMAT: u32 = 10;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {
@@ -59,16 +62,19 @@ pub struct Program {
     pub definitions: Definitions,
     pub spread: Spread,
     pub streams: BTreeMap<String, Arc<StreamPlan>>,
+    /// With the rows of each model over a view, under the model's name.
     pub views: BTreeMap<String, ViewPlan>,
     /// The current rows of each stream that has a primary key.
     pub keyed: BTreeMap<String, ViewPlan>,
     pub sinks: BTreeMap<String, Arc<SinkPlan>>,
+    pub alerts: BTreeMap<String, AlertPlan>,
     /// The stored definitions that this release cannot plan, and why. The rest work without them.
     pub refused: BTreeMap<String, String>,
     /// By stream. A link holds a partial for each, in this order.
     folds: BTreeMap<String, Vec<Arc<Fold>>>,
-    /// The same for models.
+    /// The same for models of events.
     models: BTreeMap<String, Vec<Arc<Model>>>,
+    pub view_models: Vec<Arc<Model>>,
     /// Each after its inputs.
     pub stages: Vec<Arc<Stage>>,
     /// The ids of the folds and stages whose rows only pass on to a stage.
@@ -141,7 +147,7 @@ impl Program {
     }
 
     pub fn models(&self) -> impl Iterator<Item = &Arc<Model>> {
-        self.models.values().flatten()
+        self.models.values().flatten().chain(&self.view_models)
     }
 
     /// Where a model is in its stream's links.

@@ -28,7 +28,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::binding::check_repeatable;
 use super::keyed::Keyed;
 use super::sink::Rows;
-use super::{Program, SinkPlan};
+use super::{AlertPlan, Program, SinkPlan};
 use crate::engine::{self, read_only};
 use crate::model::{Model, bind, called_models};
 use crate::pipeline::{Expression, Pipeline, batch, keep};
@@ -74,10 +74,15 @@ impl Query {
         if let Some((row, cause)) = decoded.bad.first_key_value() {
             return plan_err!("row {}: {cause}", row + 1);
         }
-        let streams = [model.stream().to_owned()].into();
+        let streams = model.streams.clone();
         let models = vec![Arc::clone(model)];
         let needs = Needs { streams, models, ..Needs::default() };
         Ok(Self { needs, work: Work::Predict(Arc::clone(model), decoded.columns), renamed: None })
+    }
+
+    /// At most `limit` of an alert's rows.
+    pub fn of_alert(alert: &AlertPlan, limit: usize) -> Result<Self> {
+        Self::of(LogicalPlanBuilder::from(LogicalPlan::clone(&alert.plan)).limit(0, Some(limit))?.build()?)
     }
 
     /// The rows that a sink which follows views should hold.
@@ -201,6 +206,12 @@ impl Program {
             schema: nullable(schema),
         };
         Ok(Query { needs: planned.needs.clone(), work, renamed: None })
+    }
+
+    /// The rows of a model over a view, in a form whose changes can be followed.
+    pub fn rows_of_model(&self, model: &Model) -> Result<Query> {
+        let view = self.views.get(&model.name).ok_or_else(|| plan_datafusion_err!("`{}` reads events", model.name))?;
+        Query::of(LogicalPlan::clone(&view.plan))
     }
 
     /// The keys of a keyed stream's rows, without those that have an event from the offsets `unwritten_since` on.

@@ -45,7 +45,7 @@ impl SinkPlan {
         for (table, field) in schema.iter() {
             let name = field.name();
             let given = field.data_type();
-            let kind = declared(given).ok_or_else(|| {
+            let kind = declared_type(given).ok_or_else(|| {
                 plan_datafusion_err!(
                     "the column `{name}` is {}, which a sink cannot deliver; cast it",
                     type_name(given)
@@ -56,8 +56,14 @@ impl SinkPlan {
         }
         let plan = LogicalPlan::Projection(Projection::try_new(casts, Arc::new(analysed))?);
         let rows = if reads_events(&plan)? {
-            Rows::OfEvents(Select::compile(("sink", name), &fingerprint, &plan, session).await?)
-        } else if sources(&plan)?.iter().any(|source| matches!(source, Source::SetAside | Source::Revisions)) {
+            let select = Select::compile(("sink", name), &fingerprint, &plan, session).await?;
+            Rows::OfEvents(select.map_err(|why| {
+                plan_datafusion_err!("each row of a sink must come from one event of one stream, but {why}")
+            })?)
+        } else if sources(&plan)?
+            .iter()
+            .any(|source| matches!(source, Source::SetAside | Source::Revisions | Source::Alerts))
+        {
             return plan_err!("of the system's tables, a sink can follow only system.model_weights");
         } else {
             Rows::OfViews(plan.into())
@@ -76,7 +82,8 @@ impl SinkPlan {
     }
 }
 
-fn declared(kind: &DataType) -> Option<ColumnType> {
+/// The type that a stream would declare for such values, if it can have them.
+pub fn declared_type(kind: &DataType) -> Option<ColumnType> {
     Some(match kind {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Null => ColumnType::Text,
         DataType::Boolean => ColumnType::Boolean,
@@ -87,8 +94,10 @@ fn declared(kind: &DataType) -> Option<ColumnType> {
         DataType::Decimal256(..) => ColumnType::Double,
         DataType::Timestamp(..) => ColumnType::Timestamp,
         DataType::Date32 | DataType::Date64 => ColumnType::Date,
-        DataType::List(item) | DataType::LargeList(item) => ColumnType::List(Box::new(declared(item.data_type())?)),
-        DataType::Dictionary(_, values) => declared(values)?,
+        DataType::List(item) | DataType::LargeList(item) => {
+            ColumnType::List(Box::new(declared_type(item.data_type())?))
+        }
+        DataType::Dictionary(_, values) => declared_type(values)?,
         other if other.is_integer() => ColumnType::Int,
         other if other.is_floating() => ColumnType::Double,
         _ => return None,

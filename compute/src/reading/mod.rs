@@ -48,6 +48,15 @@ pub fn revisions_schema() -> SchemaRef {
     ]))
 }
 
+/// The columns of `system.alerts`.
+pub fn alerts_schema() -> SchemaRef {
+    let text = |name| Field::new(name, DataType::Utf8, true);
+    let time = |name| Field::new(name, brackish_schemas::timestamp_type(), true);
+    let [alert, id, status, row, error] = ["alert", "id", "status", "row", "error"].map(text);
+    let is_delivered = Field::new("delivered", DataType::Boolean, true);
+    Arc::new(Schema::new(vec![alert, id, status, time("since"), time("at"), row, error, is_delivered]))
+}
+
 /// The data of a project at one position.
 #[async_trait]
 pub trait Reading: Send + Sync {
@@ -64,6 +73,8 @@ pub trait Reading: Send + Sync {
 
     async fn revisions(&self) -> Result<RecordBatch>;
 
+    async fn alerts(&self) -> Result<RecordBatch>;
+
     /// Fails with the code `Failed` if the model has no weights.
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>>;
 }
@@ -75,6 +86,7 @@ pub(crate) enum Source {
     Stage(Arc<Stage>),
     SetAside,
     Revisions,
+    Alerts,
     ModelWeights(Vec<Arc<Model>>),
 }
 
@@ -85,7 +97,7 @@ impl PartialEq for Source {
             (Self::Groups(a), Self::Groups(b)) => a == b,
             (Self::Stage(a), Self::Stage(b)) => a == b,
             (Self::SetAside, Self::SetAside) | (Self::ModelWeights(_), Self::ModelWeights(_)) => true,
-            (Self::Revisions, Self::Revisions) => true,
+            (Self::Revisions, Self::Revisions) | (Self::Alerts, Self::Alerts) => true,
             _ => false,
         }
     }
@@ -132,11 +144,11 @@ impl Needs {
                     needs.stages.push(stage);
                 }
                 Source::SetAside => needs.set_aside = true,
-                Source::Revisions => {}
+                Source::Revisions | Source::Alerts => {}
                 Source::ModelWeights(models) => needs.models.extend(models),
             }
         }
-        needs.streams.extend(needs.models.iter().map(|model| model.stream().to_owned()));
+        needs.streams.extend(needs.models.iter().flat_map(|model| model.streams.clone()));
         Ok(needs)
     }
 
@@ -149,6 +161,7 @@ impl Needs {
 
     /// Whether it reads what a stream's links hold, and not only its events.
     pub fn links_of(&self, stream: &str) -> bool {
-        self.folds.iter().any(|fold| fold.stream == stream) || self.models.iter().any(|model| model.stream() == stream)
+        self.folds.iter().any(|fold| fold.stream == stream)
+            || self.models.iter().any(|model| model.streams.contains(stream))
     }
 }

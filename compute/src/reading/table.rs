@@ -46,6 +46,7 @@ impl Leaf {
             Source::Stage(stage) => Arc::clone(&stage.schema),
             Source::SetAside => crate::set_aside_schema(),
             Source::Revisions => crate::revisions_schema(),
+            Source::Alerts => crate::alerts_schema(),
             Source::ModelWeights(_) => crate::model::weights_schema(),
         };
         let key = if let Source::Stage(stage) = &source { unique_columns(&stage.plan) } else { None };
@@ -157,6 +158,7 @@ impl TableProvider for Leaf {
             }
             Source::SetAside => streaming(self.schema(), reading.set_aside().await.map_err(carry)?, columns),
             Source::Revisions => self.in_memory(&[reading.revisions().await.map_err(carry)?], columns),
+            Source::Alerts => self.in_memory(&[reading.alerts().await.map_err(carry)?], columns),
             Source::ModelWeights(models) => {
                 let mut weights = Vec::new();
                 for model in models {

@@ -150,6 +150,14 @@ impl Endpoint {
         })
     }
 
+    /// Finds out whether it can be reached, and sends it nothing.
+    pub async fn probe(&mut self) -> Result<String> {
+        let request = self.request(Method::HEAD)?;
+        let status = request.send().await.map_err(|error| self.explain(error))?.status();
+        brackish_error::ensure!(!matches!(status.as_u16(), 401 | 403), Transient, "the server answered {status}");
+        Ok(format!("It can be reached: it answered a HEAD request with {status}."))
+    }
+
     /// The address may have a key in it.
     pub fn explain(&self, error: reqwest::Error) -> Error {
         if error.is_timeout() {

@@ -34,7 +34,7 @@ use async_trait::async_trait;
 use brackish_compute::{Program, Selected, SinkPlan, StreamPlan};
 use brackish_error::{Code, Error, Result, bail};
 use brackish_node::Node;
-use brackish_schemas::{Mistakes, Place, did_you_mean};
+use brackish_schemas::{Mistakes, Place};
 use brackish_serving::Changes;
 use brackish_stores::Stores;
 
@@ -199,18 +199,7 @@ pub async fn run(connector: &Connector) -> Result<()> {
 
 /// The columns of a sink's query that a list such as `a, b` names.
 fn columns(plan: &SinkPlan, list: &str) -> Result<Vec<String>, String> {
-    let known = || plan.columns.iter().map(|column| column.name.as_str());
-    let mut found = Vec::new();
-    for name in list.split(',').map(|name| name.trim().trim_matches('"')) {
-        let column = known().find(|known| known.eq_ignore_ascii_case(name));
-        let column =
-            column.ok_or_else(|| format!("the query has no column `{name}`{}", did_you_mean(name, known())))?;
-        if found.iter().any(|earlier| earlier == column) {
-            return Err(format!("`{name}` is there twice"));
-        }
-        found.push(column.to_owned());
-    }
-    Ok(found)
+    crate::given::columns(&plan.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>(), list)
 }
 
 /// Where some columns are. An earlier version of the query may lack them.

@@ -48,7 +48,8 @@ pub async fn run(connector: &Connector, mut sink: Sink) -> Result<()> {
                 follower.start_again();
                 mirrored = None;
             }
-            if mirrored != at {
+            // A model over a view also learns as time passes.
+            if mirrored != at || query.needs.models.iter().any(|model| model.select.is_none()) {
                 if sink.destination.takes_no_changes() {
                     follower.start_again();
                 }

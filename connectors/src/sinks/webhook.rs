@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use brackish_compute::SinkPlan;
-use brackish_error::{Code, Result, ensure};
+use brackish_error::{Code, Result};
 use brackish_schemas::{Partition, Place, PrimaryKey};
 use brackish_serving::Changes;
 use brackish_stores::Stores;
@@ -106,10 +106,7 @@ impl Destination for Webhook {
     }
 
     async fn probe(&mut self, _: &Stores, _: Option<&Owner>) -> Result<String> {
-        let request = self.endpoint.request(Method::HEAD)?;
-        let status = request.send().await.map_err(|error| self.endpoint.explain(error))?.status();
-        ensure!(!matches!(status.as_u16(), 401 | 403), Transient, "the server answered {status}");
-        Ok(format!("It can be reached: it answered a HEAD request with {status}."))
+        self.endpoint.probe().await
     }
 
     async fn deliver(&mut self, delivery: Delivery, _: &mut SinkPosition) -> Result<()> {

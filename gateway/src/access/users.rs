@@ -170,7 +170,9 @@ impl Access {
 
     async fn pause_connectors(&self, owner: &String) -> Result<()> {
         let base = Base::load(&self.node).await?;
-        let is_wanted = |stated: &Stated| stated.owner == Some(owner) && matches!(stated.kind, "source" | "sink");
+        let is_wanted = |stated: &Stated| {
+            stated.owner == Some(owner) && brackish_schemas::Definitions::CONNECTORS.contains(&stated.kind)
+        };
         let names: Vec<_> = Stated::all(&base).filter(is_wanted).map(|stated| stated.name).collect();
         // All are told to stop before any is waited for.
         for name in &names {

@@ -115,7 +115,7 @@ impl Gateway {
         {
             Err(Problem::forbidden(format!("a topic `{name}` exists, and only an admin may make a stream of it")))?;
         }
-        if is_new && !dry_run && (all.sources.contains_key(name) || all.sinks.contains_key(name)) {
+        if is_new && !dry_run && all.is_connector(name) {
             brackish_connectors::check(&proposal.program, &self.connections())?;
             pause::set_paused(node, name, paused).await?;
         }
@@ -199,8 +199,10 @@ pub async fn test(
         let base = Base::load(&own.node).await?;
         let revision = edit.revised(&base, Stated::find(&base, name).ok(), &own.connections())?;
         let program = Proposal::edited(node, base, revision).await?.program;
-        if !program.definitions.sources.contains_key(name) && !program.sinks.contains_key(name) {
-            return Err(Problem::invalid("only a source or a sink has a connection to test; try ?dry_run=true"));
+        if !program.definitions.is_connector(name) {
+            return Err(Problem::invalid(
+                "only a source, a sink or an alert has a connection to test; try ?dry_run=true",
+            ));
         }
         brackish_connectors::check(&program, &own.connections())?;
         Ok(match brackish_connectors::try_out(node, &own.connections(), program, name).await {
@@ -227,7 +229,7 @@ pub struct Files {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
-    /// Its name, with no folder.
+    /// Within the project, as in `a.sql` or `views/a.sql`. The folder `api` is for what the API defines.
     path: String,
     text: String,
 }
@@ -236,8 +238,8 @@ pub async fn apply(State(gateway): Shared, caller: Caller, body: Body) -> Result
     let example = r#"{"files": [{"path": "a.sql", "text": "CREATE …"}]}"#;
     let (Files { files, tables, dry_run, accept_loss }, _held) =
         gateway.json_held(body, gateway.data_limit(), example).await?;
-    if files.is_empty() || files.iter().any(|file| file.path.contains('/')) {
-        return Err(Problem::invalid("`files` needs at least one file, and a `path` is a name with no folder"));
+    if files.is_empty() || files.iter().any(|file| file.path.split('/').any(|part| ["", ".", ".."].contains(&part))) {
+        return Err(Problem::invalid("`files` needs at least one file, and a `path` is one within the project"));
     }
     let files = files.into_iter().map(|File { path, text }| SourceFile { path, text }).collect();
     let own = Arc::clone(&gateway);

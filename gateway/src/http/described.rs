@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
-use brackish_compute::Program;
+use brackish_compute::{Program, ViewPlan};
 use brackish_dialect::tables_named;
 use brackish_operations::apply::Base;
 use brackish_operations::infer;
@@ -67,14 +67,16 @@ fn columns(declared: &[brackish_schemas::Column]) -> Vec<Column> {
 }
 
 fn columns_of(program: &Program, name: &str) -> Vec<Column> {
-    if let Some(view) = program.views.get(name) {
+    let of_view =
+        program.views.get(name).filter(|_| program.definitions.views.contains_key(name)).map(ViewPlan::schema);
+    if let Some(schema) = of_view.or(program.alerts.get(name).map(|alert| alert.schema.clone())) {
         let column = |field: &arrow::datatypes::FieldRef| Column {
             name: field.name().clone(),
             r#type: type_name(field.data_type()),
             required: false,
             options: BTreeMap::new(),
         };
-        return view.schema().fields().iter().map(column).collect();
+        return schema.fields().iter().map(column).collect();
     }
     let declared = (program.definitions.streams.get(name).map(|stream| &stream.columns))
         .or(program.definitions.tables.get(name).map(|table| &table.columns))
@@ -86,12 +88,9 @@ fn columns_of(program: &Program, name: &str) -> Vec<Column> {
 fn reads(program: &Program, stated: &Stated) -> BTreeSet<String> {
     let all = &program.definitions;
     let name = stated.name;
-    let query = (all.views.get(name).map(|view| &view.query))
-        .or(all.models.get(name).map(|model| &model.query))
-        .or(all.sinks.get(name).map(|sink| &sink.query));
-    let Some(query) = query else { return BTreeSet::new() };
+    let Some((_, query)) = all.query(name) else { return BTreeSet::new() };
     let mut named: BTreeSet<_> = stated.origin.calls().filter(|called| all.models.contains_key(called)).collect();
-    named.extend(tables_named(&**query).iter().map(|table| table.table().to_ascii_lowercase()));
+    named.extend(tables_named(query).iter().map(|table| table.table().to_ascii_lowercase()));
     named.retain(|named| named != name && all.origins().any(|(other, ..)| other == named));
     named
 }

@@ -88,6 +88,7 @@ fn changes() -> Vec<Route> {
         ("stream", "/v1/streams/{name}/pause", "/v1/streams/{name}/resume"),
         ("source", "/v1/sources/{name}/pause", "/v1/sources/{name}/resume"),
         ("sink", "/v1/sinks/{name}/pause", "/v1/sinks/{name}/resume"),
+        ("alert", "/v1/alerts/{name}/pause", "/v1/alerts/{name}/resume"),
     ] {
         for (path, paused, about) in [(pause, true, "Stop it"), (resume, false, "Start it again")] {
             let handler = move |gateway, caller, name| control::set_paused(gateway, caller, name, kind, paused);

@@ -78,6 +78,8 @@ pub struct Spool {
     /// The topic is someone else's, whose consumers expect its format.
     is_theirs: bool,
     keep_bad: bool,
+    /// How many of the first partitions the records go to.
+    partitions: usize,
     /// See [`Router::turn`].
     turn: usize,
     file: SpooledTempFile,
@@ -101,7 +103,14 @@ impl Spool {
             _ => None,
         };
         let is_theirs = !feed.state().await?.is_ours;
-        Ok(Self { topic: Some(topic), avro, is_theirs, ..Self::without_log(stream, feed, scratch, keep_bad) })
+        let partitions = topic.ends.len();
+        Ok(Self {
+            topic: Some(topic),
+            partitions,
+            avro,
+            is_theirs,
+            ..Self::without_log(stream, feed, scratch, keep_bad)
+        })
     }
 
     fn without_log(stream: &Arc<StreamPlan>, feed: Arc<Feed>, scratch: &Path, keep_bad: bool) -> Self {
@@ -114,11 +123,17 @@ impl Spool {
             avro: Default::default(),
             is_theirs: Default::default(),
             keep_bad,
+            partitions: stream.definition.partitions as usize,
             turn,
             file,
             batches: Default::default(),
             receipt: Default::default(),
         }
+    }
+
+    /// Writes to the first partition alone, so that the events' places are in the order of the input.
+    pub fn in_order(self) -> Self {
+        Self { partitions: 1, ..self }
     }
 
     /// Reads all of `input`, on this thread and one more. Fails with the code `BadRows` if single rows
@@ -193,10 +208,7 @@ impl Spool {
         self.turn += 1;
         let router = Router {
             stream: &self.stream,
-            partitions: self
-                .topic
-                .as_ref()
-                .map_or(self.stream.definition.partitions as usize, |topic| topic.ends.len()),
+            partitions: self.partitions,
             is_kafka: self.topic.is_some() && !self.feed.is_embedded(),
             turn: self.turn,
         };

@@ -15,7 +15,7 @@ use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use proposal::{Base, Proposal, read_schema};
+pub use proposal::{API_FOLDER, Base, Proposal, read_schema};
 
 use crate::status::failures_at_cut;
 use crate::text::{counted, examples};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use brackish_batch::archiver;
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_compute::{DIALECT, Program, ReferenceTable};
-use brackish_error::{Context, Error, Result, ensure};
+use brackish_error::{Context, Error, Result, bail, ensure};
 use brackish_ingest::input::{self, Input};
 use brackish_node::Node;
 use brackish_runtime::{blocking, now};
@@ -23,7 +23,10 @@ use brackish_stores::generations::Generation;
 use super::preview::rejections;
 use super::topics;
 use super::trial::Trial;
-use super::warnings::{keyless_steps, unordered_histories};
+use super::warnings::{hasty_models, keyless_steps, unordered_histories};
+
+/// In a revision, the path of each definition that was made through the API begins with this.
+pub const API_FOLDER: &str = "api/";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Change {
@@ -103,6 +106,13 @@ impl Proposal {
 
     /// What was defined through the API stays.
     pub async fn of_files(node: &Node, files: Vec<SourceFile>, open: Opener<'_>) -> Result<Self> {
+        if let Some(file) = files.iter().find(|file| file.path.starts_with(API_FOLDER)) {
+            bail!(
+                Invalid,
+                "{}: the folder {API_FOLDER} names what is defined through the API; give it another name",
+                file.path
+            );
+        }
         let base = Base::load(node).await?;
         let owners = base.revision.owners.clone();
         // They go first, so that a name which both have is a mistake in the file, where it can be corrected.
@@ -179,6 +189,7 @@ impl Proposal {
         let notes = base.program.changed_since(base.revision.dialect);
         warnings.extend(notes.into_values().chain(program.refused.values().cloned()));
         warnings.extend(keyless_steps(&base.program, &program));
+        warnings.extend(hasty_models(&base.program, &program));
         warnings.extend(unordered_histories(&node.stores, &base.program, &program).await?);
 
         let old = contents(&base.program.definitions, &base.revision);

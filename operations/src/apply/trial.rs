@@ -40,8 +40,8 @@ impl<'a> Trial<'a> {
     /// Why a view or a model fails, if it does. What cannot fail is not run.
     pub async fn failure(&mut self, name: &str) -> Result<Option<String>> {
         let program = self.program;
-        if let Some(model) = program.models().find(|model| model.name == name) {
-            return match self.of_fold(&model.select.fold).await? {
+        if let Some(model) = program.models().find(|model| model.name == name && model.select.is_some()) {
+            return match self.of_fold(model.fold()?).await? {
                 None => self.of_size(model).await,
                 failure => Ok(failure),
             };
@@ -82,12 +82,11 @@ impl<'a> Trial<'a> {
 
     /// Whether its examples are past a limit. With a `window` that depends on the moment of each training.
     async fn of_size(&mut self, model: &Arc<Model>) -> Result<Option<String>> {
-        if model.window.is_some() || Training::surely_fits(model, self.records(&[model.stream().into()].into()).await?)
-        {
+        if model.window.is_some() || Training::surely_fits(model, self.records(&model.streams).await?) {
             return Ok(None);
         }
         let mut training = Training::new(model);
-        let mut batches = self.events(&model.select.fold).await?;
+        let mut batches = self.events(model.fold()?).await?;
         while let Some(events) = batches.try_next().await? {
             let model = Arc::clone(model);
             let add =

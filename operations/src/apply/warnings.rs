@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brackish_compute::Program;
+use brackish_compute::{Program, ViewPlan};
 use brackish_error::Result;
 use brackish_stores::Stores;
 
@@ -20,6 +20,22 @@ pub fn keyless_steps(old: &Program, new: &Program) -> BTreeSet<String> {
         })
     });
     warnings.collect()
+}
+
+/// One for each new or changed model that would learn a row before the other side of a join has come.
+pub fn hasty_models(old: &Program, new: &Program) -> Vec<String> {
+    let may_lack_a_side = |view: &ViewPlan| {
+        view.steps.iter().any(|step| step.operator.ends_with(" join") && step.operator != "inner join")
+    };
+    let changed = new.view_models.iter().filter(|model| old.fingerprint_of(&model.name) != Some(&model.fingerprint));
+    let hasty = changed.filter(|model| model.label_wait.is_zero() && may_lack_a_side(&new.views[&model.name]));
+    let warning = |name: &str| {
+        format!(
+            "`{name}` learns each row online as soon as it appears, even if its label is yet to come. If labels come \
+             later, give it an `event_time` and a `label_wait`"
+        )
+    };
+    hasty.map(|model| warning(&model.name)).collect()
 }
 
 /// One for each stream whose records were divided among its partitions by something other than its new key.

@@ -9,6 +9,7 @@ mod views;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use brackish_compute::Program;
 use brackish_error::{Error, Result};
@@ -16,12 +17,13 @@ use brackish_node::Node;
 use brackish_node::supervisor::Failing;
 use brackish_runtime::now;
 use brackish_schemas::Position;
-use brackish_serving::{Level, Serving};
+use brackish_serving::{Level, Serving, learning};
 use brackish_speed::tracker::{Followed, Progress};
 use brackish_stores::Stores;
 use brackish_stores::generations::{Generation, Manifest};
+use futures::FutureExt;
 
-pub use connectors::ConnectorStatus;
+pub use connectors::{AlertStatus, ConnectorStatus};
 pub use models::ModelStatus;
 pub use report::{
     FailingTask, FoldStatus, GenerationStatus, PartitionStatus, SetAside, Sizes, StageStatus, Status, StepStatus,
@@ -31,6 +33,9 @@ pub use report::{
 pub use views::failures_at_cut;
 
 use streams::stream_status;
+
+/// How long bringing a model over a view up to date may take.
+const LEARNING_TIME: Duration = Duration::from_secs(30);
 
 /// One for each process, since it remembers what running the views last showed.
 pub struct Reporter {
@@ -66,6 +71,7 @@ impl Reporter {
             models: Vec::new(),
             sources: Vec::new(),
             sinks: Vec::new(),
+            alerts: Vec::new(),
             bytes: Sizes::default(),
             failing_tasks: Vec::new(),
             failures: Vec::new(),
@@ -80,11 +86,11 @@ impl Reporter {
                 format!("revision {revision} does not answer queries yet; wait for `brackish apply`, or run it again"),
             );
         }
-        add_connectors(&mut status, &self.node.stores, generation, &ends).await;
+        connectors::add(&mut status, &self.node.stores, generation, &ends).await;
 
         let progress = followed.streams.iter().map(|(name, tracker)| (name.as_str(), tracker.progress())).collect();
         self.add_views(&mut status, generation, &progress, &ends).await;
-        add_models(&mut status, generation, &progress).await;
+        self.add_models(&mut status, &followed, &progress).await;
         add_refused(&mut status, &generation.program);
         manifest.stalls().for_each(|(name, message)| status.fail(name, message));
         add_failing_tasks(&mut status, self.node.supervisor.failing().await);
@@ -118,6 +124,20 @@ impl Reporter {
         }
         status.position = ends.to_string();
         ends
+    }
+
+    async fn add_models(&self, status: &mut Status, followed: &Followed, progress: &BTreeMap<&str, Progress>) {
+        let generation = &followed.generation;
+        for model in generation.program.models() {
+            // A command has no speed layer to count on. If the model's view fails, that has been noted.
+            if model.select.is_none() && self.serving.mark().is_none() {
+                tokio::time::timeout(LEARNING_TIME, learning::catch_up(&self.node, followed, model).boxed()).await.ok();
+            }
+            let own = ModelStatus::of(&self.node.stores, generation, model, &progress[model.stream()]).await;
+            own.failure.iter().for_each(|failure| status.fail(&model.name, failure));
+            own.warning().into_iter().for_each(|warning| status.warn(&model.name, warning));
+            status.models.push(own);
+        }
     }
 
     async fn add_views(
@@ -171,41 +191,6 @@ async fn add_stores(status: &mut Status, stores: &Stores, manifest: &Manifest) {
     }
     status.bytes.log = stores.log.bytes();
     status.bytes.events = manifest.streams.values().map(|stream| stream.event_bytes).sum();
-}
-
-async fn add_connectors(status: &mut Status, stores: &Stores, generation: &Generation, ends: &Position) {
-    let [sources, sinks] = match connectors::connectors(&stores.storage, &generation.program, ends).await {
-        Ok(both) => both,
-        Err(error) => return status.fail("connectors", error),
-    };
-    for ConnectorStatus { name, failure, warning, .. } in sources.iter().chain(&sinks) {
-        warning.iter().for_each(|warning| status.warn(name, warning.clone()));
-        failure.iter().for_each(|failure| status.fail(name, failure));
-    }
-    let definitions = &generation.program.definitions;
-    for (name, source) in definitions.sources.iter().filter(|(_, source)| source.options.get("follow").is_some()) {
-        let stream = &source.stream;
-        let bad = status.streams.iter().find(|one| one.name == *stream).map_or(0, |one| one.set_aside.bad);
-        if bad > 0 {
-            let message = format!(
-                "{bad} of its changes did not fit `{stream}`, so rows may be old or missing; see system.set_aside"
-            );
-            status.warn(name, message);
-        }
-    }
-    status.sources = sources;
-    status.sinks = sinks;
-}
-
-async fn add_models(status: &mut Status, generation: &Generation, progress: &BTreeMap<&str, Progress>) {
-    for model in generation.program.models() {
-        let own =
-            ModelStatus::of(generation, model, &Vec::from_iter(progress[model.stream()].chains.values().cloned()))
-                .await;
-        own.failure.iter().for_each(|failure| status.fail(&model.name, failure));
-        own.warning().into_iter().for_each(|warning| status.warn(&model.name, warning));
-        status.models.push(own);
-    }
 }
 
 /// The definitions that an earlier release applied, and that this one cannot plan.

@@ -1,8 +1,10 @@
 //! How each model is doing.
 
-use brackish_compute::Chain;
 use brackish_compute::model::{Model, Quality, Scores};
-use brackish_error::{Result, err};
+use brackish_error::Result;
+use brackish_serving::learning;
+use brackish_speed::tracker::Progress;
+use brackish_stores::Stores;
 use brackish_stores::generations::Generation;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,6 +12,7 @@ use utoipa::ToSchema;
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct ModelStatus {
     pub name: String,
+    /// For a model over a view, the first by name of those that it builds on.
     pub stream: String,
     pub trained_examples: u64,
     pub trained_positives: u64,
@@ -34,20 +37,17 @@ pub struct Earlier {
 }
 
 impl ModelStatus {
-    pub(super) async fn of(generation: &Generation, model: &Model, chains: &[Chain]) -> Self {
-        let status = Self::read(generation, model, chains).await;
+    pub(super) async fn of(stores: &Stores, generation: &Generation, model: &Model, progress: &Progress) -> Self {
+        let status = Self::read(stores, generation, model, progress).await;
         let status = status.unwrap_or_else(|error| Self { failure: Some(format!("{error:#}")), ..Self::default() });
         Self { name: model.name.clone(), stream: model.stream().to_owned(), ..status }
     }
 
-    async fn read(generation: &Generation, model: &Model, chains: &[Chain]) -> Result<Self> {
+    async fn read(stores: &Stores, generation: &Generation, model: &Model, progress: &Progress) -> Result<Self> {
         let trained = generation.trained(model).await?;
         let mut scores = Scores::default();
-        for chain in chains {
-            let links = chain.learned(generation.program.model_index(model));
-            let links = links.map_err(|failure| err!(Failed, "{}", failure.message(&model.select.fold)))?;
-            links.iter().for_each(|learned| scores.add(&learned.scores));
-        }
+        let links = learning::learned_by(stores, generation, model, &progress.chains).await?;
+        links.iter().flatten().for_each(|learned| scores.add(&learned.scores));
         let since_cut = scores.quality();
         let history = trained.history.iter();
         Ok(Self {

@@ -6,7 +6,7 @@ use brackish_stores::generations::GenerationNumber;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ConnectorStatus, ModelStatus};
+use super::{AlertStatus, ConnectorStatus, ModelStatus};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -20,6 +20,7 @@ pub struct Status {
     pub models: Vec<ModelStatus>,
     pub sources: Vec<ConnectorStatus>,
     pub sinks: Vec<ConnectorStatus>,
+    pub alerts: Vec<AlertStatus>,
     pub bytes: Sizes,
     /// Of all processes.
     pub failing_tasks: Vec<FailingTask>,
@@ -54,6 +55,8 @@ pub struct StreamStatus {
     pub unarchived: u64,
     /// How old a `live` answer of this server is.
     pub freshness_seconds: Option<f64>,
+    /// The highest event time, in seconds since 1970.
+    pub latest_event_seconds: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
 }
 

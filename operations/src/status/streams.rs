@@ -69,7 +69,12 @@ pub async fn stream_status(generation: &Generation, name: &str, tracker: &Arc<Tr
         linked: progress.linked.get(partition),
         end: ends.offsets.get(partition).max(progress.position.get(partition)),
     };
+    // A list of files that cannot be read fails the queries that need it, and `verify`.
+    let files = generation.files(name).await.unwrap_or_default();
+    let at_cut = files.events.iter().filter_map(|file| Some(*file.times.as_ref()?.end()));
+    let latest_event = at_cut.chain(progress.chains.values().filter_map(|chain| chain.newest().event)).max();
     let status = StreamStatus {
+        latest_event_seconds: latest_event.map(|time| time.0 as f64 / 1e6),
         name: name.to_owned(),
         paused: state.paused.is_some(),
         records: counts.records() + uncounted,

@@ -5,8 +5,10 @@ mod cursor;
 mod dialect;
 mod options;
 mod primary_key;
+mod rewrite;
 mod statements;
 mod steps;
+mod time_syntax;
 
 use std::sync::Arc;
 
@@ -17,7 +19,9 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 pub use columns::{MAX_COLUMNS, is_reserved, path};
 pub use dialect::Dialect;
 pub use options::{Options, check_topic, duration, flag, partitions};
+pub use rewrite::rewrite_options;
 pub use steps::{parser, take_step};
+pub use time_syntax::{PARTITION_BY, SESSION_WITH_GAP};
 
 use crate::{Definitions, Mistake, Mistakes, Source, SourceFile, did_you_mean};
 
@@ -62,14 +66,11 @@ pub fn tokenize(text: &str) -> Result<Vec<Vec<TokenWithSpan>>, (Span, Error)> {
     let tokens = Tokenizer::new(&Dialect, text).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| (point(error.location), Error::new(Code::Syntax, error.message)))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let tokens = dialect::mend_tokens(tokens);
+    let tokens = time_syntax::respell(&dialect::mend_tokens(tokens));
     let statements = tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
     let check = |tokens: &[TokenWithSpan]| {
-        if let Some(span) = dialect::frame_exclusion(tokens) {
-            return Err((
-                span,
-                err!(Syntax, "EXCLUDE in a window's frame is not supported; combine two frames instead"),
-            ));
+        if let Some((span, message)) = dialect::unknown_clause(tokens) {
+            return Err((span, err!(Syntax, "{message}")));
         }
         // A sign after a comma or a bracket belongs to a number, as in a long `IN` list.
         let operators = tokens

@@ -12,8 +12,8 @@ use super::options::{Options, check_topic, duration, flag, partitions};
 use super::primary_key;
 use crate::protobuf::ProtoFile;
 use crate::{
-    Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin, Part,
-    Sink, Source, SourceFile, Stream, Table, View,
+    Alert, Column, ColumnType, Definitions, Envelope, Format, Granularity, Mistake, Mistakes, Model, Opaque, Origin,
+    Part, Sink, Source, SourceFile, Stream, Table, View,
 };
 
 const DEFAULT_PARTITIONS: u32 = 4;
@@ -29,6 +29,7 @@ enum Kind {
     Model,
     Source,
     Sink,
+    Alert,
 }
 
 /// Adds one statement to `definitions`, or its mistakes to `mistakes`.
@@ -54,6 +55,7 @@ pub fn parse(
             source(&mut cursor, mistakes).map(|source| drop(definitions.sources.insert(name.clone(), source)))
         }
         Kind::Sink => sink(&mut cursor, mistakes).map(|sink| drop(definitions.sinks.insert(name.clone(), sink))),
+        Kind::Alert => alert(&mut cursor, mistakes).map(|alert| drop(definitions.alerts.insert(name.clone(), alert))),
         Kind::Model => {
             model(&mut cursor, &name, mistakes).map(|model| drop(definitions.models.insert(name.clone(), model)))
         }
@@ -86,8 +88,10 @@ fn head(cursor: &mut Cursor, definitions: &Definitions) -> Result<(Kind, String)
         Kind::Source
     } else if cursor.take("SINK") {
         Kind::Sink
+    } else if cursor.take("ALERT") {
+        Kind::Alert
     } else {
-        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW, TABLE, MODEL, SOURCE or SINK"));
+        return Err(cursor.expected("STREAM, VIEW, MATERIALIZED VIEW, TABLE, MODEL, SOURCE, SINK or ALERT"));
     };
     let (name, span) = cursor.name("a name")?;
     cursor.origin.name = span;
@@ -118,7 +122,8 @@ fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mis
 }
 
 fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Model, Mistake> {
-    let options = Options::parse(cursor, "WITH", &["label", "l2", "learning_rate", "window"], mistakes)?;
+    const OPTIONS: [&str; 6] = ["label", "l2", "learning_rate", "window", "event_time", "label_wait"];
+    let options = Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
     let query = query(cursor)?;
     let origin = cursor.origin.clone();
     let mut number = |option, most: f64| {
@@ -134,6 +139,11 @@ fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Mod
         l2: number("l2", 1e9).unwrap_or(DEFAULT_L2),
         learning_rate: number("learning_rate", 10.0).unwrap_or(DEFAULT_LEARNING_RATE),
         window: options.read("window", &origin, mistakes, duration),
+        event_time: options.get("event_time").map(|(column, _)| column.to_owned()),
+        label_wait: options.read("label_wait", &origin, mistakes, |text| match options.get("event_time") {
+            Some(_) => duration(text),
+            None => Err("needs the option event_time, the column that says how old a row is".into()),
+        }),
         label: options.get("label").ok_or_else(missing)?.0.to_owned(),
         origin,
     })
@@ -153,6 +163,12 @@ fn sink(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Sink, Mistake> {
     const OPTIONS: &str = "connection start_from every topic partitions key format table primary_key path timeout";
     let options = Options::parse(cursor, "WITH", &OPTIONS.split(' ').collect::<Vec<_>>(), mistakes)?;
     Ok(Sink { query: query(cursor)?, origin: cursor.origin.clone(), options })
+}
+
+fn alert(cursor: &mut Cursor, mistakes: &mut Mistakes) -> Result<Alert, Mistake> {
+    const OPTIONS: [&str; 8] = ["connection", "path", "every", "for", "key", "format", "timeout", "stale_after"];
+    Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
+    Ok(Alert { query: query(cursor)?, origin: cursor.origin.clone() })
 }
 
 fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Table, Mistake> {

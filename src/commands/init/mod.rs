@@ -13,8 +13,10 @@ use brackish_runtime::blocking;
 use indicatif::ProgressBar;
 
 use super::ingest::Reading;
+use super::test::{EXPECTED_FOLDER, TESTS_FOLDER};
 use super::{counted, warn};
-use crate::project::{DATA_FOLDER, sql_paths};
+use crate::definitions::sql_paths;
+use crate::project::DATA_FOLDER;
 
 const STARTER: &str = "\
 -- A stream gives types to a log of JSON or CSV records.
@@ -38,6 +40,13 @@ at,user_id,action,amount
 2025-03-01T09:02:00Z,u1,buy,19.90
 2025-03-01T17:30:00Z,u2,view,
 2025-03-02T08:15:00Z,u2,buy,5.00
+";
+
+const EXPECTED: &str = "\
+day,action,events,users,amount
+2025-03-01,view,2,2,
+2025-03-01,buy,1,1,19.90
+2025-03-02,buy,1,1,5.00
 ";
 
 #[derive(clap::Args)]
@@ -88,6 +97,10 @@ pub async fn run(project: &Path, Arguments { folder, from, tables, mut reading }
     write_project(folder, &definitions, &sql)?;
     if from.is_none() {
         write_new(&sample, SAMPLE)?;
+        let test = folder.join(TESTS_FOLDER).join("by_day");
+        fs::create_dir_all(test.join(EXPECTED_FOLDER))?;
+        write_new(&test.join("events.csv"), SAMPLE)?;
+        write_new(&test.join(EXPECTED_FOLDER).join("events_by_day.csv"), EXPECTED)?;
     }
 
     let command = command_in(folder);

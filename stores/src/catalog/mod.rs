@@ -1,5 +1,6 @@
 //! The catalog: numbered revisions of the definitions, their reference tables, and which log each stream reads.
 
+pub mod alerts;
 mod boundaries;
 pub mod owners;
 

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use brackish_compute::model::Model;
 use brackish_compute::{Chain, Link, furthest_path};
 use brackish_error::Result;
 use brackish_runtime::computing;
@@ -21,7 +22,7 @@ pub use embedded::EmbeddedLinks;
 use crate::generations::{Generation, GenerationId};
 use crate::sealed;
 
-const LAST: Offset = Offset(i64::MAX);
+pub const LAST: Offset = Offset(i64::MAX);
 
 /// Names one chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +35,15 @@ pub struct ChainKey {
 impl ChainKey {
     pub fn new(generation: &Generation, stream: &str, partition: Partition) -> Self {
         Self { generation: generation.manifest.id.clone(), stream: stream.to_owned(), partition }
+    }
+
+    /// A model over a view has one chain of its own, under its name. It starts at offset 0.
+    pub fn of_model(generation: &Generation, model: &Model) -> Self {
+        Self::new(generation, &model.name, Partition { epoch: 0, index: 0 })
+    }
+
+    fn start(&self, generation: &Generation) -> Offset {
+        generation.cut(&self.stream).map_or(Offset(0), |cut| cut.get(self.partition))
     }
 }
 
@@ -109,7 +119,7 @@ impl Links {
             let mut longer = chain.clone();
             let reach = path.last().map_or(chain.end(), |last| last.end);
             if ahead.iter().any(|range| range.end > reach) {
-                let cut = generation.cut(&key.stream)?.get(key.partition);
+                let cut = key.start(generation);
                 let from_cut = furthest_path(cut, &intact(self.ranges(key, cut, until).await?));
                 if from_cut.last().is_some_and(|last| last.end > reach) {
                     path = from_cut;

@@ -62,7 +62,7 @@ pub async fn relations(program: &Program) -> Result<Vec<Relation>> {
             oid += 1;
         }
         let view = definitions.views.get(name).filter(|_| schema == SCHEMA);
-        let definition = view.map(|view| view.query.to_string());
+        let definition = view.map(|view| view.origin.query_text().to_owned());
         relations.push(Relation { oid, schema, name: name.to_owned(), definition, columns: columns.collect() });
     }
     Ok(relations)
