@@ -1,4 +1,5 @@
 import {
+  Bell,
   Brain,
   ChartColumn,
   Funnel,
@@ -23,6 +24,7 @@ import logo from "./logo.svg";
 import { useMe } from "./me";
 import { Accounts } from "./pages/accounts/Accounts";
 import { Batch } from "./pages/batch/Batch";
+import { Alerts } from "./pages/connectors/Alerts";
 import { Destinations, Sources } from "./pages/connectors/Connectors";
 import { Filters } from "./pages/filters/Filters";
 import { Models } from "./pages/models/Models";
@@ -50,6 +52,7 @@ const SECTIONS = {
     { id: "models", title: "Models", Icon: Brain, Content: Models },
     { id: "filters", title: "Filters", Icon: Funnel, Content: Filters },
     { id: "destinations", title: "Destinations", Icon: Send, Content: Destinations },
+    { id: "alerts", title: "Alerts", Icon: Bell, Content: Alerts },
   ],
   Operate: [
     { id: "batch", title: "Batch", Icon: Layers, Content: Batch },

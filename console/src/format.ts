@@ -25,6 +25,13 @@ export function duration(seconds: number) {
 
 export const time = (instant: string) => instant.slice(0, 19).replace("T", " ");
 
+/** A moment as a figure and its remark: the time of day, and then the date. */
+export function clockAndDate(instant: string | null): [string, string?] {
+  if (!instant) return ["none"];
+  const [date = "", clock = ""] = instant.split("T");
+  return [clock.slice(0, 8), `UTC, ${date}`];
+}
+
 export function size(bytes: number) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return `${(bytes / 1024 ** power).toFixed(power && 1)} ${["B", "KiB", "MiB", "GiB", "TiB"][power] ?? ""}`;

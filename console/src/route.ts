@@ -20,6 +20,7 @@ const PAGES: Record<Kind, string> = {
   model: "models",
   source: "sources",
   sink: "destinations",
+  alert: "alerts",
 };
 
 export const hrefOf = ({ kind, name }: Definition) => href(PAGES[kind], name);

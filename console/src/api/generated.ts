@@ -142,6 +142,106 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/alerts/{name}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Stop it
+         * @description Needs the role editor.
+         */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    name: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description OK */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Controlled"];
+                    };
+                };
+                /** @description A refusal */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/problem+json": components["schemas"]["Problem"];
+                    };
+                };
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/alerts/{name}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Start it again
+         * @description Needs the role editor.
+         */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    name: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description OK */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Controlled"];
+                    };
+                };
+                /** @description A refusal */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/problem+json": components["schemas"]["Problem"];
+                    };
+                };
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/apply": {
         parameters: {
             query?: never;
@@ -2185,6 +2285,20 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        AlertStatus: components["schemas"]["ConnectorStatus"] & {
+            /** @description Why its query could not be judged the last time. */
+            error?: string | null;
+            /**
+             * Format: int64
+             * @description How many of its rows have fired and not resolved.
+             */
+            firing: number;
+            /**
+             * Format: int64
+             * @description How many have not stayed long enough yet.
+             */
+            pending: number;
+        };
         Applied: {
             changes: string[];
             /**
@@ -2328,7 +2442,7 @@ export interface components {
             tries: number;
         };
         File: {
-            /** @description Its name, with no folder. */
+            /** @description Within the project, as in `a.sql` or `views/a.sql`. The folder `api` is for what the API defines. */
             path: string;
             text: string;
         };
@@ -2437,6 +2551,7 @@ export interface components {
             name: string;
             /** @description On the examples since the cut or, while there are none, on the last ones before it. */
             scores?: Record<string, unknown> | null;
+            /** @description For a model over a view, the first by name of those that it builds on. */
             stream: string;
             /** Format: int64 */
             trained_examples: number;
@@ -2585,6 +2700,7 @@ export interface components {
             sql: string;
         };
         Status: {
+            alerts: components["schemas"]["AlertStatus"][];
             bytes: components["schemas"]["Sizes"];
             /** @description Of all processes. */
             failing_tasks: components["schemas"]["FailingTask"][];
@@ -2622,6 +2738,11 @@ export interface components {
              * @description Records that neither the generation nor a stored link covers.
              */
             lag: number;
+            /**
+             * Format: double
+             * @description The highest event time, in seconds since 1970.
+             */
+            latest_event_seconds?: number | null;
             name: string;
             partitions: components["schemas"]["PartitionStatus"][];
             paused: boolean;

@@ -72,3 +72,6 @@ export const useAction = <Input = void, Output = unknown>(act: (input: Input) =>
 
 export const named = <T extends { name: string }>(all: T[] | undefined, name: string | null | undefined) =>
   all?.find((one) => one.name === name);
+
+/** Sources, sinks and alerts are run by the connectors role, and no query can read them. */
+export const isConnector = ({ kind }: Definition) => kind === "source" || kind === "sink" || kind === "alert";

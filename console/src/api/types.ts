@@ -14,11 +14,11 @@ type Sent<Name extends keyof Schemas> = Required<Schemas[Name]>;
 
 // Written by hand, since the description says only "string" or "object" for these.
 
-export type Kind = "stream" | "table" | "view" | "materialized view" | "model" | "source" | "sink";
+export type Kind = "stream" | "table" | "view" | "materialized view" | "model" | "source" | "sink" | "alert";
 type ViewKind = "live" | "virtual" | "refused";
 type ConnectorState = "running" | "paused" | "failing" | "stopped";
-type Measures = { log_loss: number; auc: number | null };
-type Scores = { examples: number; live: Measures; batch: Measures; base_rate: Measures };
+type Measures = { log_loss: number; auc: number | null; mean: number | null };
+type Scores = { examples: number; positives: number; live: Measures; batch: Measures; base_rate: Measures };
 type Prediction = { probability: number; low: number; high: number };
 
 // The rest follow the description.
@@ -55,7 +55,8 @@ export type Partition = Schemas["PartitionStatus"];
 export type StreamStatus = Sent<"StreamStatus">;
 export type Step = Schemas["StepStatus"];
 export type ViewStatus = Narrowed<Sent<"ViewStatus">, { kind: ViewKind }>;
-type ConnectorStatus = Narrowed<Sent<"ConnectorStatus">, { state: ConnectorState }>;
+export type ConnectorStatus = Narrowed<Sent<"ConnectorStatus">, { state: ConnectorState }>;
+type AlertStatus = Narrowed<Sent<"AlertStatus">, { state: ConnectorState }>;
 export type ModelStatus = Narrowed<
   Sent<"ModelStatus">,
   { scores: Scores | null; history: Narrowed<Schemas["Earlier"], { scores: Scores }>[] }
@@ -70,6 +71,7 @@ export type Status = Narrowed<
     models: ModelStatus[];
     sources: ConnectorStatus[];
     sinks: ConnectorStatus[];
+    alerts: AlertStatus[];
     failing_tasks: FailingTask[];
   }
 >;

@@ -20,6 +20,7 @@ export function DeleteDefinition({ definition, onDeleted }: { definition: Defini
           ? "Its events will no longer be in any answer. The archive keeps them, and defining the stream again brings them back."
           : "No event is deleted. An admin can bring the definition back by rolling back on the Batch page."}
       </p>
+      {definition.kind === "alert" && <p>Its receiver is not told that the rows now firing have resolved.</p>}
     </Remove>
   );
 }

@@ -41,7 +41,7 @@ interface Props<F> {
   kind?: FormKind<F>;
   /** The SQL that a new one starts from, where there is no form. */
   template?: string;
-  /** A source or a sink can be tested, and is created stopped. */
+  /** A source, a sink or an alert can be tested, and is created stopped. */
   isConnector?: boolean;
 }
 

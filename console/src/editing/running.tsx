@@ -2,7 +2,7 @@
 
 import { Play, Square } from "lucide-react";
 import { call, path } from "../api/client";
-import { cache, named, useAction, useStatus } from "../api/resources";
+import { cache, isConnector, named, useAction, useStatus } from "../api/resources";
 import type { Definition, Status } from "../api/types";
 import { Button } from "../ui/controls";
 import { Badge } from "../ui/layout";
@@ -15,10 +15,16 @@ const CONNECTOR_STATES: Record<string, [string, Tone]> = {
   stopped: ["waiting", "warn"],
 };
 
-export function stateOf({ name, kind }: Definition, status: Status): [string, Tone] | undefined {
+const connectorNamed = (status: Status, name: string) =>
+  named([...status.sources, ...status.sinks, ...status.alerts], name);
+
+export function stateOf(definition: Definition, status: Status): [string, Tone] | undefined {
+  const { name, kind } = definition;
   if (named(status.failures, name)) return ["failing", "bad"];
-  if (kind === "source" || kind === "sink")
-    return CONNECTOR_STATES[named([...status.sources, ...status.sinks], name)?.state ?? ""];
+  const alert = named(status.alerts, name);
+  if (alert?.state === "running" && alert.firing) return ["firing", "warn"];
+  if (alert?.state === "running" && alert.pending) return ["pending", "plain"];
+  if (isConnector(definition)) return CONNECTOR_STATES[connectorNamed(status, name)?.state ?? ""];
   if (kind === "stream") return named(status.streams, name)?.paused ? ["stopped", "plain"] : ["live", "good"];
   if (kind === "model") return ["learning", "good"];
   if (kind === "table") return ["table", "plain"];
@@ -36,7 +42,7 @@ export const stateBadge = (definition: Definition) => <StateBadge definition={de
 
 export function StartStop({ definition: { name, kind, editable } }: { definition: Definition }) {
   const status = useStatus().data;
-  const connector = status && named([...status.sources, ...status.sinks], name);
+  const connector = status && connectorNamed(status, name);
   const isPaused = connector ? connector.state === "paused" : named(status?.streams, name)?.paused;
   const control = useAction(async (verb: string) => {
     await call("POST", path`/v1/${kind}s/${name}/${verb}`);

@@ -4,12 +4,12 @@ import type { Definition } from "../api/types";
 import { Collection } from "../editing/Collection";
 import { Editor } from "../editing/Editor";
 import { stateBadge } from "../editing/running";
-import { href, useRoute } from "../route";
+import { useRoute } from "../route";
 import { quoteName } from "../sql/text";
 import { Code, Tabs } from "../ui/layout";
 import { Failure, Loaded } from "../ui/states";
 import { RowsTable } from "../ui/tables";
-import { selectAll } from "./query/Query";
+import { QueryLink, selectAll } from "./query/Query";
 import { Steps } from "./Steps";
 
 function template(all: Definition[]) {
@@ -29,11 +29,7 @@ export const Views = () => (
     noun="view"
     holds={({ kind }) => kind === "view" || kind === "materialized view" || kind === "table"}
     badge={stateBadge}
-    actions={({ name }) => (
-      <a className="button" href={href("query", "sql", selectAll(name))}>
-        Query
-      </a>
-    )}
+    actions={({ name }) => <QueryLink name={name} />}
     create={(all) => <Editor template={template(all)} />}
     detail={(definition) => <View definition={definition} />}
   />
@@ -61,7 +57,7 @@ function View({ definition }: { definition: Definition }) {
   );
 }
 
-function FirstRows({ name }: { name: string }) {
+export function FirstRows({ name }: { name: string }) {
   const answer = useAnswer({ sql: selectAll(name) }, { every: 3000 });
   return <Loaded query={answer}>{(answer) => <RowsTable label="First rows" answer={answer} />}</Loaded>;
 }

@@ -40,9 +40,16 @@ export function createSink(name: string, options: Options, query: string) {
   return `CREATE SINK ${quoteName(name)}${connected(options)} AS\n${query.trim()}`;
 }
 
+/** Its connection is optional. */
+export function createAlert(name: string, options: Options, query: string) {
+  if (!query.trim()) throw new Incomplete("Write the query whose rows fire.");
+  const list = options.connection ? connected(options) : optionList("WITH", options);
+  return `CREATE ALERT ${quoteName(name)}${list} AS\n${query.trim()}`;
+}
+
 function nameDefinedBy(all: Word[]) {
   const kind = all.findIndex((word) =>
-    ["stream", "table", "view", "model", "source", "sink"].some((kind) => is(word, kind)),
+    ["stream", "table", "view", "model", "source", "sink", "alert"].some((kind) => is(word, kind)),
   );
   return is(all[0], "create") && kind > 0 ? nameIn(all[kind + 1]) : undefined;
 }
@@ -53,7 +60,7 @@ export function definedName(sql: string) {
   return name;
 }
 
-/** The query of a view, a model or a sink, as it was written. */
+/** The query of a view, a model, a sink or an alert, as it was written. */
 export function queryOf(sql: string) {
   const all = words(sql);
   if (is(all.at(-1), ";")) all.pop();

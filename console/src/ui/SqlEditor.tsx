@@ -14,25 +14,28 @@ import { EditorView, keymap, lineNumbers, placeholder } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { useEffect, useEffectEvent, useLayoutEffect, useRef } from "react";
 import { flushSync } from "react-dom";
-import { useDefinitions } from "../api/resources";
+import { isConnector, useDefinitions } from "../api/resources";
 import type { Definition } from "../api/types";
 import { nameIn, quoteName, words } from "../sql/text";
 
 const dialect = SQLDialect.define({
   keywords: `select from where group by order having limit offset as and or not in is null true false like ilike between
     case when then else end distinct join left right inner full cross on using union all with over partition filter asc
-    desc interval cast try_cast create stream view materialized model source sink into options exists`.replace(
-    /\s+/g,
-    " ",
-  ),
+    desc interval cast try_cast create stream view materialized model source sink alert into options exists asof table
+    descriptor session gap`.replace(/\s+/g, " "),
   types: "boolean int bigint double decimal timestamp json",
 });
 
 const FUNCTIONS = `count sum avg min max stddev corr approx_distinct approx_median approx_percentile_cont first_value
   last_value row_number rank lag lead date_trunc date_bin date_part to_local_time now coalesce nullif round abs lower
-  upper length substr replace split_part regexp_like pair_value unnest`.split(/\s+/);
+  upper length substr replace split_part regexp_like pair_value unnest tumble hop session window_funnel
+  time_bucket_gapfill locf interpolate distinct_sketch percentile_sketch merge_sketches sketch_distinct
+  sketch_percentile date_format split_index regexp_extract`.split(/\s+/);
 
-const SYSTEM = ["system.set_aside", "system.revisions", "system.model_weights"];
+/** The columns that `TUMBLE`, `HOP` and `SESSION` add. */
+const WINDOW_COLUMNS = ["window_start", "window_end", "window_time"];
+
+const SYSTEM = ["system.set_aside", "system.revisions", "system.model_weights", "system.alerts"];
 
 const colours = HighlightStyle.define([
   { tag: [tags.keyword, tags.typeName], color: "var(--sql-keyword)" },
@@ -50,10 +53,11 @@ function language(definitions: Definition[]): Extension {
     detail,
     boost,
   });
-  const readable = definitions.filter(({ kind }) => kind !== "source" && kind !== "sink");
+  const readable = definitions.filter((one) => !isConnector(one));
   const fixed = [
     ...readable.map(({ name, kind }) => offer(name, "class", kind, 1)),
     ...FUNCTIONS.map((label) => ({ label, type: "function", detail: "function" })),
+    ...WINDOW_COLUMNS.map((label) => ({ label, type: "property", detail: "timestamp" })),
     ...SYSTEM.map((label) => ({ label, type: "class", detail: "system table" })),
   ];
   const autocomplete = ifNotIn(["String", "LineComment", "BlockComment", "QuotedIdentifier"], (context) => {

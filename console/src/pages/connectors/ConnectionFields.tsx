@@ -6,9 +6,9 @@ import { capitalised } from "../../format";
 import { type Choice, Input, Select } from "../../ui/controls";
 import { Loaded, Notice } from "../../ui/states";
 
-type Side = "source" | "sink";
+type Side = "source" | "sink" | "alert";
 
-/** By option, or by the connection's kind and the option where the meaning differs. */
+/** By option, or by the side or the connection's kind and the option where the meaning differs. */
 const HINTS: Partial<Record<string, string>> = {
   path: "Added to the connection's address",
   "files path": "A folder. By default, the name",
@@ -25,6 +25,10 @@ const HINTS: Partial<Record<string, string>> = {
   key: "Columns, separated by commas",
   primary_key: "Columns, separated by commas",
   "cassandra primary_key": "As in CQL, such as (region), id",
+  "alert every": "How often it looks. By default, 10s",
+  "alert key": "Columns that tell its rows apart",
+  for: "How long a row must stay before it fires",
+  stale_after: "When data is too old. By default, 1m",
 };
 
 const CHOICES: Partial<Record<string, Choice[]>> = {
@@ -40,12 +44,27 @@ const CHOICES: Partial<Record<string, Choice[]>> = {
     ["", "JSON"],
     ["avro-confluent", "Avro"],
   ],
+  "alert format": [
+    ["", "JSON"],
+    ["slack", "Slack"],
+    ["alertmanager", "Alertmanager"],
+  ],
 };
 
 /** A source that follows a log takes none of the options for polling. */
 const LOG_OPTIONS = ["table", "follow"];
 
-const taken = (connection: Connection | undefined, side: Side) => connection?.[`${side}_options`];
+/** An alert takes these with or without a connection. */
+const ALERT_OPTIONS = ["every", "for", "key", "stale_after"];
+const RECEIVER_OPTIONS = ["path", "format", "timeout"];
+
+/** The options that go with a connection, or nothing if this side cannot use it. */
+function taken(connection: Connection | undefined, side: Side) {
+  if (side !== "alert") return connection?.[`${side}_options`];
+  if (!connection) return ALERT_OPTIONS;
+  // Whoever may give an HTTP connection to a sink may give it to an alert.
+  return connection.kind === "http" && connection.sink_options ? [...RECEIVER_OPTIONS, ...ALERT_OPTIONS] : null;
+}
 
 export function ConnectionFields({
   side,
@@ -60,7 +79,7 @@ export function ConnectionFields({
     <Loaded query={useConnections()}>
       {(all) => {
         const usable = all.filter((one) => taken(one, side));
-        if (!usable.length && !options.connection) {
+        if (!usable.length && !options.connection && side !== "alert") {
           return (
             <Notice>
               <p>
@@ -72,6 +91,7 @@ export function ConnectionFields({
             </Notice>
           );
         }
+        const none: Choice[] = side === "alert" ? [["", "None: only keep the history"]] : [];
         const chosen = named(usable, options.connection);
         const offered = options.follow ? LOG_OPTIONS : (taken(chosen, side) ?? []);
         const keys = new Set([...offered, ...Object.keys(options).filter((key) => options[key])]);
@@ -85,14 +105,14 @@ export function ConnectionFields({
             <Select
               label="Connection"
               value={options.connection ?? ""}
-              choices={usable.map(({ name, kind }) => [name, `${name} (${kind})`] as const)}
+              choices={[...none, ...usable.map(({ name, kind }) => [name, `${name} (${kind})`] as const)]}
               onChange={choose}
             />
             {[...keys].map((key) => {
               const choices = CHOICES[`${side} ${key}`];
               const field = {
                 label: capitalised(key.replaceAll("_", " ")),
-                hint: HINTS[`${chosen?.kind ?? ""} ${key}`] ?? HINTS[key],
+                hint: HINTS[`${side} ${key}`] ?? HINTS[`${chosen?.kind ?? ""} ${key}`] ?? HINTS[key],
                 value: options[key] ?? "",
                 onChange: (value: string) => onChange({ ...options, [key]: value }),
               };

@@ -12,7 +12,7 @@ import { Health } from "./Health";
 
 export const streamNames = (all: Definition[]) => all.filter(({ kind }) => kind === "stream").map(({ name }) => name);
 
-/** The props that the pages of sources, destinations and filters have in common. */
+/** The props that the pages of sources, destinations, filters and alerts have in common. */
 export function connectorPage<F>(formOf: (all: Definition[], definition?: Definition) => FormKind<F>) {
   return {
     badge: stateBadge,

@@ -1,5 +1,6 @@
 import { named, useStatus } from "../../api/resources";
-import { capitalised, count, rate, size, time } from "../../format";
+import type { ConnectorStatus } from "../../api/types";
+import { capitalised, clockAndDate, count, rate, size } from "../../format";
 import { Stats } from "../../ui/layout";
 import { Failure, Loaded, Notice } from "../../ui/states";
 
@@ -11,7 +12,6 @@ export function Health({ name }: { name: string }) {
         const source = named(status.sources, name);
         const one = source ?? named(status.sinks, name);
         if (!one) return null;
-        const last = one.last_records && time(one.last_records);
         const lag: [string, string][] = one.lag === null ? [] : [["Lag", count(one.lag)]];
         const kept: [string, string, string][] =
           one.kept_log_bytes === null ? [] : [["Log kept", size(one.kept_log_bytes), "by the database"]];
@@ -23,17 +23,50 @@ export function Health({ name }: { name: string }) {
                 ["Rate", rate(status.rates.get(name))],
                 ...lag,
                 ...kept,
-                last ? ["Last record", last.slice(11), `UTC, ${last.slice(0, 10)}`] : ["Last record", "none"],
+                ["Last record", ...clockAndDate(one.last_records)],
               ]}
             />
-            <Failure error={one.failure} />
-            {one.warning && <Notice>{capitalised(one.warning)}.</Notice>}
-            {one.state === "stopped" && (
-              <Notice>It is waiting for a Brackish process with the connectors role to take it up.</Notice>
-            )}
+            <Troubles connector={one} />
           </>
         );
       }}
     </Loaded>
   );
 }
+
+export function AlertHealth({ name }: { name: string }) {
+  return (
+    <Loaded query={useStatus()}>
+      {(status) => {
+        const alert = named(status.alerts, name);
+        if (!alert) return null;
+        return (
+          <>
+            <Stats
+              items={[
+                ["Firing", count(alert.firing), "rows"],
+                ["Pending", count(alert.pending), "rows"],
+                alert.connection
+                  ? ["Delivered", count(alert.records), "notices"]
+                  : ["Recorded", count(alert.records), "notices, sent nowhere"],
+                ["Waiting", count(alert.lag ?? 0), "notices"],
+              ]}
+            />
+            <Failure error={alert.error && `It cannot be judged, so no row fires or resolves: ${alert.error}`} />
+            <Troubles connector={alert} />
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+const Troubles = ({ connector }: { connector: ConnectorStatus }) => (
+  <>
+    <Failure error={connector.failure} />
+    {connector.warning && <Notice>{capitalised(connector.warning)}.</Notice>}
+    {connector.state === "stopped" && (
+      <Notice>It is waiting for a Brackish process with the connectors role to take it up.</Notice>
+    )}
+  </>
+);

@@ -1,18 +1,21 @@
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { useAnswer } from "../../api/answers";
 import { named, useStatus } from "../../api/resources";
-import type { Definition, ModelStatus } from "../../api/types";
+import type { Definition, ModelStatus, ViewStatus } from "../../api/types";
 import { BarList } from "../../charts/BarList";
 import { Plot } from "../../charts/Plot";
 import { Collection } from "../../editing/Collection";
 import { Editor } from "../../editing/Editor";
 import { stateBadge } from "../../editing/running";
-import { count, plain } from "../../format";
+import { count, percent, plain } from "../../format";
 import { useRoute } from "../../route";
 import { quoteName } from "../../sql/text";
 import { Switch } from "../../ui/controls";
 import { Stats, Tabs } from "../../ui/layout";
 import { Empty, Failure, Loaded } from "../../ui/states";
+import { QueryLink } from "../query/Query";
+import { Steps } from "../Steps";
+import { FirstRows } from "../Views";
 import { Predict } from "./Predict";
 
 function template(all: Definition[]) {
@@ -26,21 +29,38 @@ FROM ${quoteName(stream?.name ?? "my_stream")}`;
 export const Models = () => (
   <Collection
     title="Models"
-    about="A model predicts a probability. It learns from each event as it comes, and every recompute fits it afresh."
+    about="A model predicts a probability. It learns from each example as it comes, or once its label is due, and every recompute fits it afresh."
     noun="model"
     holds={({ kind }) => kind === "model"}
     badge={stateBadge}
+    actions={({ name }) => <QueryExamples name={name} />}
     create={(all) => <Editor template={template(all)} />}
     detail={(definition) => <Model definition={definition} />}
   />
 );
 
+/** A model over a view keeps its rows as a view of its own name. Other models cannot be read. */
+const useKeptRows = (name: string) => named(useStatus().data?.views, name);
+
+const QueryExamples = ({ name }: { name: string }) => useKeptRows(name) && <QueryLink name={name} />;
+
 function Model({ definition }: { definition: Definition }) {
   const [, , tab] = useRoute();
   const status = useStatus();
+  const view = useKeptRows(definition.name);
+  const { event_time: time, label_wait: wait } = definition.options;
+  const ofView: [string, string, ReactNode][] = [
+    ["rows", "First rows", <FirstRows name={definition.name} />],
+    ["steps", "How it is kept", <Steps view={view} />],
+  ];
   const performance = (
     <>
-      <Loaded query={status}>{({ models }) => <Learning model={named(models, definition.name)} />}</Loaded>
+      {wait && (
+        <small>
+          A row waits for its label, and is learned once its <code>{time}</code> is {wait} old.
+        </small>
+      )}
+      <Loaded query={status}>{({ models }) => <Learning model={named(models, definition.name)} view={view} />}</Loaded>
       <div className="tiles">
         <Weights name={definition.name} />
         <Predict key={definition.etag} definition={definition} />
@@ -54,6 +74,7 @@ function Model({ definition }: { definition: Definition }) {
       tabs={[
         ["learning", "Learning", performance],
         ["definition", "Definition", <Editor definition={definition} />],
+        ...(view ? ofView : []),
       ]}
     />
   );
@@ -65,10 +86,11 @@ const CURVES = [
   ["base_rate", "Base rate", "--muted"],
 ] as const;
 
-function Learning({ model }: { model: ModelStatus | undefined }) {
+function Learning({ model, view }: { model: ModelStatus | undefined; view: ViewStatus | undefined }) {
   const [measure, setMeasure] = useState<"log_loss" | "auc">("log_loss");
   if (!model) return null;
-  if (model.failure) return <Failure error={model.failure} />;
+  const failure = model.failure ?? view?.failure;
+  if (failure) return <Failure error={failure} />;
   const { scores, history } = model;
   const spans = [...history.map((span) => span.scores), ...(scores && model.learned_examples ? [scores] : [])];
   let seen = 0;
@@ -79,6 +101,7 @@ function Learning({ model }: { model: ModelStatus | undefined }) {
     isDashed: key === "base_rate",
     values: spans.map((span) => span[key][measure]),
   }));
+  const lag: [string, string, string][] = view ? [["Lag", count(view.lag), "records"]] : [];
   return (
     <>
       <Stats
@@ -91,6 +114,10 @@ function Learning({ model }: { model: ModelStatus | undefined }) {
             scores ? `base rate ${scores.base_rate.log_loss.toFixed(3)}` : undefined,
           ],
           ["AUC", scores?.live.auc?.toFixed(3) ?? "–"],
+          scores?.live.mean == null
+            ? ["Mean prediction", "–"]
+            : ["Mean prediction", percent(scores.live.mean), `actual ${percent(scores.positives / scores.examples)}`],
+          ...lag,
         ]}
       />
       <div className="spread">

@@ -18,6 +18,7 @@ function figures({ name, kind }: Definition, status: LiveStatus) {
     const sink = named(status.sinks, name);
     return `${flow} · ${sink?.lag == null ? `${compact(sink?.records ?? 0)} sent` : `lag ${compact(sink.lag)}`}`;
   }
+  if (kind === "alert") return `${compact(named(status.alerts, name)?.firing ?? 0)} firing`;
   const model = named(status.models, name);
   if (model) return counted(model.trained_examples + model.learned_examples, "example");
   if (kind === "table") return "reference data";

@@ -13,7 +13,7 @@ export interface Node {
 }
 
 const WRITERS = "+writers";
-const ORDER = ["source", "stream", "table", "materialized view", "view", "model", "sink"];
+const ORDER = ["source", "stream", "table", "materialized view", "view", "model", "sink", "alert"];
 
 export function layOut(definitions: Definition[]) {
   const names = new Set(definitions.map(({ name }) => name));

@@ -1,7 +1,7 @@
 import { Pin, Play, Plus } from "lucide-react";
 import { useState } from "react";
 import { useAnswer } from "../../api/answers";
-import { named, useDefinitions, useSavedQueries } from "../../api/resources";
+import { isConnector, named, useDefinitions, useSavedQueries } from "../../api/resources";
 import type { Saved } from "../../api/types";
 import { readSpec, type Spec } from "../../charts/spec";
 import { useDraft } from "../../editing/drafts";
@@ -34,10 +34,16 @@ const LEVELS: Partial<Record<string, string>> = {
 
 export const selectAll = (name: string) => `SELECT * FROM ${quoteName(name)} LIMIT 100`;
 
+export const QueryLink = ({ name }: { name: string }) => (
+  <a className="button" href={href("query", "sql", selectAll(name))}>
+    Query
+  </a>
+);
+
 export function Query() {
   const [, how, text = ""] = useRoute();
   const [saved, definitions] = [useSavedQueries(), useDefinitions()];
-  const readable = definitions.data?.filter(({ kind }) => !["source", "sink", "model"].includes(kind)) ?? [];
+  const readable = definitions.data?.filter((one) => !isConnector(one) && one.kind !== "model") ?? [];
   const link = (to: string, isOpen: boolean) => ({ href: to, "aria-current": isOpen ? ("page" as const) : undefined });
   return (
     <Page

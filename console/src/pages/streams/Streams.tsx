@@ -5,15 +5,15 @@ import type { Definition, Partition } from "../../api/types";
 import { Collection } from "../../editing/Collection";
 import { Editor } from "../../editing/Editor";
 import { startStop, stateBadge } from "../../editing/running";
-import { count, rate } from "../../format";
+import { clockAndDate, count, rate } from "../../format";
 import { useMe } from "../../me";
-import { href, useRoute } from "../../route";
+import { useRoute } from "../../route";
 import { Check, Switch } from "../../ui/controls";
 import { Stats, Tabs } from "../../ui/layout";
 import { Failure, Loaded } from "../../ui/states";
 import { RowsTable, Table } from "../../ui/tables";
 import { CoverageBar, CoverageKey, SCALE_NOTE } from "../overview/Coverage";
-import { selectAll } from "../query/Query";
+import { QueryLink } from "../query/Query";
 import { schemaForm } from "./Schema";
 import { SchemaRevisions } from "./SchemaRevisions";
 import { Upload } from "./Upload";
@@ -27,9 +27,7 @@ export const Streams = () => (
     badge={stateBadge}
     actions={(stream) => (
       <>
-        <a className="button" href={href("query", "sql", selectAll(stream.name))}>
-          Query
-        </a>
+        <QueryLink name={stream.name} />
         {startStop(stream)}
       </>
     )}
@@ -46,6 +44,9 @@ function Stream({ definition }: { definition: Definition }) {
   const stream = named(status?.streams, name);
   const aside = stream?.set_aside;
   const figure = (value?: number) => (value === undefined ? "…" : count(value));
+  const seconds = stream?.latest_event_seconds;
+  const latest: [string, string, string?][] =
+    seconds == null ? [] : [["Latest event time", ...clockAndDate(new Date(seconds * 1000).toJSON())]];
   return (
     <>
       <Failure error={named(status?.failures, name)?.message} />
@@ -55,6 +56,7 @@ function Stream({ definition }: { definition: Definition }) {
           ["Arriving", rate(status?.rates.get(name))],
           ["Lag", figure(stream?.lag)],
           ["Set aside", figure(aside && aside.bad + aside.duplicate + aside.excluded)],
+          ...latest,
         ]}
       />
       <Tabs
