@@ -6,8 +6,9 @@ CREATE STREAM clicks (
   clicked_at            TIMESTAMP NOT NULL,
   campaign              INT NOT NULL,
   cost                  DECIMAL(8,4) NOT NULL,
-  enrichment_parameters TEXT
-) WITH (event_time = 'clicked_at', format = 'avro-confluent', topic = 'clicks', partitions = 2);
+  enrichment_parameters TEXT,
+  impression            BIGINT  -- null unless the site reports its impressions
+) WITH (event_time = 'clicked_at', format = 'avro-confluent', topic = '${CLICKS_NAME:-clicks}', partitions = 2);
 
 -- Cassandra takes no null in a key, so `os` and `is_fake` have defaults.
 CREATE VIEW enriched AS

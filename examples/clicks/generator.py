@@ -12,7 +12,8 @@ CREATE TABLE clicks (
   clicked_at            DATETIME(6) NOT NULL,
   campaign              INT NOT NULL,
   cost                  DECIMAL(8,4) NOT NULL,
-  enrichment_parameters TEXT
+  enrichment_parameters TEXT,
+  impression            BIGINT
 )
 """
 INSERT = "INSERT INTO clicks (clicked_at, campaign, cost, enrichment_parameters) VALUES "

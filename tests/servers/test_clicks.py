@@ -3,7 +3,7 @@
 import random
 import time
 from collections import Counter
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from background import repeating
@@ -12,6 +12,7 @@ from fleet import cassandra_session
 from generator import Generator
 from harness import wait_until
 from pipeline import prepared
+from publisher import BETWEEN_IMPRESSIONS
 from services import FULL, unique
 from topics import Topic
 
@@ -34,31 +35,38 @@ def test_after_kills_the_table_the_files_cassandra_and_the_views_hold_the_same_c
         project.env |= pipeline.variables
         # More often than in the example, so that kills also fall among the files.
         project.write("clicks.sql", (project.folder / "clicks.sql").read_text().replace("'10s'", "'500ms'"))
+        publisher = pipeline.add_model(datetime(2025, 3, 1, tzinfo=UTC))
+        publisher.advance(publisher.start + timedelta(minutes=10))
         project.run("apply")
         generator = Generator(pipeline.database)
+
+        def insert():
+            generator.insert(5)
+            publisher.advance(publisher.start + publisher.impressions * BETWEEN_IMPRESSIONS)
 
         def counts():
             status = project.status()
             return [one["records"] for one in status["sources"] + status["sinks"]]
 
-        with repeating(lambda: generator.insert(5)):
+        with repeating(insert):
             for kill in range(KILLS):
                 before, server = counts(), project.up(ROLES)
                 # Every other kill may find it still recovering from the last.
                 if kill % 2 == 0:
                     wait_until(
                         lambda before=before: all(new > old for new, old in zip(counts(), before, strict=True)),
-                        "the source and both sinks to go on",
+                        "both sources and both sinks to go on",
                     )
                 time.sleep(draw.uniform(0, 3))
                 server.kill()
 
         server = project.up(ROLES)
-        total = "SELECT count(*) AS clicks FROM clicks"
-        wait_until(lambda: project.value(total) >= generator.inserted, "the source to reach the table's end")
+        total = "SELECT (SELECT count(*) FROM clicks) + (SELECT count(*) FROM impressions)"
+        inserted = generator.inserted + publisher.clicks + publisher.impressions
+        wait_until(lambda: project.value(total) >= inserted, "the sources to reach the tables' ends")
         wait_for_delivery(project, "to_lake", "to_cassandra")
         cursor = pipeline.database.cursor()
-        cursor.execute("SELECT * FROM clicks ORDER BY id")
+        cursor.execute("SELECT id, clicked_at, campaign, cost, enrichment_parameters FROM clicks ORDER BY id")
         clicks = [enriched(*row) for row in cursor.fetchall()]
 
         folders = [{"dt": f"{click['day']}", "hr": f"{click['clicked_at']:%H}"} for click in clicks]
@@ -78,6 +86,13 @@ def test_after_kills_the_table_the_files_cassandra_and_the_views_hold_the_same_c
         view = server.sql("SELECT * FROM campaign_hours", read="strong")
         assert {(row["campaign"], row["hour"]): row["clicks"] for row in view} == hours
         assert sum(row["fakes"] for row in view) == sum(click["is_fake"] for click in clicks)
+
+        cursor.execute(
+            "SELECT c.id IS NOT NULL, slot FROM impressions i LEFT JOIN clicks c ON impression = i.id ORDER BY i.id"
+        )
+        examples = [{"clicked": bool(clicked), "slot": slot} for clicked, slot in cursor.fetchall()]
+        assert server.sql("SELECT clicked, slot FROM ctr ORDER BY shown_at", read="strong") == examples
+        assert any(example["clicked"] for example in examples)
         assert project.value("SELECT count(*) FROM system.set_aside") == 0
         with Topic(services, name) as topic:
             # Confluent's framing: a zero, and the schema's id.
