@@ -104,7 +104,6 @@ def reference():
 
 
 def test_every_mistake_in_a_model_is_named_at_once(project):
-    not_by_event = "each row of a model must come from one event of one stream"
     mistakes = {
         "CREATE MODEL a AS SELECT y, k FROM s;\n": "a model needs WITH (label = ",
         model("b", query="SELECT y AS yy, k FROM s"): "the label `y` is not a column of the query; did you mean `yy`?",
@@ -117,11 +116,7 @@ def test_every_mistake_in_a_model_is_named_at_once(project):
         model("i", ", learningrate = 1"): "did you mean `learning_rate`?",
         model("j", query="SELECT y, at FROM s"): "the feature `at` is TIMESTAMP",
         model("k", query="SELECT y, tags FROM s"): "the feature `tags` is TEXT[]",
-        model("l", query="SELECT y, count(*) AS n FROM s GROUP BY y"): not_by_event,
-        model("n", query="SELECT y, lag(x) OVER (ORDER BY at) AS x FROM s"): not_by_event,
-        model("o", query="SELECT y, k FROM s LIMIT 5"): not_by_event,
-        model("p", query="SELECT a.y, b.k FROM s a JOIN s b ON a.id = b.id"): not_by_event,
-        model("q", query="SELECT true AS y, 1 AS x"): not_by_event,
+        model("q", query="SELECT true AS y, 1 AS x"): "a model learns from streams, and this one reads no stream",
         model("r", query="SELECT y, random() AS x FROM s"): "`random` gives another value each time",
         model("t", query="SELECT y, m(k, x, b) AS x FROM s"): "only a query or a plain view can call it",
         model("x", query="SELECT y, x + 1 FROM s"): "needs a name; give it one with AS",
@@ -230,7 +225,8 @@ def test_status_scores_each_example_before_it_is_learned(project):
     expected = {"examples": len(labels), "positives": sum(labels)}
     for name, predicted in scored.items():
         auc = 0.5 if name == "base_rate" else roc_auc_score(labels, predicted)
-        expected[name] = near({"log_loss": log_loss(labels, predicted), "auc": auc})
+        average = None if name == "base_rate" else pytest.approx(mean(predicted), rel=0.01)
+        expected[name] = {"log_loss": near(log_loss(labels, predicted)), "auc": near(auc), "mean": average}
 
     project.apply(stream() + model())
     assert model_status(project)["scores"] is None
