@@ -296,7 +296,7 @@ def test_an_empty_open_server_says_what_to_do_and_takes_its_first_admin(project,
     Client(server).call("DELETE", "/v1/definitions/last?accept_loss=true")
     page = windows.open(server.url)
     expect(link(page, "Define a stream")).to_be_visible()
-    for title in ("Sources", "Streams", "Views", "Models", "Filters", "Destinations"):
+    for title in ("Sources", "Streams", "Views", "Models", "Filters", "Destinations", "Alerts"):
         go(page, title)
         expect(page.get_by_text(f"No {title.lower()} yet")).to_be_visible()
     go(page, "Accounts")
@@ -355,3 +355,60 @@ def test_a_streams_form_keeps_its_primary_key_and_a_view_shows_its_steps(team, w
     page = team.visit(windows, "vic", "views/placed/steps")
     expect(cells(page, "Steps", 1)).to_have_text(["inner join", "rows of orders", "newest rows of towns"])
     expect(cells(page, "Steps", 2)).to_have_text(["city = town", "", "town"])
+
+
+def test_an_alert_is_tested_fires_resolves_and_is_edited(team, windows):
+    team.define("heat", "CREATE STREAM heat (room TEXT, degrees INT)")
+    team.write("heat", [{"room": "attic", "degrees": 40}])
+    page = team.visit(windows, "eve", "alerts/+new")
+    field(page, "Name").fill("hot")
+    field(page, "Every").fill("1s")
+    field(page, "Stale after").fill("2h")
+    field(page, "Connection").select_option("site")
+    field(page, "Path").fill("/hot")
+    write_sql(page, "What it watches", "SELECT room FROM heat GROUP BY room HAVING avg(degrees) > 30")
+    button(page, "Test").click()
+    expect(page.get_by_text("The test passed")).to_be_visible()
+    create(page, "hot")
+    listed = page.get_by_role("navigation", name="All alerts").get_by_role("link")
+    expect(listed).to_have_text(["hot stopped"])
+    button(page, "Start").click()
+    expect(listed).to_have_text(["hot firing"])
+    expect(cells(page, "Notices", 3)).to_have_text(['{"room":"attic"}'])
+
+    team.write("heat", [{"room": "attic", "degrees": 0}])
+    expect(cells(page, "Notices", 2)).to_have_text(["resolved", "firing"])
+    expect(cells(page, "Notices", 6)).to_have_text(["true", "true"])
+    assert {notice["status"] for notice in team.site.received("/hot")} == {"firing", "resolved"}
+
+    open_tab(page, "Definition")
+    field(page, "Connection").select_option("")
+    field(page, "For").fill("1h")
+    write_sql(page, "What it watches", "SELECT room FROM heat GROUP BY room")
+    save(page)
+    assert team.definition("hot")["options"] == {"every": "1s", "for": "1h", "stale_after": "2h"}
+    expect(figure(page, "Rows pending")).to_have_text("1")
+    button(page, "Stop").click()
+    go(page, "Overview")
+    page.get_by_role("link", name=re.compile("^hot stopped Alert")).click()
+    expect(page.get_by_role("heading", level=2)).to_have_text("hot")
+
+
+def test_a_model_over_a_view_is_listed_once_and_shows_its_rows(team, windows):
+    team.define("visits", "CREATE STREAM visits (at TIMESTAMP NOT NULL, paid BOOLEAN) WITH (event_time = 'at')")
+    options = "label = 'paid', event_time = 'at', label_wait = '20m'"
+    team.define("pays", f"CREATE MODEL pays WITH ({options}) AS SELECT at, paid, hour(at) AS hour FROM visits")
+    # The second makes the first old enough to be learned.
+    team.write("visits", [{"at": "2025-03-02T01:00:00Z", "paid": True}, {"at": "2025-03-02T09:30:00Z", "paid": False}])
+    page = team.visit(windows, "vic", "streams/visits")
+    expect(figure(page, "Latest event time")).to_have_text("09:30:00")
+    go(page, "Overview")
+    page.get_by_role("link", name=re.compile("^pays ")).click()
+    expect(page.get_by_text("examples, lag 0")).to_be_visible()
+    expect(figure(page, "Mean prediction")).to_have_text(re.compile(r"\d%"))
+    open_tab(page, "First rows")
+    expect(cells(page, "First rows", 1)).to_have_count(2)
+    go(page, "Views")
+    listed = page.get_by_role("navigation", name="All views")
+    expect(listed).to_contain_text("cities")
+    expect(listed).not_to_contain_text("pays")

@@ -74,8 +74,9 @@ function Alert({ definition, all }: { definition: Definition; all: Definition[] 
 }
 
 // An id ends in a counter, so of two notices made at one moment the later has the longer id, or else the greater.
-const HISTORY = `SELECT "at", status, "row", error, since, delivered FROM system.alerts
-  WHERE alert = $1 ORDER BY "at" DESC, length(id) DESC, id DESC LIMIT 200`;
+const HISTORY = `SELECT date_trunc('second', n."at") AS "at", status, "row", error,
+  date_trunc('second', since) AS since, delivered
+  FROM system.alerts n WHERE alert = $1 ORDER BY n."at" DESC, length(id) DESC, id DESC LIMIT 200`;
 
 function History({ name }: { name: string }) {
   const notices = useAnswer({ sql: HISTORY, params: [name], read: "live" });

@@ -27,7 +27,7 @@ const HINTS: Partial<Record<string, string>> = {
   "cassandra primary_key": "As in CQL, such as (region), id",
   "alert every": "How often it looks. By default, 10s",
   "alert key": "Columns that tell its rows apart",
-  for: "How long a row must stay before it fires",
+  for: "How long a row must stay to fire",
   stale_after: "When data is too old. By default, 1m",
 };
 

@@ -44,12 +44,10 @@ export function AlertHealth({ name }: { name: string }) {
           <>
             <Stats
               items={[
-                ["Firing", count(alert.firing), "rows"],
-                ["Pending", count(alert.pending), "rows"],
-                alert.connection
-                  ? ["Delivered", count(alert.records), "notices"]
-                  : ["Recorded", count(alert.records), "notices, sent nowhere"],
-                ["Waiting", count(alert.lag ?? 0), "notices"],
+                ["Rows firing", count(alert.firing)],
+                ["Rows pending", count(alert.pending)],
+                [alert.connection ? "Notices delivered" : "Notices recorded", count(alert.records)],
+                ["Notices waiting", count(alert.lag ?? 0)],
               ]}
             />
             <Failure error={alert.error && `It cannot be judged, so no row fires or resolves: ${alert.error}`} />

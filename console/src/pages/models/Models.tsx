@@ -29,7 +29,7 @@ FROM ${quoteName(stream?.name ?? "my_stream")}`;
 export const Models = () => (
   <Collection
     title="Models"
-    about="A model predicts a probability. It learns from each example as it comes, or once its label is due, and every recompute fits it afresh."
+    about="A model predicts a probability. It learns online from each example, and every recompute fits it afresh."
     noun="model"
     holds={({ kind }) => kind === "model"}
     badge={stateBadge}
@@ -101,13 +101,12 @@ function Learning({ model, view }: { model: ModelStatus | undefined; view: ViewS
     isDashed: key === "base_rate",
     values: spans.map((span) => span[key][measure]),
   }));
-  const lag: [string, string, string][] = view ? [["Lag", count(view.lag), "records"]] : [];
   return (
     <>
       <Stats
         items={[
           ["Trained on", count(model.trained_examples), "examples"],
-          ["Learned since", count(model.learned_examples), "examples"],
+          ["Learned since", count(model.learned_examples), view ? `examples, lag ${count(view.lag)}` : "examples"],
           [
             "Log loss",
             scores?.live.log_loss.toFixed(3) ?? "–",
@@ -117,7 +116,6 @@ function Learning({ model, view }: { model: ModelStatus | undefined; view: ViewS
           scores?.live.mean == null
             ? ["Mean prediction", "–"]
             : ["Mean prediction", percent(scores.live.mean), `actual ${percent(scores.positives / scores.examples)}`],
-          ...lag,
         ]}
       />
       <div className="spread">
