@@ -37,7 +37,7 @@ def team(tmp_path_factory):
 
 def titles(page):
     found = page.locator("nav[aria-label=Pages] a")
-    expect(found).to_have_count(11)
+    expect(found).to_have_count(12)
     return found.all_text_contents()
 
 
