@@ -81,7 +81,7 @@ def prepared(services: Path, folder: Path, name: str = "clicks", kind: str = "ma
         yield Pipeline(folder, variables, database)
 
 
-def ask(url: str, body: object = None) -> Any:
+def ask(url: str, body: Any = None) -> Any:
     with requests.Session() as http:
         http.trust_env = False
         response = http.request("GET" if body is None else "POST", url, json=body, timeout=PATIENCE_SECONDS)

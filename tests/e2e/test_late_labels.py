@@ -138,6 +138,8 @@ def test_late_clicks_with_drifting_rates_are_predicted_well_only_with_a_label_wa
         print(f"largest difference from scikit-learn: {worst:.7f}")
         assert worst < 1e-4
 
+    # The wall clock stands still, or a slow machine would have learned a few more rows at each step.
+    Clock(project).shift("2026-01-01 00:00:00")
     project.apply(STREAMS + model(wait="30m") + model("hasty", wait=None))
     # With no speed role, only the strong reads learn, and never between the two writes of a step.
     server = project.up("serving")
