@@ -18,6 +18,16 @@ install_packages() {
   "${as_root[@]}" apt-get install -y -qq "$@"
 }
 
+# Debian starts a server when it installs one, on every address, unless its service is masked. The tests start their own.
+install_without_service() {
+  local as_root=()
+  [[ $EUID -eq 0 ]] || as_root=(sudo)
+  if command -v apt-get >/dev/null && command -v systemctl >/dev/null; then
+    "${as_root[@]}" systemctl --root / mask "$1.service"
+  fi
+  install_packages "$1"
+}
+
 need_rust() {
   # librdkafka is built from source, against the system's OpenSSL and zlib.
   if ! { command -v c++ && command -v make && pkg-config --exists openssl zlib; } &>/dev/null; then

@@ -100,7 +100,7 @@ class Client:
 
         return wait_until(reached, f"{job} to be {states or 'over'}")
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The sum of the samples that have these labels, or None."""
         families = text_string_to_metric_families(self.send("GET", "/metrics").text)
         samples = [sample for family in families for sample in family.samples if sample.name == name]

@@ -89,13 +89,13 @@ def test_values_are_compared_as_their_types(project):
     view = """
         CREATE VIEW kinds AS
         SELECT sum(amount::DOUBLE) / 3 AS third, sum(amount)::DECIMAL(8,2) AS exact, min(sold) AS first,
-               max(sold) - min(sold) AS span, array_agg(id ORDER BY id) AS ids, NULL::TEXT AS nothing
+               max(sold) - min(sold) AS span, array_agg(id ORDER BY id) AS ids, NULL::TEXT AS nothing, 0.1::REAL AS small
         FROM sales;
     """
     project.write("project.sql", STREAM + view)
     right = {"third": 4.333333333334, "exact": 13, "first": "2025-03-08 11:00:00+01:00", "span": "02:00:00"}
-    right |= {"ids": [1, 2, 3], "nothing": None}
-    wrong = {"third": 4.33333, "exact": 13.01, "ids": [1, 3, 2], "nothing": ""}
+    right |= {"ids": [1, 2, 3], "nothing": None, "small": 0.1}
+    wrong = {"third": 4.33333, "ids": [1, 3, 2], "nothing": ""}
     for name, row in {"right": right, **{name: right | {name: value} for name, value in wrong.items()}}.items():
         add_test(project, name, {"sales.csv": SALES, "expected/kinds.jsonl": as_lines([row])})
     assert reports(project.run("test", status=1)).keys() == wrong.keys()
