@@ -89,7 +89,8 @@ def test_values_are_compared_as_their_types(project):
     view = """
         CREATE VIEW kinds AS
         SELECT sum(amount::DOUBLE) / 3 AS third, sum(amount)::DECIMAL(8,2) AS exact, min(sold) AS first,
-               max(sold) - min(sold) AS span, array_agg(id ORDER BY id) AS ids, NULL::TEXT AS nothing, 0.1::REAL AS small
+               max(sold) - min(sold) AS span, array_agg(id ORDER BY id) AS ids, NULL::TEXT AS nothing,
+               0.1::REAL AS small
         FROM sales;
     """
     project.write("project.sql", STREAM + view)
