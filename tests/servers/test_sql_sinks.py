@@ -119,3 +119,23 @@ def test_a_table_that_would_take_two_keys_for_one_is_refused(project, database):
     project.up(ROLES).write("events", [{"id": 1, "name": "a"}])
     for number, words in enumerate(tables):
         wait_for_failure(project, f"t{number}", words)
+
+
+def test_a_database_that_keeps_a_sink_waiting_holds_up_no_other(project, services):
+    with new_database(services, "postgres", project) as slow, new_database(services, "postgres", project) as other:
+        # Until this commits, another session that creates the table waits, and then it fails.
+        creator = slow.connect(slow.name)
+        columns = "sink TEXT, table_name TEXT, token TEXT, note TEXT"
+        slow.run(f"BEGIN; CREATE TABLE brackish_sinks ({columns})", creator)
+        sink = "CREATE SINK {0} WITH (connection = '{0}') AS SELECT * FROM events;"
+        project.apply(EVENTS + sink.format("shop"), slow.settings() + other.settings().replace("shop", "other", 1))
+        project.ingest("events", [{"id": 1}])
+        server = project.up(ROLES)
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+        wait_until(lambda: slow.rows(waiting), "the sink to wait")
+        project.apply(EVENTS + sink.format("shop") + sink.format("other"))
+        wait_for_delivery(project, "other")
+        slow.run("COMMIT", creator)
+        wait_for_delivery(project, "shop")
+        assert slow.rows("SELECT id FROM shop") == other.rows("SELECT id FROM other") == [(1,)]
+        assert "failed" not in server.log.read_text()

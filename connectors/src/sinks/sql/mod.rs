@@ -18,7 +18,6 @@ use brackish_error::{Code, Context, Result, ensure};
 use brackish_serving::Changes;
 use brackish_stores::Stores;
 use brackish_stores::storage::nonce;
-use tokio::sync::Mutex;
 
 use super::owner::Owner;
 use super::progress::SinkPosition;
@@ -36,9 +35,6 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 const STATEMENT_BYTES: usize = 1 << 20;
 /// MySQL takes 65,535 parameters.
 const STATEMENT_VALUES: usize = 60_000;
-
-/// Two sessions that create one table at once make PostgreSQL fail, so the sinks of a process take turns.
-static CREATING: Mutex<()> = Mutex::const_new(());
 
 /// What differs between the servers. An error with the code `Failed` says that the server refused a value.
 #[async_trait]
@@ -156,17 +152,19 @@ impl Table {
         let positions = self.positions();
         let name = self.name.clone();
         let token = nonce();
-        let turn = CREATING.lock().await;
         if in_time(self.session()?.columns(&positions)).await?.is_empty() {
             let create = format!(
                 "CREATE TABLE IF NOT EXISTS {positions} (sink VARCHAR(32), table_name VARCHAR(160), token VARCHAR(32) \
                  NOT NULL, note TEXT NOT NULL, PRIMARY KEY (sink, table_name))"
             );
-            self.execute(&create, &[])
-                .await
-                .with_context(|| format!("a sink needs `{create}`, and the right to write it"))?;
+            let created = self.execute(&create, &[]).await;
+            // Of two sessions that create it at once, PostgreSQL fails the second.
+            if created.is_err()
+                && !in_time(self.session()?.columns(&positions)).await.is_ok_and(|found| !found.is_empty())
+            {
+                created.with_context(|| format!("a sink needs `{create}`, and the right to write it"))?;
+            }
         }
-        drop(turn);
         let update = format!("UPDATE {positions} SET token = $1 WHERE sink = $2 AND table_name = $3");
         if self.execute(&update, &[&token, sink, &name]).await? == 0 {
             let insert = format!("INSERT INTO {positions} (token, sink, table_name, note) VALUES ($1, $2, $3, '')");
