@@ -38,22 +38,59 @@ const OF_TWO: [&str; 13] = [
     "SELECT k, n FROM $a a INTERSECT SELECT k, n FROM $b b",
 ];
 
+/// Each with the same in plain SQL, for the oracle. A number stands for so many seconds, or for 20 minutes each.
+const OF_TIME: [(&str, &str); 5] = [
+    (
+        "SELECT k, count(*) + CAST(extract(epoch FROM window_end) AS BIGINT) AS n
+         FROM SESSION((SELECT k, to_timestamp(n) AS t FROM $a a), t, INTERVAL '3 seconds', k) GROUP BY k, window_end",
+        "SELECT k, count(*) + max(n) + 3 AS n FROM (
+           SELECT k, n, sum(CASE WHEN n - before < 3 THEN 0 ELSE 1 END) OVER (PARTITION BY k ORDER BY n) AS visit
+           FROM (SELECT k, n, lag(n) OVER (PARTITION BY k ORDER BY n) AS before FROM $a a WHERE n IS NOT NULL) t
+         ) t GROUP BY k, visit",
+    ),
+    (
+        "SELECT k, count(*) + CAST(extract(epoch FROM window_start) AS BIGINT) AS n
+         FROM HOP((SELECT k, to_timestamp(n % 9) AS t FROM $a a), t, INTERVAL '2 seconds', INTERVAL '5 seconds') GROUP BY k, window_start",
+        "SELECT k, count(*) + s AS n FROM $a a, generate_series(-20, 20, 2) AS starts (s) WHERE n % 9 >= s AND n % 9 < s + 5 GROUP BY k, s",
+    ),
+    (
+        "SELECT max(k) AS k, count(DISTINCT k) + CAST(extract(epoch FROM window_start) AS BIGINT) AS n
+         FROM HOP((SELECT k, to_timestamp(n % 9) AS t FROM $a a), t, INTERVAL '2 seconds', INTERVAL '4 seconds') GROUP BY window_start",
+        "SELECT max(k) AS k, count(DISTINCT k) + s AS n FROM $a a, generate_series(-20, 20, 2) AS starts (s) WHERE n % 9 >= s AND n % 9 < s + 4 GROUP BY s",
+    ),
+    (
+        "SELECT a.k, a.n + b.n AS n FROM $a a ASOF LEFT JOIN $b b ON a.k = b.k AND to_timestamp(a.n * 1200) >= to_timestamp(b.n * 1200)",
+        "SELECT a.k, a.n + m AS n FROM $a a LEFT JOIN (
+           SELECT x.k, x.n, max(b.n) AS m FROM $a x JOIN $b b ON x.k = b.k AND x.n >= b.n GROUP BY x.k, x.n
+         ) t ON a.k = t.k AND a.n = t.n",
+    ),
+    (
+        "SELECT a.k, a.n + b.n AS n FROM $a a ASOF JOIN $b b ON to_timestamp(a.n * 1200) < to_timestamp(b.n * 1200)",
+        "SELECT a.k, a.n + m AS n FROM $a a JOIN (SELECT x.n, min(b.n) AS m FROM $a x JOIN $b b ON x.n < b.n GROUP BY x.n) t ON a.n = t.n",
+    ),
+];
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// `$a` and `$b` stand for its inputs.
     query: &'static str,
+    for_oracle: &'static str,
     /// Each says whether it is a materialized view, and not a subquery.
     inputs: Vec<(Plan, bool)>,
 }
 
 pub fn plan() -> impl Strategy<Value = Plan> {
-    let table = select(&TABLES[..]).prop_map(|query| Plan { query, inputs: Vec::new() });
+    let table = select(&TABLES[..]).prop_map(|query| Plan { query, for_oracle: query, inputs: Vec::new() });
     let above = |input: BoxedStrategy<Plan>| {
         let input = (input, prop::bool::weighted(0.3));
-        prop_oneof![
-            (select(&OF_ONE[..]), input.clone()).prop_map(|(query, a)| Plan { query, inputs: vec![a] }),
-            (select(&OF_TWO[..]), input.clone(), input).prop_map(|(query, a, b)| Plan { query, inputs: vec![a, b] }),
-        ]
+        let plain = OF_ONE.into_iter().chain(OF_TWO).map(|query| (query, query));
+        (select(plain.chain(OF_TIME).collect::<Vec<_>>()), input.clone(), input).prop_map(
+            |((query, for_oracle), a, b)| Plan {
+                query,
+                for_oracle,
+                inputs: if query.contains("$b") { vec![a, b] } else { vec![a] },
+            },
+        )
     };
     above(table.prop_recursive(2, 5, 2, above).boxed())
 }
@@ -86,7 +123,7 @@ impl Plan {
     pub fn operators(&self, name: &str) -> Vec<(String, String)> {
         let inputs = self.inputs.iter().zip(["a", "b"]);
         let below = inputs.flat_map(|((input, _), side)| input.operators(&format!("{name}{side}")));
-        let query = self.query.replace("$a", &format!("{name}a")).replace("$b", &format!("{name}b"));
+        let query = self.for_oracle.replace("$a", &format!("{name}a")).replace("$b", &format!("{name}b"));
         below.chain([(name.to_owned(), query)]).collect()
     }
 }

@@ -53,7 +53,10 @@ fn definitions() -> String {
     streams
         + "CREATE STREAM fed (n INT) WITH (partitions = 1);
            CREATE SOURCE ticker INTO fed WITH (connection = 'ticker', every = '300ms');
-           CREATE SINK lake WITH (connection = 'lake', every = '100ms') AS SELECT n FROM east;"
+           CREATE SINK lake WITH (connection = 'lake', every = '100ms') AS SELECT n FROM east;
+           CREATE ALERT seen WITH (every = '100ms') AS SELECT DISTINCT n FROM west;
+           CREATE MODEL even WITH (label = 'is_even', event_time = 'at', label_wait = '100ms') AS
+           SELECT at, n % 2 = 0 AS is_even, n FROM east;"
 }
 
 /// What `up` starts. Dropping it is a crash.
@@ -86,6 +89,7 @@ impl Up {
         let serving = Serving::new(&node);
         let mut loops = JoinSet::new();
         loops.spawn(brackish_speed::run(Arc::clone(&node)));
+        loops.spawn(brackish_serving::learning::run(Arc::clone(&node)));
         loops.spawn(brackish_batch::run(Arc::clone(&node), schedule));
         loops.spawn(brackish_connectors::run(
             Arc::clone(&node),
@@ -146,6 +150,30 @@ impl Run {
         Ok(count == written.len())
     }
 
+    async fn column(&self, sql: &str) -> Result<Vec<String>> {
+        let answer =
+            self.up.serving.answer(Ask::Sql { text: sql.into(), parameters: Vec::new() }, &Level::Strong).await?;
+        Ok(cells(&answer.rows.try_collect::<Vec<_>>().await?).concat())
+    }
+
+    /// Panics if a row was learned twice. Returns whether each has been.
+    async fn has_learned_all(&self) -> Result<bool> {
+        let counts = self.column("SELECT examples FROM system.model_weights WHERE feature = '(intercept)'").await?;
+        let examples: usize = counts.concat().parse()?;
+        let written = self.written.get(HEALTHY[0]).map_or(0, Vec::len);
+        assert!(examples <= written, "the model has {examples} examples of {written} rows");
+        Ok(examples == written)
+    }
+
+    /// Panics if a row has fired twice, or resolved. Returns whether each has fired.
+    async fn has_fired_all(&self) -> Result<bool> {
+        let told = self.column("SELECT status || ' ' || (row ->> 'n') FROM system.alerts WHERE error IS NULL").await?;
+        let mut due: BTreeSet<_> =
+            self.written.get(HEALTHY[1]).into_iter().flatten().map(|n| format!("firing {n}")).collect();
+        assert!(told.iter().all(|notice| due.remove(notice)), "the alert has told {told:?}");
+        Ok(due.is_empty())
+    }
+
     async fn look(&mut self) -> Result<()> {
         ensure!(self.up.loops.try_join_next().is_none(), "a loop has ended");
         // A fault may refuse an answer, but never change it.
@@ -154,6 +182,8 @@ impl Run {
                 self.is_whole(stream, level).await.ok();
             }
         }
+        self.has_learned_all().await.ok();
+        self.has_fired_all().await.ok();
         if let Ok(Some(generation)) = self.up.node.latest_generation().await
             && self.loaded.last().is_none_or(|last| last.as_ptr() != Arc::as_ptr(&generation))
         {
@@ -188,6 +218,9 @@ impl Run {
         let mut expected: Vec<_> = self.written[HEALTHY[0]].iter().map(i64::to_string).collect();
         expected.sort();
         ensure!(self.delivered()? == expected, "the sink has {:?} for {expected:?}", self.delivered()?);
+
+        ensure!(self.has_learned_all().await?, "the model lacks some rows");
+        ensure!(self.has_fired_all().await?, "the alert has missed some rows");
 
         // Each bound leaves room for the recomputes that come between two clean-ups.
         let generations = node.stores.generations.numbers().await?.len();
