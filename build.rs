@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const DEMOS: [&str; 3] = ["pageviews", "posts", "london-traffic"];
-const NOT_SOURCES: [&str; 5] = ["node_modules", "dist", "data", "out", "__pycache__"];
+const NOT_SOURCES: [&str; 6] = ["tests", "node_modules", "dist", "data", "out", "__pycache__"];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=BRACKISH_WEB");

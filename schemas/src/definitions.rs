@@ -348,6 +348,11 @@ impl Definitions {
             .or(self.alerts.get(name).map(|alert| (&alert.origin, &*alert.query)))
     }
 
+    /// The names that a query may have meant.
+    pub fn readable(&self) -> impl Iterator<Item = &str> {
+        self.origins().map(|(name, ..)| name).filter(|name| !self.is_connector(name))
+    }
+
     /// Whether it is one that the connectors role runs.
     pub fn is_connector(&self, name: &str) -> bool {
         self.sources.contains_key(name) || self.sinks.contains_key(name) || self.alerts.contains_key(name)

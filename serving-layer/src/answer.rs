@@ -220,9 +220,10 @@ impl Serving {
         snapshot.step(&self.node, &followed, &needs.stages).await?;
         if *level != Level::Live {
             for model in needs.models.iter().filter(|model| model.select.is_none()) {
-                // One that was not trained fails only the query that reads its weights. Links that cannot be stored harm none.
-                if followed.generation.trained(model).await.is_ok() {
-                    unmetered(learning::catch_up(&self.node, &followed, model).boxed()).await?.ok();
+                // Its own failure is told by the query that reads its weights. Links that cannot be stored harm no answer.
+                match unmetered(learning::catch_up(&self.node, &followed, model).boxed()).await {
+                    Err(error) if error.is(Code::Failed) => snapshot.fail_model(model, error),
+                    outcome => drop(outcome?),
                 }
             }
         }

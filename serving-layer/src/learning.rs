@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use arrow::array::RecordBatch;
 use brackish_budget::unmetered;
 use brackish_compute::model::{Learned, Model, ViewLearner};
-use brackish_compute::{Chain, Changed, Link, Newest, of_running};
-use brackish_error::{Code, Error, Result, err};
+use brackish_compute::{Chain, Changed, Link, Newest, explained, of_running};
+use brackish_error::{Code, Error, Kind, Result, err};
 use brackish_node::Node;
 use brackish_runtime::{blocking, now};
 use brackish_schemas::{Offset, Partition, Position};
@@ -109,7 +109,7 @@ enum Rows {
 async fn all_rows(snapshot: Snapshot, model: &Model) -> Result<RecordBatch> {
     let program = Arc::clone(&snapshot.generation.program);
     let rows = program.whole(program.rows_of_model(model)?, Arc::new(snapshot)).await?;
-    rows.map_err(|cause| err!(Failed, "the model `{}` cannot learn: {cause}", model.name))
+    rows.map_err(|cause| Error::new(Code::Failed, cause))
 }
 
 impl Pupil {
@@ -153,6 +153,14 @@ impl Pupil {
 
 /// Learns each row that is old enough, with every event that the logs have now. The inner error is that of the links' store.
 pub async fn catch_up(node: &Arc<Node>, followed: &Followed, model: &Arc<Model>) -> Result<Result<()>> {
+    followed.generation.trained(model).await?;
+    learn_due_rows(node, followed, model).await.map_err(|error| match explained(error) {
+        error if error.kind() == Kind::Invalid => err!(Failed, "the model `{}` cannot learn: {error}", model.name),
+        error => error,
+    })
+}
+
+async fn learn_due_rows(node: &Arc<Node>, followed: &Followed, model: &Arc<Model>) -> Result<Result<()>> {
     let generation = &followed.generation;
     let learning = generation.attached::<Learning>(&model.name);
     let mut kept = learning.pupil.lock().await;
@@ -222,10 +230,10 @@ async fn round(
     }
     blocking(move || {
         if let Some(Changed { removed, added }) = changes {
-            pupil.learner.add(&added, as_of)?;
+            pupil.learner.add(&added, last_write, as_of)?;
             pupil.learner.remove(&removed)?;
         }
-        let learned = pupil.learner.learn(last_write, as_of)?;
+        let learned = pupil.learner.learn(as_of)?;
         Ok(Some((pupil, learned)))
     })
     .await

@@ -36,6 +36,8 @@ pub struct Snapshot {
     chains: Chains,
     /// The stages of some views at the position, by the view.
     stepped: BTreeMap<String, Arc<ViewState>>,
+    /// Why some models over views could not learn up to the position, by the model.
+    failed_models: BTreeMap<String, Error>,
 }
 
 impl Snapshot {
@@ -51,6 +53,7 @@ impl Snapshot {
             position: Position::default(),
             chains: Chains::new(),
             stepped: BTreeMap::new(),
+            failed_models: BTreeMap::new(),
         }
     }
 
@@ -76,6 +79,10 @@ impl Snapshot {
         self.chains = reached;
         self.stepped = stepped;
         Ok(())
+    }
+
+    pub(crate) fn fail_model(&mut self, model: &Model, cause: Error) {
+        self.failed_models.insert(model.name.clone(), cause);
     }
 
     pub(crate) fn include(&mut self, stream: &str, progress: &Progress) {
@@ -243,6 +250,9 @@ impl Reading for Snapshot {
     }
 
     async fn model(&self, model: &Arc<Model>) -> Result<Arc<Predictor>> {
+        if let Some(cause) = self.failed_models.get(&model.name) {
+            return Err(cause.clone());
+        }
         let trained = self.generation.trained(model).await?;
         let learned = match self.chains.get(model.stream()) {
             Some(chains) => Some(learning::learned_by(&self.stores, &self.generation, model, chains).await?),

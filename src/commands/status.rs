@@ -1,5 +1,6 @@
 //! `brackish status`
 
+use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub async fn run(target: &Target, json: bool) -> Result<()> {
     writeln!(stdout(), "{text}")?;
     let views = status.views.iter().filter(|view| view.failure.is_some()).map(|view| &view.name);
     let models = status.models.iter().filter(|model| model.failure.is_some()).map(|model| &model.name);
-    let failing: Vec<_> = views.chain(models).map(|name| format!("`{name}`")).collect();
+    let failing: Vec<_> = views.chain(models).collect::<BTreeSet<_>>().iter().map(|name| format!("`{name}`")).collect();
     ensure!(failing.is_empty(), Failed, "failing: {}", failing.join(", "));
     Ok(())
 }
@@ -118,7 +119,10 @@ fn describe_model(model: &ModelStatus) -> Vec<String> {
         lines.push(format!("  on {}, each before it was learned:", counted(scores.examples, "example")));
         for (name, measures) in [("live", scores.live), ("batch", scores.batch), ("base rate", scores.base_rate)] {
             let auc = measures.auc.map(|auc| format!(", AUC {auc:.3}")).unwrap_or_default();
-            lines.push(format!("  {name:>11}: log loss {:.4}{auc}", measures.log_loss));
+            let rate = scores.positives as f64 / scores.examples as f64;
+            let mean =
+                measures.mean.map(|mean| format!(", mean {mean:.4} for a rate of {rate:.4}")).unwrap_or_default();
+            lines.push(format!("  {name:>11}: log loss {:.4}{auc}{mean}", measures.log_loss));
         }
     }
     lines

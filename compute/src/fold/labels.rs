@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 
 use crate::reading::{Source, source_of};
 
@@ -50,9 +50,19 @@ pub fn of_expr(expr: &Expr, schema: &DFSchema, labels: &[String]) -> String {
         Expr::Cast(cast) => label(&cast.expr),
         Expr::Literal(ScalarValue::Utf8(Some(text)), _) => format!("'{text}'"),
         Expr::Literal(value, _) if value.data_type().is_integer() => value.to_string(),
+        // How an as-of join divides its rows.
+        Expr::BinaryExpr(binary)
+            if matches!(&*binary.left, Expr::Cast(cast) if cast.expr.get_type(schema).is_ok_and(|kind| kind.is_temporal()))
+                && binary.op == Operator::Divide =>
+        {
+            format!("hour of {}", label(&binary.left))
+        }
         Expr::BinaryExpr(binary) => format!("{} {} {}", label(&binary.left), binary.op, label(&binary.right)),
         Expr::ScalarFunction(call) => match &call.args[..] {
             arguments if WRAPPERS.contains(&call.name()) => list(arguments),
+            // The planner's way to a window's end, or to one of several starts.
+            [start, Expr::Literal(..)] if call.name() == "shifted" => format!("end of {}", label(start)),
+            _ if call.name() == "shifted" => "window_start".to_owned(),
             // The planner has turned the unit into microseconds.
             [Expr::Literal(ScalarValue::Int64(_), _), time, ..] if call.name().starts_with("date_") => {
                 format!("{}(…, {})", call.name(), label(time))

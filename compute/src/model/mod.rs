@@ -104,7 +104,8 @@ impl Model {
                 other => {
                     let name = field.name();
                     let kind = type_name(other);
-                    return plan_err!("the feature `{name}` is {kind}; make it text, a boolean or a number");
+                    let or_time = if other.is_temporal() { ", or name it as event_time" } else { "" };
+                    return plan_err!("the feature `{name}` is {kind}; make it text, a boolean or a number{or_time}");
                 }
             };
             Ok(Column::new(field.name(), kind))

@@ -24,12 +24,14 @@ pub struct ViewLearner {
     /// Since the cut, in their order.
     taken: Vec<ExampleId>,
     youngest: Option<i64>,
+    /// No earlier than that row was written. `None` if it is from before the cut.
+    written: Option<Time>,
 }
 
 /// The time by which rows age. It is the present, unless they are arriving late, as when a backlog is being read: their
-/// labels are then as late. So it is the youngest row's time, and what has passed since the last write.
-fn clock(youngest: Option<i64>, last_write: Option<Time>, as_of: Time) -> Time {
-    match youngest.zip(last_write) {
+/// labels are then as late. So it is the youngest row's time, and what has passed since that row was written.
+fn clock(youngest: Option<i64>, written: Option<Time>, as_of: Time) -> Time {
+    match youngest.zip(written) {
         Some((youngest, write)) => as_of.min(Time(youngest + (as_of.0 - write.0).max(0))),
         None => as_of,
     }
@@ -45,6 +47,7 @@ impl ViewLearner {
             backlog: Backlog::new(model.event_time.is_some()),
             taken: Vec::new(),
             youngest: trained.youngest,
+            written: None,
         }
     }
 
@@ -74,13 +77,17 @@ impl ViewLearner {
     pub fn add_at_cut(&mut self, rows: &RecordBatch) -> Result<()> {
         let (rows, times) = self.model.dated(rows)?;
         let is_waiting: BooleanArray = times.iter().map(|time| *time > self.trained.horizon).collect();
-        self.add(&filter_record_batch(&rows, &is_waiting)?, Time(i64::MIN))
+        self.add(&filter_record_batch(&rows, &is_waiting)?, None, Time(i64::MIN))
     }
 
-    /// A row that is dated after `as_of` does not count as the youngest.
-    pub fn add(&mut self, rows: &RecordBatch, as_of: Time) -> Result<()> {
+    /// They came with writes up to `last_write`. A row that is dated after `as_of` does not count as the youngest.
+    pub fn add(&mut self, rows: &RecordBatch, last_write: Option<Time>, as_of: Time) -> Result<()> {
         let (rows, ids) = self.identified(rows)?;
-        self.youngest = ids.iter().map(|id| id.time).filter(|time| *time <= as_of.0).max().max(self.youngest);
+        let youngest = ids.iter().map(|id| id.time).filter(|time| *time <= as_of.0).max();
+        if youngest > self.youngest {
+            self.youngest = youngest;
+            self.written = last_write;
+        }
         let rows = Arc::new(rows);
         ids.into_iter().enumerate().for_each(|(row, id)| self.backlog.add(id, (Arc::clone(&rows), row)));
         Ok(())
@@ -91,10 +98,9 @@ impl ViewLearner {
         Ok(())
     }
 
-    /// Learns the rows that are old enough, if there are any. It has been given every change up to `as_of`, and the
-    /// `last_write` past the cut, to any of its streams, is known.
-    pub fn learn(&mut self, last_write: Option<Time>, as_of: Time) -> Result<Option<Learned>> {
-        let due = self.backlog.take(self.model.horizon(clock(self.youngest, last_write, as_of)));
+    /// Learns the rows that are old enough, if there are any. It has been given every change up to `as_of`.
+    pub fn learn(&mut self, as_of: Time) -> Result<Option<Learned>> {
+        let due = self.backlog.take(self.model.horizon(clock(self.youngest, self.written, as_of)));
         for some in due.chunks(BATCH) {
             let mut batches = Vec::new();
             let mut numbers = HashMap::new();

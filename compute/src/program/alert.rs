@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use brackish_schemas::Opaque;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::view::key_of;
+use super::view::key_over_folds;
 
 pub struct AlertPlan {
     /// Changes with the alert and with anything that it builds on.
@@ -17,6 +17,11 @@ pub struct AlertPlan {
 
 impl AlertPlan {
     pub(super) fn new(fingerprint: String, plan: LogicalPlan) -> Self {
-        Self { fingerprint, schema: brackish_dialect::nullable(plan.schema()), key: key_of(&plan), plan: plan.into() }
+        Self {
+            fingerprint,
+            schema: brackish_dialect::nullable(plan.schema()),
+            key: key_over_folds(&plan),
+            plan: plan.into(),
+        }
     }
 }

@@ -310,10 +310,9 @@ impl Compiler {
             } else if is_query {
                 Box::pin(self.query(definitions, input, above)).await;
             } else if definitions.models.contains_key(*input) {
-                self.mistakes.0.push(mistake(input, format!("`{input}` is a model, so it is called and not read")));
+                self.mistakes.0.push(mistake(input, format!("`{input}` is a model, so a definition calls it and does not read it; for its rows, put its SELECT in a view")));
             } else if !self.known.contains_key(*input) && !self.broken.contains(*input) && !is_called(input) {
-                let hint =
-                    did_you_mean(input, definitions.origins().map(|(name, ..)| name).filter(|name| name != input));
+                let hint = did_you_mean(input, definitions.readable().filter(|name| name != input));
                 self.mistakes.0.push(mistake(input, format!("there is no stream, table or view `{input}`{hint}")));
             }
         }

@@ -84,7 +84,7 @@ pub fn explain(error: &DataFusionError) -> String {
     let message = message.replace("While expanding wildcard, column", "Column");
     let message = match message.strip_prefix(&format!("table '{CATALOG}.system.")) {
         Some(_) => format!(
-            "{}; queries can read system.set_aside, model_weights and revisions",
+            "{}; queries can read system.set_aside, model_weights, revisions and alerts",
             message.replace(&format!("{CATALOG}."), "")
         ),
         None => message,

@@ -150,11 +150,10 @@ impl Program {
             Some(name) if let Some(model) = self.models().find(|model| model.name == name) => {
                 plan_datafusion_err!("`{name}` is a model: call {}, or read system.model_weights", model.signature())
             }
-            Some(name) => carry(err!(
-                UnknownTable,
-                "{message}{}",
-                did_you_mean(name, self.definitions.origins().map(|(name, ..)| name))
-            )),
+            Some(name) if self.alerts.contains_key(name) => {
+                carry(err!(UnknownTable, "`{name}` is an alert; its notices are in system.alerts"))
+            }
+            Some(name) => carry(err!(UnknownTable, "{message}{}", did_you_mean(name, self.definitions.readable()))),
             None => error,
         }
     }

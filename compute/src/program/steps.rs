@@ -65,6 +65,11 @@ fn outline(plan: &LogicalPlan, view: Option<&str>, shown: &mut BTreeSet<String>)
         let is_open = stage.view == view && shown.insert(stage.id.clone());
         let Outline { mut steps, growth, .. } = outline(&stage.plan, is_open.then_some(view), shown);
         steps.truncate(if is_open { steps.len() } else { 1 });
+        // Operators between a stage and the folds and stages below it, such as a union, only pass changes on.
+        while let Some(at) = (1..steps.len()).find(|at| steps[*at].fold.is_none() && steps[*at].stage.is_none()) {
+            let Step { depth, .. } = steps.remove(at);
+            steps[at..].iter_mut().take_while(|below| below.depth > depth).for_each(|below| below.depth -= 1);
+        }
         let own = &mut steps[0];
         if let Some(top) = stage.top() {
             own.operator = format!("first {}{}", top.limit, if top.is_of_parts() { " of each part" } else { "" });
@@ -97,8 +102,13 @@ fn step(plan: &LogicalPlan, inputs: &[Vec<String>], growths: &[Growth]) -> Optio
             let Expr::WindowFunction(call) = window.window_expr.first()?.clone().unalias_nested().data else {
                 return None;
             };
-            keyed(Step::new("window", all(&call.params.partition_by)), ("a window function", "give it a PARTITION BY"))
+            let advice = match call.fun.name() {
+                "session_start" => ("a session", "name their keys after the gap"),
+                _ => ("a window function", "give it a PARTITION BY"),
+            };
+            keyed(Step::new("window", all(&call.params.partition_by)), advice)
         }
+        _ if brackish_dialect::is_hop(plan) => Step::new("hop", Vec::new()),
         LogicalPlan::Join(join) => {
             let keys = join.on.iter().map(|(left, right)| format!("{} = {}", label(0, left), label(1, right)));
             let kind = join.join_type.to_string().replace("Semi", " semi").replace("Anti", " anti").to_lowercase();

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use brackish_dialect::can_fail;
 use brackish_schemas::Opaque;
-use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{
+    DFSchema, Dependency, FunctionalDependence, FunctionalDependencies, JoinType, Result, not_impl_err,
+};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::staging::stage;
 use super::steps::{Step, steps_of};
 use crate::pipeline::Pipeline;
-use crate::reading::{Source, unique_columns};
+use crate::reading::{Source, source_of, unique_columns};
 use crate::{Fold, Needs, Stage};
 
 pub struct ViewPlan {
@@ -71,7 +74,7 @@ impl ViewPlan {
             stage.load(session).await?;
         }
         let steps = steps_of(name, &staged);
-        let key = key_of(&finish);
+        let key = key_over_folds(&finish);
         let planned = Self::of_query(if stages.is_empty() { finish } else { staged }, fingerprint)?;
         Ok(Self { materialized: true, steps, stages: Stage::with_inputs(&stages), key, direct, ..planned })
     }
@@ -87,4 +90,41 @@ impl ViewPlan {
 
 pub(super) fn key_of(plan: &LogicalPlan) -> Option<Vec<String>> {
     Some(unique_columns(plan)?.iter().map(|index| plan.schema().field(*index).name().clone()).collect())
+}
+
+/// The same, where a fold's groups are known to be unique too. The optimiser is not told so, since it trusts keys that do
+/// not hold, as above an `unnest`.
+pub(super) fn key_over_folds(plan: &LogicalPlan) -> Option<Vec<String>> {
+    let with_keys = |node: LogicalPlan| match (source_of(&node), node) {
+        (Some(Source::Groups(fold)), LogicalPlan::TableScan(mut scan))
+            if !fold.has_rows() && scan.projection.is_none() =>
+        {
+            let columns = Vec::from_iter(0..scan.projected_schema.fields().len());
+            let key = FunctionalDependence::new(columns[..fold.keys()].to_vec(), columns, false)
+                .with_mode(Dependency::Single);
+            let schema = DFSchema::clone(&scan.projected_schema)
+                .with_functional_dependencies(FunctionalDependencies::new(vec![key]))?;
+            scan.projected_schema = Arc::new(schema);
+            Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+        }
+        (_, LogicalPlan::Unnest(_)) => not_impl_err!("it repeats rows"),
+        (_, other) => other.recompute_schema().map(Transformed::yes),
+    };
+    is_one_row(plan)
+        .then(Vec::new)
+        .or_else(|| key_of(plan))
+        .or_else(|| key_of(&plan.clone().transform_up(with_keys).ok()?.data))
+}
+
+/// Whether it has at most one.
+fn is_one_row(plan: &LogicalPlan) -> bool {
+    match (plan, source_of(plan)) {
+        (_, Some(Source::Groups(fold))) => !fold.has_rows() && fold.keys() == 0,
+        (_, Some(Source::Stage(stage))) => stage.is_one_group(),
+        (LogicalPlan::Aggregate(aggregate), _) if aggregate.group_expr.is_empty() => true,
+        (LogicalPlan::Join(join), _) if join.join_type == JoinType::Full => false,
+        (LogicalPlan::TableScan(_) | LogicalPlan::Values(_) | LogicalPlan::Unnest(_), _) => false,
+        (LogicalPlan::Union(_) | LogicalPlan::RecursiveQuery(_), _) => false,
+        _ => plan.inputs().into_iter().all(is_one_row),
+    }
 }

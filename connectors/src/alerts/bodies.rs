@@ -54,7 +54,9 @@ impl Format {
             }
             Self::Slack => {
                 let lines = notices.iter().map(|notice| slack_line(alert, notice)).collect::<Result<Vec<_>>>()?;
-                serde_json::to_vec(&json!({"text": lines.join("\n"), "mrkdwn": false, "unfurl_links": false}))?
+                serde_json::to_vec(
+                    &json!({"text": lines.join("\n"), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false}),
+                )?
             }
             Self::Alertmanager => {
                 let all = notices.iter().map(|notice| for_alertmanager(alert, notice));

@@ -66,7 +66,7 @@ impl Look {
         ensure!(
             now().since(as_of) <= self.stale_after,
             Transient,
-            "its data is too stale to judge: it is as of {as_of}"
+            "its data is too stale to judge: it is older than its stale_after"
         );
         self.check_flow(connector).await?;
 
@@ -119,6 +119,9 @@ impl Look {
 }
 
 fn objects(rows: &RecordBatch) -> Result<Vec<String>> {
+    if rows.num_columns() == 0 {
+        return Ok(vec!["{}".to_owned(); rows.num_rows()]);
+    }
     let mut writer = json_writer::<_, LineDelimited>(Vec::new());
     writer.write(rows)?;
     let text = String::from_utf8_lossy(&writer.into_inner()).into_owned();

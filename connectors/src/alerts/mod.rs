@@ -76,12 +76,12 @@ pub fn configure(program: &Program, name: &str, connections: &Connections) -> Re
         None => None,
     };
     let names: Vec<&str> = plan.schema.fields().iter().map(|field| field.name().as_str()).collect();
-    let key = given.optional("key", |list| columns(&names, list)).or_else(|| plan.key.clone());
+    let key = given
+        .optional("key", |list| if list.is_empty() { Ok(Vec::new()) } else { columns(&names, list) })
+        .or_else(|| plan.key.clone());
     let key =
         (0..names.len()).filter(|column| key.as_ref().is_none_or(|key| key.iter().any(|name| name == names[*column])));
-    let wait = |text: &str| {
-        if text.trim_end_matches(char::is_alphabetic).trim() == "0" { Ok(Duration::ZERO) } else { duration(text) }
-    };
+    let wait = |text: &str| duration(text).or_else(|why| humantime::parse_duration(text).map_err(|_| why));
     let alert = Alert {
         receiver,
         key: key.collect(),

@@ -64,6 +64,9 @@ pub fn judge(state: &mut AlertState, outcome: Outcome, now: Time, wait: Duration
     if let Some((is_firing, trouble)) = watch(&mut state.trouble, outcome.clone().err(), now, wait) {
         notices.push(notice(None, trouble, is_firing));
     }
+    if let (Some(trouble), Err(cause)) = (&mut state.trouble, &outcome) {
+        trouble.row.clone_from(cause);
+    }
     if let Ok(mut rows) = outcome {
         let gone = state.rows.keys().filter(|key| !rows.contains_key(*key));
         for key in gone.chain(rows.keys()).cloned().collect::<Vec<_>>() {

@@ -3,6 +3,7 @@
 //! Each group is repeated for the empty buckets that follow it in its series, with nulls for its aggregates. `locf` and
 //! `interpolate` are window functions over that series.
 
+use brackish_error::err;
 use datafusion::common::{Column, NullHandling, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr::WindowFunction;
@@ -14,14 +15,15 @@ use super::subqueries::parts_of_and;
 use super::{Binder, name_of};
 use crate::functions::conditional::cases;
 use crate::functions::sweeps::Sweep;
-use crate::functions::{self, Body, check_growth, no_match, time};
-use crate::plans;
+use crate::functions::{self, Body, no_match, time};
 use crate::typed::{Typed, column_named};
 use crate::types::Type;
 use crate::values::convert::convert;
 use crate::values::{Value, calendar};
+use crate::{carry, plans};
 
 const BUCKET: &str = "time_bucket_gapfill";
+const MAX_GAP: usize = 1_000_000;
 pub const FUNCTIONS: [&str; 3] = [BUCKET, "locf", "interpolate"];
 const USAGE: &str = "write it as in time_bucket_gapfill(INTERVAL '1 hour', at), with a zone, or a start and a finish, or all three after that";
 
@@ -30,8 +32,7 @@ pub struct GapFill {
     bucket: Typed,
     width: Typed,
     /// Without its zone. `WHERE` may bound it.
-    time: ast::Expr,
-    time_kind: Type,
+    time: Typed,
     start: Option<Typed>,
     finish: Option<Typed>,
 }
@@ -81,9 +82,15 @@ impl Binder<'_> {
             return plan_err!("`{BUCKET}` goes by a TIMESTAMP or a DATE, and its other arguments read no column");
         }
         let bucket = functions::call("time_bucket", vec![width.clone(), moment])?;
-        let time = if let ast::Expr::AtTimeZone { timestamp, .. } = written_time { timestamp } else { written_time };
-        let time_kind = self.expression(time)?.kind;
-        let fill = GapFill { bucket: bucket.clone(), width, time: time.clone(), time_kind, start, finish };
+        // With a zone of its own it is an instant, as `time_bucket` is.
+        let bucket = if zone.is_some() { bucket.clone().relabelled(bucket.kind.shown()) } else { bucket };
+        let fill = GapFill {
+            bucket: bucket.clone(),
+            width,
+            time: self.expression(without_zone(written_time))?,
+            start,
+            finish,
+        };
         match self.scope().gap_fill.replace(fill.clone()) {
             Some(earlier) if earlier != fill => plan_err!("a query has only one `{BUCKET}`"),
             _ => Ok(bucket),
@@ -93,24 +100,30 @@ impl Binder<'_> {
     /// The start and the finish that `WHERE` gives the time. The finish is the first moment after the range.
     fn bounds_in(&mut self, condition: &ast::Expr, fill: &GapFill) -> Result<[Option<Typed>; 2]> {
         use BinaryOperator::{Gt, GtEq, Lt, LtEq};
-        let mut limits = Vec::new();
+        // Each may compare the time, on its left, with a limit.
+        let mut comparisons = Vec::new();
         for part in parts_of_and(condition) {
             match part {
-                ast::Expr::Between { expr, negated: false, low, high } if **expr == fill.time => {
-                    limits.extend([(GtEq, low), (LtEq, high)]);
+                ast::Expr::Between { expr, negated: false, low, high } => {
+                    comparisons.extend([(expr, GtEq, low), (expr, LtEq, high)]);
                 }
-                ast::Expr::BinaryOp { left, op, right } if **left == fill.time => limits.push((op.clone(), right)),
-                ast::Expr::BinaryOp { left, op, right } if **right == fill.time => {
+                ast::Expr::BinaryOp { left, op, right } => {
                     let turned =
                         [(Gt, Lt), (GtEq, LtEq), (Lt, Gt), (LtEq, GtEq)].into_iter().find(|pair| pair.0 == *op);
-                    limits.extend(turned.map(|(_, turned)| (turned, left)));
+                    comparisons
+                        .extend(turned.into_iter().flat_map(|(op, turned)| [(left, op, right), (right, turned, left)]));
                 }
                 _ => {}
             }
         }
         let mut found = [Vec::new(), Vec::new()];
-        for (operator, limit) in limits.into_iter().filter(|(operator, _)| [Gt, GtEq, Lt, LtEq].contains(operator)) {
-            let limit = self.expression(limit)?.cast(&fill.time_kind)?.cast(&fill.bucket.kind)?;
+        for (compared, operator, limit) in comparisons {
+            if self.expression(without_zone(compared))? != fill.time {
+                continue;
+            }
+            let limit = self.expression(limit)?.cast(&self.expression(compared)?.kind)?;
+            // Beside a clock's reading it is one too, and the bucket's zone may be another.
+            let limit = limit.clone().relabelled(limit.kind.shown()).cast(&fill.bucket.kind)?;
             let limit = match (&operator, &limit.kind) {
                 _ if limit.expr.any_column_refs() => continue,
                 (LtEq, Type::Date) => functions::call("+", vec![limit, Typed::integer(1)])?,
@@ -186,6 +199,13 @@ impl Binder<'_> {
     }
 }
 
+fn without_zone(time: &ast::Expr) -> &ast::Expr {
+    match time {
+        ast::Expr::AtTimeZone { timestamp: inner, .. } | ast::Expr::Nested(inner) => without_zone(inner),
+        _ => time,
+    }
+}
+
 /// A group's bucket, with the empty ones of the range that come before the next group, and after any earlier one.
 fn own_and_empty_buckets<'a>(arguments: &[Value<'a>], list: &Type) -> Result<Value<'a>> {
     let ([width, start, finish, own, next, has_earlier], Some(kind)) = (arguments, list.item()) else {
@@ -198,7 +218,10 @@ fn own_and_empty_buckets<'a>(arguments: &[Value<'a>], list: &Type) -> Result<Val
     if let (Some(from), Some(until), false) = (from, until, width.is_null()) {
         let mut local = time::bucket(&[width.clone(), from.clone()])?;
         while local <= until.local() {
-            check_growth(BUCKET, size_of_val(&buckets[..]))?;
+            if buckets.len() > MAX_GAP {
+                let advice = "widen the buckets, or narrow the range";
+                return Err(carry(err!(DataLimit, "a gap is past the limit of {MAX_GAP} buckets; {advice}")));
+            }
             let bucket = convert(Value::Timestamp(local), kind)?;
             buckets.extend((bucket.int() < until.int() && (is_first || bucket.int() > own.int())).then_some(bucket));
             local = calendar::add(local, width.interval())?;

@@ -1,4 +1,4 @@
-//! The ways to write `TUMBLE`, `HOP` and `SESSION`: in `FROM`, as RisingWave and Flink do, and in `GROUP BY`, as older
+//! The ways to write `TUMBLE`, `HOP`, `CUMULATE` and `SESSION`: in `FROM`, as RisingWave and Flink do, and in `GROUP BY`, as older
 //! Flink does.
 
 use brackish_schemas::sql::PARTITION_BY;
@@ -17,12 +17,13 @@ use crate::typed::Typed;
 pub enum Shape {
     Tumble,
     Hop,
+    Cumulate,
     Session,
 }
 
 impl Shape {
     fn named(name: &str) -> Option<Self> {
-        [Self::Tumble, Self::Hop, Self::Session].into_iter().find(|shape| shape.name() == name)
+        [Self::Tumble, Self::Hop, Self::Cumulate, Self::Session].into_iter().find(|shape| shape.name() == name)
     }
 
     fn of(name: &ObjectName) -> Option<Self> {
@@ -33,6 +34,7 @@ impl Shape {
         match self {
             Self::Tumble => "tumble",
             Self::Hop => "hop",
+            Self::Cumulate => "cumulate",
             Self::Session => "session",
         }
     }
@@ -42,6 +44,7 @@ impl Shape {
         match self {
             Self::Tumble => &["data", "timecol", "size", "offset"],
             Self::Hop => &["data", "timecol", "slide", "size", "offset"],
+            Self::Cumulate => &["data", "timecol", "step", "size", "offset"],
             Self::Session => &["data", "timecol", "gap"],
         }
     }
@@ -50,6 +53,9 @@ impl Shape {
         let usage = match self {
             Self::Tumble => "TUMBLE(bids, at, INTERVAL '10 seconds'), with the size",
             Self::Hop => "HOP(bids, at, INTERVAL '2 seconds', INTERVAL '10 seconds'), with the slide and then the size",
+            Self::Cumulate => {
+                "CUMULATE(bids, at, INTERVAL '1 hour', INTERVAL '1 day'), with the step and then the size"
+            }
             Self::Session => "SESSION(bids, at, INTERVAL '30 minutes', bidder), with the gap and then any keys",
         };
         plan_datafusion_err!("write it as in FROM {usage}")
@@ -165,7 +171,14 @@ fn as_factor(rows: &ast::Expr) -> Option<TableFactor> {
 
 /// The name of the hidden column that a call such as `TUMBLE_START(at, …)` reads.
 fn hidden_name(function: &str, arguments: &[FunctionArg]) -> String {
-    format!("{function}({})", arguments.iter().join(", ")).to_lowercase()
+    let spell = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(name))) => name_of(name),
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::CompoundIdentifier(parts))) => {
+            parts.last().map(name_of).unwrap_or_default()
+        }
+        other => other.to_string().to_lowercase(),
+    };
+    format!("{function}({})", arguments.iter().map(spell).join(", "))
 }
 
 impl Binder<'_> {

@@ -1,4 +1,4 @@
-//! Tumbling windows, hopping windows and sessions: each row gains the start and the end of its windows.
+//! Tumbling, hopping and cumulating windows, and sessions: each row gains the start and the end of its windows.
 //!
 //! Windows count from the start of 1970, as in Flink and RisingWave. A row with no time is in none.
 
@@ -53,6 +53,36 @@ impl Axis {
         let origin = Typed::literal(Value::Instant(self.origin), Type::Instant)?;
         let arguments = vec![Typed::literal(width, Type::Interval)?, time, origin];
         even_bins(&arguments).map_or_else(|| functions::call("date_bin", arguments), Ok)
+    }
+}
+
+struct Repeated {
+    rows: LogicalPlan,
+    /// The start of the row's pane. All the moments of one are in the same windows.
+    pane: Typed,
+    /// Zero or some slides below, in microseconds.
+    back: Typed,
+    axis: Axis,
+    slide: i64,
+    size: i64,
+}
+
+impl Repeated {
+    fn hopping(self) -> Result<(LogicalPlan, [Typed; 2])> {
+        let start = shifted(self.axis.bin(self.pane.clone(), Interval::of_micros(self.slide))?, self.back);
+        let end = shifted(start.clone(), Typed::integer(self.size));
+        let reaches_pane = (self.size % self.slide != 0).then(|| end.expr.clone().gt(self.pane.expr));
+        Ok((plans::filter(self.rows, reaches_pane)?, [start, end]))
+    }
+
+    /// The windows share their start, and grow by a step at a time.
+    fn cumulating(self) -> Result<(LogicalPlan, [Typed; 2])> {
+        if self.size % self.slide != 0 {
+            return plan_err!("the size of CUMULATE must be a multiple of its step, which comes first");
+        }
+        let start = self.axis.bin(self.pane.clone(), Interval::of_micros(self.size))?;
+        let end = shifted(shifted(start.clone(), self.back), Typed::integer(self.size));
+        Ok((plans::filter(self.rows, [end.expr.clone().gt(self.pane.expr)])?, [start, end]))
     }
 }
 
@@ -115,23 +145,22 @@ impl Binder<'_> {
         };
         let (plan, [start, end]) = match window.shape {
             Shape::Tumble => (rows, tumbling(&time, lengths[0].clone(), offset(1)?)?),
-            Shape::Hop => self.hopping(rows, &time, [&lengths[0], &lengths[1]], offset(2)?)?,
+            Shape::Hop => self.repeated(rows, &time, [&lengths[0], &lengths[1]], offset(2)?)?.hopping()?,
+            Shape::Cumulate => self.repeated(rows, &time, [&lengths[0], &lengths[1]], offset(2)?)?.cumulating()?,
             Shape::Session => self.sessions(rows, &time, elapsed(lengths[0].clone(), "a session's gap")?, &keys)?,
         };
-        Ok((plan, [start.cast(&time.kind)?, end.cast(&time.kind)?]))
+        // In a zone they are instants, as a view's columns are, so that they compare with the rows' own times.
+        let kind = time.kind.shown();
+        Ok((plan, [start.cast(&kind)?, end.cast(&kind)?]))
     }
 
-    fn hopping(
-        &self,
-        rows: LogicalPlan,
-        time: &Typed,
-        [slide, size]: [&Typed; 2],
-        offset: i64,
-    ) -> Result<(LogicalPlan, [Typed; 2])> {
+    /// Repeats each row for every window that it can be in. `lengths` are a slide or a step, and then a size.
+    fn repeated(&self, rows: LogicalPlan, time: &Typed, lengths: [&Typed; 2], offset: i64) -> Result<Repeated> {
         let names = ["a window's slide", "a window's size"];
-        let axis = Axis::new(time, &[constant(slide.clone(), names[0])?, constant(size.clone(), names[1])?], offset)?;
-        let slide = elapsed(slide.clone(), names[0])?;
-        let size = elapsed(size.clone(), names[1])?;
+        let [slide, size] = [0, 1].map(|at| constant(lengths[at].clone(), names[at]));
+        let axis = Axis::new(time, &[slide?, size?], offset)?;
+        let slide = elapsed(lengths[0].clone(), names[0])?;
+        let size = elapsed(lengths[1].clone(), names[1])?;
         let overlap = (size + slide - 1) / slide;
         if overlap > MAX_OVERLAP {
             return Err(carry(err!(
@@ -139,18 +168,17 @@ impl Binder<'_> {
                 "each row would be in {overlap} windows, past the limit of {MAX_OVERLAP}; the slide comes before the size"
             )));
         }
-        // All the moments of a pane are in the same windows.
         let [pane, back] = ["pane", "back"].map(|hint| self.names.fresh(hint));
         let of_time = axis.bin(axis.time.clone(), Interval::of_micros(greatest_common_divisor(size, slide)))?;
         let rows = plans::extend(rows, vec![of_time.expr.alias(&pane)])?;
-        let repeated = plans::join(hops::table(slide, overlap, &back)?, rows, JoinType::Inner, Vec::new())?;
-
-        let pane = Typed::new(column_named(&pane), of_time.kind);
-        let last_start = axis.bin(pane.clone(), Interval::of_micros(slide))?;
-        let start = shifted(last_start, Typed::new(column_named(&back), Type::BigInt));
-        let end = shifted(start.clone(), Typed::integer(size));
-        let reaches_pane = (size % slide != 0).then(|| end.expr.clone().gt(pane.expr));
-        Ok((plans::filter(repeated, reaches_pane)?, [start, end]))
+        Ok(Repeated {
+            rows: plans::join(hops::table(slide, overlap, &back)?, rows, JoinType::Inner, Vec::new())?,
+            pane: Typed::new(column_named(&pane), of_time.kind),
+            back: Typed::new(column_named(&back), Type::BigInt),
+            axis,
+            slide,
+            size,
+        })
     }
 
     fn sessions(&self, rows: LogicalPlan, time: &Typed, gap: i64, keys: &[Expr]) -> Result<(LogicalPlan, [Typed; 2])> {
@@ -177,6 +205,9 @@ fn tumbling(time: &Typed, size: Typed, offset: i64) -> Result<[Typed; 2]> {
         }
         Interval { months: 1.., days: 0, micros: 0 } => {
             functions::call("+", vec![start.clone(), Typed::literal(length, Type::Interval)?])?
+        }
+        _ if length.months != 0 => {
+            return plan_err!("{what} must be longer than zero, and either in months or in days and time");
         }
         _ => shifted(start.clone(), Typed::integer(elapsed(size, what)?)),
     };

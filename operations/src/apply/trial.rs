@@ -56,11 +56,16 @@ impl<'a> Trial<'a> {
         if !view.can_fail || !view.needs.models.is_empty() {
             return Ok(None);
         }
+        let records = self.records(&view.needs.streams).await?;
+        // No events say nothing of it. A share of none divides by zero, and must still be definable before the first.
+        if records == 0 && !view.needs.streams.is_empty() {
+            return Ok(None);
+        }
         let plain = Arc::clone(&self.runner().await?.program);
         let reading = self.reading(&view.needs.streams).await?;
         self.node.meter.begin(format!("Trying `{name}`"), 0);
         let run = plain.failure_of(name, reading);
-        let millions = self.records(&view.needs.streams).await? as f64 / 1e6;
+        let millions = records as f64 / 1e6;
         let cause =
             tokio::time::timeout(QUERY_TIME + TIME_FOR_A_MILLION.mul_f64(millions), run).await.unwrap_or(Ok(None))?;
         Ok(cause.map(|cause| format!("the view `{name}` failed: {cause}")))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use brackish_compute::{Program, ViewPlan};
+use brackish_compute::{Program, Step};
 use brackish_error::Result;
 use brackish_stores::Stores;
 
@@ -22,17 +22,16 @@ pub fn keyless_steps(old: &Program, new: &Program) -> BTreeSet<String> {
     warnings.collect()
 }
 
-/// One for each new or changed model that would learn a row before the other side of a join has come.
+/// One for each new or changed model that would learn a row at once, although the row may still change.
 pub fn hasty_models(old: &Program, new: &Program) -> Vec<String> {
-    let may_lack_a_side = |view: &ViewPlan| {
-        view.steps.iter().any(|step| step.operator.ends_with(" join") && step.operator != "inner join")
-    };
+    let only_adds = |step: &Step| ["rows", "inner join", "union", "hop"].contains(&step.operator.as_str());
     let changed = new.view_models.iter().filter(|model| old.fingerprint_of(&model.name) != Some(&model.fingerprint));
-    let hasty = changed.filter(|model| model.label_wait.is_zero() && may_lack_a_side(&new.views[&model.name]));
+    let hasty =
+        changed.filter(|model| model.label_wait.is_zero() && !new.views[&model.name].steps.iter().all(only_adds));
     let warning = |name: &str| {
         format!(
-            "`{name}` learns each row online as soon as it appears, even if its label is yet to come. If labels come \
-             later, give it an `event_time` and a `label_wait`"
+            "`{name}` learns each row online as soon as it appears, even if its label is yet to come or the row may \
+             still change. If so, give it an `event_time` and a `label_wait`"
         )
     };
     hasty.map(|model| warning(&model.name)).collect()

@@ -96,10 +96,9 @@ pub async fn add(status: &mut Status, stores: &Stores, generation: &Generation, 
         let state = AlertState::register(&stores.storage, &connector.name).get().await;
         let state = state.inspect_err(|error| status.fail(&connector.name, error)).unwrap_or_default();
         let alert = AlertStatus::new(connector, &state);
-        alert
-            .error
-            .iter()
-            .for_each(|cause| status.fail(&alert.connector.name, format!("it cannot be judged: {cause}")));
+        if let Some(cause) = alert.error.as_ref().filter(|_| alert.connector.state != "paused") {
+            status.fail(&alert.connector.name, format!("it cannot be judged: {cause}"));
+        }
         status.alerts.push(alert);
     }
 }

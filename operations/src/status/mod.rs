@@ -133,8 +133,11 @@ impl Reporter {
             if model.select.is_none() && self.serving.mark().is_none() {
                 tokio::time::timeout(LEARNING_TIME, learning::catch_up(&self.node, followed, model).boxed()).await.ok();
             }
-            let own = ModelStatus::of(&self.node.stores, generation, model, &progress[model.stream()]).await;
-            own.failure.iter().for_each(|failure| status.fail(&model.name, failure));
+            let mut own = ModelStatus::of(&self.node.stores, generation, model, &progress[model.stream()]).await;
+            match status.views.iter().find(|rows| rows.name == model.name).and_then(|rows| rows.failure.clone()) {
+                Some(of_rows) => own.failure = own.failure.or(Some(of_rows)),
+                None => own.failure.iter().for_each(|failure| status.fail(&model.name, failure)),
+            }
             own.warning().into_iter().for_each(|warning| status.warn(&model.name, warning));
             status.models.push(own);
         }

@@ -6,7 +6,7 @@ use sqlparser::ast::{BinaryOperator, Expr, TrimWhereField, UnaryOperator};
 use sqlparser::dialect::{self, GenericDialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
 
 /// Operators bind as in PostgreSQL, except that those which step into JSON bind more tightly than arithmetic.
 #[derive(Debug)]
@@ -140,6 +140,10 @@ pub fn mend_tokens(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         if matches!(&next.token, Token::Placeholder(text) if text == "?") {
             next.token = Token::Question;
         }
+        // As in Flink, where a backtick only lets a keyword be a name.
+        if let Token::Word(word @ Word { quote_style: Some('`'), .. }) = &mut next.token {
+            word.value.make_ascii_lowercase();
+        }
         mend_clause(&mut mended, &next);
         if let Some(last) = mended.last_mut().filter(|last| last.span.end == next.span.start) {
             let ending = |sign: char| match &last.token {
@@ -210,6 +214,13 @@ pub fn unknown_clause(tokens: &[TokenWithSpan]) -> Option<(Span, &'static str)> 
         ),
     ];
     let is_one_of = |(token, words): (&TokenWithSpan, &&[&str])| words.iter().any(|word| is_word(&token.token, word));
+    let mut after_as_of = tokens.iter().skip_while(|token| !is_word(&token.token, "asof"));
+    if let Some(found) = after_as_of.find(|token| is_word(&token.token, "match_condition")) {
+        return Some((
+            found.span,
+            "MATCH_CONDITION is not supported; write ASOF LEFT JOIN … ON a.key = b.key AND a.at >= b.at",
+        ));
+    }
     CLAUSES.into_iter().find_map(|(clause, message)| {
         let found = tokens.windows(clause.len()).find(|found| found.iter().zip(clause).all(is_one_of))?;
         Some((found[clause.len() / 2].span, message))

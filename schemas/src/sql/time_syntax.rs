@@ -53,7 +53,7 @@ pub fn respell(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             (1, vec![Token::make_keyword("FOLLOWING"), Token::RParen])
         } else {
             if next.token == Token::LParen {
-                let is_window = ["tumble", "hop", "session"].iter().any(|name| is_word(last, name));
+                let is_window = ["tumble", "hop", "cumulate", "session"].iter().any(|name| is_word(last, name));
                 open.push(if is_window { Bracket::WindowArguments } else { Bracket::Other });
             }
             respelt.push(next.clone());

@@ -31,12 +31,16 @@ pub struct Entry {
     path: PathBuf,
 }
 
+fn last_part(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// By name, and without hidden files and notes.
 fn entries(folder: &Path) -> Result<Vec<Entry>> {
     let mut found = Vec::new();
     for entry in std::fs::read_dir(folder).with_context(|| format!("cannot open the folder {}", folder.display()))? {
         let path = entry?.path();
-        let whole = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let whole = last_part(&path).to_lowercase();
         let name = whole.split('.').next().unwrap_or_default().to_owned();
         found.extend((!name.is_empty() && !whole.ends_with(".md")).then_some(Entry { name, path }));
     }
@@ -46,17 +50,18 @@ fn entries(folder: &Path) -> Result<Vec<Entry>> {
 
 pub async fn run(folder: &Path, Arguments { names }: Arguments) -> Result<()> {
     let files = sql_files(folder)?;
-    let all = folder.join(TESTS_FOLDER);
+    let all = folder.strip_prefix(".").unwrap_or(folder).join(TESTS_FOLDER);
     let tests = if all.is_dir() { entries(&all)? } else { Vec::new() };
     let tests = tests.into_iter().map(|test| test.path).filter(|path| path.is_dir());
-    let mut tests: Vec<_> =
-        tests.map(|path| (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path)).collect();
+    let mut tests: Vec<_> = tests.map(|path| (last_part(&path), path)).collect();
     ensure!(
         !tests.is_empty(),
         NotFound,
         "{} has no tests; each is a folder such as {TESTS_FOLDER}/NAME, with STREAM.csv and {EXPECTED_FOLDER}/VIEW.csv",
         shown(folder)
     );
+    // As the shell completes them.
+    let names: Vec<String> = names.iter().map(|name| last_part(Path::new(name))).collect();
     for name in &names {
         let known = || tests.iter().map(|(name, _)| name.as_str());
         ensure!(
@@ -90,7 +95,7 @@ async fn run_one(folder: &Path, files: &[SourceFile], test: &Path) -> Result<Vec
         entries(test)?.into_iter().partition(|entry| entry.name == EXPECTED_FOLDER && entry.path.is_dir());
     let expected = expected.first().map(|folder| entries(&folder.path)).transpose()?.unwrap_or_default();
     ensure!(!expected.is_empty(), Invalid, "it has no file {EXPECTED_FOLDER}/VIEW.csv, so it checks nothing");
-    let sandbox = Sandbox::new(folder, files).await?;
+    let sandbox = Sandbox::new(folder, files, &inputs).await?;
     warn(&sandbox.load_across_a_cut(&inputs).await?);
     let differences = async |level: Level| {
         let mut found = Vec::new();

@@ -1,18 +1,19 @@
 //! A throwaway project, on embedded stores. Its sources, sinks and alerts never run.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use brackish_batch::recompute::{Mode, recompute};
 use brackish_compute::StreamPlan;
-use brackish_error::{Context, Result};
+use brackish_error::{Context, Result, ensure};
 use brackish_ingest::Spool;
 use brackish_ingest::input::{self, Input};
 use brackish_node::Node;
 use brackish_operations::apply::Proposal;
 use brackish_runtime::{blocking, now};
-use brackish_schemas::sql::rewrite_options;
+use brackish_schemas::sql::{parse, rewrite_options};
 use brackish_schemas::{Mistakes, Offset, Records, SourceFile};
 use tempfile::TempDir;
 
@@ -25,26 +26,32 @@ pub struct Sandbox {
 }
 
 pub fn open(path: &Path, scratch: &Path) -> Result<Input> {
+    ensure!(!path.is_dir(), Invalid, "{} is a folder; name a stream's files as in STREAM.1.csv", path.display());
     let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    Ok(Input::new(path.strip_prefix(".").unwrap_or(path).to_string_lossy(), file, scratch))
-}
-
-/// There is no registry here, and no topic is someone else's.
-fn for_embedded_log(option: &str, value: &str) -> Result<Option<String>, String> {
-    Ok(match (option, value) {
-        ("format", "avro-confluent" | "protobuf-confluent") => Some("json".into()),
-        ("writable", _) => Some("true".into()),
-        _ => None,
-    })
+    Ok(Input::new(path.to_string_lossy(), file, scratch))
 }
 
 impl Sandbox {
-    /// Reference tables are found from the real project's `folder`.
-    pub async fn new(folder: &Path, files: &[SourceFile]) -> Result<Self> {
+    /// A reference table's file is among the `inputs`, under the table's name, or else in the real project's `folder`.
+    pub async fn new(folder: &Path, files: &[SourceFile], inputs: &[Entry]) -> Result<Self> {
+        let tables = parse(files).0.tables;
+        let mut stand_ins = HashMap::new();
+        for (table, input) in inputs.iter().filter_map(|input| Some((tables.get(&input.name)?, input))) {
+            stand_ins.insert(table.file.as_str(), std::path::absolute(&input.path)?.to_string_lossy().into_owned());
+        }
+        let for_test = |option: &str, value: &str| {
+            Ok(match (option, value) {
+                // There is no registry here, and no topic is someone else's.
+                ("format", "avro-confluent" | "protobuf-confluent") => Some("json".into()),
+                ("writable", _) => Some("true".into()),
+                ("file", file) => stand_ins.get(file).cloned(),
+                _ => None,
+            })
+        };
+        let files = files.iter().map(|file| rewrite_options(file, for_test)).collect::<Result<_, _>>();
+        let files = files.map_err(|mistake| Mistakes(vec![mistake]))?;
         let own = tempfile::tempdir()?;
         let node = Node::open(Settings::default().node(own.path())).await?;
-        let files = files.iter().map(|file| rewrite_options(file, for_embedded_log)).collect::<Result<_, _>>();
-        let files = files.map_err(|mistake| Mistakes(vec![mistake]))?;
         Proposal::new(&node, files, folder).await?.apply(&node, "test".into()).await?;
         Ok(Self { node, _folder: own })
     }
@@ -59,6 +66,10 @@ impl Sandbox {
         let mut warnings = Vec::new();
         let mut second_halves = Vec::new();
         for files in inputs.chunk_by(|a, b| a.name == b.name) {
+            if program.definitions.tables.contains_key(&files[0].name) {
+                ensure!(files.len() == 1, Invalid, "the table `{}` takes one file", files[0].name);
+                continue;
+            }
             let stream = program.stream(&files[0].name).with_context(|| files[0].path.display().to_string())?;
             let mut chunks = Vec::new();
             for file in files {
