@@ -317,6 +317,7 @@ def test_writes_that_add_no_row_do_not_stop_rows_from_ageing(project):
     project.apply(STREAMS + model())
     server = project.up("serving")
     send(server, generate(0, 10, now, timedelta(0))[0])
+    assert seen(server) == 0
     for hours, expected in (8, 0), (16, 10):
         clock.shift(f"+{hours}h")
         send(server, clicks=[{"impression": hours + 100, "at": now + hours * HOUR}])
