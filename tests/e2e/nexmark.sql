@@ -64,7 +64,7 @@ SELECT auction, bidder, price, DATE_FORMAT(placed, 'yyyy-MM-dd') AS `day`, DATE_
 
 CREATE MATERIALIZED VIEW q11 AS
 SELECT b.bidder, count(*) AS bids, SESSION_START(b.`placed`, INTERVAL '10' SECOND) AS began,
-       SESSION_END(b.`placed`, INTERVAL '10' SECOND) AS ended
+       SESSION_END(`Placed`, INTERVAL '10' SECOND) AS ended
 FROM bid b GROUP BY b.bidder, SESSION(b.`placed`, INTERVAL '10' SECOND);
 
 CREATE MATERIALIZED VIEW q12 AS
@@ -158,7 +158,7 @@ SELECT auction, (regexp_match(url, '([?&])channel_id=(\d+)'))[2] AS channel_id, 
 
 CREATE MATERIALIZED VIEW q102 AS
 SELECT a.id, a.item, count(*) AS bids FROM auction a JOIN bid b ON a.id = b.auction GROUP BY a.id, a.item
-HAVING count(*) >= (SELECT count(*) / nullif(count(DISTINCT auction), 0) FROM bid);
+HAVING count(*) >= (SELECT count(*) / count(DISTINCT auction) FROM bid);
 
 CREATE MATERIALIZED VIEW q104 AS
 SELECT id, item FROM auction WHERE id NOT IN (SELECT auction FROM bid GROUP BY auction HAVING count(*) < 12);

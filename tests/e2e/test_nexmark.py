@@ -66,13 +66,3 @@ def test_each_view_equals_duckdb_at_each_level(project):
     assert list(queries)[:23] == [f"q{number}" for number in range(23)]
     check_across_cuts(project, oracle, dict.fromkeys(["person", "auction", "bid"], "FROM events"), queries | FOR_DUCKDB)
     project.run("verify")
-
-
-def test_a_mean_of_no_bids_does_not_keep_a_view_from_being_applied(project):
-    """RisingWave's users write q102 with no `nullif`."""
-    project.apply("""
-        CREATE STREAM bid (auction BIGINT);
-        CREATE MATERIALIZED VIEW busy AS
-        SELECT auction FROM bid GROUP BY 1 HAVING count(*) >= (SELECT count(*) / count(DISTINCT auction) FROM bid)""")
-    project.ingest("bid", [{"auction": auction} for auction in (1, 2, 2, 2)])
-    assert project.sql("SELECT * FROM busy") == [{"auction": 2}]

@@ -153,6 +153,8 @@ REFUSED = {
     f"SELECT * FROM HOP(views, ts, {SECOND}, INTERVAL '2 days')": "the limit of 100000",
     f"SELECT * FROM SESSION(views, ts, visitor, {SECOND})": "gap must be a constant",
     f"SELECT TUMBLE_START(ts, {SECOND}) FROM views": "needs GROUP BY TUMBLE",
+    "SELECT * FROM CUMULATE(views, ts, INTERVAL '7 hours', INTERVAL '1 day')": "a multiple of its step",
+    f"{PAIRS} ASOF JOIN views b MATCH_CONDITION (a.ts >= b.ts)": "write ASOF LEFT JOIN",
     "SELECT proctime()": "from = 'timestamp'",
     f"{PAIRS} ASOF JOIN views b ON a.visitor = b.visitor": "one comparison of times",
     f"{PAIRS} ASOF JOIN views b ON a.ts > b.ts AND a.millis > b.millis": "one comparison of times",

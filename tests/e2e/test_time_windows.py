@@ -111,6 +111,15 @@ WINDOWS = {
             FROM {a} a JOIN {b} b USING (visitor, window_start) GROUP BY 1, 2"""
         for a, b in zip(hop(HOUR, 3 * HOUR), hop(HOUR, 2 * HOUR, rows="carts"), strict=True)
     ),
+    "cumulated": case(
+        grouped(ADDED),
+        "TABLE(CUMULATE(TABLE clicks, DESCRIPTOR(ts), INTERVAL '5' HOUR, INTERVAL '20' HOUR, INTERVAL '25' MINUTE))",
+        f"""(
+          SELECT * EXCLUDE (window_end), window_start + to_hours(hours) AS window_end
+          FROM {windows("clicks", "ts", 20 * HOUR, 20 * HOUR, 25 * MINUTE)}, range(5, 21, 5) AS steps (hours)
+          WHERE ts < window_start + to_hours(hours)
+        )""",
+    ),
     "local_days": case(COUNTED, f"TUMBLE(clicks, {OSLO}, INTERVAL '1 day')", local_windows(LOCAL_DAYS, "1 day")),
     "local_hops": case(
         COUNTED, f"HOP(clicks, {OSLO}, INTERVAL '1 day', INTERVAL '2 days')", local_windows(LOCAL_DAYS, "2 days")
