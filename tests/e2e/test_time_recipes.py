@@ -154,6 +154,7 @@ REFUSED = {
     f"SELECT * FROM SESSION(views, ts, visitor, {SECOND})": "gap must be a constant",
     f"SELECT TUMBLE_START(ts, {SECOND}) FROM views": "needs GROUP BY TUMBLE",
     "SELECT * FROM CUMULATE(views, ts, INTERVAL '7 hours', INTERVAL '1 day')": "a multiple of its step",
+    "SELECT * FROM CUMULATE(views, ts AT TIME ZONE 'CET', INTERVAL '1 hour', INTERVAL '1 day')": "to_local_time",
     f"{PAIRS} ASOF JOIN views b MATCH_CONDITION (a.ts >= b.ts)": "write ASOF LEFT JOIN",
     "SELECT proctime()": "from = 'timestamp'",
     f"{PAIRS} ASOF JOIN views b ON a.visitor = b.visitor": "one comparison of times",

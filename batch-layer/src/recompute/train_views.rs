@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use brackish_compute::model::{Model, Scores, Span, Trained, ViewTraining};
 use brackish_compute::{is_the_querys, of_running};
-use brackish_error::Result;
+use brackish_error::{Error, Result, err};
 use brackish_runtime::blocking;
 use brackish_serving::{Snapshot, learning};
 use brackish_stores::generations::Generation;
@@ -74,9 +74,13 @@ impl Retraining<'_> {
     ) -> Result<ViewTraining> {
         let program = &self.generation.program;
         let at_cut = Arc::new(Snapshot::at_cut(&self.runner.node.stores, self.generation));
+        let named = |error: Error| match error {
+            error if is_the_querys(error.code()) => err!(Failed, "the model `{}` cannot learn: {error}", model.name),
+            error => error,
+        };
         let mut batches =
-            program.run(program.rows_of_model(model)?, at_cut).await.map_err(|error| of_running(&error))?;
-        while let Some(rows) = batches.try_next().await.map_err(|error| of_running(&error))? {
+            program.run(program.rows_of_model(model)?, at_cut).await.map_err(|error| named(of_running(&error)))?;
+        while let Some(rows) = batches.try_next().await.map_err(|error| named(of_running(&error)))? {
             training = blocking(move || take(&mut training, &rows).map(|()| training)).await?;
         }
         Ok(training)

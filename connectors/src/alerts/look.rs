@@ -34,7 +34,8 @@ impl Look {
         Self { serving: Serving::new(&connector.node), key, stale_after, halted: BTreeMap::new() }
     }
 
-    /// `None` while the generation that answers has another definition of the alert.
+    /// `None` if there is nothing to judge by yet: the generation that answers has another definition of the alert, or
+    /// a stream has just been paused.
     pub async fn run(&mut self, connector: &Connector) -> Option<Outcome> {
         let limit = self.stale_after;
         let late = |_| Err(err!(Transient, "its query had no answer within its stale_after, {limit:?}"));
@@ -47,7 +48,7 @@ impl Look {
         let is_this = |program: &Program| {
             program.alerts.get(name).is_some_and(|own| own.fingerprint == connector.program.alerts[name].fingerprint)
         };
-        if !is_this(&*self.serving.program(&Level::Strong).await?) {
+        if !is_this(&*self.serving.program(&Level::Strong).await?) || !self.is_readable(connector).await? {
             return Ok(None);
         }
         let read = async {
@@ -59,7 +60,10 @@ impl Look {
             }
             Result::<_>::Ok((rows, answer.as_of, answer.generation))
         };
-        let (batches, as_of, generation) = brackish_budget::metered(read).await??;
+        let (batches, as_of, generation) = match brackish_budget::metered(read).await? {
+            Err(_) if !self.is_readable(connector).await? => return Ok(None),
+            outcome => outcome?,
+        };
         if !is_this(&generation.program) {
             return Ok(None);
         }
@@ -68,7 +72,6 @@ impl Look {
             Transient,
             "its data is too stale to judge: it is older than its stale_after"
         );
-        self.check_flow(connector).await?;
 
         let mut pairs = Vec::new();
         for rows in &batches {
@@ -85,8 +88,9 @@ impl Look {
         Ok(Some(pairs.into_iter().collect()))
     }
 
-    /// A stream that gets no events because of us looks just like one that has none, which is what many alerts are for.
-    async fn check_flow(&mut self, connector: &Connector) -> Result<()> {
+    /// A paused stream cannot be read at `strong`. Fails once a stream or its source has stood still for `stale_after`:
+    /// a stream that gets no events because of us looks just like one that has none, which many alerts are for.
+    async fn is_readable(&mut self, connector: &Connector) -> Result<bool> {
         let streams = &Query::of_alert(&connector.program.alerts[&connector.name], 0)?.needs.streams;
         let stores = &connector.node.stores;
         let definitions = &connector.program.definitions;
@@ -96,6 +100,7 @@ impl Look {
                 halted.insert(name.clone(), "is paused");
             }
         }
+        let is_readable = halted.is_empty();
         let sources: Vec<_> =
             definitions.sources.iter().filter(|(_, source)| streams.contains(&source.stream)).collect();
         if !sources.is_empty() {
@@ -114,7 +119,7 @@ impl Look {
                 bail!(Transient, "its data is too stale to judge: `{name}` {how}");
             }
         }
-        Ok(())
+        Ok(is_readable)
     }
 }
 

@@ -86,6 +86,18 @@ impl Repeated {
     }
 }
 
+/// Steps of elapsed time do not add up to a local day when the clocks change.
+fn check_local_days(time: &Typed, [step, size]: [&Typed; 2]) -> Result<()> {
+    let (step, size) = (constant(step.clone(), "a window's step")?, constant(size.clone(), "a window's size")?);
+    if matches!(time.kind, Type::Zoned(..)) && step.micros != 0 && size.micros == 0 {
+        return plan_err!(
+            "in a time zone, CUMULATE cannot divide days into steps of less than a day; give it the local clock, as \
+             in to_local_time(at AT TIME ZONE 'Europe/Oslo')"
+        );
+    }
+    Ok(())
+}
+
 fn greatest_common_divisor(a: i64, b: i64) -> i64 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
@@ -146,7 +158,10 @@ impl Binder<'_> {
         let (plan, [start, end]) = match window.shape {
             Shape::Tumble => (rows, tumbling(&time, lengths[0].clone(), offset(1)?)?),
             Shape::Hop => self.repeated(rows, &time, [&lengths[0], &lengths[1]], offset(2)?)?.hopping()?,
-            Shape::Cumulate => self.repeated(rows, &time, [&lengths[0], &lengths[1]], offset(2)?)?.cumulating()?,
+            Shape::Cumulate => {
+                check_local_days(&time, [&lengths[0], &lengths[1]])?;
+                self.repeated(rows, &time, [&lengths[0], &lengths[1]], offset(2)?)?.cumulating()?
+            }
             Shape::Session => self.sessions(rows, &time, elapsed(lengths[0].clone(), "a session's gap")?, &keys)?,
         };
         // In a zone they are instants, as a view's columns are, so that they compare with the rows' own times.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::compute::{cast, concat_batches};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use brackish_compute::{Diff, declared_type, of_running};
 use brackish_error::{Context, Result, ensure};
@@ -54,6 +54,10 @@ fn as_files_hold(rows: &RecordBatch) -> Result<RecordBatch> {
     let mut columns = Vec::new();
     for (index, field) in rows.schema_ref().fields().iter().enumerate() {
         let column = match declared_type(field.data_type()) {
+            // By way of its text, or 0.1 would become 0.10000000149.
+            Some(kind) if *field.data_type() == DataType::Float32 => {
+                cast(&cast(rows.column(index), &DataType::Utf8)?, &kind.arrow())?
+            }
             Some(kind) => cast(rows.column(index), &kind.arrow())?,
             None if field.data_type().is_nested() => as_json(texts.column(index))?,
             None => {
