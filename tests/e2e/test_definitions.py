@@ -15,7 +15,7 @@ VIEW = "CREATE MATERIALIZED VIEW v AS\n"
 
 # » marks the word that the mistake must point at.
 MISTAKES = [
-    ("CREATE »STRAEM t (a INT)", "expected STREAM, VIEW, MATERIALIZED VIEW, TABLE, MODEL, SOURCE or SINK"),
+    ("CREATE »STRAEM t (a INT)", "expected STREAM, VIEW, MATERIALIZED VIEW, TABLE, MODEL, SOURCE, SINK or ALERT"),
     ("»INSERT INTO sales VALUES (1)", "definitions only"),
     ("CREATE VIEW »sales AS SELECT 1", "already a stream, defined at a.sql:1"),
     ('CREATE STREAM »"../t" (a INT)', "a name has"),
@@ -109,7 +109,7 @@ def test_all_mistakes_are_listed_at_once_and_nothing_changes(shop):
            CREATE VIEW follows_from_another_mistake AS SELECT a FROM t;
            CREATE VIEW syntax »SELECT 1;
            CREATE VIEW name AS SELECT »price FROM sales;""",
-    ) + marked(shop, "b.sql", "CREATE VIEW clock AS SELECT »now() AS t;")
+    ) + marked(shop, "b.sql", "CREATE VIEW luck AS SELECT »random() AS r;")
     message = shop.refusal("apply")
     assert places(message) == expected and "5 mistakes" in message
     assert shop.status()["revision"] == 1
