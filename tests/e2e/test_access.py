@@ -14,6 +14,7 @@ CREATE STREAM returns (id BIGINT);
 CREATE MODEL large WITH (label = 'is_large') AS SELECT amount > 50 AS is_large, shop FROM sales;
 CREATE SOURCE feed INTO returns WITH (connection = 'site');
 CREATE SINK hook WITH (connection = 'site') AS SELECT id FROM sales;
+CREATE ALERT refund WITH (every = '1h') AS SELECT id FROM returns;
 """
 NOBODY, WRITER, VIEWER, EDITOR, ADMIN = range(5)
 RANKS = {"viewer": VIEWER, "editor": EDITOR, "admin": ADMIN}
@@ -50,7 +51,7 @@ ROUTES = {
     # These are the files' definitions, which no editor owns.
     **{
         f"POST /v1/{kind}/{{}}/{verb}": Try(ADMIN, f"/v1/{kind}/{name}/{verb}")
-        for kind, name in {"streams": "returns", "sources": "feed", "sinks": "hook"}.items()
+        for kind, name in {"streams": "returns", "sources": "feed", "sinks": "hook", "alerts": "refund"}.items()
         for verb in ("pause", "resume")
     },
     "GET /v1/definitions": Try(VIEWER, "/v1/definitions"),

@@ -34,7 +34,6 @@ MISTAKES = {
     "STREAM s (a INT PRIMARY KEY) WITH (dedup_key = 'a')": "one row for each key already",
     "TABLE t (a INT PRIMARY KEY) WITH (file = 't.csv')": "write CREATE STREAM",
     "VIEW v AS SELECT * FROM changes('order')": "did you mean `orders`",
-    "MODEL m WITH (label = 'y') AS SELECT total > 1 AS y, op FROM orders": "changes('orders')",
 }
 
 

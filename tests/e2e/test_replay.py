@@ -1,8 +1,10 @@
 """`replay` on the embedded stores: whatever else is destroyed, the archive and the catalog bring the answers back."""
 
 import itertools
+import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import threading
 from contextlib import closing
@@ -68,6 +70,24 @@ def destroy(project, names):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+def freeze(server, project):
+    """Stops every thread of the server, at a moment when it holds no lock that others would wait for."""
+
+    def is_frozen():
+        server.process.send_signal(signal.SIGSTOP)
+        os.waitpid(server.process.pid, os.WUNTRACED)
+        try:
+            for path in project.data.glob("*.sqlite"):
+                with closing(sqlite3.connect(path, timeout=0)) as database:
+                    database.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:
+            server.process.send_signal(signal.SIGCONT)
+            return False
+        return True
+
+    wait_until(is_frozen, "the server to stop between two writes")
+
+
 def back_up(project, folder):
     for name in ("archive", "catalog"):
         shutil.copytree(project.data / name, folder / name)
@@ -98,7 +118,7 @@ def test_a_running_server_goes_on_after_a_replay(copy, names):
     server.write("sales", sales(200, 210))
     assert server.sql(DAILY, read="strong") == daily(sales(0, 210))
     # Or it would be making files again while the rest are being deleted.
-    server.process.send_signal(signal.SIGSTOP)
+    freeze(server, copy)
     destroy(copy, names)
     server.process.send_signal(signal.SIGCONT)
 
@@ -117,7 +137,7 @@ def test_no_live_answer_after_a_replay_has_the_records_that_it_gave_up(copy):
     server = copy.up("speed,serving")
     assert server.sql(DAILY, read="strong") == daily(ARCHIVED + LOGGED)
     # It then gets the query before it has taken up the new generation.
-    server.process.send_signal(signal.SIGSTOP)
+    freeze(server, copy)
     destroy(copy, ["log"])
     copy.run("replay")
     threading.Timer(0.5, server.process.send_signal, [signal.SIGCONT]).start()
@@ -128,7 +148,7 @@ def test_a_generation_is_not_taken_for_the_lost_one_that_had_its_number(copy):
     server = copy.up("speed,serving")
     assert server.sql(DAILY, read="strong") == daily(ARCHIVED + LOGGED)
     known = status(server)["generation"]["number"]
-    server.process.send_signal(signal.SIGSTOP)
+    freeze(server, copy)
     destroy(copy, ["generations", "log"])
     for _ in range(known):
         copy.run("replay")
