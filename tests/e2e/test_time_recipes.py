@@ -120,6 +120,23 @@ def test_sketches_of_days_roll_up_to_the_direct_answer_for_a_month(project):
     project.run("verify")
 
 
+def test_a_day_that_starts_in_a_skipped_or_repeated_hour_contains_its_events(project):
+    project.apply(STREAM)
+    server = project.up("speed,serving")
+    changes = [datetime(2025, month, day, tzinfo=UTC) for month, day in [(3, 9), (3, 30), (10, 26), (11, 2)]]
+    moments = [change + timedelta(minutes=minutes) for change in changes for minutes in range(0, 480, 10)]
+    server.write("views", [{"ts": moment.isoformat()} for moment in moments])
+    day = "INTERVAL '1 day'"
+    shapes = [("TUMBLE", day, 1), ("HOP", f"{day}, INTERVAL '2 days'", 2), ("CUMULATE", f"{day}, {day}", 1)]
+    # Havana's clocks change at midnight.
+    for zone, offset in [("Europe/Oslo", ", INTERVAL '150 minutes'"), ("America/Havana", "")]:
+        for shape, lengths, windows in shapes:
+            windowed = f"{shape}(views, ts AT TIME ZONE '{zone}', {lengths}{offset})"
+            query = f"SELECT count(*), count(*) FILTER (WHERE ts >= window_start AND ts < window_end) FROM {windowed}"
+            counts = rows(server, f"SELECT * FROM ({query}) counts(total, inside)")
+            assert counts == [(len(moments) * windows,) * 2], windowed
+
+
 def test_a_plain_view_may_use_now_unless_something_stored_reads_it(project):
     recent = f"{STREAM}CREATE VIEW recent AS SELECT * FROM views WHERE ts > now() - INTERVAL '1 day';\n"
     project.apply(recent + "CREATE VIEW moment AS SELECT now() AS moment;")

@@ -4,7 +4,7 @@
 
 use brackish_error::err;
 use datafusion::common::{JoinType, Result, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, when};
 use datafusion::sql::sqlparser::ast::{TableAlias, TableFactor};
 
 use super::scope::{Column, Relation, Scope, Visibility};
@@ -32,20 +32,25 @@ struct Axis {
     time: Typed,
     /// Where one window starts.
     origin: i64,
+    /// On the local clock, the time as an instant in its zone.
+    instant: Option<Typed>,
 }
 
 impl Axis {
     fn new(time: &Typed, lengths: &[Interval], offset: i64) -> Result<Self> {
         Ok(match &time.kind {
-            Type::Zoned(..) if lengths.iter().all(|length| length.micros == 0) => {
-                Self { time: time.clone().cast(&Type::Timestamp)?, origin: offset }
-            }
+            Type::Zoned(..) if lengths.iter().all(|length| length.micros == 0) => Self {
+                time: time.clone().cast(&Type::Timestamp)?,
+                origin: offset,
+                instant: Some(time.clone().relabelled(time.kind.shown())),
+            },
             Type::Zoned(zone, _) => Self {
                 time: time.clone().relabelled(Type::Zoned(zone.clone(), Beside::Instant)).cast(&Type::Instant)?,
                 // So that hours begin on the local hour, where that is not UTC's.
                 origin: offset - Zone::of_type(zone)?.offset(A_MONDAY),
+                instant: None,
             },
-            _ => Self { time: time.clone(), origin: offset },
+            _ => Self { time: time.clone(), origin: offset, instant: None },
         })
     }
 
@@ -53,6 +58,16 @@ impl Axis {
         let origin = Typed::literal(Value::Instant(self.origin), Type::Instant)?;
         let arguments = vec![Typed::literal(width, Type::Interval)?, time, origin];
         even_bins(&arguments).map_or_else(|| functions::call("date_bin", arguments), Ok)
+    }
+
+    /// A reading that the clock skips or repeats stands for the later instant, so the bin of a time's reading may not
+    /// have begun by that time.
+    fn bin_of_time(&self, width: Interval) -> Result<Typed> {
+        let start = self.bin(self.time.clone(), width)?;
+        let Some(instant) = &self.instant else { return Ok(start) };
+        let is_ahead = start.clone().cast(&instant.kind)?.expr.gt(instant.expr.clone());
+        let before = self.bin(shifted(start.clone(), Typed::integer(-1)), width)?;
+        Ok(Typed::new(when(is_ahead, before.expr).otherwise(start.expr)?, start.kind))
     }
 }
 
@@ -184,7 +199,7 @@ impl Binder<'_> {
             )));
         }
         let [pane, back] = ["pane", "back"].map(|hint| self.names.fresh(hint));
-        let of_time = axis.bin(axis.time.clone(), Interval::of_micros(greatest_common_divisor(size, slide)))?;
+        let of_time = axis.bin_of_time(Interval::of_micros(greatest_common_divisor(size, slide)))?;
         let rows = plans::extend(rows, vec![of_time.expr.alias(&pane)])?;
         Ok(Repeated {
             rows: plans::join(hops::table(slide, overlap, &back)?, rows, JoinType::Inner, Vec::new())?,
@@ -212,7 +227,7 @@ fn tumbling(time: &Typed, size: Typed, offset: i64) -> Result<[Typed; 2]> {
     let what = "a window's size";
     let length = constant(size.clone(), what)?;
     let axis = Axis::new(time, &[length], offset)?;
-    let start = axis.bin(axis.time.clone(), length)?;
+    let start = axis.bin_of_time(length)?;
     let end = match length {
         // Not every month has the days after that.
         Interval { months: 1.., .. } if !(0..28 * DAY).contains(&offset) => {
