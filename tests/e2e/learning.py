@@ -93,3 +93,13 @@ def wait_for_links(project):
         return streams and all(stream["lag"] == 0 for stream in streams)
 
     wait_until(are_complete, "the links to reach the end of the log")
+
+
+def assert_mistakes_named(project, sound, mistakes):
+    """Each mistake is one line, after the `sound` definitions, and maps to words of its message."""
+    project.write("project.sql", sound + "".join(mistakes))
+    lines = project.refusal("apply").splitlines()
+    assert f"{len(mistakes)} mistakes" in lines[0]
+    for number, message in enumerate(mistakes.values(), sound.count("\n") + 1):
+        [line] = [line for line in lines if line.startswith(f"project.sql:{number}:")]
+        assert message in line

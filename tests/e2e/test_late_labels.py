@@ -15,7 +15,7 @@ from statistics import mean
 import pytest
 from clocks import Clock
 from harness import wait_until
-from learning import INTERCEPT, Reference, model_status, probabilities, sigmoid, weights
+from learning import INTERCEPT, Reference, assert_mistakes_named, model_status, probabilities, sigmoid, weights
 from sklearn.metrics import log_loss
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
@@ -515,9 +515,4 @@ def test_every_mistake_in_a_model_over_a_view_is_named_at_once(project):
         "CREATE MATERIALIZED VIEW i AS SELECT count(*) AS n FROM m;\n": "`m` is a model",
     }
     sound = STREAMS + model() + f"CREATE VIEW recent AS {JOINED} WHERE i.at > now() - INTERVAL '1 day';\n"
-    project.write("project.sql", sound + "".join(mistakes))
-    lines = project.refusal("apply").splitlines()
-    assert f"{len(mistakes)} mistakes" in lines[0]
-    for number, message in enumerate(mistakes.values(), sound.count("\n") + 1):
-        [line] = [line for line in lines if line.startswith(f"project.sql:{number}:")]
-        assert message in line
+    assert_mistakes_named(project, sound, mistakes)

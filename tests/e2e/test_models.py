@@ -15,6 +15,7 @@ from learning import (
     FULL,
     INTERCEPT,
     Reference,
+    assert_mistakes_named,
     model_status,
     predictions,
     probabilities,
@@ -127,12 +128,7 @@ def test_every_mistake_in_a_model_is_named_at_once(project):
         "CREATE VIEW w AS SELECT m(k) FROM s;\n": "the model is m(k TEXT, x DOUBLE, b BOOLEAN)",
     }
     sound = stream() + model() + "CREATE VIEW plain AS SELECT m(k, x, b) AS p FROM s;\n"
-    project.write("project.sql", sound + "".join(mistakes))
-    lines = project.refusal("apply").splitlines()
-    assert f"{len(mistakes)} mistakes" in lines[0]
-    for number, message in enumerate(mistakes.values(), sound.count("\n") + 1):
-        [line] = [line for line in lines if line.startswith(f"project.sql:{number}:")]
-        assert message in line
+    assert_mistakes_named(project, sound, mistakes)
 
 
 def test_the_weights_are_those_of_a_fit_and_then_a_step_for_each_event(settled, reference):
