@@ -24,7 +24,9 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use client::{Client, Target};
-use commands::{accounts, apply, cluster, demo, explain, ingest, init, maintain, pause, replay, sql, status, test, up};
+use commands::{
+    accounts, apply, cluster, demo, erase, explain, ingest, init, maintain, pause, replay, sql, status, test, up,
+};
 use project::Project;
 
 #[global_allocator]
@@ -97,9 +99,11 @@ enum Command {
     Replay(replay::Arguments),
     /// List an archive's intact files again, after its Delta log was damaged
     Repair,
-    /// Free what nothing refers to any more
+    /// Erase people, or other subjects, from every stream, view and model, and print a receipt
+    Erase(erase::Arguments),
+    /// Expire the records that are past their retention, and free what nothing refers to any more
     Vacuum {
-        /// Only say what would be freed
+        /// Only say what would go
         #[arg(long)]
         dry_run: bool,
     },
@@ -161,6 +165,7 @@ async fn run(Arguments { project: folder, url, ca, plain_text, command, .. }: Ar
         Command::Verify => maintain::run(&target(false).await?, Upkeep::Verify).await,
         Command::Repair => maintain::run(&target(false).await?, Upkeep::Repair).await,
         Command::Recompute { full } => maintain::run(&target(false).await?, Upkeep::Recompute { full }).await,
+        Command::Erase(arguments) => erase::run(&target(false).await?, arguments).await,
         Command::Vacuum { dry_run } => maintain::run(&target(false).await?, Upkeep::Vacuum { dry_run }).await,
         Command::Pause { name } => pause::pause(&target(false).await?, &name).await,
         Command::Resume(arguments) => pause::resume(&target(false).await?, arguments).await,

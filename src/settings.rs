@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use brackish_batch::Schedule;
 use brackish_batch::cluster::Address;
-use brackish_batch::vacuum::Retention;
+use brackish_batch::vacuum::Grace;
 use brackish_connectors::ConnectionSettings;
 use brackish_error::{Context, Error, Result, ensure, err};
 use brackish_gateway::Limits;
@@ -170,10 +170,10 @@ impl Settings {
             links_budget,
             ..
         } = self.batch;
-        let retention = Retention {
+        let grace = Grace {
             generations: keep_generations,
-            grace: grace.unwrap_or(GRACE),
-            table_grace: grace.unwrap_or(TABLE_GRACE),
+            for_queries: grace.unwrap_or(GRACE),
+            for_tables: grace.unwrap_or(TABLE_GRACE),
             stray_age: Duration::ZERO,
         };
         Schedule {
@@ -182,7 +182,7 @@ impl Settings {
             full_recompute_every,
             vacuum_every,
             links_budget: links_budget.0,
-            retention,
+            grace,
         }
     }
 

@@ -163,7 +163,7 @@ fn mergeable(files: &[ArchiveFile]) -> Vec<&[ArchiveFile]> {
     for index in 0..=files.len() {
         let joins = files.get(index).is_some_and(|file| {
             let fits = bytes + file.decoded_bytes <= RANGE_BYTES as u64;
-            fits && file.hour() == files[first].hour() && is_alone(first) && is_alone(index)
+            fits && !files[first].is_floor() && file.hour() == files[first].hour() && is_alone(first) && is_alone(index)
         });
         if !joins {
             if index - first >= if index == files.len() { COMPACT_AT } else { 2 } {

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use brackish_error::{Code, Result};
 use brackish_node::Node;
 use brackish_schemas::Time;
-use brackish_stores::delta::{Change, Commit, DataFile, Shape, Table, TimeBounds};
+use brackish_stores::delta::{Change, Commit, DataFile, Shape, Table, TimeBounds, forgetting_after};
 use brackish_stores::storage::Storage;
 
 /// When each file left the table, by its path in the storage.
@@ -45,7 +45,10 @@ pub async fn mirror_events(node: &Node, stream: &str) -> Result<()> {
         }
 
         let mut stale: HashSet<String> = table.files()?.into_iter().map(|(path, _)| path).collect();
-        let mut change = Change { reshape: (!table.has_shape(&shape)?).then_some(shape), ..Change::default() };
+        let retention = plan.definition.retention;
+        let properties = table.lacking(forgetting_after(retention))?;
+        let mut change =
+            Change { reshape: (!table.has_shape(&shape)?).then_some(shape), properties, ..Change::default() };
         for file in &generation.files(stream).await?.events {
             let path = &file.file.path[table.folder.len() + 1..];
             if !stale.remove(path) {
@@ -58,7 +61,7 @@ pub async fn mirror_events(node: &Node, stream: &str) -> Result<()> {
         if change.add.is_empty() && change.remove.is_empty() && change.reshape.is_none() {
             return Ok(());
         } else if table.commit(change).await? == Commit::Done {
-            return table.clean_log().await;
+            return table.clean_log(retention).await;
         }
     }
 }

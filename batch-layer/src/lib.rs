@@ -11,12 +11,14 @@
 //! | `schedule` | Archives, recomputes and cleans up when each is due, in `up` |
 //! | [`tasks`] | Runs a round of tasks in this process, or hands it to the [`cluster`] |
 //! | `events_table` | Mirrors a generation's events in a Delta table, for other engines |
+//! | [`expiry`] | Seals what views keep of the records that are past their retention, and drops those |
 //! | [`vacuum`] | Deletes what nothing needs |
 //! | [`replay`] | Rebuilds everything from the archive |
 
 pub mod archiver;
 pub mod cluster;
 mod events_table;
+pub mod expiry;
 pub mod recompute;
 pub mod replay;
 mod schedule;

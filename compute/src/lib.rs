@@ -13,7 +13,7 @@
 //! | `program` | Planning the definitions and queries, and splitting each view |
 //! | `events` | From records to events, and what is set aside |
 //! | `pipeline` | The steps below an aggregate, which treat each event by itself |
-//! | `fold` | From events to partial state |
+//! | `fold` | From events to partial state, and from that to sealed history |
 //! | `merge` | Links, and merging them with the state at the cut |
 //! | `stage` | The operators above the folds, and their indexes |
 //! | `model` | Fitting, learning and predicting |
@@ -32,7 +32,10 @@ mod reading;
 mod rows;
 mod stage;
 
-pub use events::{Counts, Identity, Newest, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_schema};
+pub use events::{
+    Counts, Identity, Newest, Seen, Sifted, Sifting, StreamPlan, duplicates, set_aside_places, set_aside_schema,
+};
+pub use fold::signature::Signature;
 pub use fold::{Failure, Fold, Folding, Partial};
 pub use merge::batch_view::BatchView;
 pub use merge::key_filter::KeyFilter;
@@ -40,7 +43,7 @@ pub use merge::link::{Chain, Link, furthest_path};
 pub use merge::overlay::Overlay;
 pub use pipeline::select::{Select, Selected};
 pub use program::{
-    AlertPlan, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, SinkPlan, Spread, Step, ViewPlan,
+    AlertPlan, DIALECT, MAX_WHOLE_BYTES, Program, Query, ReferenceTable, Sealed, SinkPlan, Spread, Step, ViewPlan,
     declared_type, explain, explained, is_the_querys, of_planning, of_running, split_own_failure, stamp,
 };
 pub use reading::{BatchSource, Found, Needs, Periods, Reading, alerts_schema, revisions_schema, table_of};

@@ -83,6 +83,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         ("recompute_age_seconds", "Since it was published", generation.age_seconds),
         ("recompute_duration_seconds", "How long it took", generation.took_seconds),
         ("failures", "How many failures the status lists", status.failures.len() as f64),
+        ("erasures_pending", "Erasures that are recorded and not finished", status.erasures.pending as f64),
     ] {
         registry.register(name, help, prometheus_client::metrics::gauge::ConstGauge::new(value));
     }
@@ -95,6 +96,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         alert_rows,
         alert_error,
         set_aside,
+        removed,
         view_lag,
         view_bytes,
         carried,
@@ -112,6 +114,7 @@ fn of_status(registry: &mut Registry, status: &Status) {
         ("alert_rows", "An alert's rows that are firing or pending"),
         ("alert_error", "Whether an alert's query fails, or its data is too stale to judge"),
         ("stream_set_aside_records", "Records that are in no answer"),
+        ("stream_removed_records", "Records that were erased, or have expired"),
         ("view_lag_records", "The lag of the streams that a view reads"),
         ("view_stored_bytes", "The size of a view's own folds at the cut, decoded"),
         ("connector_records", "Records written by a source, or delivered by a sink or an alert"),
@@ -138,6 +141,9 @@ fn of_status(registry: &mut Registry, status: &Status) {
         stream.latest_event_seconds.into_iter().for_each(|time| latest_event(&[name], time));
         for (reason, count) in [("bad", aside.bad), ("duplicate", aside.duplicate), ("excluded", aside.excluded)] {
             set_aside(&[name, ("reason", reason)], count as f64);
+        }
+        for (reason, count) in [("erased", stream.erased), ("expired", stream.expired)] {
+            removed(&[name, ("reason", reason)], count as f64);
         }
     }
     for view in status.views.iter().filter(|view| view.kind == "live") {

@@ -24,12 +24,12 @@ const SLICE_BYTES: usize = 4 << 20;
 const WRITTEN_PER_BYTE: usize = 6;
 
 impl Gateway {
-    /// Dropping the future cancels the query.
+    /// Dropping the future cancels the query. `render` is called again if it has to start again.
     pub async fn ask<T, F>(
         self: &Arc<Self>,
         ask: Ask,
         level: Level,
-        render: impl FnOnce(Answer) -> F + Send + 'static,
+        render: impl Fn(Answer) -> F + Send + Sync + 'static,
     ) -> Result<T, Problem>
     where
         T: Send + 'static,
@@ -43,8 +43,19 @@ impl Gateway {
             }
             // These futures are large, and a span that owned one would copy it.
             let query = pin!(async {
-                let answer = gateway.serving.answer(ask, &level).await?;
-                pin!(render(answer)).instrument(debug_span!("run")).await
+                let mut again = (!is_light).then(|| ask.clone());
+                let mut ask = ask;
+                loop {
+                    let outcome = match gateway.serving.answer(ask, &level).await {
+                        Ok(answer) => pin!(render(answer)).instrument(debug_span!("run")).await,
+                        Err(error) => Err(error.into()),
+                    };
+                    // An erasure gives a query no grace, and may have deleted its generation from under it.
+                    match again.take().filter(|_| outcome.as_ref().is_err_and(|problem| problem.0.is(Code::Damaged))) {
+                        Some(same) => ask = same,
+                        None => return outcome,
+                    }
+                }
             });
             query.instrument(debug_span!("query")).await
         };

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use brackish_batch::vacuum::Retention;
-use brackish_error::{Error, Result, RetryAfter, err};
+use brackish_batch::recompute::claim::is_claimed;
+use brackish_batch::vacuum::Grace;
+use brackish_error::{Context, Error, Result, RetryAfter, ensure, err};
 use brackish_node::{Meter, Node};
 use brackish_runtime::now;
 use brackish_schemas::Time;
 use brackish_stores::Register;
+use brackish_stores::catalog::erasures::Entry;
 use brackish_stores::storage::Storage;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use utoipa::ToSchema;
 
+use crate::erase;
 use crate::upkeep::{Outcome, Upkeep};
 
 const KEPT_JOBS: usize = 50;
@@ -33,6 +36,7 @@ pub enum Kind {
     Replay,
     Repair,
     Vacuum,
+    Erase,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -74,9 +78,16 @@ struct Queue {
     /// Newest first.
     jobs: Vec<Job>,
     beat: Time,
+    /// What each job that erases, and has not ended, is to work on, by the job's id.
+    #[serde(default)]
+    erasures: Vec<(u64, Entry)>,
 }
 
 impl Queue {
+    fn erasure_of(&self, job: u64) -> Option<&Entry> {
+        self.erasures.iter().find(|(id, _)| *id == job).map(|(_, entry)| entry)
+    }
+
     fn running(&mut self) -> Option<&mut Job> {
         self.jobs.iter_mut().find(|job| job.state == State::Running)
     }
@@ -93,9 +104,12 @@ impl Jobs {
         Ok(self.0.get().await?.jobs.clone())
     }
 
-    pub async fn add(&self, kind: Kind, full: bool, user: &str) -> Result<Job> {
+    /// One that erases comes with its recorded erasure, or with the draft for a dry run.
+    pub async fn add(&self, kind: Kind, full: bool, erasure: Option<Entry>, user: &str) -> Result<Job> {
         let add = |queue: &mut Queue| {
-            if queue.jobs.iter().filter(|job| job.state == State::Queued).count() >= MAX_WAITING {
+            // A recorded erasure will be carried out, so its job is not refused.
+            let is_recorded = erasure.as_ref().is_some_and(|entry| entry.number > 0);
+            if !is_recorded && queue.jobs.iter().filter(|job| job.state == State::Queued).count() >= MAX_WAITING {
                 let error = err!(
                     Backlog,
                     "the limit of {MAX_WAITING} jobs are waiting; a process with the batch role runs them"
@@ -120,6 +134,8 @@ impl Jobs {
                 error: Default::default(),
             };
             queue.jobs.insert(0, job.clone());
+            queue.erasures.retain(|(id, _)| queue.jobs.iter().any(|job| job.id == *id && job.ended.is_none()));
+            queue.erasures.extend(erasure.clone().map(|entry| (id, entry)));
             if let Some(oldest) = queue.jobs.iter().rposition(|job| job.ended.is_some())
                 && queue.jobs.len() > KEPT_JOBS
             {
@@ -133,6 +149,8 @@ impl Jobs {
     /// `None` if it has ended. Whatever it had not published stays unpublished, as after a crash.
     pub async fn cancel(&self, id: u64) -> Result<Option<Job>> {
         let cancel = |queue: &mut Queue| {
+            let is_recorded = queue.erasure_of(id).is_some_and(|entry| entry.number > 0);
+            ensure!(!is_recorded, Conflict, "job {id} is an erasure, which cannot be taken back");
             Ok(queue.jobs.iter_mut().find(|job| job.id == id && job.ended.is_none()).map(|job| {
                 job.end(State::Cancelled);
                 job.clone()
@@ -141,22 +159,30 @@ impl Jobs {
         self.0.change(cancel).await
     }
 
+    /// Replaces each output and error that `is_secret`, in the earlier versions of the list too.
+    pub(crate) async fn redact(&self, is_secret: impl Fn(&str) -> bool, replacement: &str) -> Result<()> {
+        let redact = |queue: &mut Queue| {
+            let texts = queue.jobs.iter_mut().flat_map(|job| [&mut job.output, &mut job.error]).flatten();
+            texts.filter(|text| is_secret(text)).for_each(|text| *text = replacement.to_owned());
+            Result::<_>::Ok(())
+        };
+        self.0.change(redact).await?;
+        self.0.forget_earlier().await
+    }
+
     /// Runs until it is dropped. The work goes to `threads`, so that it cannot delay the beat.
-    pub async fn run(self, node: Arc<Node>, retention: Retention, threads: Handle) {
+    pub async fn run(self, node: Arc<Node>, grace: Grace, threads: Handle) {
+        tokio::join!(self.keep_running(&node, grace, &threads), keep_finishing_erasures(&node, grace, &threads));
+    }
+
+    async fn keep_running(&self, node: &Arc<Node>, grace: Grace, threads: &Handle) {
         let mut task = node.supervisor.task("running jobs");
         loop {
-            if let Some(Some(job)) = task.record(self.0.change(take_next).await).await {
-                let upkeep = match job.kind {
-                    Kind::Recompute => Upkeep::Recompute { full: job.full },
-                    Kind::Verify => Upkeep::Verify,
-                    Kind::Replay => Upkeep::Replay,
-                    Kind::Repair => Upkeep::Repair,
-                    Kind::Vacuum => Upkeep::Vacuum { dry_run: false },
-                };
-                let own = Arc::clone(&node);
-                let work = AbortOnDropHandle::new(threads.spawn(async move { upkeep.run(&own, retention).await }));
-                if let Some(outcome) = self.watch(&node.meter, job.id, work).await {
-                    let finish = |queue: &mut Queue| finish(queue, job.id, &outcome);
+            if let Some(Some((job, erasure))) = task.record(self.0.change(take_next).await).await {
+                let id = job.id;
+                let work = AbortOnDropHandle::new(threads.spawn(perform(Arc::clone(node), grace, job, erasure)));
+                if let Some(outcome) = self.watch(&node.meter, id, work).await {
+                    let finish = |queue: &mut Queue| finish(queue, id, &outcome);
                     while task.record(self.0.change(finish).await).await.is_none() {}
                 }
             }
@@ -184,7 +210,45 @@ impl Jobs {
     }
 }
 
-fn take_next(queue: &mut Queue) -> Result<Option<Job>> {
+async fn perform(node: Arc<Node>, grace: Grace, job: Job, erasure: Option<Entry>) -> Result<Outcome> {
+    let upkeep = match job.kind {
+        Kind::Recompute => Upkeep::Recompute { full: job.full },
+        Kind::Verify => Upkeep::Verify,
+        Kind::Replay => Upkeep::Replay,
+        Kind::Repair => Upkeep::Repair,
+        Kind::Vacuum => Upkeep::Vacuum { dry_run: false },
+        Kind::Erase => {
+            let text = match erasure.context("the job has no erasure")? {
+                draft if draft.number == 0 => erase::dry_run(&node, &draft).await?,
+                entry => {
+                    erase::finish(&node, grace).await?;
+                    node.stores.catalog.erasures.receipt(entry.number).await?
+                }
+            };
+            return Ok(Outcome { text, ..Outcome::default() });
+        }
+    };
+    upkeep.run(&node, grace).await
+}
+
+/// Takes on the erasures whose command or job was interrupted.
+async fn keep_finishing_erasures(node: &Arc<Node>, grace: Grace, threads: &Handle) {
+    let mut task = node.supervisor.task("finishing an erasure").resting_up_to(Duration::from_mins(10));
+    loop {
+        let finish = async {
+            let is_pending = !node.stores.catalog.erasures.listing.recent().await?.pending().is_empty();
+            if !is_pending || is_claimed(&node.stores.scratch) {
+                return Ok(());
+            }
+            let own = Arc::clone(node);
+            AbortOnDropHandle::new(threads.spawn(async move { erase::finish(&own, grace).await })).await?
+        };
+        task.record(finish.await).await;
+        tokio::time::sleep(20 * node.stores.generation_poll()).await;
+    }
+}
+
+fn take_next(queue: &mut Queue) -> Result<Option<(Job, Option<Entry>)>> {
     let is_silent = brackish_runtime::clock::age(queue.beat) > SILENCE;
     if let Some(job) = queue.running() {
         if !is_silent {
@@ -193,12 +257,13 @@ fn take_next(queue: &mut Queue) -> Result<Option<Job>> {
         job.end(State::Failed);
         job.error = Some("the process that ran it stopped; ask for it again".into());
     }
-    Ok(queue.jobs.iter_mut().rfind(|job| job.state == State::Queued).map(|job| {
-        job.state = State::Running;
-        job.started = Some(now().to_string());
-        queue.beat = now();
-        job.clone()
-    }))
+    let Some(job) = queue.jobs.iter_mut().rfind(|job| job.state == State::Queued) else { return Ok(None) };
+    job.state = State::Running;
+    job.started = Some(now().to_string());
+    let job = job.clone();
+    queue.beat = now();
+    let erasure = queue.erasure_of(job.id).cloned();
+    Ok(Some((job, erasure)))
 }
 
 fn finish(queue: &mut Queue, id: u64, Outcome { text, warnings, failure }: &Outcome) -> Result<()> {

@@ -9,11 +9,13 @@
 //! | `plain` | Computing views a second way for those two, with none of the layers' state |
 //! | [`status`] | Positions, lag, counts, failures and sizes |
 //! | [`upkeep`], [`jobs`] | Recomputing, replaying, repairing and cleaning up, at once or from a queue |
+//! | [`erase`] | Erasing subjects from every store, with a receipt |
 //! | [`pause`] | Pausing and resuming |
 //! | [`infer`] | Inferring a stream from a file |
 //! | [`text`] | Counts and tables, for people |
 
 pub mod apply;
+pub mod erase;
 pub mod infer;
 pub mod jobs;
 pub mod pause;
@@ -28,6 +30,7 @@ use brackish_batch::tasks::TaskKinds;
 /// Every task that an executor may be given.
 pub fn task_kinds() -> TaskKinds {
     brackish_batch::recompute::task_kinds()
+        .with::<erase::Scrub>()
         .with::<plain::Unpack>()
         .with::<plain::FindDuplicates>()
         .with::<verify::compare::Compare>()

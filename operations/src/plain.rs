@@ -1,7 +1,8 @@
 //! Computing views a second way: by plain queries over the raw records, decoded afresh into temporary files.
 //!
 //! `verify` compares that with what is served, a dry run compares it under two sets of definitions, and `apply` tries
-//! new definitions that way first.
+//! new definitions that way first. An aggregate with sealed history is the exception: only its fold can take that in, so
+//! it is folded afresh.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -11,19 +12,22 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, FixedSizeBinaryArray, Int64A
 use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use async_trait::async_trait;
+use brackish_batch::recompute::history::result_with_history;
 use brackish_batch::tasks::{Runner, Task};
 use brackish_compute::model::{Model, Predictor};
 use brackish_compute::{
-    BatchSource, Counts, Fold, Found, Hashes, KeyFilter, Periods, Reading, Sifted, Stage, StreamPlan, table_of,
+    BatchSource, Counts, Fold, Found, Hashes, KeyFilter, Periods, Program, Reading, Sifted, Stage, StreamPlan, table_of,
 };
 use brackish_error::{Context, Result, bail};
+use brackish_node::Node;
 use brackish_runtime::blocking;
 use brackish_schemas::{Offset, Offsets, Partition, Stream, Time, bytes_in_memory};
-use brackish_stores::generations::{PeriodFile, scan};
-use brackish_stores::storage::Storage;
+use brackish_speed::DedupIndex;
+use brackish_stores::generations::{PeriodFile, StreamFiles, scan};
+use brackish_stores::seals::Seal;
 use brackish_stores::{Stores, parquet_file};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 /// Before the cut, the first copy wins. Past it, a copy is found only if an earlier one is before the cut or in its own
@@ -45,23 +49,28 @@ pub struct Decoded {
     files: Vec<(Partition, PeriodFile)>,
     /// Sorted.
     duplicates: Vec<(Partition, Vec<Within>)>,
+    /// With those of the records before the floor.
     pub counts: Counts,
+    pub seal: Seal,
 }
 
 impl Decoded {
-    /// Decodes a stream up to `end`.
-    pub async fn new(runner: &Runner, stream: &str, cut: &Offsets, end: &Offsets) -> Result<Self> {
+    /// Decodes a stream from the floor of its `seal` up to `end`.
+    pub async fn new(runner: &Runner, stream: &str, seal: &Seal, cut: &Offsets, end: &Offsets) -> Result<Self> {
         let meter = &runner.node.meter;
         let feed = runner.node.stores.feed(&runner.program.stream(stream)?.definition)?;
-        meter.begin(format!("Decoding `{stream}`"), end.ahead_of(&Offsets::default()));
-        let unpack = |ranges| Unpack { stream: stream.to_owned(), ranges, cut: cut.clone() };
+        meter.begin(format!("Decoding `{stream}`"), end.ahead_of(&seal.floor));
+        let unpack =
+            |ranges| Unpack { stream: stream.to_owned(), ranges, cut: cut.clone(), expired: seal.identities.clone() };
         // Executors need not reach the log, so what only it has is decoded here.
         let archived = if runner.is_cluster() { feed.archive.contents().await? } else { Arc::default() };
         let mut ranges = Vec::new();
         let mut rest = Vec::new();
         for (partition, end) in end.iter() {
-            let mut start = Offset(0);
-            for file in archived.files.get(&partition).into_iter().flatten().filter(|file| file.range.end <= end) {
+            let floor = seal.floor.get(partition);
+            let mut start = floor;
+            let files = archived.files.get(&partition).into_iter().flatten();
+            for file in files.filter(|file| file.range.end > floor && file.range.end <= end) {
                 ranges.push(((partition, start..file.range.end), file.decoded_bytes));
                 start = file.range.end;
             }
@@ -72,7 +81,7 @@ impl Decoded {
             shares.into_iter().map(|share| unpack(share.into_iter().map(|(range, _)| range).collect())).collect();
         let mut files = Vec::new();
         let mut copies = Vec::new();
-        let mut counts = Counts::default();
+        let mut counts = seal.counts;
         for part in runner.run(tasks).await?.into_iter().chain(runner.run_here(rest).await?) {
             files.extend(part.files);
             copies.extend(part.copies);
@@ -82,9 +91,10 @@ impl Decoded {
 
         meter.begin(format!("Finding the duplicates of `{stream}`"), 0);
         let duplicates = if copies.is_empty() { Vec::new() } else { runner.run_one(FindDuplicates { copies }).await? };
-        counts.duplicate = duplicates.iter().map(|(_, offsets)| offsets.len() as u64).sum();
-        counts.events -= counts.duplicate;
-        Ok(Self { files, duplicates, counts })
+        let found: u64 = duplicates.iter().map(|(_, offsets)| offsets.len() as u64).sum();
+        counts.duplicate += found;
+        counts.events -= found;
+        Ok(Self { files, duplicates, counts, seal: seal.clone() })
     }
 }
 
@@ -93,6 +103,8 @@ pub struct Unpack {
     stream: String,
     ranges: Vec<(Partition, Range<Offset>)>,
     cut: Offsets,
+    /// Have the identities of the expired events.
+    expired: Vec<PeriodFile>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -112,6 +124,10 @@ impl Task for Unpack {
         let plan = runner.program.stream(&self.stream)?;
         let mut unpacked = Unpacked::default();
         let feed = runner.node.stores.feed(&plan.definition)?;
+        let has_expired = !self.expired.is_empty();
+        let known =
+            StreamFiles { seal: Seal { identities: self.expired, ..Seal::default() }, ..StreamFiles::default() };
+        let expired = DedupIndex::new(&runner.node.stores.storage, plan, Arc::new(known));
         for (partition, range) in self.ranges {
             let reader = match runner.is_executor() {
                 true => feed.archive_reader(partition, range.start),
@@ -119,7 +135,14 @@ impl Task for Unpack {
             };
             let mut reader = reader.events(plan);
             let mut metered = range.start;
-            while let Some(Sifted { events, counts, .. }) = reader.next(range.end).await? {
+            while let Some(fetched) = reader.fetch(range.end).await? {
+                let mut sifting = blocking(move || fetched.sift()).await?;
+                if let Some(columns) = plan.identity_columns().filter(|_| has_expired) {
+                    let identities = plan.identities(&sifting.events().project(&columns)?)?;
+                    let copies = expired.contains(&plan.times(sifting.events())?, &identities).await?;
+                    sifting.set_aside_duplicates(&copies)?;
+                }
+                let Sifted { events, counts, .. } = sifting.finish()?;
                 runner.node.meter.advance((reader.position().0 - metered.0) as u64);
                 metered = reader.position();
                 unpacked.counts = unpacked.counts + counts;
@@ -193,8 +216,8 @@ fn identities(plan: &StreamPlan, events: &RecordBatch, cut: Offset, by_log_time:
 }
 
 pub struct Plain {
-    /// Has the files.
-    pub storage: Storage,
+    /// Has the [plain program](program), and the files.
+    pub runner: Runner,
     /// By the stream's fingerprint.
     pub streams: HashMap<String, Decoded>,
 }
@@ -215,7 +238,7 @@ impl Reading for Plain {
             let files = files.iter().map(|(_, file)| file.clone()).collect();
             let duplicates = decoded.duplicates.iter().find(|(of, _)| *of == partition);
             let duplicates: Arc<[Within]> = duplicates.map(|(_, offsets)| offsets[..].into()).unwrap_or_default();
-            for part in scan::in_parts(&self.storage, files, Some(&read)) {
+            for part in scan::in_parts(&self.runner.scratch, files, Some(&read)) {
                 let duplicates = Arc::clone(&duplicates);
                 let width = wanted.len();
                 let originals = move |events: Result<RecordBatch>| {
@@ -231,8 +254,14 @@ impl Reading for Plain {
         Ok(parts)
     }
 
-    async fn groups(&self, _: &Arc<Fold>, _: KeyFilter) -> Result<Found> {
-        bail!("a plain query has no folds")
+    async fn groups(&self, fold: &Arc<Fold>, _: KeyFilter) -> Result<Found> {
+        let stream = self.runner.program.stream(&fold.stream)?;
+        let columns = stream.columns_for(std::slice::from_ref(fold));
+        let parts = self.events(stream, &columns, &Periods::all(stream)).await?;
+        let events = futures::stream::select_all(parts.iter().map(|part| part()));
+        let events = events.map(|events| stream.widen(&events?, &columns));
+        let seal = &self.streams[&stream.fingerprint].seal;
+        Ok(Found::Streamed(vec![result_with_history(&self.runner, fold, seal, events).boxed().await?]))
     }
 
     async fn output(&self, _: &Arc<Stage>, _: Hashes) -> Result<Option<Found>> {
@@ -254,6 +283,28 @@ impl Reading for Plain {
     async fn revisions(&self) -> Result<RecordBatch> {
         bail!(Invalid, "a view cannot read system.revisions")
     }
+}
+
+/// By stream.
+pub type Seals = BTreeMap<String, Seal>;
+
+pub async fn latest_seals(stores: &Stores, program: &Program) -> Result<Seals> {
+    let mut seals = Seals::new();
+    for (name, plan) in &program.streams {
+        seals.insert(name.clone(), stores.feed(&plan.definition)?.seals.latest().await?.1);
+    }
+    Ok(seals)
+}
+
+/// The same definitions, with no stage and with only the folds that have history in these seals.
+pub async fn program(folded: &Program, seals: &Seals) -> Result<Program> {
+    folded.plain(seals.iter().flat_map(|(stream, seal)| seal.folds_of(folded, stream)).collect()).await
+}
+
+/// One that has that program, and works in this process.
+pub async fn runner(node: &Arc<Node>, folded: &Program, seals: &Seals) -> Result<Runner> {
+    let program = Arc::new(program(folded, seals).await?);
+    Ok(Runner::here(node, &program)?.with_program(program))
 }
 
 /// A stream that has not been applied yet has no records.

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use brackish_batch::expiry::{Expired, Pace, expire};
 use brackish_batch::recompute::{Mode, recompute};
-use brackish_batch::vacuum::{Retention, vacuum};
+use brackish_batch::vacuum::{Grace, vacuum};
 use brackish_batch::{archiver, replay};
 use brackish_error::Result;
 use brackish_node::Node;
+use brackish_runtime::now;
 use brackish_stores::archive::Repaired;
 use brackish_stores::generations::Generation;
 use brackish_stores::{Portion, Stores};
@@ -35,7 +37,7 @@ pub struct Outcome {
 }
 
 impl Upkeep {
-    pub async fn run(self, node: &Arc<Node>, retention: Retention) -> Result<Outcome> {
+    pub async fn run(self, node: &Arc<Node>, grace: Grace) -> Result<Outcome> {
         let started = Instant::now();
         match self {
             Self::Recompute { full } => {
@@ -57,18 +59,30 @@ impl Upkeep {
                 published(&node.stores, &generation, started, notes).await
             }
             Self::Repair => repair(node).await,
-            Self::Vacuum { dry_run } => {
-                let freed = vacuum(node, retention, dry_run).await?;
-                let files = counted(freed.files as u64, "file");
-                let generations = counted(freed.generations as u64, "old generation");
-                let verb = if dry_run { "Would free" } else { "Freed" };
-                Ok(Outcome {
-                    text: format!("{verb} {}: {files}, {generations}.", ByteSize(freed.bytes)),
-                    ..Outcome::default()
-                })
-            }
+            Self::Vacuum { dry_run } => clean_up(node, grace, dry_run).await,
         }
     }
+}
+
+/// Files are freed even if records cannot expire.
+async fn clean_up(node: &Arc<Node>, grace: Grace, dry_run: bool) -> Result<Outcome> {
+    let mut outcome = Outcome::default();
+    let mut lines = Vec::new();
+    let expired = expire(node, if dry_run { Pace::DryRun } else { Pace::Now }, now()).await;
+    let expired = expired.map_err(|error| outcome.failure = Some(format!("{error:#}"))).unwrap_or_default();
+    for Expired { stream, records, hindrance } in expired {
+        let verb = if dry_run { "Would expire" } else { "Expired" };
+        lines.push(format!("{verb} {} of `{stream}`.", counted(records, "record")));
+        outcome
+            .warnings
+            .extend(hindrance.map(|cause| format!("old records of `{stream}` stay for now, since {cause}")));
+    }
+    let freed = vacuum(node, grace, dry_run).await?;
+    let files = counted(freed.files as u64, "file");
+    let generations = counted(freed.generations as u64, "old generation");
+    let verb = if dry_run { "Would free" } else { "Freed" };
+    lines.push(format!("{verb} {}: {files}, {generations}.", ByteSize(freed.bytes)));
+    Ok(Outcome { text: lines.join("\n"), ..outcome })
 }
 
 async fn repair(node: &Node) -> Result<Outcome> {

@@ -222,6 +222,10 @@ pub struct Stream {
     pub allow_compacted: bool,
     pub partitions: u32,
     pub partition_by: Granularity,
+    /// The column that says whom a record is about, as an index into `columns`.
+    pub subject: Option<usize>,
+    /// How long a record is kept after its log timestamp.
+    pub retention: Option<Duration>,
 }
 
 impl Stream {
@@ -270,6 +274,8 @@ pub struct View {
     pub name: String,
     pub origin: Origin,
     pub materialized: bool,
+    /// False with `history = 'retained'`: it then forgets an event once that expires.
+    pub keeps_history: bool,
     pub query: Opaque<Query>,
 }
 

@@ -6,6 +6,7 @@
 pub mod avro;
 pub mod decode;
 mod definitions;
+pub mod erasure;
 mod hash;
 mod metadata;
 mod mistake;
@@ -22,8 +23,8 @@ pub use definitions::{
     Alert, Condition, Definitions, Envelope, Format, Granularity, KeysRead, Model, Origin, PrimaryKey, Sink, Source,
     StartFrom, Stream, Table, View,
 };
-pub use hash::{partition_hashes, stable_hashes};
-pub use metadata::{KEY_HEADER, Metadata, MetadataBuilder, ORIGIN_HEADER, Provenance, header_field};
+pub use hash::{partition_hashes, stable_hashes, stable_identities};
+pub use metadata::{CURSOR_HEADER, KEY_HEADER, Metadata, MetadataBuilder, ORIGIN_HEADER, Provenance, header_field};
 pub use mistake::{Mistake, Mistakes, SourceFile, did_you_mean};
 pub use opaque::Opaque;
 pub use place::{Offset, Offsets, Partition, Place, Position};

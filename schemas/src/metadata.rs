@@ -18,6 +18,9 @@ pub const ORIGIN_HEADER: &str = "brackish.origin";
 /// can look like such a key.
 pub const KEY_HEADER: &str = "brackish.key";
 
+/// Where a source is after the write that this record ends.
+pub const CURSOR_HEADER: &str = "brackish.cursor";
+
 /// Where and when a record was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Provenance {

@@ -25,10 +25,24 @@ pub enum Encoding {
     TooLarge = 4,
     /// The value of another producer's record, which a source has turned into JSON.
     Converted = 5,
+    /// All that is left of an erased record: the number of its erasure, in decimal digits.
+    Erased = 6,
+    /// A message with several events, of which some are erased. It is a JSON array with each event's text as a string,
+    /// or else the number of its erasure.
+    Items = 7,
 }
 
 impl Encoding {
-    const ALL: [Self; 6] = [Self::Json, Self::Cells, Self::BrokenRow, Self::Declared, Self::TooLarge, Self::Converted];
+    const ALL: [Self; 8] = [
+        Self::Json,
+        Self::Cells,
+        Self::BrokenRow,
+        Self::Declared,
+        Self::TooLarge,
+        Self::Converted,
+        Self::Erased,
+        Self::Items,
+    ];
 
     /// The name in the archive's `encoding` column.
     pub fn name(self) -> &'static str {
@@ -39,6 +53,8 @@ impl Encoding {
             Self::Declared => "declared",
             Self::TooLarge => "too-large",
             Self::Converted => "converted",
+            Self::Erased => "erased",
+            Self::Items => "items",
         }
     }
 

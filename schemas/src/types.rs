@@ -28,6 +28,14 @@ impl Time {
     }
 }
 
+impl std::ops::Sub<std::time::Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, length: std::time::Duration) -> Self {
+        Self(self.0.saturating_sub(length.as_micros().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
 impl std::str::FromStr for Time {
     type Err = String;
 
@@ -177,6 +185,24 @@ impl Column {
     pub const BIG_ENDIAN: &str = "big-endian";
     /// For Debezium's decimals where no schema gives their scale.
     pub const BASE64: &str = "base64";
+
+    /// Where in a record its value is, whatever the column is called. Sealed history stores this.
+    pub fn source(&self) -> String {
+        let part = match self.part {
+            Part::Value => "value",
+            Part::Key => "key",
+            Part::Header => "header",
+            Part::WholeKey => return "whole key".into(),
+            Part::Timestamp => return "timestamp".into(),
+            Part::Partition => return "partition".into(),
+            Part::Offset => return "offset".into(),
+        };
+        let step = |step: &Step| match step {
+            Step::Key(name) => format!(".{name}"),
+            Step::Index(index) => format!("[{index}]"),
+        };
+        format!("{part}.{}{}", self.field, self.steps.iter().map(step).collect::<String>())
+    }
 
     /// The last name in its path.
     pub(crate) fn last_field(&self) -> &str {

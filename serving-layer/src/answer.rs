@@ -272,10 +272,7 @@ impl Wanted<'_> {
     async fn ends(&self, feed: &Feed, position: &Offsets) -> Result<Ends> {
         match self.level {
             Level::Live => feed.ends().await,
-            Level::Within(age) => {
-                let since = self.arrived.0.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX));
-                feed.ends_covering(Time(since), TRANSACTION_WAIT).await
-            }
+            Level::Within(age) => feed.ends_covering(self.arrived - *age, TRANSACTION_WAIT).await,
             Level::AtLeast(wanted) => {
                 let stream = &feed.stream;
                 let mut ends = feed.ends().await?;

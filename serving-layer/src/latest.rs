@@ -30,11 +30,12 @@ impl Latest {
     async fn read(&self, stream: &Arc<StreamPlan>) -> Result<RecordBatch> {
         let feed = self.snapshot.stores.feed(&stream.definition)?;
         let ends = self.snapshot.position.of(&self.stream);
+        let floor = &self.snapshot.generation.stream(&self.stream)?.floor;
         let partitions = ends.iter().count().max(1);
         let mut parts = Vec::new();
         let records = RECORDS.min(BATCH_ROWS / partitions) as i64;
         for (partition, end) in ends.iter() {
-            let mut reader = feed.reader(partition, Offset((end.0 - records).max(0))).events(stream);
+            let mut reader = feed.reader(partition, Offset(end.0 - records).max(floor.get(partition))).events(stream);
             let mut kept = VecDeque::new();
             while let Some(sifted) = reader.next(end).await? {
                 kept.push_back(sifted.events);

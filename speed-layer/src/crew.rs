@@ -8,7 +8,7 @@ use brackish_error::Error;
 use brackish_node::Node;
 use brackish_node::supervisor::Task;
 use brackish_schemas::{Offset, Partition};
-use brackish_stores::generations::{Generation, GenerationId};
+use brackish_stores::generations::{Generation, Manifest};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
@@ -21,7 +21,7 @@ const AUDIT_EVERY: Duration = Duration::from_secs(3);
 
 /// Dropping it stops its workers.
 pub struct Crew {
-    pub generation: GenerationId,
+    pub manifest: Manifest,
     /// Each stream's task holds a token until its links reach the end that the log had at the start, or it fails. So a
     /// stream in trouble does not keep the last generation's workers running.
     behind: TaskTracker,
@@ -35,7 +35,7 @@ impl Crew {
         for stream in generation.program.streams.keys() {
             streams.spawn(watch_stream(Arc::clone(node), Arc::clone(generation), stream.clone(), behind.token()));
         }
-        Self { generation: generation.manifest.id.clone(), behind, _streams: streams }
+        Self { manifest: generation.manifest.clone(), behind, _streams: streams }
     }
 
     pub fn has_caught_up(&self) -> bool {

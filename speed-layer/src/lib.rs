@@ -36,11 +36,13 @@ pub async fn run(node: Arc<Node>) {
     let mut previous: Option<Crew> = None;
     loop {
         if let Some(generation) = task.record(node.latest_generation().await).await.flatten()
-            && newest.as_ref().is_none_or(|crew| crew.generation != generation.manifest.id)
+            && newest.as_ref().is_none_or(|crew| crew.manifest.id != generation.manifest.id)
         {
             // The hand-over: readers stay on the old links until the new ones have caught up, so those must go on.
             let replaced = newest.replace(Crew::start(&node, &generation));
             previous = replaced.filter(Crew::has_caught_up).or(previous);
+            // After an erasure nobody reads them, and their workers would write again what it deletes.
+            previous.take_if(|crew| generation.manifest.has_erased_since(&crew.manifest));
         }
         if newest.as_ref().is_some_and(Crew::has_caught_up) {
             previous = None;

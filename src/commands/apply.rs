@@ -37,7 +37,7 @@ pub struct Preflight {
 pub struct Apply {
     #[command(flatten)]
     preflight: Preflight,
-    /// Go on although a stream is dropped, or events would be set aside as bad
+    /// Go on although a stream is dropped, events would be set aside as bad, or a view would lose its history
     #[arg(long)]
     accept_loss: bool,
 }
@@ -48,6 +48,9 @@ pub struct Rollback {
     revision: Option<u64>,
     #[command(flatten)]
     preflight: Preflight,
+    /// Go on although a view would lose its history of expired records
+    #[arg(long)]
+    accept_loss: bool,
 }
 
 pub async fn apply(target: &Target, folder: &Path, Apply { preflight, accept_loss }: Apply) -> Result<()> {
@@ -96,9 +99,8 @@ pub async fn start(project: &Project) -> Result<Applied> {
     Ok(applied)
 }
 
-/// The user names a state that has been live, so what it gives up needs no flag.
-pub async fn rollback(target: &Target, Rollback { revision, preflight }: Rollback) -> Result<()> {
-    let options = ApplyOptions { dry_run: preflight.dry_run, accept_loss: true };
+pub async fn rollback(target: &Target, Rollback { revision, preflight, accept_loss }: Rollback) -> Result<()> {
+    let options = ApplyOptions { dry_run: preflight.dry_run, accept_loss };
     let restoring = async |project: &Project| Proposal::restoring(&project.node, revision.map(RevisionNumber)).await;
     if let Some(view) = &preflight.diff {
         let project = target.project("--diff")?;
@@ -107,7 +109,12 @@ pub async fn rollback(target: &Target, Rollback { revision, preflight }: Rollbac
     let applied = match target {
         Target::Local(project) => make_live(project, restoring(project).await?, options).await?,
         Target::Server(client) => {
-            client.post(&["rollback"], &json!({"revision": revision, "dry_run": options.dry_run})).await?
+            client
+                .post(
+                    &["rollback"],
+                    &json!({"revision": revision, "dry_run": options.dry_run, "accept_loss": accept_loss}),
+                )
+                .await?
         }
     };
     report(&applied)?;
@@ -146,6 +153,6 @@ async fn diff(project: &Project, proposal: Proposal, view: &str, format: Option<
     print_rows(rows, format.unwrap_or(Format::Csv)).await
 }
 
-fn author() -> String {
+pub fn author() -> String {
     std::env::var("BRACKISH_AUTHOR").ok().or_else(|| whoami::username().ok()).unwrap_or_else(|| "unknown".into())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use brackish_error::{Result, bail};
 use brackish_operations::jobs::{Job, Kind, State};
 use brackish_operations::upkeep::{Outcome, Upkeep};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{showing, warn};
 use crate::client::{Client, Target};
@@ -21,9 +21,9 @@ pub async fn run(target: &Target, upkeep: Upkeep) -> Result<()> {
     }
     let Outcome { text, warnings, failure } = match target {
         Target::Local(project) => {
-            showing(&project.node.meter, upkeep.run(&project.node, project.settings.schedule().retention)).await?
+            showing(&project.node.meter, upkeep.run(&project.node, project.settings.schedule().grace)).await?
         }
-        Target::Server(client) => as_job(client, upkeep).await?,
+        Target::Server(client) => as_job(client, &request(upkeep)).await?,
     };
     warn(&warnings);
     let written = if text.is_empty() { Ok(()) } else { writeln!(stdout(), "{text}") };
@@ -31,15 +31,18 @@ pub async fn run(target: &Target, upkeep: Upkeep) -> Result<()> {
     failure.map_or_else(|| Ok(written?), |failure| bail!(Failed, "{failure}"))
 }
 
-async fn as_job(client: &Client, upkeep: Upkeep) -> Result<Outcome> {
-    let asked = match upkeep {
+fn request(upkeep: Upkeep) -> Value {
+    match upkeep {
         Upkeep::Recompute { full } => json!({"kind": Kind::Recompute, "full": full}),
         Upkeep::Verify => json!({"kind": Kind::Verify}),
         Upkeep::Replay => json!({"kind": Kind::Replay}),
         Upkeep::Repair => json!({"kind": Kind::Repair}),
         Upkeep::Vacuum { .. } => json!({"kind": Kind::Vacuum}),
-    };
-    let id = client.post::<Job>(&["jobs"], &asked).await?.id.to_string();
+    }
+}
+
+pub async fn as_job(client: &Client, request: &Value) -> Result<Outcome> {
+    let id = client.post::<Job>(&["jobs"], request).await?.id.to_string();
     let path = ["jobs", &id];
     tokio::select! {
         outcome = watch(client, &path) => outcome,

@@ -2,6 +2,7 @@ pub mod accounts;
 pub mod apply;
 pub mod cluster;
 pub mod demo;
+pub mod erase;
 pub mod explain;
 pub mod ingest;
 pub mod init;

@@ -1,6 +1,7 @@
 //! `brackish status`
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{Write, stdout};
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ fn describe(status: &Status) -> Vec<String> {
             (aside.bad, "bad"),
             (aside.duplicate, "duplicate"),
             (aside.excluded, "excluded"),
+            (stream.erased, "erased"),
+            (stream.expired, "expired"),
             (stream.uncounted, "not counted yet"),
         ];
         let rest: String = parts
@@ -62,14 +65,32 @@ fn describe(status: &Status) -> Vec<String> {
             counted(stream.events, "event")
         ));
         lines.push(format!("  lag {}, not archived {}", HumanCount(stream.lag), HumanCount(stream.unarchived)));
+        let retention = stream.retention_seconds.map(Duration::from_secs_f64).map(humantime::format_duration);
+        let retention = retention.map(|length| format!("retention {length}"));
+        let since = stream.complete_since.as_ref().map(|time| format!("no records from before {time}"));
+        let keeping: Vec<String> = retention.into_iter().chain(since).collect();
+        lines.extend((!keeping.is_empty()).then(|| format!("  {}", keeping.join(", "))));
+        let floor = |cell: &dyn Display| if keeping.is_empty() { String::new() } else { format!(" {cell:>12}") };
         lines.push(format!(
-            "  {:>5} {:>9} {:>12} {:>12} {:>12} {:>12}",
-            "epoch", "partition", "cut", "archived", "linked", "end"
+            "  {:>5} {:>9}{} {:>12} {:>12} {:>12} {:>12}",
+            "epoch",
+            "partition",
+            floor(&"floor"),
+            "cut",
+            "archived",
+            "linked",
+            "end"
         ));
         lines.extend(stream.partitions.iter().map(|at| {
             format!(
-                "  {:>5} {:>9} {:>12} {:>12} {:>12} {:>12}",
-                at.epoch, at.partition, at.cut, at.archived, at.linked, at.end
+                "  {:>5} {:>9}{} {:>12} {:>12} {:>12} {:>12}",
+                at.epoch,
+                at.partition,
+                floor(&at.floor),
+                at.cut,
+                at.archived,
+                at.linked,
+                at.end
             )
         }));
     }
@@ -81,7 +102,8 @@ fn describe(status: &Status) -> Vec<String> {
             (None, 0) => String::new(),
             (None, rows) => format!("; {} stored at the cut, in {}", counted(rows, "row"), ByteSize(view.stored_bytes)),
         };
-        lines.push(format!("View {}: {}{lag}{state}", view.name, view.kind));
+        let since = view.complete_since.as_ref().map(|time| format!(", complete since {time}")).unwrap_or_default();
+        lines.push(format!("View {}: {}{since}{lag}{state}", view.name, view.kind));
     }
     lines.extend(status.models.iter().flat_map(describe_model));
     for (kind, verb, connectors) in [("Source", "written", &status.sources), ("Sink", "delivered", &status.sinks)] {

@@ -100,7 +100,7 @@ pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut 
         tasks.spawn(brackish_serving::learning::run(Arc::clone(node)));
     }
     if roles.contains(&Role::Batch) {
-        tasks.spawn(Jobs::new(&node.stores.storage).run(Arc::clone(node), schedule.retention, batch_threads.clone()));
+        tasks.spawn(Jobs::new(&node.stores.storage).run(Arc::clone(node), schedule.grace, batch_threads.clone()));
         tasks.spawn_on(brackish_batch::run(Arc::clone(node), schedule), &batch_threads);
     }
     if roles.contains(&Role::Connectors) {

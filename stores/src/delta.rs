@@ -10,12 +10,14 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use brackish_error::{Code, Error, OrCode, Result, bail, err};
 use brackish_runtime::now;
 use brackish_schemas::Time;
 use chrono::SecondsFormat;
+use deltalake_core::checkpoints::{cleanup_expired_logs_for, cleanup_metadata};
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, TransactionError};
 use deltalake_core::kernel::{Action, Add, MetadataExt, Remove, StructType, Transaction, new_metadata};
@@ -30,6 +32,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::storage::Storage;
 
 const CHECKSUM: &str = "brackish.checksum";
+/// As `delta.logRetentionDuration` says.
+const LOG_TIME: Duration = Duration::from_hours(1);
+/// However old. A writer that stood still for more commits than these could create one that was cleaned away.
+const KEPT_COMMITS: u64 = 40;
 const LAST_MILLISECOND: i64 = 253_402_300_799_999_000;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -94,6 +100,8 @@ pub struct Change {
     /// The files change, and the rows do not.
     pub rearranges: bool,
     pub reshape: Option<Shape>,
+    /// Those that get other values.
+    pub properties: Vec<(&'static str, String)>,
     /// An application transaction, for which the table remembers this commit's version.
     pub marker: Option<String>,
     pub has_checksum: bool,
@@ -198,6 +206,13 @@ impl Table {
         Ok(self.table.snapshot()?.metadata().configuration().get(key))
     }
 
+    /// Those of some properties that the table does not have yet.
+    pub fn lacking(&self, mut wanted: Vec<(&'static str, String)>) -> Result<Vec<(&'static str, String)>> {
+        let present = self.table.snapshot()?.metadata().configuration();
+        wanted.retain(|(key, value)| present.get(*key) != Some(value));
+        Ok(wanted)
+    }
+
     pub fn has_shape(&self, shape: &Shape) -> Result<bool> {
         Ok(*self.table.snapshot()?.schema() == shape.columns()?)
     }
@@ -241,9 +256,14 @@ impl Table {
             files.extend(change.add.iter().map(|file| (file.path.clone(), file.bytes)));
             transactions.push(Transaction::new(CHECKSUM, checksum(version, files)));
         }
-        if let Some(shape) = &change.reshape {
+        if change.reshape.is_some() || !change.properties.is_empty() {
             let old = snapshot.metadata();
-            let new = new_metadata(&shape.columns()?, shape.partition_column(), old.configuration().clone())?;
+            let mut properties = old.configuration().clone();
+            properties.extend(change.properties.into_iter().map(|(key, value)| (key.to_owned(), value)));
+            let new = match &change.reshape {
+                Some(shape) => new_metadata(&shape.columns()?, shape.partition_column(), properties)?,
+                None => new_metadata(&snapshot.schema(), old.partition_columns(), properties)?,
+            };
             actions.push(Action::Metadata(new.with_table_id(old.id().to_owned())?));
         }
         let remove = |path| Remove { path, data_change, deletion_timestamp: Some(millis), ..Remove::default() };
@@ -281,9 +301,22 @@ impl Table {
         }
     }
 
-    /// Removes the entries of the table's own log that are old and covered by a checkpoint.
-    pub async fn clean_log(&self) -> Result<()> {
-        deltalake_core::checkpoints::cleanup_metadata(&self.table, None).await.or_code(Code::Transient)?;
-        Ok(())
+    /// Removes the entries of the table's own log that are old and covered by a checkpoint. They count as old sooner if
+    /// its rows have a short `retention`.
+    pub async fn clean_log(&self, retention: Option<Duration>) -> Result<()> {
+        let Some(retention) = retention.filter(|retention| *retention < LOG_TIME) else {
+            return cleanup_metadata(&self.table, None).await.map(drop).or_code(Code::Transient);
+        };
+        let oldest = self.version().unwrap_or_default().saturating_sub(KEPT_COMMITS);
+        let log = self.table.log_store();
+        let cleaned = cleanup_expired_logs_for(oldest, log.as_ref(), (now() - retention).0 / 1_000, None).await;
+        cleaned.map(drop).or_code(Code::Transient)
     }
+}
+
+/// The property by which checkpoints stop listing a removed file once its rows have expired anyway, or after the usual week.
+pub fn forgetting_after(retention: Option<Duration>) -> Vec<(&'static str, String)> {
+    let shorter = retention.filter(|retention| *retention < Duration::from_hours(7 * 24));
+    let interval = shorter.map(|retention| format!("interval {} seconds", retention.as_secs()));
+    interval.map(|interval| ("delta.deletedFileRetentionDuration", interval)).into_iter().collect()
 }

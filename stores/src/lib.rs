@@ -8,6 +8,7 @@
 //! | [`log`] | New records | SQLite or Kafka |
 //! | [`links`] | The speed layer's state | SQLite or Cassandra |
 //! | [`archive`] | Every record, as the source of truth | A Delta table in the storage |
+//! | [`seals`] | What views keep of the records that have expired | Parquet files beside the archive |
 //! | [`catalog`] | The definitions, and what users have decided | JSON [`document`]s in the storage |
 //! | [`generations`] | The batch layer's results | Files in the storage |
 //! | [`runs`] | Indexes, and states that are too large to hold | Files in the storage, or memory |
@@ -15,7 +16,7 @@
 //! | [`Feed`] | One stream's records, wherever they are now | The log and the archive |
 //! | [`registry`] | The schemas that records name | A Confluent schema registry |
 //!
-//! [`Stores`] opens them all. [`delta`], [`parquet_file`], `sealed` and `sqlite` are the formats that they are made of.
+//! [`Stores`] opens them all. [`delta`], [`parquet_file`], `packed` and `sqlite` are the formats that they are made of.
 
 pub mod archive;
 mod aws;
@@ -26,10 +27,11 @@ mod feed;
 pub mod generations;
 pub mod links;
 pub mod log;
+mod packed;
 pub mod parquet_file;
 pub mod registry;
 pub mod runs;
-mod sealed;
+pub mod seals;
 mod sqlite;
 pub mod storage;
 mod stores;

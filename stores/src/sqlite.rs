@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brackish_error::{Code, Context, Error, Result, bail, err};
+use brackish_error::{Code, Context, Error, Result, bail, ensure, err};
 use brackish_runtime::Pool;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
@@ -63,13 +63,39 @@ impl Database {
         self: &Arc<Self>,
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let in_transaction = move |connection: &mut Connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        };
+        self.as_writer(in_transaction).await
+    }
+
+    /// Leaves nothing of the deleted rows, which otherwise stay in the free parts of pages and in the write-ahead file.
+    pub async fn rewrite(self: &Arc<Self>) -> Result<()> {
+        let work = |connection: &mut Connection| {
+            connection.execute_batch("VACUUM")?;
+            let started = Instant::now();
+            // A checkpoint does not wait for that of another process.
+            while connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))? {
+                ensure!(started.elapsed() < LOCK_WAIT, Transient, "another process has been reading it for too long");
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            Ok(())
+        };
+        self.as_writer(work).await
+    }
+
+    async fn as_writer<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let this = Arc::clone(self);
         let mut writer = Arc::clone(&self.writer).lock_owned().await;
         let written = self.writing.run(move || {
             let (mut connection, inode) = this.reuse(writer.take())?;
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let result = work(&transaction)?;
-            transaction.commit()?;
+            let result = work(&mut connection)?;
             *writer = Some((connection, inode));
             Ok(result)
         });

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use brackish_error::{Code, Result, err};
 use brackish_runtime::now;
+use brackish_schemas::CURSOR_HEADER;
 use brackish_schemas::{Encoding, Offset, Partition, StartFrom, Time};
 use brackish_stores::generations::GenerationId;
 use brackish_stores::links::ChainKey;
-use brackish_stores::log::{Batch, Batches, CURSOR_HEADER, Claim, Log, Topic, batch};
+use brackish_stores::log::{Batch, Batches, Claim, Log, Topic, batch};
 use brackish_stores::storage::{FileRef, nonce};
 use brackish_stores::{Stores, StoresConfig};
 use serde_json::{Value, from_value, json};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use brackish_batch::recompute::{Mode, recompute};
-use brackish_batch::vacuum::{Freed, Retention, vacuum};
+use brackish_batch::vacuum::{Freed, Grace, vacuum};
 use brackish_compute::of_running;
 use brackish_error::Result;
 use brackish_ingest::Spool;
@@ -69,7 +69,11 @@ impl World {
 
     pub async fn apply(&self, sql: &str) -> Result<()> {
         let files = vec![SourceFile { path: "test.sql".into(), text: sql.into() }];
-        Proposal::new(&self.node, files, self.folder.path()).await?.apply(&self.node, "test".into()).await.map(drop)
+        Proposal::new(&self.node, files, self.folder.path())
+            .await?
+            .apply(&self.node, "test".into(), false)
+            .await
+            .map(drop)
     }
 
     pub async fn generation(&self) -> Arc<Generation> {
@@ -102,7 +106,12 @@ impl World {
     pub async fn vacuum(&self) -> Freed {
         vacuum(
             &self.node,
-            Retention { generations: 1, grace: Duration::ZERO, table_grace: Duration::ZERO, stray_age: Duration::ZERO },
+            Grace {
+                generations: 1,
+                for_queries: Duration::ZERO,
+                for_tables: Duration::ZERO,
+                stray_age: Duration::ZERO,
+            },
             false,
         )
         .await

@@ -8,7 +8,7 @@ use brackish_error::{Code, Result};
 use brackish_node::Node;
 use brackish_runtime::now;
 use brackish_schemas::Time;
-use brackish_stores::generations::{Generation, GenerationId, Manifest, Stall, StreamEntry};
+use brackish_stores::generations::{Attempt, Erased, Generation, GenerationId, Manifest, Stall, StreamEntry};
 use brackish_stores::storage::{Damaged, nonce};
 use brackish_stores::{Commit, document};
 use futures::FutureExt;
@@ -19,6 +19,7 @@ use super::stages::{Added, SteppedStages, Stepping};
 use super::stream::{StreamOutput, StreamRecompute};
 use super::train::{Models, Retraining};
 use crate::archiver::{self, check_archive_covers};
+use crate::expiry::{check_seal, views_with_history};
 use crate::tasks::Runner;
 
 /// Which revision a generation is made for.
@@ -33,6 +34,7 @@ pub enum WhichRevision {
 pub struct Draft {
     node: Arc<Node>,
     manifest: Manifest,
+    attempt: Attempt,
     /// The files that its parent does not have.
     staged: Vec<String>,
 }
@@ -102,12 +104,14 @@ impl Draft {
             last_full: reused.map_or(started, |parent| parent.manifest.last_full),
             mode: format!("{mode:?}").to_lowercase(),
             earlier: latest.as_ref().map(|latest| latest.manifest.recomputes()).unwrap_or_default(),
+            erasures: node.stores.catalog.erasures.listing.get().await?.entries.len() as u64,
             streams: BTreeMap::new(),
             folds: BTreeMap::new(),
             stages: BTreeMap::new(),
             models: BTreeMap::new(),
         };
-        let runner = Runner::new(node, &program, revision, manifest.number)?;
+        let mut runner = Runner::new(node, &program, revision, manifest.number)?;
+        runner.terms.unspread = views_with_history(node, &program).await?;
         let mut builder = Builder { runner: &runner, manifest, staged: Vec::new(), latest, mode };
         let outcome = builder.fill().boxed().await;
         let Builder { manifest, staged, .. } = builder;
@@ -117,7 +121,7 @@ impl Draft {
             // Clean-up takes what this misses, once the number is taken.
             node.stores.generations.discard(&runner.terms.attempt, kept).await.ok();
         }
-        outcome.map(|()| Self { node: Arc::clone(node), manifest, staged })
+        outcome.map(|()| Self { node: Arc::clone(node), manifest, attempt: runner.terms.attempt.clone(), staged })
     }
 
     /// `None` if another generation was published since this one's parent.
@@ -126,7 +130,16 @@ impl Draft {
         self.manifest.published = now();
         match self.node.stores.generations.publish(&self.manifest).await? {
             Commit::Done => self.node.load_generation(self.manifest).await.map(Some),
-            Commit::Lost => Ok(None),
+            Commit::Lost => {
+                // The winner may have been an erasure's, which has cleaned up by now. If this manifest was created all the
+                // same, and another came straight after it, that one may share its files.
+                let generations = &self.node.stores.generations;
+                let stored = generations.manifest(self.manifest.number).await?;
+                if stored.is_some_and(|winner| winner.id != self.manifest.id) {
+                    generations.discard(&self.attempt, &[]).await.ok();
+                }
+                Ok(None)
+            }
         }
     }
 }
@@ -203,6 +216,8 @@ impl Builder<'_> {
         let before = self.latest.as_ref().and_then(|latest| latest.manifest.streams.get(name));
         feed.prepare(&plan.definition).await?;
         let state_number = feed.state_number().await?;
+        // Were this read after the files, an erasure could come in between, and the generation would pass for a later one.
+        let last_erasure = feed.archive.last_erasure().await?;
         node.meter.begin(format!("Archiving `{name}`"), 0);
         let (archived, as_of) = match archiver::archive(&feed).await {
             // It waits for its user, and goes as far as its archive meanwhile.
@@ -213,7 +228,19 @@ impl Builder<'_> {
             archived => archived?,
         };
         check_archive_covers(name, &archived, before.map(|before| &before.cut))?;
-        let job = StreamRecompute { runner: self.runner, plan, archived: &archived, as_of, state_number };
+        // A seal is written before its records leave the archive, so this order cannot make one look lost.
+        let seal = feed.seals.latest().await?.1;
+        check_seal(&self.runner.program, name, &seal, &archived)?;
+        let erased = Erased { archive: last_erasure, seal: seal.edition };
+        let job = StreamRecompute {
+            runner: self.runner,
+            plan,
+            archived: &archived,
+            as_of,
+            state_number,
+            erased,
+            seal: &seal,
+        };
         let done = job.run(self.parent().map(Arc::as_ref), self.mode).await?;
 
         let streams = BTreeMap::from([(name.clone(), done.entry.clone())]);

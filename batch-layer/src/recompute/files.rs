@@ -82,6 +82,13 @@ impl FileWriter {
         self.write(closed).await
     }
 
+    /// Writes some of the rows of a file as a file of their own. Events come with their times.
+    pub async fn rewrite(&mut self, old: &PeriodFile, rows: RecordBatch, times: &[i64]) -> Result<()> {
+        let times = times.iter().min().zip(times.iter().max()).map(|(first, last)| Time(*first)..=Time(*last));
+        let bytes = bytes_in_memory(&rows) as u64;
+        self.write(vec![FileRows { period: old.period, times, batches: vec![rows], bytes }]).await
+    }
+
     async fn write(&mut self, files: Vec<FileRows>) -> Result<()> {
         if files.is_empty() {
             return Ok(());

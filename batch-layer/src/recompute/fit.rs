@@ -69,7 +69,7 @@ impl Fit {
                     break;
                 }
             }
-            reader.since = latest.unwrap_or(i64::MIN).saturating_sub(window.as_micros().try_into().unwrap_or(i64::MAX));
+            reader.since = (brackish_schemas::Time(latest.unwrap_or(i64::MIN)) - window).0;
         }
         let length = plan.definition.partition_by.micros();
         let is_too_old = |file: &PeriodFile| file.period.0 + length <= reader.since;

@@ -34,8 +34,13 @@ impl<'a> Foldings<'a> {
     }
 
     pub async fn add(&mut self, events: RecordBatch) -> Result<()> {
+        self.update(move |folding| folding.add_events(&events)).await
+    }
+
+    /// Gives more to each of the folds, and spills the largest if they then take too much.
+    pub async fn update(&mut self, add: impl Fn(&mut Folding) -> Result<()> + Send + 'static) -> Result<()> {
         let mut open = std::mem::take(&mut self.open);
-        let fold = move || open.iter_mut().try_for_each(|folding| folding.add_events(&events)).map(|()| open);
+        let fold = move || open.iter_mut().try_for_each(add).map(|()| open);
         self.open = blocking(fold).await?;
         let mut sizes: Vec<(usize, usize)> = self.open.iter().map(Folding::bytes).enumerate().collect();
         sizes.sort_unstable_by_key(|(_, bytes)| Reverse(*bytes));

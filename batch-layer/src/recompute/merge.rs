@@ -63,17 +63,17 @@ async fn hashed(runner: &Runner, fold: &Arc<Fold>, state: RecordBatch) -> Result
 
 /// A fold, as a task names it.
 #[derive(Clone, Serialize, Deserialize)]
-struct FoldRef {
-    stream: String,
-    fold_index: usize,
+pub(super) struct FoldRef {
+    pub stream: String,
+    pub fold_index: usize,
 }
 
 impl FoldRef {
-    fn new(runner: &Runner, fold: &Arc<Fold>) -> Self {
+    pub fn new(runner: &Runner, fold: &Arc<Fold>) -> Self {
         Self { stream: fold.stream.clone(), fold_index: runner.program.fold_index(fold) }
     }
 
-    fn fold<'a>(&self, runner: &'a Runner) -> &'a Arc<Fold> {
+    pub fn fold<'a>(&self, runner: &'a Runner) -> &'a Arc<Fold> {
         &runner.program.folds(&self.stream)[self.fold_index]
     }
 }
@@ -131,14 +131,16 @@ pub async fn merge(
 
 /// One state for the groups of several that have these hashes. Those that are not in runs are taken whole. `None` if a
 /// group has too many distinct values.
-async fn merged(
+pub(super) async fn merged(
     runner: &Runner,
     fold: &Arc<Fold>,
     states: Vec<FoldState>,
     hashes: &Hashes,
 ) -> Result<Option<RecordBatch>> {
     let memory = runner.terms.view_memory;
-    let if_small = |state: RecordBatch| (fold.largest_sets(&state) <= memory / SETS_IN_MEMORY).then_some(state);
+    let may_spread = !runner.terms.unspread.contains(&fold.view);
+    let if_small =
+        |state: RecordBatch| (!may_spread || fold.largest_sets(&state) <= memory / SETS_IN_MEMORY).then_some(state);
     let mut held = Vec::new();
     let mut runs = Vec::new();
     for state in states {

@@ -1,13 +1,15 @@
 //! Computing a generation from its parent and the archive.
 
-mod claim;
+pub mod claim;
 mod decode;
 mod draft;
 mod files;
 mod fit;
 mod folding;
+pub mod history;
 mod merge;
 mod plan;
+mod prune;
 mod sort;
 mod stages;
 mod stream;
@@ -23,7 +25,6 @@ use brackish_node::Node;
 use brackish_stores::generations::Generation;
 use brackish_stores::storage::Damaged;
 
-pub(crate) use claim::is_claimed;
 pub use draft::{Draft, WhichRevision};
 
 use crate::MAX_TRIES;
@@ -97,6 +98,10 @@ pub fn task_kinds() -> TaskKinds {
         .with::<write::WriteEvents>()
         .with::<files::Compact>()
         .with::<folding::Refold>()
+        .with::<prune::Prune>()
+        .with::<history::Unseal>()
+        .with::<history::FoldExpiring>()
+        .with::<history::SealRange>()
         .with::<merge::Divide>()
         .with::<merge::MergeRange>()
         .with::<merge::MergeWhole>()

@@ -1,6 +1,6 @@
 //! Stepping the stages from the parent's cut to the new one, once all streams have been folded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -40,7 +40,8 @@ impl Stepping<'_> {
     pub async fn step(&self, parent: Option<&Generation>) -> Result<SteppedStages> {
         let Runner { node, program, terms, .. } = self.runner;
         let mut before = Stepped::new();
-        for stage in &program.stages {
+        let restarted = self.restarted_views();
+        for stage in program.stages.iter().filter(|stage| !restarted.contains(&stage.view)).collect::<Vec<_>>() {
             if let Some(parent) = parent.filter(|parent| parent.manifest.stages.contains_key(&stage.id)) {
                 before.insert(stage.id.clone(), parent.indexes(stage).await?);
             }
@@ -59,6 +60,22 @@ impl Stepping<'_> {
             output.stages.insert(id, stored);
         }
         Ok(output)
+    }
+
+    /// A fold that started from nothing may have lost rows, to an erasure or to expiry. Its changes would not say so, so the
+    /// stages above it start from nothing too, each with all the others of its view.
+    fn restarted_views(&self) -> BTreeSet<&String> {
+        let is_restarted = |fold: &Arc<Fold>| self.added.get(&fold.id).is_some_and(|added| added.is_all);
+        let mut views = BTreeSet::new();
+        // Each view's stages come after those of the views that it reads.
+        for stage in &self.runner.program.stages {
+            if stage.needs.folds.iter().any(is_restarted)
+                || stage.needs.stages.iter().any(|input| views.contains(&input.view))
+            {
+                views.insert(&stage.view);
+            }
+        }
+        views
     }
 
     fn stored(&self, fold: &Fold) -> Outcome<&StoredRows> {

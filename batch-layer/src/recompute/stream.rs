@@ -8,15 +8,19 @@ use brackish_compute::{Counts, Failure, Fold, StreamPlan};
 use brackish_error::Result;
 use brackish_schemas::{Offsets, Time};
 use brackish_stores::archive::Contents;
-use brackish_stores::generations::{Generation, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+use brackish_stores::generations::{Erased, Generation, PeriodFile, StoredRows, StreamEntry, StreamFiles};
+use brackish_stores::seals::Seal;
+use brackish_stores::storage::nonce;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Mode;
 use super::decode::{Input, Presort, PresortedFile};
 use super::files::compact;
 use super::folding::{Parts, refold};
+use super::history::unseal;
 use super::merge::{FoldState, merge};
 use super::plan::{FoldPlan, NewRecords, fold_plan, new_records, period_overlaps, time_spans};
+use super::prune::prune;
 use super::stages::Added;
 use super::write::WriteEvents;
 use crate::tasks::Runner;
@@ -32,6 +36,8 @@ pub struct StreamRecompute<'a> {
     pub as_of: Time,
     /// See [`StreamEntry::state`].
     pub state_number: u64,
+    pub erased: Erased,
+    pub seal: &'a Seal,
 }
 
 pub struct StreamOutput {
@@ -48,17 +54,34 @@ impl StreamRecompute<'_> {
         self.plan.definition.name.clone()
     }
 
+    /// Whether the parent's events, but for those that have expired since, are this generation's too.
+    fn can_inherit(&self, entry: &StreamEntry) -> bool {
+        let Seal { floor, decoding, .. } = self.seal;
+        // Another decoding may have taken a retained copy for the event, where the seal has counted an expired one.
+        let was_sealed = entry.decoding == *decoding && floor.covers(&entry.floor) && entry.cut.covers(floor);
+        entry.fingerprint == self.plan.fingerprint
+            && entry.erased == self.erased
+            && (entry.floor == *floor || was_sealed)
+    }
+
     pub async fn run(&self, parent: Option<&Generation>, mode: Mode) -> Result<StreamOutput> {
         let name = &self.plan.definition.name;
         let inherited = parent.and_then(|parent| Some((parent, parent.manifest.streams.get(name)?)));
-        let inherited = inherited.filter(|(_, entry)| entry.fingerprint == self.plan.fingerprint);
+        let inherited = inherited.filter(|(_, entry)| self.can_inherit(entry));
         let old_entry = inherited.map(|(_, entry)| entry);
-        let old_files = match inherited {
+        let mut old_files = match inherited {
             Some((parent, _)) => parent.files(name).await?,
             None => Arc::default(),
         };
         self.check_files(&old_files, mode).await?;
-        let unchanged = old_entry.filter(|entry| entry.cut == self.archived.position);
+        let mut old_counts = old_entry.map_or(self.seal.counts, |old| old.counts);
+        let has_expired = old_entry.is_some_and(|old| old.floor != self.seal.floor);
+        if has_expired {
+            let (left, gone) = prune(self.runner, name, &old_files, &self.seal.floor).await?;
+            old_files = Arc::new(left);
+            old_counts = old_counts.without(gone);
+        }
+        let unchanged = old_entry.filter(|entry| entry.cut == self.archived.position && !has_expired);
 
         let mut folds = BTreeMap::new();
         let mut inherited_parts = Parts::new();
@@ -66,6 +89,8 @@ impl StreamRecompute<'_> {
         let mut from_nothing = Vec::new();
         for (index, fold) in self.runner.program.folds(name).iter().enumerate() {
             let of_parent = inherited.and_then(|(parent, _)| Some((parent, parent.manifest.folds.get(&fold.id)?)));
+            // One with a signature has the same state still, of which more is sealed.
+            let of_parent = of_parent.filter(|_| !has_expired || fold.signature().is_some());
             match fold_plan(of_parent, mode, unchanged.is_none()) {
                 FoldPlan::Keep((_, state)) => {
                     folds.insert(fold.id.clone(), state.clone());
@@ -81,6 +106,7 @@ impl StreamRecompute<'_> {
             }
         }
         let mut parts = refold(self.runner, name, from_nothing.clone(), &old_files).await?;
+        parts.extend(unseal(self.runner, name, &from_nothing, self.seal).await?);
 
         let mut output = match unchanged {
             Some(old) => {
@@ -88,10 +114,10 @@ impl StreamRecompute<'_> {
                 StreamOutput { entry, folds, added: BTreeMap::new(), staged: Vec::new() }
             }
             None => {
-                let from = old_entry.map(|old| old.cut.clone()).unwrap_or_default();
-                let (added, files) = self.add_events(&from, &old_files, &changed, &mut parts).await?;
-                let counts = old_entry.map(|old| old.counts).unwrap_or_default() + added;
-                let entry = self.entry(counts, &files).await?;
+                let from = old_entry.map_or(&self.seal.floor, |old| &old.cut);
+                let (added, files) = self.add_events(from, &old_files, &changed, &mut parts).await?;
+                let decoding = old_entry.map_or_else(nonce, |old| old.decoding.clone());
+                let entry = self.entry(decoding, old_counts + added, &files).await?;
                 StreamOutput { entry, folds, added: BTreeMap::new(), staged: self.new_paths(&files) }
             }
         };
@@ -111,10 +137,13 @@ impl StreamRecompute<'_> {
         folds.filter(|(_, fold)| program.feeds_a_stage(fold)).map(of_fold).collect()
     }
 
-    async fn entry(&self, counts: Counts, files: &StreamFiles) -> Result<StreamEntry> {
+    async fn entry(&self, decoding: String, counts: Counts, files: &StreamFiles) -> Result<StreamEntry> {
         Ok(StreamEntry {
             fingerprint: self.plan.fingerprint.clone(),
             state: self.state_number,
+            decoding,
+            erased: self.erased,
+            floor: self.seal.floor.clone(),
             cut: self.archived.position.clone(),
             as_of: self.as_of,
             stall: None,
@@ -223,12 +252,20 @@ impl StreamRecompute<'_> {
         counts.events -= duplicates;
         counts.duplicate += duplicates;
         let events = compact(runner, Some(&name), files.events).await?;
-        Ok((counts, StreamFiles { events, set_aside: compact(runner, None, files.set_aside).await? }))
+        Ok((
+            counts,
+            StreamFiles { events, set_aside: compact(runner, None, files.set_aside).await?, seal: self.seal.clone() },
+        ))
     }
 
-    fn may_have_copies(&self, files: &[PeriodFile], times: &RangeInclusive<i64>) -> Vec<PeriodFile> {
+    fn may_have_copies(&self, files: &[PeriodFile], times: &RangeInclusive<i64>) -> StreamFiles {
         let is_near = |file: &&PeriodFile| period_overlaps(file.period, self.plan.definition.partition_by, times);
-        self.plan.identity_columns().map(|_| files.iter().filter(is_near).cloned().collect()).unwrap_or_default()
+        let known = |_| StreamFiles {
+            events: files.iter().filter(is_near).cloned().collect(),
+            set_aside: Vec::new(),
+            seal: Seal { identities: self.seal.identities.clone(), ..Seal::default() },
+        };
+        self.plan.identity_columns().map(known).unwrap_or_default()
     }
 }
 

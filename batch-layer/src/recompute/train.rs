@@ -31,9 +31,7 @@ impl Retraining<'_> {
         let program = &self.generation.program;
         let mut stored = Vec::new();
         let mut histories = None;
-        let is_unchanged = |parent: &&Arc<Generation>| {
-            self.mode == Mode::Incremental && parent.cut(stream).ok() == self.generation.cut(stream).ok()
-        };
+        let is_unchanged = |parent: &&Arc<Generation>| self.has_events_of(parent, stream);
         for model in program.models_of(stream) {
             let kept =
                 self.parent.filter(is_unchanged).and_then(|parent| parent.manifest.models.get(&model.fingerprint));
@@ -54,6 +52,12 @@ impl Retraining<'_> {
             stored.push((model.fingerprint.clone(), file));
         }
         Ok(stored)
+    }
+
+    /// Whether what `parent` has fitted to a stream's events may be kept.
+    pub(super) fn has_events_of(&self, parent: &Generation, stream: &str) -> bool {
+        let entries = parent.stream(stream).ok().zip(self.generation.stream(stream).ok());
+        self.mode == Mode::Incremental && entries.is_some_and(|(old, new)| new.has_events_of(old))
     }
 
     /// The inner error is the model's own.
@@ -82,7 +86,8 @@ impl Retraining<'_> {
         let Generation { manifest, program, .. } = &**self.generation;
         let Some(parent) = self.parent else { return Ok(HashMap::new()) };
         let models = parent.program.models_of(stream);
-        if !models.iter().any(|old| program.models().any(|new| new.fingerprint == old.fingerprint)) {
+        let is_kept = models.iter().any(|old| program.models().any(|new| new.fingerprint == old.fingerprint));
+        if !is_kept || !parent.cut(stream)?.covers(&self.generation.stream(stream)?.floor) {
             return Ok(HashMap::new());
         }
         let mut scores = vec![Scores::default(); models.len()];

@@ -12,7 +12,6 @@ use brackish_stores::generations::Generation;
 use brackish_stores::storage::FileRef;
 use futures::TryStreamExt;
 
-use super::Mode;
 use super::train::{Models, Retraining};
 
 impl Retraining<'_> {
@@ -32,8 +31,8 @@ impl Retraining<'_> {
         if let Some(parent) = parent
             && let Ok(before) = parent.trained(model).await
         {
-            let is_unchanged = model.streams.iter().all(|name| parent.cut(name).ok() == self.generation.cut(name).ok());
-            if self.mode == Mode::Incremental && is_unchanged && !before.has_waiting_rows() {
+            let is_unchanged = model.streams.iter().all(|name| self.has_events_of(parent, name));
+            if is_unchanged && !before.has_waiting_rows() {
                 return Ok(parent.manifest.models[&model.fingerprint].clone());
             }
             let mut scores = Scores::default();

@@ -10,7 +10,7 @@ use brackish_compute::{Counts, Seen, StreamPlan, duplicates};
 use brackish_error::Result;
 use brackish_schemas::{Offset, Offsets, Partition, Place};
 use brackish_speed::DedupIndex;
-use brackish_stores::generations::{PeriodFile, StreamFiles};
+use brackish_stores::generations::StreamFiles;
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Input, Rejects, sorted_events};
@@ -23,8 +23,8 @@ pub struct WriteEvents {
     pub stream: String,
     /// They hold every new copy of each of their events.
     pub inputs: Vec<Input>,
-    /// The parent's files in which such a copy may be.
-    pub known: Vec<PeriodFile>,
+    /// The parent's files in which such a copy may be, and the identities of the expired events.
+    pub known: StreamFiles,
     /// Indices among the stream's folds.
     pub folds: Vec<usize>,
     pub cut: Offsets,
@@ -51,7 +51,7 @@ impl Task for WriteEvents {
         let rejects = Rejects::new(runner);
         let mut foldings = Foldings::new(runner, &self.stream, &self.folds)?;
         let mut batches = sorted_events(runner, plan, &self.inputs, &rejects).await?;
-        let known = Arc::new(StreamFiles { events: self.known, set_aside: Vec::new() });
+        let known = Arc::new(self.known);
         let mut dedup = Dedup::new(plan, DedupIndex::new(&node.stores.storage, plan, known));
         while let Some(events) = batches.next().await? {
             node.meter.advance(events.num_rows() as u64);
@@ -77,7 +77,11 @@ impl Task for WriteEvents {
                 set_aside.add(&duplicates(plan, records, here)?, &[]).await?;
             }
         }
-        let files = StreamFiles { events: writer.finish().await?, set_aside: set_aside.finish().await? };
+        let files = StreamFiles {
+            events: writer.finish().await?,
+            set_aside: set_aside.finish().await?,
+            ..StreamFiles::default()
+        };
         Ok(WrittenEvents { files, counts: *counts, duplicates: copies, parts: foldings.finish().await? })
     }
 }

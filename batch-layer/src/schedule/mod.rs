@@ -14,7 +14,8 @@ use brackish_stores::{Portion, Stores};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::archiver;
-use crate::vacuum::{Retention, vacuum};
+use crate::expiry::{Pace, expire};
+use crate::vacuum::{Grace, vacuum};
 
 const ROLE: &str = "batch";
 /// Removing a stray file fences its writer, which may be a long backfill, so the schedule lets strays grow old first.
@@ -30,7 +31,7 @@ pub struct Schedule {
     pub vacuum_every: Duration,
     /// A recompute comes early once the latest generation's links take this many bytes.
     pub links_budget: u64,
-    pub retention: Retention,
+    pub grace: Grace,
 }
 
 /// Runs until it is dropped. None of its three parts waits for another.
@@ -90,14 +91,16 @@ async fn archive_if_due(
 
 async fn keep_cleaning(node: &Arc<Node>, schedule: &Schedule) {
     let mut task = node.supervisor.task("clean-up").resting_up_to(schedule.vacuum_every.min(LONGEST_REST));
-    let retention = Retention { stray_age: STRAY_AGE, ..schedule.retention };
+    let mut expiring = node.supervisor.task("expiring old records");
+    let grace = Grace { stray_age: STRAY_AGE, ..schedule.grace };
     loop {
         let time = now();
         let instant = Instant::now();
         tokio::time::sleep(schedule.vacuum_every).await;
-        // To a clock that has jumped ahead, files that are in use look old.
+        // To a clock that has jumped ahead, files that are in use look old, and so do records.
         if now().since(time) <= instant.elapsed() + clock::SKEW {
-            while task.record(vacuum(node, retention, false).await).await.is_none() {}
+            expiring.record(expire(node, Pace::WhenDue, now()).await).await;
+            while task.record(vacuum(node, grace, false).await).await.is_none() {}
         }
     }
 }

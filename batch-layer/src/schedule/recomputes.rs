@@ -43,7 +43,7 @@ pub async fn run(node: &Arc<Node>, schedule: &Schedule) {
     let mut last_free = Instant::now();
     loop {
         tokio::time::sleep(2 * node.stores.generation_poll()).await;
-        if !recompute::is_claimed(&node.stores.scratch) {
+        if !recompute::claim::is_claimed(&node.stores.scratch) {
             last_free = Instant::now();
         } else if last_free.elapsed() < MAX_DEFERRAL {
             continue;

@@ -7,6 +7,7 @@
 
 mod orders;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -49,6 +50,8 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
 pub struct Terms {
     pub revision: RevisionNumber,
     pub spread: Spread,
+    /// The views that may have sealed history. That is a fold's state, so they are never spread.
+    pub unspread: BTreeSet<String>,
     /// What files are written for.
     pub attempt: Attempt,
     pub view_memory: u64,
@@ -101,6 +104,7 @@ impl Runner {
         let terms = Terms {
             revision: RevisionNumber(0),
             spread: program.spread.clone(),
+            unspread: BTreeSet::new(),
             attempt: Attempt::new(GenerationNumber(0)),
             view_memory: node.capacity.view_memory,
             is_log_timed: node.stores.log.is_embedded(),
@@ -120,6 +124,12 @@ impl Runner {
         let node = Arc::clone(node);
         let room = Room::new(terms.view_memory / 2);
         Self { node, program, terms, scratch, cores: 1, cluster: None, folder: None, room }
+    }
+
+    /// For a plain program, whose tasks must run in this process.
+    pub fn with_program(&self, program: Arc<Program>) -> Self {
+        let terms = Terms { unspread: program.views.keys().cloned().collect(), ..self.terms.clone() };
+        Self { program, terms, cluster: None, ..self.clone() }
     }
 
     /// Whether this process hands its tasks to a cluster. False on an executor.

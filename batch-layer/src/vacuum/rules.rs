@@ -11,28 +11,37 @@ use brackish_stores::storage::Listed;
 pub const ABANDONED: Duration = Duration::from_secs(24 * 3_600);
 
 #[derive(Clone, Copy)]
-pub struct Retention {
+pub struct Grace {
     /// How many of the latest generations are kept, however old.
     pub generations: usize,
     /// How long anything is kept after it was replaced, for the queries that still read it.
-    pub grace: Duration,
+    pub for_queries: Duration,
     /// The same for a file that has left a Delta table, which another engine may be reading.
-    pub table_grace: Duration,
+    pub for_tables: Duration,
     /// How old a file that never became a part of the archive must be.
     pub stray_age: Duration,
 }
 
-impl Retention {
-    /// `newer` counts the generations after it, and `replaced` is how long ago the first of those was published.
-    pub(super) fn keeps_generation(&self, newer: usize, replaced: Option<Duration>) -> bool {
-        newer < self.generations.max(1) || replaced.is_some_and(|age| age < self.grace)
+impl Grace {
+    /// For a stream's tables. Files of expired records do not outstay a short retention.
+    pub(super) fn within(self, retention: Option<Duration>) -> Self {
+        Self {
+            for_tables: retention.map_or(self.for_tables, |own| self.for_tables.min(crate::expiry::slack(own))),
+            ..self
+        }
+    }
+
+    /// `newer` counts the generations after it, and `replaced` is how long ago the first of those was published. One that
+    /// `has_expired` events is kept only for its queries.
+    pub(super) fn keeps_generation(&self, newer: usize, replaced: Option<Duration>, has_expired: bool) -> bool {
+        (newer < self.generations.max(1) && !has_expired) || replaced.is_some_and(|age| age < self.for_queries)
     }
 
     /// Whether nobody can still be reading or writing a file that the archive does not list. `replaced` is when
     /// compaction took it off the list, if it ever was on it.
     pub(super) fn has_outlived(&self, file: &Listed, replaced: Option<Time>, now: Time) -> bool {
         match replaced {
-            Some(time) => now.since(time) >= self.table_grace,
+            Some(time) => now.since(time) >= self.for_tables,
             None => now.since(file.modified) >= self.stray_age,
         }
     }
@@ -71,10 +80,10 @@ mod tests {
     use super::*;
 
     const MINUTE: Duration = Duration::from_mins(1);
-    const RETENTION: Retention = Retention {
+    const GRACE: Grace = Grace {
         generations: 2,
-        grace: MINUTE,
-        table_grace: Duration::from_mins(10),
+        for_queries: MINUTE,
+        for_tables: Duration::from_mins(10),
         stray_age: Duration::from_mins(60),
     };
 
@@ -88,19 +97,21 @@ mod tests {
 
     #[test]
     fn a_generation_stays_while_it_is_among_the_latest_or_was_just_replaced() {
-        assert!(RETENTION.keeps_generation(1, Some(9 * MINUTE)));
-        assert!(RETENTION.keeps_generation(2, Some(MINUTE / 2)));
-        assert!(!RETENTION.keeps_generation(2, Some(MINUTE)));
-        assert!(Retention { generations: 0, ..RETENTION }.keeps_generation(0, None));
+        assert!(GRACE.keeps_generation(1, Some(9 * MINUTE), false));
+        assert!(!GRACE.keeps_generation(1, Some(9 * MINUTE), true));
+        assert!(GRACE.keeps_generation(1, Some(MINUTE / 2), true));
+        assert!(GRACE.keeps_generation(2, Some(MINUTE / 2), false));
+        assert!(!GRACE.keeps_generation(2, Some(MINUTE), false));
+        assert!(Grace { generations: 0, ..GRACE }.keeps_generation(0, None, false));
     }
 
     #[test]
     fn a_replaced_file_ages_from_its_replacement_and_a_stray_from_its_writing() {
         let old = file("archive/s/hour=1/a.parquet");
-        assert!(!RETENTION.has_outlived(&old, Some(minutes(95)), minutes(100)));
-        assert!(RETENTION.has_outlived(&old, Some(minutes(90)), minutes(100)));
-        assert!(!RETENTION.has_outlived(&old, None, minutes(59)));
-        assert!(RETENTION.has_outlived(&old, None, minutes(60)));
+        assert!(!GRACE.has_outlived(&old, Some(minutes(95)), minutes(100)));
+        assert!(GRACE.has_outlived(&old, Some(minutes(90)), minutes(100)));
+        assert!(!GRACE.has_outlived(&old, None, minutes(59)));
+        assert!(GRACE.has_outlived(&old, None, minutes(60)));
     }
 
     #[test]

@@ -14,12 +14,12 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::{cast, filter, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Int32Type, Int64Type, Schema, SchemaRef, TimestampMicrosecondType};
-use arrow::row::{RowConverter, SortField};
 use brackish_error::Result;
 use brackish_schemas::decode::{Decoded, Entries, StreamDecoder};
 use brackish_schemas::registered::Writers;
-use brackish_schemas::{Format, Offset, Partition, Place, Records, Stream, Time, timestamp_type};
-use xxhash_rust::xxh3::xxh3_128;
+use brackish_schemas::{
+    Encoding, Format, Offset, Partition, Place, Records, Stream, Time, stable_identities, timestamp_type,
+};
 
 pub use counts::Counts;
 pub use newest::Newest;
@@ -30,7 +30,7 @@ use crate::{Fold, explain};
 /// A batch of events has the declared columns, the log's timestamp, any that a primary key adds, and then these.
 pub const PLACE_COLUMNS: [&str; 4] = ["_epoch", "_partition", "_offset", "_offset_item"];
 
-/// A 128-bit hash of an event's dedup key and event time. It is never stored.
+/// A 128-bit hash of an event's dedup key and event time. Those of expired events are stored.
 pub type Identity = u128;
 pub type Seen = hashbrown::HashSet<Identity>;
 
@@ -65,6 +65,18 @@ pub fn set_aside_schema() -> SchemaRef {
         ]))
     });
     Arc::clone(&SCHEMA)
+}
+
+/// The place of each row of `system.set_aside`, with a count of one under its kind.
+pub fn set_aside_places(rows: &RecordBatch) -> impl Iterator<Item = (Place, Counts)> + '_ {
+    let [epochs, indices, items] = ["epoch", "partition", "item"].map(|name| rows[name].as_primitive::<Int32Type>());
+    let offsets = rows["offset"].as_primitive::<Int64Type>();
+    rows["kind"].as_string::<i32>().iter().enumerate().map(move |(row, kind)| {
+        let partition = Partition { epoch: epochs.value(row), index: indices.value(row) };
+        let [bad, duplicate, excluded] = ["bad", "duplicate", "excluded"].map(|own| u64::from(kind == Some(own)));
+        let place = Place { partition, offset: Offset(offsets.value(row)), item: items.value(row) };
+        (place, Counts { bad, duplicate, excluded, ..Counts::default() })
+    })
 }
 
 pub(crate) fn places(events: &RecordBatch) -> impl Iterator<Item = Place> + '_ {
@@ -150,21 +162,21 @@ impl StreamPlan {
         Ok(RecordBatch::try_from_iter(self.schema.fields().iter().enumerate().map(column))?)
     }
 
-    /// The columns that identify an event, in the schema's order. None if the stream keeps duplicates.
+    /// The columns that identify an event, in an order that moving them in the definition does not change. None if the
+    /// stream keeps duplicates.
     pub fn identity_columns(&self) -> Option<Vec<usize>> {
         let mut columns = self.definition.dedup_key.clone();
         columns.first()?;
         columns.push(self.time_column());
         columns.sort_unstable();
         columns.dedup();
+        columns.sort_by_key(|column| self.definition.columns.get(*column).map(|declared| declared.source()));
         Some(columns)
     }
 
     /// The identity of each row of the [`Self::identity_columns`].
     pub fn identities(&self, keys: &RecordBatch) -> Result<Vec<Identity>> {
-        let converter =
-            RowConverter::new(keys.columns().iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
-        Ok(converter.convert_columns(keys.columns())?.iter().map(|key| xxh3_128(key.data())).collect())
+        Ok(stable_identities(keys.columns())?)
     }
 
     /// Decodes records, and finds the bad ones. Producers check their input with this.
@@ -204,7 +216,9 @@ impl StreamPlan {
             rows.retain(|row| !bad.contains_key(row));
         }
         let events = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
-        let verdicts = bad.into_iter().map(|(row, cause)| (row, Verdict::Bad(cause))).collect();
+        let is_erased = |row: &usize| records.encodings[*row] == Encoding::Erased;
+        let bad = bad.into_iter().filter(|(row, _)| !is_erased(row));
+        let verdicts = bad.map(|(row, cause)| (row, Verdict::Bad(cause))).collect();
         let mut sifting =
             Sifting { stream: self.definition.name.clone(), records, items, has_value, events, rows, verdicts };
         if let Some(condition) = &self.exclude {
@@ -301,7 +315,8 @@ impl Sifting {
 
     pub fn finish(self) -> Result<Sifted> {
         let further_items = self.items.values().iter().filter(|item| **item > 0).count() as u64;
-        let mut counts = Counts { events: self.rows.len() as u64, further_items, ..Counts::default() };
+        let erased = (self.records.len() - self.rows.len() - self.verdicts.len()) as u64;
+        let mut counts = Counts { events: self.rows.len() as u64, erased, further_items, ..Counts::default() };
         for verdict in self.verdicts.values() {
             match verdict {
                 Verdict::Bad(_) => counts.bad += 1,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::and;
 use arrow::datatypes::{DataType, SchemaRef};
+use brackish_dialect::aggregates::kept::{Form, Inputs, form_of};
 use brackish_dialect::aggregates::{
     Algorithm, CountDistinct, CountIntegers, Kind, SignedCount, SignedFloatSum, States,
 };
@@ -19,7 +20,7 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use super::newest::{Newest, ORDER_COLUMNS};
+use super::newest::{NEWEST, Newest, ORDER_COLUMNS};
 use crate::pipeline::{Expression, batch, filtered};
 use crate::rows::changes::signs;
 use crate::rows::numbered;
@@ -48,11 +49,13 @@ const IDEMPOTENT: [&str; 6] = ["bit_and", "bit_or", "bool_and", "bool_or", "max"
 type Factory = Box<dyn Fn() -> Result<Box<dyn GroupsAccumulator>> + Send + Sync>;
 
 /// One aggregate call, and where its columns are.
-struct Call {
-    factory: Factory,
-    arguments: Range<usize>,
-    filter: Option<usize>,
-    state: Range<usize>,
+pub(super) struct Call {
+    pub factory: Factory,
+    pub arguments: Range<usize>,
+    pub filter: Option<usize>,
+    pub state: Range<usize>,
+    /// What its state is called in sealed history, and its form there.
+    pub kept: Option<(String, Form)>,
     /// Its value is a struct, whose members are the result's columns.
     is_struct: bool,
     /// Its state is a set of distinct values.
@@ -81,8 +84,8 @@ impl Call {
 /// How one `GROUP BY` is computed. Its input, its state and its result all start with the key columns.
 pub struct Grouping {
     pub keys: usize,
-    calls: Vec<Call>,
-    input: Vec<DataType>,
+    pub(super) calls: Vec<Call>,
+    pub(super) input: Vec<DataType>,
     pub state: SchemaRef,
     pub result: SchemaRef,
     /// As by an overflow.
@@ -135,6 +138,7 @@ impl Grouping {
                 true => signed_accumulator(&call, &types)?,
                 false => (accumulator(&call, &types)?, Removal::Unknown),
             };
+            let kept = form_of(&call, &types)?;
             let filter = call.params.filter.map(|filter| *filter);
             inputs.extend(call.params.args);
             state.extend(
@@ -147,6 +151,7 @@ impl Grouping {
                 filter: filter.map(|_| arguments.end),
                 arguments,
                 state: first_state..state.len(),
+                kept,
                 is_struct: false,
                 has_set: call_with_set(aggregate).is_some(),
                 removal,
@@ -161,11 +166,21 @@ impl Grouping {
     pub fn newest(keys: usize, input: Vec<DataType>) -> Result<Self> {
         let key = || input[..keys].iter().cloned();
         let row = &input[keys + ORDER_COLUMNS.len()..];
-        let factory = ours(Newest::new(row)?);
+        let newest = Newest::new(row)?;
+        let kept = Some((NEWEST.to_owned(), Form::Inputs(Arc::new(newest.clone()))));
+        let factory = ours(newest);
         let arguments = keys..input.len();
         let removal = Removal::Unknown;
-        let call =
-            Call { factory, arguments, filter: None, state: keys..keys + 1, is_struct: true, has_set: false, removal };
+        let call = Call {
+            factory,
+            arguments,
+            filter: None,
+            state: keys..keys + 1,
+            kept,
+            is_struct: true,
+            has_set: false,
+            removal,
+        };
         let state = numbered(key().chain([DataType::LargeBinary]));
         let result = numbered(key().chain(row.iter().cloned()));
         Ok(Self { keys, calls: vec![call], input, state, result, can_fail: false, is_signed: false })
@@ -298,6 +313,11 @@ fn seeded(factory: &Factory, arguments: &[DataType], removal: Removal) -> Result
     Ok(accumulator)
 }
 
+pub(super) enum Restored {
+    State(Vec<ArrayRef>),
+    Inputs(Inputs),
+}
+
 /// The groups of one [`Grouping`], while they are being computed. Without keys there is always exactly one.
 pub struct Groups {
     grouping: Arc<Grouping>,
@@ -359,6 +379,22 @@ impl Groups {
         let total = self.assign(state)?;
         for (call, accumulator) in self.grouping.calls.iter().zip(&mut self.accumulators) {
             accumulator.merge_batch(&state.columns()[call.state.clone()], &self.row_groups, total)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the keys of some groups, and for each call what sealed history has of those.
+    pub(super) fn restore(&mut self, keys: &RecordBatch, calls: Vec<Restored>) -> Result<()> {
+        let total = self.assign(keys)?;
+        for (restored, accumulator) in calls.into_iter().zip(&mut self.accumulators) {
+            match restored {
+                Restored::State(columns) => accumulator.merge_batch(&columns, &self.row_groups, total)?,
+                Restored::Inputs(Inputs { lengths, arguments }) => {
+                    let groups = self.row_groups.iter().zip(lengths);
+                    let groups: Vec<_> = groups.flat_map(|(group, rows)| std::iter::repeat_n(*group, rows)).collect();
+                    accumulator.update_batch(&arguments, &groups, None, total)?;
+                }
+            }
         }
         Ok(())
     }

@@ -1,11 +1,15 @@
 //! Fold and merge: from events to partial state, and from partial states to one.
 
+mod erasing;
 pub(crate) mod groups;
 pub(crate) mod labels;
 pub(crate) mod newest;
+mod sealing;
+pub(crate) mod signature;
+mod terms;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
@@ -20,6 +24,7 @@ use serde_bytes::ByteBuf;
 
 use crate::events::places;
 use crate::fold::groups::{Grouping, Groups};
+use crate::fold::signature::Signature;
 use crate::pipeline::{Pipeline, batch, catching_panics};
 use crate::reading::Source;
 use crate::rows::{numbered, types_of};
@@ -41,7 +46,10 @@ pub struct Fold {
     /// Without one, its state is its rows.
     pub(crate) grouping: Option<Arc<Grouping>>,
     /// For the columns of its result, if a view reads that.
-    pub(crate) labels: Vec<String>,
+    pub labels: Vec<String>,
+    /// The pipeline before it was optimised. `None` if the fold forgets an event once that expires.
+    pub(crate) written: Option<LogicalPlan>,
+    pub(crate) signature: OnceLock<Option<Signature>>,
 }
 
 impl Fold {
@@ -57,6 +65,7 @@ impl Fold {
         let columns = columns.into_iter().enumerate().map(|(index, column)| column.alias(format!("__fold_{index}")));
         let rows = LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::clone(input))?);
         let own_rows = numbered(types_of(rows.schema()));
+        let written = grouping.is_some().then(|| rows.clone());
         let rows = session.optimizer().optimize(rows, session, |_, _| {})?;
         let (pipeline, Source::Events(stream)) = Pipeline::compile(&rows, session)? else {
             return not_impl_err!("a part of it reads no stream");
@@ -71,7 +80,19 @@ impl Fold {
             input: grouping.as_ref().map_or(own_rows, Grouping::input),
             grouping: grouping.map(Arc::new),
             labels: Vec::new(),
+            written,
+            signature: OnceLock::new(),
         })
+    }
+
+    /// `None` if its state cannot be sealed, or is not meant to be.
+    pub fn signature(&self) -> Option<&Signature> {
+        self.signature.get_or_init(|| Signature::of(self.written.as_ref()?, self.grouping.as_ref()?)).as_ref()
+    }
+
+    /// The result of some states of a fold with groups.
+    pub fn result_of(&self, states: &[RecordBatch]) -> Result<RecordBatch> {
+        self.finish(self.grouping.as_ref().context("a fold of rows has no groups")?, states)
     }
 
     pub(crate) fn result(&self) -> &SchemaRef {
@@ -116,7 +137,7 @@ impl Fold {
     }
 
     /// Whether it keeps the newest row of each key of a stream.
-    pub(crate) fn is_keyed_stream(&self) -> bool {
+    pub fn is_keyed_stream(&self) -> bool {
         self.grouping.as_ref().is_some_and(|grouping| grouping.is_newest())
     }
 

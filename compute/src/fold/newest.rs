@@ -13,15 +13,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StructArray};
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Decimal128Array, Int32Array, Int64Array, LargeBinaryArray, StructArray,
+};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Fields, Int32Type, Int64Type, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
+use brackish_dialect::aggregates::kept::{HoldsInputs, Inputs, items};
 use brackish_dialect::aggregates::{Kind, Rows};
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use serde::{Deserialize, Serialize};
 
 use crate::rows::numbered;
+
+/// What sealed history calls its state.
+pub const NEWEST: &str = "newest";
 
 /// The arguments that come before the row's own columns.
 pub const ORDER_COLUMNS: [&str; 8] =
@@ -120,6 +126,45 @@ fn versions(column: &ArrayRef) -> Result<Vec<i128>> {
     })
 }
 
+fn take_write<'a>(saved: &mut &'a [u8]) -> Option<(Rank, &'a [u8])> {
+    let ((rank, length), rest) = postcard::take_from_bytes::<(Rank, usize)>(saved).ok()?;
+    let (row, rest) = rest.split_at_checked(length)?;
+    *saved = rest;
+    Some((rank, row))
+}
+
+/// The column of versions that [`Newest::inputs`] gives. Its digits are those of [`versions`], whatever the stream's type.
+pub const KEPT_VERSION: DataType = DataType::Decimal128(38, 0);
+
+impl HoldsInputs for Newest {
+    /// A deleted row keeps only its key and its rank, so that an older version that comes late cannot bring it back.
+    fn inputs(&self, saved: &LargeBinaryArray) -> Result<Inputs> {
+        let (writes, lengths) = items(saved, |mut state| std::iter::from_fn(move || take_write(&mut state)));
+        let ranks = || writes.iter().map(|(rank, _)| rank);
+        let small = |part: fn(&Rank) -> i32| Arc::new(Int32Array::from_iter_values(ranks().map(part))) as ArrayRef;
+        let large = |part: fn(&Rank) -> i64| Arc::new(Int64Array::from_iter_values(ranks().map(part))) as ArrayRef;
+        let versions = ranks().map(|rank| if let Version::Of(version) = rank.version { version } else { 0 });
+        let mut arguments = vec![
+            small(|rank| rank.lane.epoch),
+            small(|rank| rank.lane.partition),
+            small(|rank| rank.lane.origin_partition),
+            large(|rank| rank.offset),
+            small(|rank| rank.item),
+            cast(&large(|rank| rank.time), &brackish_schemas::timestamp_type())?,
+            Arc::new(ranks().map(|rank| rank.version == Version::Tombstone).collect::<BooleanArray>()),
+            Arc::new(Decimal128Array::from_iter_values(versions).with_data_type(KEPT_VERSION)),
+        ];
+        let parser = self.converter.parser();
+        let mut row = self.converter.convert_rows(writes.iter().map(|(_, row)| parser.parse(row)))?;
+        let is_deleted = row.pop().ok_or_else(|| internal_datafusion_err!("a row lacks `_deleted`"))?;
+        for column in row {
+            arguments.push(arrow::compute::nullif(&column, is_deleted.as_boolean())?);
+        }
+        arguments.push(is_deleted);
+        Ok(Inputs { lengths, arguments })
+    }
+}
+
 impl Kind for Newest {
     type State = Vec<Write>;
 
@@ -153,10 +198,8 @@ impl Kind for Newest {
 
     fn merge(&mut self, state: &mut Vec<Write>, mut saved: &[u8]) -> Option<()> {
         while !saved.is_empty() {
-            let ((rank, length), rest) = postcard::take_from_bytes::<(Rank, usize)>(saved).ok()?;
-            let (row, rest) = rest.split_at_checked(length)?;
+            let (rank, row) = take_write(&mut saved)?;
             self.offer(state, rank, row);
-            saved = rest;
         }
         Some(())
     }

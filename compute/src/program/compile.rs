@@ -23,7 +23,7 @@ use super::{Program, ReferenceTable, Spread, ViewPlan, stamp};
 use crate::engine::{self, CATALOG, SCHEMA, SYSTEM_TABLES};
 use crate::pipeline::Expression;
 use crate::reading::{Leaf, Pinned, Source};
-use crate::{StreamPlan, explain};
+use crate::{Signature, StreamPlan, explain};
 
 /// How many views may stand on top of each other.
 const MAX_VIEW_DEPTH: usize = 32;
@@ -31,8 +31,12 @@ const MAX_VIEW_DEPTH: usize = 32;
 /// How materialized views and the rows of keyed streams are computed.
 pub(super) enum Way {
     Folded(Spread),
-    Plain,
+    /// By ordinary queries, but for the aggregates that have sealed history, which only a fold can take in.
+    Plain(Sealed),
 }
+
+/// The signatures of the folds that have sealed history, each with the name of its view or keyed stream.
+pub type Sealed = Vec<(String, Signature)>;
 
 impl Program {
     /// Plans new definitions. Fails with [`Mistakes`], which include those that were found while parsing. A definition
@@ -146,11 +150,13 @@ impl Program {
     }
 
     /// The same definitions with no folds, so that each view and each keyed stream is an ordinary query over events.
-    pub async fn plain(&self) -> Result<Self, Error> {
+    /// Only the folds that are `sealed` stay.
+    pub async fn plain(&self, sealed: Sealed) -> Result<Self, Error> {
         let mut definitions = self.definitions.clone();
         definitions.sinks.clear();
         definitions.alerts.clear();
-        let compiled = Self::compile(definitions, Mistakes::default(), &self.tables, self.runtime(), Way::Plain);
+        let compiled =
+            Self::compile(definitions, Mistakes::default(), &self.tables, self.runtime(), Way::Plain(sealed));
         Ok(brackish_budget::unmetered(compiled).await?.0)
     }
 
@@ -175,7 +181,7 @@ fn fingerprint<'a>(origin: &Origin, inputs: impl IntoIterator<Item = &'a str>) -
     digest(&format!("{}\n{}\n{inputs:?}", stamp(), origin.canonical()))
 }
 
-pub(super) fn digest(text: &str) -> String {
+pub(crate) fn digest(text: &str) -> String {
     format!("{:032x}", xxh3_128(text.as_bytes()))
 }
 
@@ -260,8 +266,13 @@ impl Compiler {
         let Stream { name, columns, .. } = &keyed.stream.definition;
         let fingerprint = keyed.stream.fingerprint.clone();
         let session = &self.program.session;
-        let rows = match self.way {
-            Way::Plain => ViewPlan::of_query(keyed.plain(session).await?, fingerprint)?,
+        let rows = match &self.way {
+            Way::Plain(sealed) if sealed.iter().any(|(owner, _)| owner == name) => {
+                let (finish, fold) = keyed.folded(session)?;
+                self.program.folds.entry(name.clone()).or_default().push(fold);
+                ViewPlan::of_query(finish, fingerprint)?
+            }
+            Way::Plain(_) => ViewPlan::of_query(keyed.plain(session).await?, fingerprint)?,
             Way::Folded(_) => {
                 let (finish, fold) = keyed.folded(session)?;
                 self.program.folds.entry(name.clone()).or_default().push(fold);

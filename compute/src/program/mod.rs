@@ -26,6 +26,8 @@ use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 
 pub use alert::AlertPlan;
+pub use compile::Sealed;
+pub(crate) use compile::digest;
 pub use errors::{explain, explained, is_the_querys, of_planning, of_running, split_own_failure};
 pub use query::{MAX_WHOLE_BYTES, Query};
 pub use sink::{SinkPlan, declared_type};
@@ -37,7 +39,7 @@ use crate::model::Model;
 use crate::{Fold, Stage, StreamPlan};
 
 /// Raise this when the same records would give other events, or other state, than before.
-const STATE_FORMAT: u32 = 10;
+const STATE_FORMAT: u32 = 11;
 
 /// Everything besides the definitions that derived data depends on. Data under another stamp is rebuilt.
 pub fn stamp() -> String {

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast;
 use super::binding::{analyse, bind, bind_named};
 use super::compile::{Compiler, Way, digest, stored};
 use super::sink::reads_events;
-use super::split::{Split, split};
+use super::split::{Split, split, split_only};
 use super::{AlertPlan, Program, SinkPlan, ViewPlan};
 use crate::model::{Model, Predict};
 use crate::reading::{Source, sources};
@@ -62,7 +62,12 @@ impl Compiler {
                 );
             }
             let brackish_schemas::Model { origin, query, .. } = definition.clone();
-            self.plan_view(&View { name: name.clone(), origin, materialized: true, query }, fingerprint, depth).await?;
+            self.plan_view(
+                &View { name: name.clone(), origin, materialized: true, keeps_history: false, query },
+                fingerprint,
+                depth,
+            )
+            .await?;
         }
         let model = Arc::new(model);
         let program = &mut self.program;
@@ -87,16 +92,28 @@ impl Compiler {
         let session = &self.program.session;
         let Bound { plan: written, types, .. } = bind(session, &view.query, view.materialized).await?;
         let analysed = analyse(session, written.clone(), view.materialized)?;
+        let sealed = if let Way::Plain(sealed) = &self.way { &sealed[..] } else { &[] };
+        let sealed: Vec<_> = sealed.iter().filter(|(owner, _)| *owner == view.name).map(|(_, own)| own).collect();
         let planned = if view.materialized && matches!(self.way, Way::Folded(_)) {
             let is_spread = self.program.spread.contains(&fingerprint);
             // The indexes of a stage go with the very folds that are below it.
             let below: Vec<String> = Needs::of(&analysed)?.folds.iter().map(|fold| fold.id.clone()).collect();
             let layout = digest(&format!("{fingerprint} {is_spread} {below:?}"));
-            let Split { finish, folds } = split(&view.name, &layout, is_spread, analysed, session)?;
+            let Split { finish, folds } = split(view, &layout, is_spread, analysed, session)?;
+            self.program.check_history(view, &folds)?;
             for fold in &folds {
                 fold.pipeline.load(session).await?;
             }
             let planned = ViewPlan::of_finish(&view.name, &layout, finish, fingerprint.clone(), session).await?;
+            self.program.add_parts(folds, &planned)?;
+            planned
+        } else if !sealed.is_empty() {
+            let Split { finish, folds } = split_only(view, &fingerprint, &sealed, analysed, session)?;
+            for fold in &folds {
+                fold.pipeline.load(session).await?;
+            }
+            let key = super::view::key_of(&written);
+            let planned = ViewPlan { key, ..ViewPlan::of_query(finish, fingerprint.clone())? };
             self.program.add_parts(folds, &planned)?;
             planned
         } else {
@@ -112,6 +129,20 @@ impl Compiler {
 }
 
 impl Program {
+    /// A view that would shrink as events expire must say that it may.
+    fn check_history(&self, view: &View, folds: &[Arc<Fold>]) -> Result<()> {
+        let expires =
+            |fold: &&Arc<Fold>| view.keeps_history && self.streams[&fold.stream].definition.retention.is_some();
+        match folds.iter().filter(expires).find(|fold| fold.signature().is_none()) {
+            Some(fold) => plan_err!(
+                "this view needs the single events of `{}`, which expire; only an aggregate over one stream keeps its \
+                 history. To let it cover the retained events alone, write WITH (history = 'retained') before AS",
+                fold.stream
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// Takes in the new folds and stages of a materialized view.
     fn add_parts(&mut self, folds: Vec<Arc<Fold>>, view: &ViewPlan) -> Result<()> {
         let read = sources(&view.plan)?;

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use brackish_dialect::{is_hop, would_store_repeats};
+use brackish_schemas::View;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, internal_err, not_impl_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::Optimizer;
 
 use super::sink::reads_events;
-use crate::Fold;
 use crate::fold::groups::{Grouping, has_sets};
 use crate::fold::labels;
 use crate::reading::{Leaf, Source, named_as, source_of, sources};
 use crate::rows::{numbered, types_of};
+use crate::{Fold, Signature};
 
 /// The optimisations that bring conditions down to the streams, and drop the columns that nothing reads.
 const NARROWING: [&str; 6] = [
@@ -40,13 +41,13 @@ pub struct Split {
 /// The aggregates are found before the plan is optimised, so that they are still as the user wrote them. In a view that
 /// `is_spread`, those with sets of distinct values are left to the stages. The ids of the folds begin with `layout`.
 pub fn split(
-    view: &str,
+    view: &View,
     layout: &str,
     is_spread: bool,
     analysed: LogicalPlan,
     session: &SessionState,
 ) -> Result<Split> {
-    let mut splitter = Splitter { view, layout, is_spread, session, folds: Vec::new() };
+    let mut splitter = Splitter { view, layout, is_spread, only: None, session, folds: Vec::new() };
     let mut finish = analysed.transform_down(|plan| splitter.at_aggregate(plan)).data()?;
     if reads_events(&finish)? {
         let rules = session.optimizers().iter().filter(|rule| NARROWING.contains(&rule.name()));
@@ -55,8 +56,21 @@ pub fn split(
         finish = narrowed.transform_down(|plan| splitter.at_rows(plan)).data()?;
     }
     if reads_events(&finish)? {
-        return internal_err!("a part of the view `{view}` has no fold");
+        return internal_err!("a part of the view `{}` has no fold", view.name);
     }
+    Ok(Split { finish: nullable(finish)?, folds: splitter.folds })
+}
+
+/// Makes folds of the aggregates that have these signatures, and leaves all else as it is.
+pub fn split_only(
+    view: &View,
+    layout: &str,
+    only: &[&Signature],
+    analysed: LogicalPlan,
+    session: &SessionState,
+) -> Result<Split> {
+    let mut splitter = Splitter { view, layout, is_spread: false, only: Some(only), session, folds: Vec::new() };
+    let finish = analysed.transform_down(|plan| splitter.at_aggregate(plan)).data()?;
     Ok(Split { finish: nullable(finish)?, folds: splitter.folds })
 }
 
@@ -79,9 +93,10 @@ fn is_per_event(plan: &LogicalPlan) -> Result<bool> {
 }
 
 struct Splitter<'a> {
-    view: &'a str,
+    view: &'a View,
     layout: &'a str,
     is_spread: bool,
+    only: Option<&'a [&'a Signature]>,
     session: &'a SessionState,
     folds: Vec<Arc<Fold>>,
 }
@@ -111,7 +126,12 @@ impl Splitter<'_> {
 
     fn fold(&self, input: &Arc<LogicalPlan>, columns: Vec<Expr>, grouping: Option<Grouping>) -> Result<Fold> {
         let id = format!("{}-{}", self.layout, self.folds.len());
-        Fold::compile(("view", self.view), id, input, columns, grouping, self.session)
+        let mut fold = Fold::compile(("view", &self.view.name), id, input, columns, grouping, self.session)?;
+        fold.written.take_if(|_| !self.view.keeps_history);
+        if self.only.is_some_and(|only| fold.signature().is_none_or(|own| !only.contains(&own))) {
+            return not_impl_err!("it has no sealed history");
+        }
+        Ok(fold)
     }
 
     /// Reads the fold's result in the place of `plan`, under the same names. If there can be no such fold, the plan stays,
@@ -126,7 +146,8 @@ impl Splitter<'_> {
         fold.labels = labels::of_plan(&plan);
         fold.labels.resize(fold.result().fields().len(), String::new());
         let fold = Arc::new(fold);
-        let result = Leaf::plan(&format!("{}#{}", self.view, self.folds.len()), Source::Groups(Arc::clone(&fold)))?;
+        let result =
+            Leaf::plan(&format!("{}#{}", self.view.name, self.folds.len()), Source::Groups(Arc::clone(&fold)))?;
         self.folds.push(fold);
         Ok(Transformed::new(named_as(result, plan.schema())?, true, TreeNodeRecursion::Jump))
     }

@@ -12,6 +12,7 @@ use datafusion::common::{
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 
+use super::sink::reads_events;
 use super::staging::stage;
 use super::steps::{Step, steps_of};
 use crate::pipeline::Pipeline;
@@ -77,6 +78,12 @@ impl ViewPlan {
         let key = key_over_folds(&finish);
         let planned = Self::of_query(if stages.is_empty() { finish } else { staged }, fingerprint)?;
         Ok(Self { materialized: true, steps, stages: Stage::with_inputs(&stages), key, direct, ..planned })
+    }
+
+    /// Whether each query of it adds up a stream's events, and so counts fewer as those expire.
+    pub fn totals_events(&self) -> bool {
+        let totals = |plan: &LogicalPlan| Ok(matches!(plan, LogicalPlan::Aggregate(_)) && reads_events(plan)?);
+        self.plan.exists(totals).unwrap_or(false)
     }
 
     pub fn is_direct(&self) -> bool {

@@ -123,7 +123,7 @@ pub struct Stage {
     /// Of its rows. In its output index, other columns may follow.
     pub schema: SchemaRef,
     pub(crate) labels: Vec<String>,
-    pub(crate) needs: Needs,
+    pub needs: Needs,
     operator: Operator,
     inputs: Vec<Input>,
     keys: Vec<Vec<usize>>,

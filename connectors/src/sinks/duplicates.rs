@@ -7,9 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
-use arrow::datatypes::{Int32Type, Int64Type};
-use brackish_compute::set_aside_schema;
+use arrow::array::BooleanBufferBuilder;
+use brackish_compute::{set_aside_places, set_aside_schema};
 use brackish_error::Result;
 use brackish_schemas::decode::MAX_ITEMS;
 use brackish_schemas::{Offset, Offsets, Partition, Place};
@@ -65,7 +64,8 @@ impl Duplicates {
         let files = generation.files(stream).await?;
         let mut batches = scan::one_by_one(storage, &files.set_aside, &columns);
         while let Some(rows) = batches.try_next().await? {
-            places_of_duplicates(&rows).for_each(|place| duplicates.insert(place));
+            let copies = set_aside_places(&rows).filter(|(_, counts)| counts.duplicate > 0);
+            copies.for_each(|(place, _)| duplicates.insert(place));
         }
         Ok(duplicates)
     }
@@ -101,19 +101,6 @@ impl Duplicates {
             _ => window.later_items.contains(&(place.offset, place.item)),
         }
     }
-}
-
-fn places_of_duplicates(rows: &RecordBatch) -> impl Iterator<Item = Place> + '_ {
-    let epochs = rows.column(0).as_primitive::<Int32Type>();
-    let indices = rows.column(1).as_primitive::<Int32Type>();
-    let offsets = rows.column(2).as_primitive::<Int64Type>();
-    let items = rows.column(4).as_primitive::<Int32Type>();
-    let kinds = rows.column(3).as_string::<i32>();
-    (0..rows.num_rows()).filter(|row| kinds.value(*row) == "duplicate").map(|row| Place {
-        partition: Partition { epoch: epochs.value(row), index: indices.value(row) },
-        offset: Offset(offsets.value(row)),
-        item: items.value(row),
-    })
 }
 
 #[cfg(test)]

@@ -49,7 +49,11 @@ impl SinkReader {
     ) -> Result<Option<(RecordBatch, Offset)>> {
         let name = self.stream.definition.name.clone();
         let from = reached.get(partition);
-        if self.stream.definition.dedup_key.is_empty() {
+        // Nothing expires that a sink has yet to deliver, so only a new one can be before the floor.
+        let floor = generation.manifest.streams.get(&name).map(|entry| entry.floor.get(partition)).unwrap_or_default();
+        if from < floor {
+            return Ok(Some((RecordBatch::new_empty(Arc::clone(&self.stream.schema)), floor.min(until))));
+        } else if self.stream.definition.dedup_key.is_empty() {
             return self.decode(partition, from, until).await.map(Some);
         }
         let Some(judged) = generation.manifest.streams.get(&name) else { return Ok(None) };

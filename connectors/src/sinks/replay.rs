@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use brackish_error::{Code, Context, OrCode, Result, ensure, err};
+use brackish_error::{Code, Context, OrCode, Result, bail, ensure, err};
 use brackish_node::Node;
 use brackish_schemas::{Offsets, Time, bytes_in_memory, did_you_mean};
 use brackish_stores::generations::{Generation, scan};
@@ -53,6 +53,7 @@ impl Replay {
         let stream = program.stream(&select.fold.stream)?;
         let mut end = generation.cut(&select.fold.stream)?.clone();
         sink.destination.open(&node.stores, &format!("replay-{name}-{}", nonce())).await?;
+        let seal = &generation.files(&select.fold.stream).await?.seal;
         let mut replaced = Vec::new();
         if let Some(files) = sink.destination.as_files() {
             // What the sink has not reached is its own to write.
@@ -67,6 +68,14 @@ impl Replay {
                 "the archive lacks records that `{name}` has delivered, and replacing its files would lose them; to write the \
                  archive again, define a sink with another name and path"
             );
+            if let Some(expired) = seal.newest_event.filter(|newest| range.start <= *newest) {
+                bail!(
+                    Conflict,
+                    "events of `{}` up to {expired} have expired, and replacing the files of `{name}` would lose them; \
+                     replay from a later time",
+                    stream.definition.name
+                );
+            }
             replaced = files.start_replacing(&own, &range).await?;
             end = Offsets::clone(&own.offsets);
         }

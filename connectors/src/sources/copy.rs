@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use brackish_error::{Result, ensure};
+use brackish_schemas::CURSOR_HEADER;
 use brackish_schemas::registered::{self, Writer, Writers};
 use brackish_schemas::{Encoding, Envelope, KEY_HEADER, KeysRead, ORIGIN_HEADER, Offset, Records};
-use brackish_stores::log::CURSOR_HEADER;
 use brackish_stores::log::kafka::ENCODING_HEADER;
 use brackish_stores::registry::Registry;
 

@@ -1,7 +1,8 @@
 //! A source's cursor, which travels in a header of the last record of each write.
 //!
 //! It is therefore exactly as durable as the records: if the log is lost, the source goes on from what the archive has.
-//! The catalog holds a checkpoint, so that finding the latest cursor takes a short read.
+//! The catalog holds a checkpoint, so that finding the latest cursor takes a short read. When records expire, the stream's
+//! seal keeps their latest cursor, which it tells by the first three fields.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,9 +11,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use brackish_error::{Result, ensure};
 use brackish_runtime::now;
+use brackish_schemas::CURSOR_HEADER;
 use brackish_schemas::{Offsets, Source, Stream};
 use brackish_stores::catalog::RevisionNumber;
-use brackish_stores::log::CURSOR_HEADER;
 use brackish_stores::{Feed, Register, Stores};
 use serde::{Deserialize, Serialize};
 
@@ -163,8 +164,13 @@ async fn load(register: &mut Register<Checkpoint>, stream: &str) -> Result<Optio
 
 async fn latest(feed: &Arc<Feed>, stored: &Checkpoint, ends: &Offsets) -> Result<Cursor> {
     let mut cursor = Cursor::decode(&BASE64_STANDARD.decode(&stored.cursor)?)?;
+    let seal = feed.seals.latest().await?.1;
+    if let Some(expired) = seal.cursors.get(&cursor.source_id) {
+        let expired = Cursor::decode(&BASE64_STANDARD.decode(expired)?)?;
+        cursor = if expired.records > cursor.records { expired } else { cursor };
+    }
     for (partition, end) in ends.iter() {
-        let mut reader = feed.reader(partition, stored.offsets.get(partition));
+        let mut reader = feed.reader(partition, stored.offsets.get(partition).max(seal.floor.get(partition)));
         while let Some(records) = reader.next(end).await? {
             for found in records.headers(CURSOR_HEADER).filter_map(|bytes| Cursor::decode(bytes).ok()) {
                 if found.source_id == cursor.source_id && found.records > cursor.records {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray};
+use arrow::array::{ArrayRef, LargeBinaryArray, ListArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::{Result, exec_datafusion_err};
 
+use super::kept::{HoldsInputs, Inputs, items};
 use super::{Kind, Rows, put_sized, take_sized};
 
 /// The arguments are the value and then any keys that order the list. Values that tie stay in the order in which they
@@ -91,5 +92,15 @@ impl Kind for Collect {
 
     fn release(&mut self, states: &[Vec<u8>]) {
         self.held_bytes -= states.iter().map(Vec::capacity).sum::<usize>();
+    }
+}
+
+impl HoldsInputs for Collect {
+    fn inputs(&self, saved: &LargeBinaryArray) -> Result<Inputs> {
+        let (all, lengths) = items(saved, entries);
+        let [values, keys] = [self.values.parser(), self.keys.parser()];
+        let mut arguments = self.values.convert_rows(all.iter().map(|(_, value)| values.parse(value)))?;
+        arguments.extend(self.keys.convert_rows(all.iter().map(|(key, _)| keys.parse(key)))?);
+        Ok(Inputs { lengths, arguments })
     }
 }

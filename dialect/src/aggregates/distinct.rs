@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, LargeBinaryArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
@@ -10,6 +10,7 @@ use datafusion::common::Result;
 use hashbrown::{HashSet, HashTable};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::kept::{HoldsInputs, Inputs, items};
 use super::{Kind, Rows, put_sized, take_sized};
 
 /// About what an entry takes in a table that is partly empty.
@@ -90,6 +91,14 @@ impl Kind for CountDistinct {
     }
 }
 
+impl HoldsInputs for CountDistinct {
+    fn inputs(&self, saved: &LargeBinaryArray) -> Result<Inputs> {
+        let parser = self.converter.parser();
+        let (values, lengths) = items(saved, |mut state| std::iter::from_fn(move || take_sized(&mut state)));
+        Ok(Inputs { lengths, arguments: self.converter.convert_rows(values.iter().map(|value| parser.parse(value)))? })
+    }
+}
+
 /// The same for one integer, date or time, which is its own number.
 #[derive(Clone, Default)]
 pub struct CountIntegers {
@@ -137,5 +146,12 @@ impl Kind for CountIntegers {
 
     fn release(&mut self, states: &[HashSet<i64>]) {
         self.members -= members(states);
+    }
+}
+
+impl HoldsInputs for CountIntegers {
+    fn inputs(&self, saved: &LargeBinaryArray) -> Result<Inputs> {
+        let (values, lengths) = items(saved, |state| state.as_chunks().0.iter().copied().map(i64::from_le_bytes));
+        Ok(Inputs { lengths, arguments: vec![Arc::new(Int64Array::from(values))] })
     }
 }

@@ -87,6 +87,12 @@ fn raise(registers: &mut [u8], hash: u64) {
     *register = rank.max(*register);
 }
 
+/// A saved sketch without some values. One that has registers no longer holds any value's hash.
+pub fn without_hashes(saved: &[u8], is_dropped: impl Fn(u64) -> bool) -> Vec<u8> {
+    let stays = |hash: &&[u8; 8]| saved.len() == REGISTERS || !is_dropped(u64::from_le_bytes(**hash));
+    saved.as_chunks().0.iter().filter(stays).flatten().copied().collect()
+}
+
 impl Kind for HyperLogLog {
     type State = Sketch;
 

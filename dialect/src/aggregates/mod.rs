@@ -10,6 +10,7 @@ mod function;
 mod funnel;
 mod hyperloglog;
 mod interval_sum;
+pub mod kept;
 mod parts;
 mod pick;
 mod quantile;

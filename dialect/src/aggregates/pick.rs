@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, LargeBinaryArray, new_null_array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 
+use super::kept::{HoldsInputs, Inputs, items};
 use super::{Kind, Rows};
 
 /// The arguments are the value and then the sort keys. A state is the least row of the keys followed by the value, in
@@ -65,5 +66,15 @@ impl Kind for Pick {
         let parser = self.converter.parser();
         let rows = states.iter().map(|state| if state.is_empty() { nulls.row(0) } else { parser.parse(state) });
         Ok(self.converter.convert_rows(rows)?.swap_remove(self.types.len() - 1))
+    }
+}
+
+impl HoldsInputs for Pick {
+    fn inputs(&self, saved: &LargeBinaryArray) -> Result<Inputs> {
+        let parser = self.converter.parser();
+        let (rows, lengths) = items(saved, |state| (!state.is_empty()).then(|| parser.parse(state)).into_iter());
+        let mut arguments = self.converter.convert_rows(rows)?;
+        arguments.rotate_right(1);
+        Ok(Inputs { lengths, arguments })
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
-use arrow::datatypes::{Decimal128Type, Decimal256Type, Int64Type, i256};
-use datafusion::common::{Result, exec_datafusion_err};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, Decimal256Array, Float64Array, Int64Array, LargeBinaryArray};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
+use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
 use hashbrown::HashSet;
 
+use super::kept::{HoldsInputs, Inputs, items};
 use super::{Kind, Rows};
 use crate::types::Type;
 use crate::values::convert::convert;
@@ -32,6 +33,42 @@ impl Total {
         self.sum = self.sum.wrapping_add(sum);
         self.count += count;
     }
+
+    fn load(saved: &[u8]) -> Option<Self> {
+        let (count, sum) = saved.split_first_chunk()?;
+        let sum = match sum.try_into() {
+            Ok(narrow) => i64::from_le_bytes(narrow).into(),
+            Err(_) => i256::from_le_bytes(sum.try_into().ok()?),
+        };
+        Some(Self { sum, count: i64::from_le_bytes(*count) })
+    }
+
+    fn save(&self, out: &mut Vec<u8>) {
+        out.extend(self.count.to_le_bytes());
+        match self.sum.to_i128().and_then(|sum| i64::try_from(sum).ok()) {
+            Some(narrow) => out.extend(narrow.to_le_bytes()),
+            None => out.extend(self.sum.to_le_bytes()),
+        }
+    }
+}
+
+/// The counts and the sums of some saved states.
+pub fn totals_as_columns(saved: &LargeBinaryArray) -> Result<Vec<ArrayRef>> {
+    let totals = saved.iter().map(|state| Total::load(state?)).collect::<Option<Vec<_>>>();
+    let totals = totals.ok_or_else(|| internal_datafusion_err!("a sum's saved state is damaged"))?;
+    let sums =
+        Decimal256Array::from_iter_values(totals.iter().map(|total| total.sum)).with_precision_and_scale(76, 0)?;
+    Ok(vec![Arc::new(Int64Array::from_iter_values(totals.iter().map(|total| total.count))), Arc::new(sums)])
+}
+
+pub fn totals_of_columns(columns: &[ArrayRef]) -> ArrayRef {
+    let counts = columns[0].as_primitive::<Int64Type>().values();
+    let saved = counts.iter().zip(columns[1].as_primitive::<Decimal256Type>().values()).map(|(count, sum)| {
+        let mut saved = Vec::new();
+        Total { sum: *sum, count: *count }.save(&mut saved);
+        saved
+    });
+    Arc::new(LargeBinaryArray::from_iter_values(saved))
 }
 
 #[inline]
@@ -96,21 +133,11 @@ impl Kind for Sum {
     }
 
     fn merge(&mut self, state: &mut Total, saved: &[u8]) -> Option<()> {
-        let (count, sum) = saved.split_first_chunk()?;
-        let sum = match sum.try_into() {
-            Ok(narrow) => i64::from_le_bytes(narrow).into(),
-            Err(_) => i256::from_le_bytes(sum.try_into().ok()?),
-        };
-        state.add(sum, i64::from_le_bytes(*count));
-        Some(())
+        Total::load(saved).map(|other| state.add(other.sum, other.count))
     }
 
     fn save(&self, state: &Total, out: &mut Vec<u8>) {
-        out.extend(state.count.to_le_bytes());
-        match state.sum.to_i128().and_then(|sum| i64::try_from(sum).ok()) {
-            Some(narrow) => out.extend(narrow.to_le_bytes()),
-            None => out.extend(state.sum.to_le_bytes()),
-        }
+        state.save(out);
     }
 
     fn finish(&self, states: &[Total]) -> Result<ArrayRef> {
@@ -174,5 +201,19 @@ impl Kind for DistinctSum {
             total
         };
         self.0.finish(&states.iter().map(total).collect::<Vec<_>>())
+    }
+}
+
+/// Reads the states of a [`DistinctSum`] whose argument has this type.
+pub struct DistinctValues(pub DataType);
+
+impl HoldsInputs for DistinctValues {
+    fn inputs(&self, saved: &LargeBinaryArray) -> Result<Inputs> {
+        let (values, lengths) = items(saved, |state| state.as_chunks().0.iter().copied().map(i128::from_le_bytes));
+        let values: ArrayRef = match self.0 {
+            DataType::Int64 => Arc::new(Int64Array::from_iter_values(values.into_iter().map(|value| value as i64))),
+            _ => Arc::new(Decimal128Array::from(values).with_data_type(self.0.clone())),
+        };
+        Ok(Inputs { lengths, arguments: vec![values] })
     }
 }

@@ -10,13 +10,15 @@ use brackish_connectors::objection_to_running;
 use brackish_error::Code;
 use brackish_operations::apply::Base;
 use brackish_operations::jobs::{Job, Kind};
-use brackish_operations::pause;
+use brackish_operations::{erase, pause};
+use brackish_stores::catalog::erasures::Entry;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::Shared;
 use super::definitions::take_over;
-use super::request::{Named, SMALL};
+use super::request::{BodyLimit, Named, SMALL};
 use crate::access::{Caller, Role};
 use crate::editing::Stated;
 use crate::{Gateway, Problem};
@@ -63,7 +65,17 @@ pub struct NewJob {
     /// For a recompute: fold all events from nothing.
     #[serde(default)]
     full: bool,
+    /// For an erasure: the values, as texts or whole numbers.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
+    subjects: Vec<Value>,
+    /// For an erasure: only count what would go.
+    #[serde(default)]
+    dry_run: bool,
 }
+
+/// For the most subjects that one erasure takes, at over 150 bytes each.
+const JOB_LIMIT: BodyLimit = BodyLimit(16 << 20, "this route's limit");
 
 #[derive(Serialize, ToSchema)]
 pub struct Jobs {
@@ -85,12 +97,38 @@ pub async fn jobs(State(gateway): Shared, caller: Caller) -> Result<Json<Jobs>, 
 }
 
 pub async fn add_job(State(gateway): Shared, caller: Caller, body: Body) -> Result<impl IntoResponse, Problem> {
-    let NewJob { kind, full } = gateway.json(body, SMALL, r#"{"kind": "recompute"}"#).await?;
-    if matches!(kind, Kind::Replay | Kind::Repair | Kind::Vacuum) {
+    let limit = if caller.role == Role::Admin { JOB_LIMIT } else { SMALL };
+    let NewJob { kind, full, subjects, dry_run } = gateway.json(body, limit, r#"{"kind": "recompute"}"#).await?;
+    if !matches!(kind, Kind::Recompute | Kind::Verify) {
         caller.check_role(Role::Admin)?;
     }
-    let job = shown(gateway.jobs.add(kind, full, &caller.owner).await?, &caller);
+    let erasure = match kind {
+        Kind::Erase => Some(store_erasure(&gateway, &caller, subjects, dry_run).await?),
+        _ if dry_run || !subjects.is_empty() => {
+            return Err(Problem::new(Code::Invalid, "only an erasure takes `subjects` and `dry_run`"));
+        }
+        _ => None,
+    };
+    let job = shown(gateway.jobs.add(kind, full, erasure, &caller.owner).await?, &caller);
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/jobs/{}", job.id))], Json(job)))
+}
+
+/// The values go no further than this process.
+async fn store_erasure(
+    gateway: &Gateway,
+    caller: &Caller,
+    subjects: Vec<Value>,
+    dry_run: bool,
+) -> Result<Entry, Problem> {
+    let text = |value| match value {
+        Value::String(text) => Ok(text),
+        Value::Number(number) if number.is_i64() || number.is_u64() => Ok(number.to_string()),
+        _ => Err(Problem::new(Code::Invalid, "each subject must be a text or a whole number")),
+    };
+    let values = subjects.into_iter().map(text).collect::<Result<Vec<_>, _>>()?;
+    let erasure = Box::pin(erase::request(&gateway.node, &values, caller.name.clone())).await?;
+    let erasures = &gateway.node.stores.catalog.erasures;
+    Ok(if dry_run { erasures.draft(&erasure).await? } else { erasures.record(&erasure).await? })
 }
 
 pub async fn job(State(gateway): Shared, caller: Caller, Named(id): Named) -> Result<Json<Job>, Problem> {

@@ -264,14 +264,17 @@ pub struct Rollback {
     revision: Option<u64>,
     #[serde(default)]
     dry_run: bool,
+    /// Go on although a view would lose its history of expired records.
+    #[serde(default)]
+    accept_loss: bool,
 }
 
 pub async fn rollback(State(gateway): Shared, caller: Caller, body: Body) -> Result<Json<Changed>, Problem> {
-    let Rollback { revision, dry_run } = gateway.json(body, SMALL, r#"{"revision": 1}"#).await?;
+    let Rollback { revision, dry_run, accept_loss } = gateway.json(body, SMALL, r#"{"revision": 1}"#).await?;
     let own = Arc::clone(&gateway);
     let work = async move {
         let proposal = Proposal::restoring(&own.node, revision.map(RevisionNumber)).await?;
-        own.carry_out(proposal, ApplyOptions { dry_run, accept_loss: true }, &caller).await
+        own.carry_out(proposal, ApplyOptions { dry_run, accept_loss }, &caller).await
     };
     Ok(Json(Changed { applied: gateway.change(dry_run, work).await?, definition: None }))
 }

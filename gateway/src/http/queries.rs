@@ -149,8 +149,9 @@ pub async fn answer(
     read: Option<&str>,
     format: Format,
 ) -> Result<Rendered, Problem> {
-    let buffer = gateway.results.buffer(&caller.name, true);
-    gateway.ask(ask, caller.level(read)?, move |answer| render(answer, format, buffer)).await
+    let own = Arc::clone(gateway);
+    let name = caller.name.clone();
+    gateway.ask(ask, caller.level(read)?, move |answer| render(answer, format, own.results.buffer(&name, true))).await
 }
 
 async fn respond(

@@ -142,12 +142,17 @@ impl Backend {
             return Ok(None);
         }
         let (caller, level) = self.level().await?;
-        let buffer = self.gateway.results.buffer(&caller.name, !self.holds_rows);
+        let gateway = Arc::clone(&self.gateway);
+        let name = caller.name.clone();
+        let holds_rows = self.holds_rows;
+        let buffer = move || gateway.results.buffer(&name, !holds_rows);
         match statement {
             Statement::Query(text) => {
-                let render = async move |Answer { generation, position, as_of, rows, .. }| {
+                let render = move |Answer { generation, position, as_of, rows, .. }| {
                     let coverage = [generation.manifest.number.to_string(), position.to_string(), as_of.to_string()];
-                    Ok((EncodedRows::of(rows, &formats, buffer).await?, coverage))
+                    let formats = formats.clone();
+                    let buffer = buffer();
+                    async move { Ok((EncodedRows::of(rows, &formats, buffer).await?, coverage)) }
                 };
                 let ask = Ask::Sql { text: text.clone(), parameters };
                 let (rows, coverage) = self.gateway.ask(ask, level, render).await?;
@@ -159,7 +164,7 @@ impl Backend {
                 let settings = self.settings.clone();
                 let run = move |program: Arc<Program>| async move {
                     let rows = catalog::run(&program, query, parameters, caller.name, settings).await?;
-                    Ok(EncodedRows::of(rows, &formats, buffer).await)
+                    Ok(EncodedRows::of(rows, &formats, buffer()).await)
                 };
                 Ok(Some(self.with_program(level, run).await??))
             }
@@ -171,7 +176,7 @@ impl Backend {
                 let row = RecordBatch::try_from_iter([(name, Arc::new(StringArray::from(vec![value])) as ArrayRef)]);
                 let row = row.map_err(Error::from)?;
                 let rows = RecordBatchStreamAdapter::new(row.schema(), futures::stream::iter([Ok(row)]));
-                Ok(Some(EncodedRows::of(Box::pin(rows), &formats, buffer).await?))
+                Ok(Some(EncodedRows::of(Box::pin(rows), &formats, buffer()).await?))
             }
             Statement::Empty | Statement::Command(..) => Ok(None),
         }

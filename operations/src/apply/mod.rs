@@ -1,5 +1,6 @@
 //! Making a proposal live, or saying what that would do.
 
+mod history;
 pub mod preview;
 mod proposal;
 mod topics;
@@ -30,13 +31,17 @@ pub struct ApplyOptions {
 /// The details of the error for a change that would lose data: what would no longer be in any answer.
 pub struct Losses(pub Vec<String>);
 
-fn would_lose(losses: Vec<String>) -> Error {
-    let error = err!(
-        Conflict,
-        "this change would lose data, so nothing was changed:\n- {}\nThe archive keeps every record, and `brackish \
-         rollback` brings them back. To go on, run `brackish apply --accept-loss`.",
-        losses.join("\n- ")
-    );
+/// Takes the losses of records, and those of sealed history.
+fn would_lose(of_records: Vec<String>, of_history: Vec<String>) -> Error {
+    let remedy = match of_history.is_empty() {
+        true => {
+            "The archive keeps every record, and `brackish rollback` brings them back. To go on, run `brackish apply --accept-loss`."
+        }
+        false => "`brackish rollback` brings history back only until more records expire. To go on, add --accept-loss.",
+    };
+    let losses = [of_records, of_history].concat();
+    let error =
+        err!(Conflict, "this change would lose data, so nothing was changed:\n- {}\n{remedy}", losses.join("\n- "));
     error.with_details(Losses(losses))
 }
 
@@ -74,7 +79,11 @@ pub async fn carry_out(
             failures.join("\n- ")
         );
     }
-    let losses = proposal.losses(node).await?;
+    let of_records = proposal.losses(node).await?;
+    let of_history = history::losses(&node.stores, old, program).await?;
+    // The archive keeps what a rollback gives up of the records, so only history needs the flag there.
+    let is_accepted = accept_loss || (of_history.is_empty() && (is_rollback || of_records.is_empty()));
+    let losses = [&of_records[..], &of_history].concat();
     let mut warnings = proposal.warnings.clone();
     let changes: Vec<_> = proposal.changes.iter().chain(&proposal.rebuilds()).map(ToString::to_string).collect();
     let mut lines = changes.clone();
@@ -85,13 +94,13 @@ pub async fn carry_out(
         for view in &views {
             lines.push(describe(view)?);
         }
-        let flag = if accept_loss { "" } else { ", and needs --accept-loss" };
+        let flag = if is_accepted { "" } else { ", and needs --accept-loss" };
         lines.extend(losses.iter().map(|loss| format!("\nThis would lose data{flag}: {loss}")));
         lines.push(if is_unchanged { "No changes." } else { "\nNothing was changed, since this is a dry run." }.into());
         (proposal.base.0, None)
     } else {
-        ensure!(accept_loss || losses.is_empty(), would_lose(losses));
-        let generation = proposal.apply(node, author).await?;
+        ensure!(is_accepted, would_lose(of_records, of_history));
+        let generation = proposal.apply(node, author, accept_loss).await?;
         warnings.extend(losses.iter().cloned().chain(failures_at_cut(&generation)));
         warnings.extend(generation.manifest.stalls().map(|(_, stall)| stall));
         let revision = generation.manifest.revision;

@@ -5,15 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use brackish_batch::tasks::Runner;
 use brackish_compute::{Counts, Diff, Program, StreamPlan, split_own_failure};
 use brackish_error::Result;
 use brackish_node::Node;
 use brackish_runtime::blocking;
+use brackish_schemas::Position;
 use brackish_schemas::sql::identifier;
-use brackish_schemas::{Offset, Offsets, Position};
 
-use crate::plain::{Decoded, Plain, reach};
+use crate::plain::{self, Decoded, Plain, latest_seals, reach};
 
 pub struct Preview {
     /// Each changed stream's counts, before and after.
@@ -41,32 +40,34 @@ fn changed_streams<'a>(old: &'a Program, new: &'a Program) -> Vec<[&'a Arc<Strea
 
 /// Computes each view and keyed stream that the change reaches, or `only` one, both ways at one position.
 pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Option<&str>) -> Result<Preview> {
-    let programs = [Arc::new(old.plain().await?), Arc::new(new.plain().await?)];
+    let mut seals = latest_seals(&node.stores, old).await?;
+    seals.extend(latest_seals(&node.stores, new).await?);
+    let runners = [plain::runner(node, old, &seals).await?, plain::runner(node, new, &seals).await?];
+    let programs = runners.each_ref().map(|runner| Arc::clone(&runner.program));
     let fingerprints = |name: &String| programs.each_ref().map(|side| Some(&side.rows_of(name)?.fingerprint));
     let is_wanted = |name: &&String| only.map_or(fingerprints(name)[0] != fingerprints(name)[1], |only| only == *name);
     let names = programs.iter().flat_map(|side| side.views.keys().chain(side.keyed.keys()));
     let names: BTreeSet<&String> = names.filter(is_wanted).collect();
 
-    let runners = [Runner::here(node, &programs[0])?, Runner::here(node, &programs[1])?];
     let mut ends = Position::default();
     for (name, plan) in programs.iter().flat_map(|side| &side.streams) {
         ends.advance(name, &reach(&node.stores, &plan.definition).await?);
     }
     let mut changed = changed_streams(old, new);
     changed.retain(|[stream, _]| only.is_none_or(|only| only == stream.definition.name));
-    let mut plain = Plain { storage: runners[0].scratch.clone(), streams: HashMap::new() };
+    let mut decoded = HashMap::new();
     for runner in &runners {
         let needs = names.iter().filter_map(|name| runner.program.rows_of(name)).flat_map(|view| &view.needs.streams);
         for name in needs.chain(changed.iter().map(|[old, _]| &old.definition.name)).collect::<BTreeSet<_>>() {
-            if let Entry::Vacant(missing) = plain.streams.entry(runner.program.stream(name)?.fingerprint.clone()) {
-                missing.insert(Decoded::new(runner, name, ends.of(name), ends.of(name)).await?);
+            if let Entry::Vacant(missing) = decoded.entry(runner.program.stream(name)?.fingerprint.clone()) {
+                missing.insert(Decoded::new(runner, name, &seals[name], ends.of(name), ends.of(name)).await?);
             }
         }
     }
-    let counts = |plan: &StreamPlan| plain.streams[&plan.fingerprint].counts;
+    let counts = |plan: &StreamPlan| decoded[&plan.fingerprint].counts;
     let streams = changed.iter().map(|[old, new]| (old.definition.name.clone(), counts(old), counts(new))).collect();
 
-    let plain = Arc::new(plain);
+    let plain = runners.map(|runner| Arc::new(Plain { runner, streams: decoded.clone() }));
     let mut views = Vec::new();
     for name in names {
         node.meter.begin(format!("Comparing `{name}`"), 0);
@@ -78,8 +79,8 @@ pub async fn preview(node: &Arc<Node>, old: &Program, new: &Program, only: Optio
             true => key(after).filter(|own| key(before).as_ref() == Some(own)),
             false => key(if after.views.contains_key(name) { after } else { before }),
         };
-        let before = rows(before, name, &plain).await?;
-        let after = rows(after, name, &plain).await?;
+        let before = rows(before, name, &plain[0]).await?;
+        let after = rows(after, name, &plain[1]).await?;
         let (old_failure, before) = before.map_or_else(|cause| (Some(cause), None), |rows| (None, rows));
         let mut change = ViewChange {
             name: name.clone(),
@@ -132,13 +133,16 @@ pub async fn rejections(node: &Node, old: &Program, new: &Program) -> Result<Vec
     for [old, new] in changed_streams(old, new) {
         let name = &new.definition.name;
         let feed = node.stores.feed(&new.definition)?;
+        let floor = feed.seals.latest().await?.1.floor;
         let end = reach(&node.stores, &new.definition).await?;
-        node.meter.begin(format!("Checking the records of `{name}`"), end.ahead_of(&Offsets::default()));
+        node.meter.begin(format!("Checking the records of `{name}`"), end.ahead_of(&floor));
         let mut count = 0;
         let mut first = None;
         for (partition, end) in end.iter() {
-            let mut reader =
-                feed.reader(partition, Offset(0)).for_decoding(&old.definition).for_decoding(&new.definition);
+            let mut reader = feed
+                .reader(partition, floor.get(partition))
+                .for_decoding(&old.definition)
+                .for_decoding(&new.definition);
             while let Some(records) = reader.next(end).await? {
                 node.meter.advance((records.end.0 - records.start.0) as u64);
                 let before = feed.with_schemas(old, records.clone()).await?;

@@ -21,9 +21,10 @@ use brackish_stores::catalog::{Revision, RevisionNumber, TableFile};
 use brackish_stores::generations::Generation;
 
 use super::preview::rejections;
-use super::topics;
 use super::trial::Trial;
 use super::warnings::{hasty_models, keyless_steps, unordered_histories};
+use super::{history, topics};
+use crate::plain::latest_seals;
 
 /// In a revision, the path of each definition that was made through the API begins with this.
 pub const API_FOLDER: &str = "api/";
@@ -195,6 +196,8 @@ impl Proposal {
         let old = contents(&base.program.definitions, &base.revision);
         let new = contents(&program.definitions, &revision);
         let changes = changes(&old, &new);
+        let has_new_tables = changes.iter().any(|change| change.kind == "table" && change.verb == "change");
+        warnings.extend(history::warnings(node, &base.program, &program, has_new_tables).await?);
         let old = base.program;
         let base = base.number;
         Ok(Self { program, old, changes, warnings, base, revision, is_exclusive: false, tables: Vec::new() })
@@ -229,8 +232,9 @@ impl Proposal {
     /// Why new or changed views and models would fail on the present data. One that fails now, and is reached only
     /// through what it reads, does not count.
     pub async fn failures(&self, node: &Arc<Node>) -> Result<Vec<String>> {
-        let mut new = Trial::new(node, &self.program);
-        let mut old = Trial::new(node, &self.old);
+        let seals = [latest_seals(&node.stores, &self.program).await?, latest_seals(&node.stores, &self.old).await?];
+        let mut new = Trial::new(node, &self.program, &seals[0]);
+        let mut old = Trial::new(node, &self.old, &seals[1]);
         let reached = self.program.views.iter().map(|(name, view)| (name, &view.fingerprint));
         let reached = reached.chain(self.program.models().map(|model| (&model.name, &model.fingerprint)));
         let reached = reached.filter(|(name, fingerprint)| self.old.fingerprint_of(name) != Some(fingerprint));
@@ -246,8 +250,9 @@ impl Proposal {
         Ok(failures)
     }
 
-    /// Returns once the definitions answer queries. The old ones answer until then.
-    pub async fn apply(self, node: &Arc<Node>, author: String) -> Result<Arc<Generation>> {
+    /// Returns once the definitions answer queries. The old ones answer until then. It gives up sealed history only with
+    /// `accept_loss`.
+    pub async fn apply(self, node: &Arc<Node>, author: String, accept_loss: bool) -> Result<Arc<Generation>> {
         // A dropped stream keeps its archive, which must therefore be complete.
         for stream in self.dropped_streams().collect::<Vec<_>>() {
             archiver::archive(&node.stores.feed(stream)?).await?;
@@ -255,8 +260,9 @@ impl Proposal {
         for stream in self.program.definitions.streams.values() {
             node.stores.feed(stream)?.prepare(stream).await?;
         }
+        let number = RevisionNumber(self.base.0 + u64::from(!self.changes.is_empty()));
+        history::hold(&node.stores, [&self.old, &self.program], number, accept_loss).await?;
         if !self.changes.is_empty() {
-            let number = RevisionNumber(self.base.0 + 1);
             let changes = self.changes.iter().map(Change::to_string).collect();
             let revision = Revision { created: now(), author, changes, dialect: DIALECT, ..self.revision };
             if !node.stores.catalog.add(number, &revision, self.tables).await? {

@@ -11,12 +11,11 @@ use brackish_compute::{Failure, Fold, Folding, Periods, Program, Reading};
 use brackish_error::{Code, Result};
 use brackish_node::Node;
 use brackish_runtime::blocking;
-use brackish_schemas::Offsets;
 use brackish_serving::Snapshot;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::plain::{Decoded, Plain, reach};
+use crate::plain::{self, Decoded, Plain, Seals, reach};
 
 /// A query that takes longer, with the time for each million records added, counts as working. One that would never end
 /// can be taken back once it is stored, and not before.
@@ -26,6 +25,7 @@ const TIME_FOR_A_MILLION: Duration = Duration::from_secs(20);
 pub struct Trial<'a> {
     node: &'a Arc<Node>,
     program: &'a Program,
+    seals: &'a Seals,
     /// Has the program with no view materialized, and the files of `decoded`.
     runner: Option<Runner>,
     /// By the stream's fingerprint.
@@ -33,8 +33,8 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(node: &'a Arc<Node>, program: &'a Program) -> Self {
-        Self { node, program, runner: None, decoded: HashMap::new() }
+    pub fn new(node: &'a Arc<Node>, program: &'a Program, seals: &'a Seals) -> Self {
+        Self { node, program, seals, runner: None, decoded: HashMap::new() }
     }
 
     /// Why a view or a model fails, if it does. What cannot fail is not run.
@@ -62,7 +62,9 @@ impl<'a> Trial<'a> {
             return Ok(None);
         }
         let plain = Arc::clone(&self.runner().await?.program);
-        let reading = self.reading(&view.needs.streams).await?;
+        let has_history = plain.views.get(name).is_some_and(|view| !view.needs.folds.is_empty());
+        let streams = &view.needs.streams;
+        let reading = if has_history { self.decoded(streams).await? } else { self.reading(streams).await? };
         self.node.meter.begin(format!("Trying `{name}`"), 0);
         let run = plain.failure_of(name, reading);
         let millions = records as f64 / 1e6;
@@ -107,8 +109,9 @@ impl<'a> Trial<'a> {
     async fn records(&self, streams: &BTreeSet<String>) -> Result<u64> {
         let mut count = 0;
         for name in streams {
-            count +=
-                reach(&self.node.stores, &self.program.stream(name)?.definition).await?.ahead_of(&Offsets::default());
+            count += reach(&self.node.stores, &self.program.stream(name)?.definition)
+                .await?
+                .ahead_of(&self.seals[name].floor);
         }
         Ok(count)
     }
@@ -127,7 +130,7 @@ impl<'a> Trial<'a> {
     async fn runner(&mut self) -> Result<&Runner> {
         let runner = match self.runner.take() {
             Some(runner) => runner,
-            None => Runner::here(self.node, &Arc::new(self.program.plain().await?))?,
+            None => plain::runner(self.node, self.program, self.seals).await?,
         };
         Ok(self.runner.insert(runner))
     }
@@ -147,13 +150,19 @@ impl<'a> Trial<'a> {
             }
             return Ok(Arc::new(snapshot));
         }
+        self.decoded(streams).await
+    }
+
+    async fn decoded(&mut self, streams: &BTreeSet<String>) -> Result<Arc<dyn Reading>> {
+        let Self { node, program, seals, .. } = *self;
         for plan in streams.iter().map(|name| &program.streams[name]) {
+            let name = &plan.definition.name;
             if !self.decoded.contains_key(&plan.fingerprint) {
                 let end = reach(&node.stores, &plan.definition).await?;
-                let decoded = Decoded::new(self.runner().await?, &plan.definition.name, &end, &end).await?;
+                let decoded = Decoded::new(self.runner().await?, name, &seals[name], &end, &end).await?;
                 self.decoded.insert(plan.fingerprint.clone(), decoded);
             }
         }
-        Ok(Arc::new(Plain { storage: self.runner().await?.scratch.clone(), streams: self.decoded.clone() }))
+        Ok(Arc::new(Plain { runner: self.runner().await?.clone(), streams: self.decoded.clone() }))
     }
 }

@@ -20,14 +20,16 @@ use brackish_schemas::Position;
 use brackish_serving::{Level, Serving, learning};
 use brackish_speed::tracker::{Followed, Progress};
 use brackish_stores::Stores;
+use brackish_stores::catalog::erasures::Entry;
 use brackish_stores::generations::{Generation, Manifest};
+use brackish_stores::seals::view_complete_since;
 use futures::FutureExt;
 
 pub use connectors::{AlertStatus, ConnectorStatus};
 pub use models::ModelStatus;
 pub use report::{
-    FailingTask, FoldStatus, GenerationStatus, PartitionStatus, SetAside, Sizes, StageStatus, Status, StepStatus,
-    StreamStatus, Trouble, ViewStatus,
+    ErasureCounts, FailingTask, FoldStatus, GenerationStatus, PartitionStatus, SetAside, Sizes, StageStatus, Status,
+    StepStatus, StreamStatus, Trouble, ViewStatus,
 };
 
 pub use views::failures_at_cut;
@@ -72,12 +74,14 @@ impl Reporter {
             sources: Vec::new(),
             sinks: Vec::new(),
             alerts: Vec::new(),
+            erasures: ErasureCounts::default(),
             bytes: Sizes::default(),
             failing_tasks: Vec::new(),
             failures: Vec::new(),
             warnings: Vec::new(),
         };
         add_stores(&mut status, &self.node.stores, manifest).await;
+        add_erasures(&mut status, &self.node.stores).await;
         let ends = self.add_streams(&mut status, &followed).await;
         if status.revision > manifest.revision {
             let revision = status.revision;
@@ -106,7 +110,7 @@ impl Reporter {
         let of_each = followed.streams.iter().map(|(name, tracker)| async move {
             // Counting the records brings the stream up to date, after which it would always look fresh.
             let freshness = self.serving.freshness(name);
-            (name, freshness, stream_status(&followed.generation, name, tracker).await)
+            (name, freshness, stream_status(&self.node.stores, &followed.generation, name, tracker).await)
         });
         let mut ends = Position::default();
         for (name, freshness, findings) in futures::future::join_all(of_each).await {
@@ -151,7 +155,11 @@ impl Reporter {
         ends: &Position,
     ) {
         let mut when_read = self.failing_when_read(generation, ends).await;
+        // A list of files that cannot be read fails the queries that need it.
+        let seals = generation.seals().await.unwrap_or_default();
         for mut view in views::view_statuses(generation, progress, &status.streams) {
+            let since = generation.program.views.get(&view.name).and_then(|plan| view_complete_since(&seals, plan));
+            view.complete_since = since.map(|time| time.to_string());
             view.failure = view.failure.or(when_read.remove(&view.name));
             view.failure.iter().for_each(|failure| status.fail(&view.name, failure));
             status.views.push(view);
@@ -194,6 +202,19 @@ async fn add_stores(status: &mut Status, stores: &Stores, manifest: &Manifest) {
     }
     status.bytes.log = stores.log.bytes();
     status.bytes.events = manifest.streams.values().map(|stream| stream.event_bytes).sum();
+}
+
+async fn add_erasures(status: &mut Status, stores: &Stores) {
+    let listing = match stores.catalog.erasures.listing.get().await {
+        Ok(listing) => listing,
+        Err(error) => return status.fail("erasures", error),
+    };
+    status.erasures = ErasureCounts { finished: listing.finished as u64, pending: listing.pending().len() as u64 };
+    if let Some(Entry { number, at, .. }) = listing.pending().first() {
+        let message =
+            format!("erasure {number}, of {at}, is not finished; `brackish erase` or a running `up` finishes it");
+        status.warn("erasures", message);
+    }
 }
 
 /// The definitions that an earlier release applied, and that this one cannot plan.

@@ -21,6 +21,7 @@ pub struct Status {
     pub sources: Vec<ConnectorStatus>,
     pub sinks: Vec<ConnectorStatus>,
     pub alerts: Vec<AlertStatus>,
+    pub erasures: ErasureCounts,
     pub bytes: Sizes,
     /// Of all processes.
     pub failing_tasks: Vec<FailingTask>,
@@ -49,7 +50,12 @@ pub struct StreamStatus {
     pub records: u64,
     pub events: u64,
     pub set_aside: SetAside,
+    pub erased: u64,
+    pub expired: u64,
     pub uncounted: u64,
+    pub retention_seconds: Option<f64>,
+    /// If records have expired: none has that the log took at this time or later.
+    pub complete_since: Option<String>,
     /// Records that neither the generation nor a stored link covers.
     pub lag: u64,
     pub unarchived: u64,
@@ -71,6 +77,9 @@ pub struct SetAside {
 pub struct PartitionStatus {
     pub epoch: i32,
     pub partition: i32,
+    /// The records before it have expired.
+    #[schema(value_type = i64)]
+    pub floor: Offset,
     #[schema(value_type = i64)]
     pub cut: Offset,
     #[schema(value_type = i64)]
@@ -94,6 +103,8 @@ pub struct ViewStatus {
     pub stored_rows: u64,
     /// Their size, decoded.
     pub stored_bytes: u64,
+    /// If it lacks events that have expired: it has all that the log took from this time on.
+    pub complete_since: Option<String>,
     pub failure: Option<String>,
 }
 
@@ -133,8 +144,15 @@ pub struct StageStatus {
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct ErasureCounts {
+    pub finished: u64,
+    pub pending: u64,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Sizes {
     pub log: u64,
+    /// With the sealed history.
     pub archive: u64,
     pub catalog: u64,
     pub events: u64,

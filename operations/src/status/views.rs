@@ -135,6 +135,7 @@ pub(super) fn view_statuses(
             lag: streams.iter().filter(|stream| view.needs.streams.contains(&stream.name)).map(|one| one.lag).sum(),
             stored_rows: own.iter().map(|stored| stored.rows).sum(),
             stored_bytes: own.iter().map(|stored| stored.decoded_bytes).sum(),
+            complete_since: None,
             failure: view.needs.folds.iter().find_map(failure),
         }
     };
@@ -146,6 +147,7 @@ pub(super) fn view_statuses(
         lag: 0,
         stored_rows: 0,
         stored_bytes: 0,
+        complete_since: None,
         failure: Some(why.clone()),
     });
     program.views.iter().map(status).chain(refused).collect()

@@ -9,7 +9,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use brackish_batch::tasks::{Runner, Task};
-use brackish_compute::{Diff, Hashed, Hashes, MAX_WHOLE_BYTES, Program, Reading, ipc, split_own_failure};
+use brackish_compute::{Diff, Hashed, Hashes, MAX_WHOLE_BYTES, Program, Reading, StreamPlan, ipc, split_own_failure};
 use brackish_dialect::carry;
 use brackish_error::{Result, err};
 use brackish_runtime::blocking;
@@ -18,7 +18,7 @@ use brackish_stores::runs::{Run, Wanted, ranges};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use crate::plain::{Decoded, Plain};
+use crate::plain::{self, Decoded, Plain};
 
 /// How many differences are kept to be shown. All are counted.
 const MAX_SHOWN: usize = 10_000;
@@ -110,9 +110,13 @@ impl Task for Compare {
     type Output = Compared;
 
     async fn run(self, runner: &Runner) -> Result<Compared> {
-        let program = runner.program.plain().await?;
+        let seal_of = |(name, plan): (&String, &Arc<StreamPlan>)| {
+            Some((name.clone(), self.streams.get(&plan.fingerprint)?.seal.clone()))
+        };
+        let seals = runner.program.streams.iter().filter_map(seal_of).collect();
+        let program = Arc::new(plain::program(&runner.program, &seals).await?);
         let key = self.key;
-        let plain = Arc::new(Plain { storage: runner.scratch.clone(), streams: self.streams });
+        let plain = Arc::new(Plain { runner: runner.with_program(Arc::clone(&program)), streams: self.streams });
         // A view that has no end must not fill the disk.
         let max_bytes = MAX_WHOLE_BYTES as u64 + self.served.as_ref().map_or(0, |served| 2 * served.bytes);
         let expected = Spilled::new(runner, (&program, &self.view), key.as_deref(), plain, max_bytes).await?;

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use brackish_batch::MAX_TRIES;
 use brackish_batch::tasks::{Runner, Task};
 use brackish_compute::{Chain, Counts, Diff, MAX_WHOLE_BYTES, Reading};
-use brackish_error::{Code, Context, OrCode, Result, bail};
+use brackish_error::{Code, Context, OrCode, Result, bail, ensure};
 use brackish_node::Node;
 use brackish_serving::Snapshot;
 use brackish_speed::tracker::Followed;
@@ -62,7 +62,23 @@ pub async fn verify(node: &Arc<Node>) -> Result<Report> {
         };
         let report = check.await;
         runner.clear().await;
-        if let Some(report) = report? {
+        // Records may have been erased, or have expired, between the reading of what is served and that of the archive.
+        let is_overtaken = async || {
+            let pending = !node.stores.catalog.erasures.listing.get().await?.pending().is_empty();
+            ensure!(
+                !pending,
+                Transient,
+                "an erasure is not finished; wait for it, or run `brackish erase` to finish it"
+            );
+            let latest = node.stores.generations.latest().await?;
+            let has_lost = |latest: Manifest| {
+                latest.has_erased_since(&generation.manifest) || latest.has_expired_since(&generation.manifest)
+            };
+            Result::<_>::Ok(latest.is_some_and(has_lost))
+        };
+        if let Some(report) = report?
+            && (report.is_clean() || !is_overtaken().await?)
+        {
             return Ok(report);
         }
     }
@@ -73,12 +89,20 @@ async fn check(runner: &Runner, mut report: Report, mut served: Served) -> Resul
     let snapshot = Arc::clone(&report.snapshot);
     let Snapshot { generation, position, .. } = &*snapshot;
     let node = &runner.node;
-    let program = runner.program.plain().await?;
+    let program = runner.program.plain(Vec::new()).await?;
     let mut decoded = HashMap::new();
     for (name, plan) in &program.streams {
         let feed = node.stores.feed(&plan.definition)?;
+        let seal = feed.seals.latest().await?.1;
+        report
+            .problems
+            .extend(check_files(runner, seal.files().cloned().collect()).await?.iter().map(Damaged::to_string));
+        let seal = generation.files(name).await.map_or(seal, |files| files.seal.clone());
+        report.notes.extend(seal.complete_since.map(|time| {
+            format!("`{name}` has no records from before {time}, so what its views keep of those was checked by checksums alone")
+        }));
         let archive_files = check_archive(runner, &feed, generation, &mut report.problems).await?;
-        let counts = match Decoded::new(runner, name, generation.cut(name)?, position.of(name)).await {
+        let counts = match Decoded::new(runner, name, &seal, generation.cut(name)?, position.of(name)).await {
             Ok(events) => Some(decoded.entry(name).or_insert(events).counts),
             Err(error) => {
                 report.note_problem(format!("{error:#}"));
@@ -192,7 +216,7 @@ async fn read_served(runner: &Runner, generation: &Arc<Generation>) -> Result<(R
     problems.into_iter().for_each(|problem| report.note_problem(problem));
 
     let mut served = Served::new();
-    let plain = program.plain().await?;
+    let plain = program.plain(Vec::new()).await?;
     let states: u64 = generation.manifest.states().map(|stored| stored.decoded_bytes).sum();
     let max_bytes = MAX_WHOLE_BYTES as u64 + MAX_GROWTH * states;
     for (name, _) in program.keyed.iter().chain(&program.views).filter(|(_, view)| view.materialized) {

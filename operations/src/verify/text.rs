@@ -16,6 +16,10 @@ pub fn describe(report: &Report) -> Result<String> {
         let ledger = counts.map_or("its records cannot be read".into(), |counts| {
             let kinds = [(counts.bad, "bad"), (counts.duplicate, "duplicate"), (counts.excluded, "excluded")];
             let aside = kinds.map(|(count, kind)| format!(" + {} {kind}", HumanCount(count))).concat();
+            let gone =
+                [(counts.erased, "erased"), (counts.expired, "expired")].into_iter().filter(|(count, _)| *count > 0);
+            let aside =
+                aside + &gone.map(|(count, kind)| format!(" + {} {kind}", HumanCount(count))).collect::<String>();
             let items = (counts.further_items > 0).then(|| format!(" with {}", counted(counts.items(), "item")));
             format!(
                 "{}{} = {}{aside}",

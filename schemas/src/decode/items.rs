@@ -7,6 +7,7 @@ use jiter::Jiter;
 use memchr::{memchr, memchr_iter, memchr2};
 
 use super::{nested, surrogates};
+use crate::erasure::Item;
 use crate::{Encoding, Format, Records, Stream};
 
 /// What a decoded value takes at most, apart from its text. A null takes it too.
@@ -38,7 +39,8 @@ impl Footprint {
         let rows = first..records.len().min(first + most.min(bytes / self.cell_bytes));
         let starts = records.values.value_offsets();
         let text = &records.values.value_data()[starts[rows.start] as usize..starts[rows.end] as usize];
-        let has_foreign = || records.encodings[rows.clone()].contains(&Encoding::Declared);
+        let has_foreign =
+            || records.encodings[rows.clone()].iter().any(|of| matches!(of, Encoding::Declared | Encoding::Items));
         if !self.has_items || !has_foreign() || memchr2(b'\n', b'[', text).is_none() {
             return rows.len();
         }
@@ -108,10 +110,15 @@ pub fn expand(records: &Records, footprint: Footprint, suspects: impl Fn(usize) 
         }
     };
     let messages: Vec<_> = (0..records.len()).map(|row| suspects(row).then(|| message(row)).flatten()).collect();
-    let lists: Vec<_> = messages.iter().map(|message| split(message.as_deref()?)).collect();
+    let list = |row: usize| match &messages[row] {
+        Some(message) => Some(split(message)?.into_iter().map(|text| Item::Kept(text.into())).collect()),
+        None => Item::list_of(records, row),
+    };
+    let lists: Vec<Option<Vec<Item>>> = (0..records.len()).map(list).collect();
     lists.iter().find(|list| list.is_some())?;
 
     let mut values = BinaryBuilder::new();
+    let mut encodings = Vec::new();
     let mut rows = Vec::new();
     let mut numbers = Vec::new();
     let mut refused = Vec::new();
@@ -127,14 +134,22 @@ pub fn expand(records: &Records, footprint: Footprint, suspects: impl Fn(usize) 
         let list = list.filter(|_| cause.is_none());
         refused.extend(cause.map(|cause| (rows.len(), cause)));
         let count = list.as_ref().map_or(1, Vec::len);
-        match list {
-            Some(list) => list.into_iter().for_each(|item| values.append_value(item)),
-            None => values.append_option(records.value(row)),
+        if list.is_none() {
+            values.append_option(records.value(row));
+            encodings.push(records.encodings[row]);
+        }
+        for (encoding, text) in list.into_iter().flatten().map(Item::into_record) {
+            values.append_value(text.as_bytes());
+            encodings.push(encoding);
         }
         rows.extend(std::iter::repeat_n(row as u32, count));
         numbers.extend(0..count as i32);
     }
-    Some(Items { records: records.pick(&UInt32Array::from(rows), Some(values.finish())), numbers, refused })
+    Some(Items {
+        records: Records { encodings, ..records.pick(&UInt32Array::from(rows), Some(values.finish())) },
+        numbers,
+        refused,
+    })
 }
 
 #[cfg(test)]

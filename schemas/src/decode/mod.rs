@@ -156,6 +156,7 @@ impl Decoder {
                 (None, _) => Err(NO_VALUE.to_owned()),
                 (_, Encoding::BrokenRow) => Err("the row's cells or quotes do not match its file's header".to_owned()),
                 (_, Encoding::TooLarge) => Err("the record is too large for the log, which has its start".to_owned()),
+                (_, Encoding::Erased | Encoding::Items) => Err("the record is erased, or a part of it is".to_owned()),
                 (Some(bytes), _) => match finder.scan(row, without_schema_id(bytes)) {
                     Ok(false) if self.needs_a_field => {
                         Err(unmatched::cause(&String::from_utf8_lossy(without_schema_id(bytes)), &self.names))

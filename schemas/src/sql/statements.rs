@@ -48,9 +48,8 @@ pub fn parse(
         Kind::Table => {
             table(&mut cursor, &name, mistakes).map(|table| drop(definitions.tables.insert(name.clone(), table)))
         }
-        Kind::View { materialized } => {
-            view(&mut cursor, &name, materialized).map(|view| drop(definitions.views.insert(name.clone(), view)))
-        }
+        Kind::View { materialized } => view(&mut cursor, &name, materialized, mistakes)
+            .map(|view| drop(definitions.views.insert(name.clone(), view))),
         Kind::Source => {
             source(&mut cursor, mistakes).map(|source| drop(definitions.sources.insert(name.clone(), source)))
         }
@@ -117,8 +116,21 @@ fn query(cursor: &mut Cursor) -> Result<Opaque<Query>, Mistake> {
     cursor.end().map(|()| Opaque::from(*query))
 }
 
-fn view(cursor: &mut Cursor, name: &str, materialized: bool) -> Result<View, Mistake> {
-    Ok(View { name: name.to_owned(), origin: cursor.origin.clone(), materialized, query: query(cursor)? })
+fn view(cursor: &mut Cursor, name: &str, materialized: bool, mistakes: &mut Mistakes) -> Result<View, Mistake> {
+    let options = Options::parse(cursor, "WITH", &["history"], mistakes)?;
+    let origin = cursor.origin.clone();
+    let keeps_history = options.read("history", &origin, mistakes, |history| match history {
+        "all" if !materialized => Err("only a materialized view can keep what has expired".into()),
+        "all" | "retained" => Ok(history == "all"),
+        _ => Err("the choices are 'all' and 'retained'".into()),
+    });
+    Ok(View {
+        name: name.to_owned(),
+        origin,
+        materialized,
+        keeps_history: keeps_history.unwrap_or(true),
+        query: query(cursor)?,
+    })
 }
 
 fn model(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Model, Mistake> {
@@ -195,7 +207,7 @@ fn table(cursor: &mut Cursor, name: &str, mistakes: &mut Mistakes) -> Result<Tab
 }
 
 fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut Mistakes) -> Result<Stream, Mistake> {
-    const OPTIONS: [&str; 16] = [
+    const OPTIONS: [&str; 18] = [
         "event_time",
         "dedup_key",
         "version",
@@ -212,6 +224,8 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         "start_from",
         "writable",
         "allow_compacted",
+        "subject",
+        "retention",
     ];
     let mut declared = columns::parse(cursor, mistakes)?;
     let options = Options::parse(cursor, "WITH", &OPTIONS, mistakes)?;
@@ -235,6 +249,13 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
             return Err("needs the option event_time, since the two together identify an event".into());
         }
         names.split(',').map(|name| columns::find(&columns, name)).collect()
+    });
+    let subject = options.read("subject", &origin, mistakes, |name| {
+        let index = columns::find(&columns, name)?;
+        match &columns[index].kind {
+            ColumnType::Text | ColumnType::Int | ColumnType::BigInt | ColumnType::Decimal { scale: 0, .. } => Ok(index),
+            other => Err(format!("`{name}` is {other}, and must be TEXT or a whole number")),
+        }
     });
     let format = options.read("format", &origin, mistakes, str::parse);
     let envelope = options.read("envelope", &origin, mistakes, |name| match (name, format) {
@@ -282,6 +303,8 @@ fn stream(cursor: &mut Cursor, name: &str, others: &Definitions, mistakes: &mut 
         allow_compacted,
         partitions: partitions.unwrap_or(DEFAULT_PARTITIONS),
         partition_by: partition_by.unwrap_or(Granularity::Hour),
+        subject,
+        retention: options.read("retention", &origin, mistakes, duration),
         columns,
         origin,
     })

@@ -1,6 +1,7 @@
-//! Whether a generation already has an event. An earlier copy has the same event time, so only that hour or day is searched.
+//! Whether a generation already has an event, or had it until it expired. An earlier copy has the same event time, so only that hour or day is searched.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use brackish_compute::{Identity, StreamPlan};
@@ -9,6 +10,7 @@ use brackish_runtime::{blocking, cores};
 use brackish_schemas::Time;
 use brackish_stores::generations::{PeriodFile, StreamFiles};
 use brackish_stores::parquet_file;
+use brackish_stores::seals::decode_identities;
 use brackish_stores::storage::Storage;
 use futures::{StreamExt, TryStreamExt};
 use moka::future::Cache;
@@ -41,11 +43,12 @@ impl DedupIndex {
     /// For each event, given by its time and identity, whether the generation has it.
     pub async fn contains(&self, times: &[i64], identities: &[Identity]) -> Result<Vec<bool>> {
         let mut found = vec![false; times.len()];
-        let Some(last) = self.files.events.last() else { return Ok(found) };
+        let expired = self.files.seal.identities.iter().filter_map(|file| Some(*file.times.as_ref()?.end()));
+        let Some(last) = self.files.events.last().map(|file| file.period).max(expired.max()) else { return Ok(found) };
         let mut rows: BTreeMap<Time, Vec<usize>> = BTreeMap::new();
         for (row, time) in times.iter().enumerate() {
             let period = self.stream.definition.partition_by.floor(*time);
-            if period <= last.period {
+            if period <= last {
                 rows.entry(period).or_default().push(row);
             }
         }
@@ -64,9 +67,16 @@ impl DedupIndex {
         &files[..files.partition_point(|file| file.period == period)]
     }
 
+    /// The files that may have identities of the period's expired events.
+    fn expired_in(&self, period: Time) -> impl Iterator<Item = &PeriodFile> {
+        let end = Time(period.0 + self.stream.definition.partition_by.micros());
+        let overlaps = move |times: &RangeInclusive<Time>| *times.start() < end && *times.end() >= period;
+        self.files.seal.identities.iter().filter(move |file| file.times.as_ref().is_some_and(overlaps))
+    }
+
     /// Readers who want a period at the same time load it once.
     async fn period(&self, period: Time) -> Result<Identities> {
-        if self.files_of(period).is_empty() {
+        if self.files_of(period).is_empty() && self.expired_in(period).next().is_none() {
             return Ok(Identities::default());
         }
         let entry =
@@ -80,6 +90,11 @@ impl DedupIndex {
 
     async fn load(&self, period: Time) -> Result<Identities> {
         let mut known = Vec::new();
+        for file in self.expired_in(period).collect::<Vec<_>>() {
+            let content = self.storage.read(&file.file).await?;
+            known.extend(blocking(move || decode_identities(content)).await?);
+        }
+        known.sort();
         for file in self.files_of(period) {
             let content = self.storage.read(&file.file).await?;
             let stream = Arc::clone(&self.stream);

@@ -52,7 +52,7 @@ impl Sandbox {
         let files = files.map_err(|mistake| Mistakes(vec![mistake]))?;
         let own = tempfile::tempdir()?;
         let node = Node::open(Settings::default().node(own.path())).await?;
-        Proposal::new(&node, files, folder).await?.apply(&node, "test".into()).await?;
+        Proposal::new(&node, files, folder).await?.apply(&node, "test".into(), false).await?;
         Ok(Self { node, _folder: own })
     }
 

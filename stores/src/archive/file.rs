@@ -1,7 +1,7 @@
 //! One file of the archive: its name and its columns.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, StringArray, UInt32Array, new_null_array};
@@ -40,7 +40,7 @@ pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
 
 /// A file holds the records of one partition, one range of offsets and one hour. A range that spans hours has a file
 /// for each. The name says all this, so the list of files is also the archive's position, and the two cannot disagree.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct ArchiveFile {
     pub partition: Partition,
     pub range: Range<Offset>,
@@ -65,6 +65,16 @@ impl ArchiveFile {
             decoded_bytes: decoded_bytes.parse().ok()?,
             file: FileRef { checksum: u64::from_str_radix(checksum, 16).ok()?, bytes, path },
         })
+    }
+
+    /// Whether it stands for the records that have expired. Such a file has no rows, and is under the first hour of 1970.
+    pub fn is_floor(&self) -> bool {
+        self.decoded_bytes == 0 && self.hour() == "hour=1970-01-01-00"
+    }
+
+    /// Whether an archive with this floor has no place for it.
+    pub fn has_expired_by(&self, floor: Offset) -> bool {
+        if self.is_floor() { self.range.end < floor } else { self.range.start < floor }
     }
 
     /// The `hour=…` folder.
@@ -103,10 +113,13 @@ pub fn stamps(content: bytes::Bytes) -> Result<Vec<Stamp>> {
     Ok(stamps)
 }
 
+pub fn time_range(timestamps: impl Iterator<Item = i64> + Clone) -> Option<RangeInclusive<Time>> {
+    Some(Time(timestamps.clone().min()?)..=Time(timestamps.max()?))
+}
+
 /// For the table's statistics.
-pub fn time_bounds(timestamps: impl Iterator<Item = i64> + Clone) -> Option<TimeBounds> {
-    let range = Time(timestamps.clone().min()?)..=Time(timestamps.max()?);
-    Some(TimeBounds { column: Arc::clone(&SCHEMA.fields()[TIMESTAMP]), range })
+pub fn time_bounds(range: RangeInclusive<Time>) -> TimeBounds {
+    TimeBounds { column: Arc::clone(&SCHEMA.fields()[TIMESTAMP]), range }
 }
 
 pub fn timestamps(rows: &RecordBatch) -> impl Iterator<Item = i64> + Clone {

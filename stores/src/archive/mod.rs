@@ -1,11 +1,13 @@
-//! The archive: each stream's raw records as an append-only Delta Lake table, by the hour of the log timestamp.
+//! The archive: each stream's raw records as a Delta Lake table, by the hour of the log timestamp. Only expiry and
+//! erasure take anything out of it, which `removal` does.
 
 mod file;
+mod removal;
 mod repair;
 mod unlisted;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -13,13 +15,14 @@ use arrow::datatypes::{DataType, Field, Schema};
 use brackish_error::{Code, Context, Result, bail, ensure, err};
 use brackish_runtime::blocking;
 use brackish_schemas::{Granularity, Offset, Offsets, Partition, Records, Time, bytes_in_memory};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use file::ArchiveFile;
 pub use repair::{Repaired, Witnesses};
 
-use crate::delta::{Change, Commit, DataFile, Shape, Table, TimeBounds};
+use crate::delta::{Change, Commit, DataFile, Shape, Table};
 use crate::parquet_file;
 use crate::storage::{Listed, Storage};
 
@@ -34,6 +37,8 @@ const FENCE: &str = "brackish.fence";
 const MAX_REBASES: usize = 50;
 const FORMAT_PROPERTY: &str = "brackish.format";
 const FORMAT: &str = "1";
+/// An archive gets this format when something is first taken out of it.
+const FORMAT_WITH_REMOVALS: &str = "2";
 
 const REMEDY: &str = "Restore it from a backup, or run `brackish repair`";
 
@@ -44,6 +49,8 @@ pub struct Contents {
     /// In the order of their ranges.
     pub files: BTreeMap<Partition, Vec<ArchiveFile>>,
     pub position: Offsets,
+    /// The records before these offsets have expired. One file with no rows stands for them.
+    pub floor: Offsets,
 }
 
 impl Contents {
@@ -60,12 +67,13 @@ impl Contents {
 }
 
 /// A file that is written but not yet a part of the archive.
+#[derive(Serialize, Deserialize)]
 pub struct Staged {
     pub path: String,
     partition: Partition,
     bytes: u64,
     rows: u64,
-    times: Option<TimeBounds>,
+    times: Option<RangeInclusive<Time>>,
 }
 
 pub struct Archive {
@@ -130,12 +138,12 @@ impl Archive {
 
     fn check_format(&self, table: &mut Table) -> Result<()> {
         match table.property(FORMAT_PROPERTY)?.cloned().unwrap_or_default() {
-            format if format == FORMAT => Ok(()),
-            later if later.parse().is_ok_and(|number: u32| number > 1) => {
+            format if format == FORMAT || format == FORMAT_WITH_REMOVALS => Ok(()),
+            later if later.parse().is_ok_and(|number: u32| number > 2) => {
                 table.forget();
                 bail!(
                     NewerFormat,
-                    "{} has format {later} and this Brackish knows format {FORMAT}; upgrade Brackish",
+                    "{} has format {later} and this Brackish knows format {FORMAT_WITH_REMOVALS}; upgrade Brackish",
                     self.folder
                 )
             }
@@ -153,6 +161,9 @@ impl Archive {
         }
         for (partition, files) in &mut contents.files {
             files.sort_by_key(|file| file.range.start);
+            if files[0].is_floor() {
+                contents.floor.advance(*partition, files[0].range.end);
+            }
             for range in files.chunk_by(|a, b| a.range == b.range).map(|files| &files[0].range) {
                 let end = contents.position.get(*partition);
                 if range.start != end {
@@ -168,10 +179,21 @@ impl Archive {
     /// The whole range that holds `offset`, or `None` if `contents` does not have it.
     pub async fn read(&self, contents: &Contents, partition: Partition, offset: Offset) -> Result<Option<Records>> {
         let files = contents.overlapping(partition, offset..Offset(offset.0 + 1));
-        let Some(range) = files.first().map(|file| file.range.clone()) else { return Ok(None) };
+        let floor = contents.floor.get(partition);
+        ensure!(
+            offset >= floor,
+            Transient,
+            "the records of {} before {partition}, offset {floor} have expired",
+            self.folder
+        );
+        if files.is_empty() { Ok(None) } else { self.read_range(files).await.map(Some) }
+    }
+
+    /// The records of one range, from all its files.
+    pub async fn read_range(&self, files: &[ArchiveFile]) -> Result<Records> {
+        let ArchiveFile { partition, range, .. } = files.first().context("a range has no file")?.clone();
         let parts = self.rows(files).await?;
-        blocking(move || file::to_records(&parquet_file::joined(&file::SCHEMA, parts)?, partition, range).map(Some))
-            .await
+        blocking(move || file::to_records(&parquet_file::joined(&file::SCHEMA, parts)?, partition, range)).await
     }
 
     async fn rows(&self, files: &[ArchiveFile]) -> Result<Vec<RecordBatch>> {
@@ -208,11 +230,20 @@ impl Archive {
         if hours.is_empty() {
             hours.insert(Granularity::Hour.floor(brackish_runtime::now().0), Vec::new());
         }
+        self.stage_hours(partition, range, hours).await
+    }
+
+    async fn stage_hours(
+        &self,
+        partition: Partition,
+        range: Range<Offset>,
+        hours: BTreeMap<Time, Vec<RecordBatch>>,
+    ) -> Result<Vec<Staged>> {
         let mut staged = Vec::new();
         for (hour, parts) in hours {
             let range = range.clone();
             let count = parts.iter().map(RecordBatch::num_rows).sum::<usize>();
-            let times = file::time_bounds(parts.iter().flat_map(file::timestamps));
+            let times = file::time_range(parts.iter().flat_map(file::timestamps));
             let encoded = blocking(move || {
                 let bytes = parts.iter().map(bytes_in_memory).sum();
                 let content = file::encode(parts)?;
@@ -230,12 +261,12 @@ impl Archive {
 
     /// Adds files in place of `replaced`, unless something that they rest on has changed since `base`.
     pub async fn commit(&self, base: &Contents, files: &[Staged], replaced: &[ArchiveFile]) -> Result<Commit> {
-        self.commit_files(base, files, replaced, None).await
+        self.commit_files(base, files, replaced, Change { rearranges: !replaced.is_empty(), ..Change::default() }).await
     }
 
     /// Adds files and a marker, unless the archive has that marker.
     pub async fn commit_marked(&self, base: &Contents, files: &[Staged], marker: &str) -> Result<Commit> {
-        self.commit_files(base, files, &[], Some(marker)).await
+        self.commit_files(base, files, &[], Change { marker: Some(marker.to_owned()), ..Change::default() }).await
     }
 
     /// As of the latest [`Self::contents`].
@@ -267,8 +298,9 @@ impl Archive {
         base: &Contents,
         files: &[Staged],
         replaced: &[ArchiveFile],
-        marker: Option<&str>,
+        Change { rearranges, marker, .. }: Change,
     ) -> Result<Commit> {
+        let marker = marker.as_deref();
         // A failure counts only if the writer is not fenced, since clean-up may then have deleted its files.
         let mut unsynced =
             self.storage.sync(&files.iter().map(|file| file.path.clone()).collect::<Vec<_>>()).await.err();
@@ -298,14 +330,14 @@ impl Archive {
                         path: self.relative(&file.path),
                         bytes: file.bytes,
                         rows: file.rows,
-                        times: file.times.clone(),
+                        times: file.times.clone().map(file::time_bounds),
                     })
                     .collect(),
                 remove: replaced.iter().map(|file| self.relative(&file.file.path)).collect(),
-                rearranges: !replaced.is_empty(),
+                rearranges,
                 marker: marker.map(str::to_owned),
-                reshape: None,
                 has_checksum: true,
+                ..Change::default()
             };
             if table.commit(change).await? == Commit::Done {
                 return Ok(Commit::Done);
@@ -319,14 +351,14 @@ impl Archive {
         self.storage.list(&self.folder).await
     }
 
-    /// When compaction replaced each file that it did.
+    /// When each file that left the list did so.
     pub async fn removals(&self) -> Result<HashMap<String, Time>> {
         let removals = self.table.lock().await.removals().await?;
         Ok(removals.into_iter().map(|(path, time)| (format!("{}/{path}", self.folder), time)).collect())
     }
 
-    pub async fn clean_log(&self) -> Result<()> {
-        self.table.lock().await.clean_log().await
+    pub async fn clean_log(&self, retention: Option<std::time::Duration>) -> Result<()> {
+        self.table.lock().await.clean_log(retention).await
     }
 }
 

@@ -15,8 +15,10 @@ use crate::storage::nonce;
 
 /// What the other stores know about how far an archive must reach.
 pub struct Witnesses {
-    /// The latest generation's cut, and how many records lie before it.
+    /// The latest generation's cut, and how many records lie between `floor` and that.
     pub cut: Option<(Offsets, u64)>,
+    /// Where the retained records begin.
+    pub floor: Offsets,
     pub epoch: i32,
     /// Where the log's records begin, if the stream still has its log.
     pub log_starts: Option<Offsets>,
@@ -125,7 +127,14 @@ fn choose<'a>(found: &'a [Found], witnesses: &Witnesses, has_list: bool) -> Resu
         .extend(witnesses.cut.iter().flat_map(|(cut, _)| cut.iter()).map(|(partition, _)| (partition, Vec::new())));
     found.iter().for_each(|found| partitions.entry(found.file.partition).or_default().push(found));
     let mut chosen = Vec::new();
-    for (partition, files) in partitions {
+    for (partition, mut files) in partitions {
+        // The files of expired records stay for a while, and have more rows than the one that stands for them.
+        let floors = files.iter().filter(|found| found.file.is_floor() && (found.is_listed || !has_list));
+        if let Some(floor) = floors.map(|found| found.file.range.end).max() {
+            files.retain(|found| {
+                found.file.range.start >= floor || (found.file.is_floor() && found.file.range.end >= floor)
+            });
+        }
         let listed = files.iter().filter(|found| found.is_listed).map(|found| found.file.range.end);
         let needed = listed.fold(witnesses.cut_in(partition), Offset::max);
         let enough = witnesses.enough(partition, has_list).map(|enough| enough.max(needed));
@@ -212,12 +221,14 @@ impl Archive {
             if let Some(file) = ArchiveFile::parse(stored.path.clone(), stored.bytes)
                 && let Some(stamps) = self.intact_stamps(&file).await?
             {
+                let floor = witnesses.floor.get(file.partition);
                 let cut = witnesses.cut_in(file.partition);
                 let stretches = stamps.chunk_by(|a, b| a.1 == b.1).filter(|_| file.partition.epoch == BACKFILL_EPOCH);
                 found.push(Found {
                     rows: stamps.len() as u64,
-                    rows_before_cut: stamps.partition_point(|(offset, _)| *offset < cut.0) as u64,
-                    times: super::file::time_bounds(stamps.iter().map(|(_, time)| *time)),
+                    rows_before_cut: stamps.iter().filter(|(offset, _)| (floor.0..cut.0).contains(offset)).count()
+                        as u64,
+                    times: super::file::time_range(stamps.iter().map(|(_, time)| *time)).map(super::file::time_bounds),
                     is_listed: listed.get(&self.relative(&stored.path)) == Some(&stored.bytes),
                     backfills: stretches.map(|same| (same[0].0..=same[same.len() - 1].0, same[0].1)).collect(),
                     file,
@@ -227,7 +238,7 @@ impl Archive {
         Ok(found)
     }
 
-    /// A file leaves the list only for others of its hour, or for itself if the list has its path wrong.
+    /// A file leaves the list only for others of its hour, for a floor, or for itself if the list has its path wrong.
     fn check_stand_ins(&self, listed: &HashMap<String, u64>, chosen: &[&Found]) -> Result<()> {
         let kept: HashSet<&str> = chosen.iter().map(|found| found.file.file.path.as_str()).collect();
         for path in listed.keys().map(|path| format!("{}/{path}", self.folder)) {
@@ -238,7 +249,8 @@ impl Archive {
                 let ArchiveFile { partition, range, .. } = &found.file;
                 let overlaps = range.start < lost.range.end && lost.range.start < range.end;
                 let is_of_same_hour = *partition == lost.partition && overlaps && found.file.hour() == lost.hour();
-                is_of_same_hour || found.file.file.checksum == lost.file.checksum
+                let has_expired = *partition == lost.partition && overlaps && found.file.is_floor();
+                is_of_same_hour || has_expired || found.file.file.checksum == lost.file.checksum
             };
             ensure!(chosen.iter().any(stands_in), Damaged, "no intact file has the records of {}", lost.file.path);
         }
@@ -274,7 +286,7 @@ mod tests {
 
     fn chosen(files: &[Found], log_start: Option<i64>) -> Result<Vec<usize>> {
         let log_starts = log_start.map(|start| [(PARTITION, Offset(start))].into_iter().collect());
-        let chosen = choose(files, &Witnesses { cut: None, epoch: 1, log_starts }, true)?;
+        let chosen = choose(files, &Witnesses { cut: None, floor: Offsets::default(), epoch: 1, log_starts }, true)?;
         Ok((0..files.len()).filter(|index| chosen.iter().any(|found| std::ptr::eq(*found, &files[*index]))).collect())
     }
 

@@ -9,7 +9,7 @@ use super::file::{self, Stamp};
 use super::{Archive, ArchiveFile, Contents};
 
 impl Archive {
-    /// Of files whose ranges the archive has passed, those whose every record is in a listed file that is intact now.
+    /// Of files whose ranges the archive has passed, those whose every record has expired or is in a listed file that is intact now.
     /// Fails with [`Damaged`] if a listed file that should have some is not.
     pub async fn redundant(&self, contents: &Contents, mut files: Vec<ArchiveFile>) -> Result<Vec<ArchiveFile>> {
         // Neighbours mostly share the listed file, which is then read once.
@@ -26,7 +26,9 @@ impl Archive {
             }
             // One whose writer was killed halfway has nothing to give.
             let own = self.intact_stamps(&file).await?.unwrap_or_default();
-            if own.iter().all(|stamp| held.values().any(|stamps| stamps.binary_search(stamp).is_ok())) {
+            let floor = contents.floor.get(file.partition);
+            let mut retained = own.iter().filter(|(offset, _)| *offset >= floor.0);
+            if retained.all(|stamp| held.values().any(|stamps| stamps.binary_search(stamp).is_ok())) {
                 redundant.push(file);
             }
         }

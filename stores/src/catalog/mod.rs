@@ -2,6 +2,7 @@
 
 pub mod alerts;
 mod boundaries;
+pub mod erasures;
 pub mod owners;
 
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use brackish_compute::{ReferenceTable, revisions_schema};
 use brackish_error::{Code, Context, OrCode, Result};
-use brackish_schemas::{Definitions, Mistakes, Offset, Partition, SourceFile, Time, UTC};
+use brackish_schemas::{Definitions, Mistakes, Offset, Offsets, Partition, SourceFile, Time, UTC};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -113,6 +114,7 @@ impl TableFile {
 pub struct Catalog {
     storage: Storage,
     revisions: Numbered,
+    pub erasures: erasures::Erasures,
 }
 
 impl Catalog {
@@ -120,6 +122,7 @@ impl Catalog {
         Self {
             storage: storage.clone(),
             revisions: Numbered { storage: storage.clone(), folder: "catalog/revisions".into() },
+            erasures: erasures::Erasures::new(storage),
         }
     }
 
@@ -147,6 +150,22 @@ impl Catalog {
             self.storage.create(&table.file.path, table.content).await?;
         }
         self.revisions.create(number.0, revision).await
+    }
+
+    /// Only an erasure changes a revision that is there.
+    pub async fn overwrite(&self, number: RevisionNumber, revision: &Revision) -> Result<()> {
+        self.storage.overwrite(&self.revisions.path(number.0), crate::document::encode(revision)?).await
+    }
+
+    /// How far a sink has delivered a stream, as the connectors role has stored it. `None` if it has not begun.
+    pub async fn sink_offsets(&self, sink: &str, stream: &str) -> Result<Option<Offsets>> {
+        #[derive(Deserialize)]
+        struct SinkPosition {
+            stream: Option<String>,
+            offsets: Offsets,
+        }
+        let stored = self.numbered(format!("catalog/sinks/{sink}")).latest::<SinkPosition>().await?;
+        Ok(stored.filter(|(_, own)| own.stream.as_deref() == Some(stream)).map(|(_, own)| own.offsets))
     }
 
     pub async fn tables(&self, revision: &Revision) -> Result<BTreeMap<String, ReferenceTable>> {

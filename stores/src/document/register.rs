@@ -84,6 +84,16 @@ impl<T: Clone + Serialize + DeserializeOwned> Register<T> {
         Ok(())
     }
 
+    /// Leaves nothing of the earlier versions. They are overwritten, since a slow writer could create a number that was freed.
+    pub async fn forget_earlier(&self) -> Result<()> {
+        let newest = self.load().await?.0;
+        let Some(content) = self.versions.storage.get(&self.versions.path(newest)).await? else { return Ok(()) };
+        for number in self.versions.numbers().await?.into_iter().filter(|number| *number < newest) {
+            self.versions.storage.overwrite(&self.versions.path(number), content.to_vec()).await?;
+        }
+        Ok(())
+    }
+
     /// Writes whatever is there, which may be unreadable. Of two processes at once, one wins.
     pub async fn overwrite(&self, document: &T) -> Result<()> {
         self.write(self.versions.highest().await?.unwrap_or_default() + 1, document).await.map(drop)

@@ -69,7 +69,7 @@ impl Feed {
         let mut cursor = self.shared.log.cursor(topic, partition);
         let mut parting = range.end;
         let mut end = range.end;
-        while end > range.start
+        while end > range.start.max(archived.floor.get(partition))
             && let Some(records) = self.archive.read(archived, partition, Offset(end.0 - 1)).await?
         {
             let records = records.range(range.start, end);
@@ -83,7 +83,9 @@ impl Feed {
             while next < records.end
                 && let Some(logged) = cursor.read(next..records.end).await?
             {
-                last_shared = Landmark::all_of(&logged).rfind(|record| ours.contains(record)).or(last_shared);
+                last_shared = Landmark::all_of(&logged)
+                    .rfind(|record| ours.contains(record) || ours.contains(&record.erased()))
+                    .or(last_shared);
                 next = logged.end;
             }
             match last_shared {

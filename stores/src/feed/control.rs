@@ -6,6 +6,7 @@ use brackish_schemas::{Offset, Offsets, Partition, StartFrom, Stream};
 use super::{Ends, Feed};
 use crate::archive::{Contents, Repaired, Witnesses};
 use crate::catalog::{Skip, StreamState};
+use crate::seals::Seal;
 use crate::storage::nonce;
 
 fn skips(epoch: i32, starts: Vec<Offset>) -> Vec<Skip> {
@@ -124,6 +125,8 @@ impl Feed {
 
     /// `cut` is the latest generation's, with the count of the records before it. `None` if nothing is amiss.
     pub async fn repair_archive(&self, cut: Option<(Offsets, u64)>) -> Result<Option<Repaired>> {
+        let Seal { floor, counts, .. } = self.seals.latest().await?.1;
+        let cut = cut.map(|(cut, records)| (cut, records.saturating_sub(counts.records())));
         let log = &self.shared.log;
         let state = self.load_state().await?.1;
         let partitions = (0..).map(|index| Partition { epoch: state.epoch, index });
@@ -132,7 +135,7 @@ impl Feed {
             Some(topic) => Some(partitions.zip(log.starts(&topic, StartFrom::Earliest).await?).collect()),
             None => None,
         };
-        self.archive.repair(&Witnesses { cut, epoch: state.epoch, log_starts }).await
+        self.archive.repair(&Witnesses { cut, floor, epoch: state.epoch, log_starts }).await
     }
 
     async fn check_log_and_records(&self, archived: &Contents) -> Result<()> {

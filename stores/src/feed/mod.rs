@@ -2,6 +2,7 @@
 
 mod continuity;
 mod control;
+mod erasing;
 mod events;
 mod reader;
 mod visibility;
@@ -25,6 +26,7 @@ use crate::archive::{Archive, Contents};
 use crate::catalog::{Catalog, Skip, StreamState};
 use crate::log::{Appended, Claim, Log, Share, Topic};
 use crate::registry::Registry;
+use crate::seals::Seals;
 use crate::storage::Storage;
 use visibility::Visibility;
 
@@ -72,6 +74,7 @@ type Shares = HashMap<(&'static str, i32), Arc<dyn Share>>;
 pub struct Feed {
     pub stream: String,
     pub archive: Archive,
+    pub seals: Seals,
     shared: Arc<Shared>,
     state: TtlCache<Arc<StreamState>>,
     binding: Mutex<Option<Arc<Binding>>>,
@@ -80,6 +83,7 @@ pub struct Feed {
     shares: Mutex<Shares>,
     writers: writers::WriterCache,
     landmarks: continuity::Landmarks,
+    definitions: erasing::Definitions,
     partition_count: TtlCache<usize>,
     hanging: TtlCache<Option<(i32, Offset)>>,
     /// How many of its partitions may each hold a batch, or wait for one.
@@ -92,6 +96,8 @@ impl Feed {
         Ok(Self {
             stream: stream.name.clone(),
             archive,
+            seals: Seals::new(&shared.storage, &stream.name),
+            definitions: Default::default(),
             shared: Arc::clone(shared),
             state: Default::default(),
             binding: Default::default(),
@@ -363,6 +369,25 @@ impl Feed {
         let behind = starts.into_iter().filter(|(partition, start)| archived.position.get(*partition) > *start);
         let ends: Vec<_> = behind.map(|(partition, _)| (partition.index, archived.position.get(partition))).collect();
         if ends.is_empty() { Ok(()) } else { self.shared.log.trim(&topic, ends).await }
+    }
+
+    /// Makes the stream's own topic drop the archived records before some offsets now, however recent they are.
+    pub async fn purge_log(&self, before: &Offsets) -> Result<()> {
+        if !self.state().await?.is_ours {
+            return Ok(());
+        }
+        let archived = self.archive.contents().await?;
+        let (binding, topic) = self.bound().await?;
+        let present = before.iter().filter(|(partition, _)| partition.epoch == binding.epoch);
+        let ends = present.map(|(partition, end)| (partition.index, end.min(archived.position.get(partition))));
+        self.shared.log.purge(&topic, ends.collect()).await
+    }
+
+    /// Whether the log still has any record before these offsets.
+    pub async fn log_has_any_before(&self, offsets: &Offsets) -> Result<bool> {
+        let (binding, topic) = self.bound().await?;
+        let starts = binding.offsets(&self.shared.log.starts(&topic, StartFrom::Earliest).await?);
+        Ok(starts.into_iter().any(|(partition, start)| start < offsets.get(partition)))
     }
 
     /// This process's part of the stream, among the processes that run `role`. The first call joins them.

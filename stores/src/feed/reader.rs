@@ -104,7 +104,7 @@ impl PartitionReader {
                     }
                 };
                 if let Some(records) = cursor.read(next..until).await? {
-                    return Ok(records);
+                    return feed.without_subjects(records).await;
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! A generation in use: its manifest, its program, and whatever of its files has been loaded.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use brackish_budget::unmetered;
@@ -15,6 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::{Generations, IndexRuns, Manifest, StoredRows, StreamEntry, StreamFiles};
 use crate::runs::Run;
+use crate::seals::Seal;
 use crate::storage::Storage;
 
 /// What is loaded once for all queries, and so is counted against none of them.
@@ -134,6 +135,16 @@ impl Generation {
             .get_or_try_init(async || unmetered(self.store.list(entry)).await.map(Arc::new))
             .await
             .cloned()
+    }
+
+    /// The seal of each of its streams, by name.
+    pub async fn seals(&self) -> Result<BTreeMap<String, Seal>> {
+        let mut seals = BTreeMap::new();
+        for (name, entry) in &self.manifest.streams {
+            let has_floor = entry.floor != Offsets::default();
+            seals.insert(name.clone(), if has_floor { self.files(name).await?.seal.clone() } else { Seal::default() });
+        }
+        Ok(seals)
     }
 
     pub async fn extend(&self, stream: &str, mut chain: Chain, link: Arc<Link>) -> Result<Chain> {

@@ -9,6 +9,7 @@ use brackish_schemas::{Offsets, Position, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::RevisionNumber;
+use crate::seals::Seal;
 use crate::storage::{FileRef, nonce};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,6 +75,8 @@ pub struct Manifest {
     pub mode: String,
     /// The generations before it, newest first. Most of them are no longer kept.
     pub earlier: Vec<Recompute>,
+    /// How many erasures there had been when it was started.
+    pub erasures: u64,
     pub streams: BTreeMap<String, StreamEntry>,
     /// By the fold's id.
     pub folds: BTreeMap<String, Result<StoredRows, Failure>>,
@@ -101,6 +104,12 @@ pub struct StreamEntry {
     pub fingerprint: String,
     /// The number of the stream's state in the catalog, which changes when records are given up.
     pub state: u64,
+    /// Random, and new whenever the records are decoded from nothing. Generations that share it agree on which copy of
+    /// an event is the duplicate.
+    pub decoding: String,
+    pub erased: Erased,
+    /// Its events are those from here to the cut.
+    pub floor: Offsets,
     pub cut: Offsets,
     /// Every record that was in the log at this time is before the cut.
     pub as_of: Time,
@@ -110,6 +119,21 @@ pub struct StreamEntry {
     /// Holds the [`StreamFiles`].
     pub files: FileRef,
     pub event_bytes: u64,
+}
+
+impl StreamEntry {
+    pub fn has_events_of(&self, other: &Self) -> bool {
+        (&self.decoding, &self.floor, &self.cut) == (&other.decoding, &other.floor, &other.cut)
+    }
+}
+
+/// What erasures had changed when a stream's records were read. Once either has moved, nothing derived may be reused.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Erased {
+    /// See [`crate::archive::Archive::last_erasure`].
+    pub archive: Option<u64>,
+    /// See [`Seal::edition`].
+    pub seal: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,6 +157,8 @@ pub struct StreamFiles {
     /// In the order of their periods.
     pub events: Vec<PeriodFile>,
     pub set_aside: Vec<PeriodFile>,
+    /// Has all that lies before the floor.
+    pub seal: Seal,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,9 +210,23 @@ impl Manifest {
 
     /// Whether the links of `earlier` have only records that still count in this generation.
     pub fn goes_on_from(&self, earlier: &Self) -> bool {
-        let has_same_state =
-            |(name, stream): (_, &StreamEntry)| earlier.streams.get(name).is_some_and(|old| old.state == stream.state);
-        self.streams.iter().all(has_same_state)
+        let has_same_state = |(name, stream): (_, &StreamEntry)| {
+            earlier.streams.get(name).is_some_and(|old| old.state == stream.state && old.floor == stream.floor)
+        };
+        self.streams.iter().all(has_same_state) && !self.has_erased_since(earlier)
+    }
+
+    /// Whether `earlier`, or its links, may have subjects that this one does not.
+    pub fn has_erased_since(&self, earlier: &Self) -> bool {
+        let differs = |(name, stream): (_, &StreamEntry)| {
+            earlier.streams.get(name).is_some_and(|old| old.erased != stream.erased)
+        };
+        self.erasures != earlier.erasures || self.streams.iter().any(differs)
+    }
+
+    /// Whether `earlier` has events that have expired by this one.
+    pub fn has_expired_since(&self, earlier: &Self) -> bool {
+        self.streams.iter().any(|(name, stream)| earlier.streams.get(name).is_some_and(|old| old.floor != stream.floor))
     }
 
     /// Of its folds and its stages.

@@ -15,13 +15,13 @@ use brackish_schemas::bytes_in_memory;
 
 pub use generation::Generation;
 pub use manifest::{
-    Attempt, GenerationId, GenerationNumber, Manifest, PeriodFile, Stall, StoredRows, StreamEntry, StreamFiles,
+    Attempt, Erased, GenerationId, GenerationNumber, Manifest, PeriodFile, Stall, StoredRows, StreamEntry, StreamFiles,
 };
 
 use crate::document::numbered::Numbered;
 use crate::runs::Run;
 use crate::storage::{FileRef, FileStamp, Storage};
-use crate::{Commit, document, sealed};
+use crate::{Commit, document, packed};
 
 /// Where a generation's files are, apart from its events.
 pub const FILES: &str = "generations/files";
@@ -99,13 +99,13 @@ impl Generations {
     pub async fn stage_rows(&self, attempt: &Attempt, rows: RecordBatch) -> Result<StoredRows> {
         let count = rows.num_rows() as u64;
         let decoded_bytes = bytes_in_memory(&rows) as u64;
-        let content = blocking(move || Ok(sealed::seal(&ipc::encode(&rows)?))).await?;
+        let content = blocking(move || Ok(packed::pack(&ipc::encode(&rows)?))).await?;
         let file = self.storage.stage(attempt.file(FILES, "rows"), content).await?;
         Ok(StoredRows { file, rows: count, decoded_bytes, is_in_runs: false })
     }
 
     pub async fn stage_runs(&self, attempt: &Attempt, indexes: &IndexRuns) -> Result<StoredRows> {
-        let content = sealed::seal(&postcard::to_stdvec(indexes)?);
+        let content = packed::pack(&postcard::to_stdvec(indexes)?);
         let runs = || indexes.values().flatten();
         Ok(StoredRows {
             file: self.storage.stage(attempt.file(FILES, "runs"), content).await?,
@@ -120,7 +120,7 @@ impl Generations {
         if !stored.is_in_runs {
             return Ok(IndexRuns::new());
         }
-        Ok(postcard::from_bytes(&sealed::open(&self.storage.read(&stored.file).await?)?)?)
+        Ok(postcard::from_bytes(&packed::unpack(&self.storage.read(&stored.file).await?)?)?)
     }
 
     /// The files of its runs.
@@ -130,25 +130,25 @@ impl Generations {
 
     pub async fn rows(&self, stored: &StoredRows) -> Result<RecordBatch> {
         let content = self.storage.read(&stored.file).await?;
-        blocking(move || ipc::decode(&sealed::open(&content)?)).await
+        blocking(move || ipc::decode(&packed::unpack(&content)?)).await
     }
 
     pub async fn stage_model(&self, attempt: &Attempt, trained: Trained) -> Result<FileRef> {
-        let content = blocking(move || Ok(sealed::seal(&trained.encode()?))).await?;
+        let content = blocking(move || Ok(packed::pack(&trained.encode()?))).await?;
         self.storage.stage(attempt.file(FILES, "model"), content).await
     }
 
     pub async fn model(&self, file: &FileRef) -> Result<Trained> {
         let content = self.storage.read(file).await?;
-        blocking(move || Trained::decode(&sealed::open(&content)?)).await
+        blocking(move || Trained::decode(&packed::unpack(&content)?)).await
     }
 
     pub async fn stage_list(&self, attempt: &Attempt, files: &StreamFiles) -> Result<FileRef> {
-        self.storage.stage(attempt.file(FILES, "list"), sealed::seal(&postcard::to_stdvec(files)?)).await
+        self.storage.stage(attempt.file(FILES, "list"), packed::pack(&postcard::to_stdvec(files)?)).await
     }
 
     pub async fn list(&self, stream: &StreamEntry) -> Result<StreamFiles> {
         let content = self.storage.read(&stream.files).await?;
-        blocking(move || Ok(postcard::from_bytes(&sealed::open(&content)?)?)).await
+        blocking(move || Ok(postcard::from_bytes(&packed::unpack(&content)?)?)).await
     }
 }

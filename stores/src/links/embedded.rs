@@ -96,4 +96,8 @@ impl LinkStore for EmbeddedLinks {
         };
         self.0.write(work).await
     }
+
+    async fn purge(&self) -> Result<()> {
+        self.0.rewrite().await
+    }
 }

@@ -20,7 +20,7 @@ use brackish_schemas::{Offset, Partition};
 pub use embedded::EmbeddedLinks;
 
 use crate::generations::{Generation, GenerationId};
-use crate::sealed;
+use crate::packed;
 
 pub const LAST: Offset = Offset(i64::MAX);
 
@@ -68,6 +68,9 @@ pub trait LinkStore: Send + Sync {
     async fn chains(&self) -> Result<Vec<ChainKey>>;
 
     async fn drop_chain(&self, key: &ChainKey) -> Result<()>;
+
+    /// Leaves nothing of the dropped chains in any file that is ours.
+    async fn purge(&self) -> Result<()>;
 }
 
 pub struct Links {
@@ -78,7 +81,7 @@ impl Links {
     /// Returns the link's stored size.
     pub async fn put(&self, key: &ChainKey, link: Arc<Link>) -> Result<usize> {
         let range = link.start..link.end;
-        let content = computing(move || Ok(sealed::seal(&link.encode()?))).await?;
+        let content = computing(move || Ok(packed::pack(&link.encode()?))).await?;
         let size = content.len();
         self.store.put(key, range, content).await?;
         Ok(size)
@@ -88,7 +91,8 @@ impl Links {
     async fn get(&self, key: &ChainKey, range: Range<Offset>) -> Result<Option<Link>> {
         let content = self.store.get(key, range.clone()).await?;
         let link =
-            computing(move || Ok(content.and_then(|content| Link::decode(&sealed::open(&content).ok()?).ok()))).await?;
+            computing(move || Ok(content.and_then(|content| Link::decode(&packed::unpack(&content).ok()?).ok())))
+                .await?;
         Ok(link.filter(|link| (link.start..link.end) == range))
     }
 

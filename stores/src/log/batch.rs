@@ -1,7 +1,7 @@
 //! A run of records as one packed value, in a spool and in a row of the embedded log.
 //!
-//! Inside the seal: for each record its encoding's code and its length (one byte, then four, little-endian), and after
-//! those all the values. Keys, headers and tombstones are sealed apart, as a list of [`Rest`] in postcard.
+//! Inside it: for each record its encoding's code and its length (one byte, then four, little-endian), and after
+//! those all the values. Keys, headers and tombstones are packed apart, as a list of [`Rest`] in postcard.
 
 use arrow::array::{BinaryArray, Int64Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
@@ -9,7 +9,7 @@ use brackish_error::{Context, Result, ensure};
 use brackish_schemas::{Encoding, MetadataBuilder, Offset, Partition, Records};
 use serde::{Deserialize, Serialize};
 
-use crate::sealed;
+use crate::packed;
 
 const HEAD_BYTES: usize = 5;
 
@@ -20,7 +20,7 @@ pub fn encode<'a>(records: impl Iterator<Item = (Encoding, &'a [u8])> + Clone) -
         bytes.extend((value.len() as u32).to_le_bytes());
     }
     records.for_each(|(_, value)| bytes.extend_from_slice(value));
-    sealed::seal(&bytes)
+    packed::pack(&bytes)
 }
 
 /// What a record has besides the bytes of its value.
@@ -38,7 +38,7 @@ pub fn encode_metadata(records: &Records, rows: &[usize]) -> Result<Vec<u8>> {
         key: records.key(*row),
         headers: records.headers_of(*row).collect(),
     };
-    Ok(sealed::seal(&postcard::to_stdvec(&rows.iter().map(rest).collect::<Vec<_>>())?))
+    Ok(packed::pack(&postcard::to_stdvec(&rows.iter().map(rest).collect::<Vec<_>>())?))
 }
 
 pub fn decode(count: usize, values: &[u8], metadata: &[u8], cursor: Option<&[u8]>) -> Result<Records> {
@@ -82,7 +82,7 @@ impl Gathered {
     }
 
     pub fn add(&mut self, count: usize, timestamp: i64, row: &[u8]) -> Result<()> {
-        let bytes = sealed::open(row)?;
+        let bytes = packed::unpack(row)?;
         let (heads, values) = bytes.split_at_checked(count * HEAD_BYTES).context("it is too short")?;
         let mut total = 0;
         for [code, length @ ..] in heads.as_chunks::<HEAD_BYTES>().0 {
@@ -99,12 +99,12 @@ impl Gathered {
 
     /// Of the `count` records that were added last. `packed` is empty if they have none, and `cursor` is the last one's.
     pub fn add_metadata(&mut self, count: usize, packed: &[u8], cursor: Option<&[u8]>) -> Result<()> {
-        let bytes = if packed.is_empty() { None } else { Some(sealed::open(packed)?) };
+        let bytes = if packed.is_empty() { None } else { Some(packed::unpack(packed)?) };
         let mut rests: Vec<Rest> = bytes.as_deref().map(postcard::from_bytes).transpose()?.unwrap_or_default();
         ensure!(bytes.is_none() || rests.len() == count, Damaged, "it has the keys of other records");
         if cursor.is_some() && count > 0 {
             let mut last = rests.pop().unwrap_or_default();
-            last.headers.push((super::CURSOR_HEADER, cursor));
+            last.headers.push((brackish_schemas::CURSOR_HEADER, cursor));
             rests.push(last);
         }
         for (row, Rest { is_tombstone, key, headers }) in (self.lengths.len() - rests.len()..).zip(rests) {

@@ -190,6 +190,11 @@ impl Log for EmbeddedLog {
         self.database.write(work).await
     }
 
+    async fn purge(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()> {
+        self.trim(topic, before).await?;
+        self.database.rewrite().await
+    }
+
     fn share(&self, _: &str, _: &str) -> Result<Arc<dyn Share>> {
         Ok(Arc::new(Everything))
     }
@@ -305,10 +310,10 @@ impl Claim for EmbeddedClaim {
     }
 }
 
-/// Of a row's partition, end, count and timestamp, and its cursor. The sealed parts begin with a checksum of their own.
-fn checksum(numbers: [i64; 4], cursor: Option<&[u8]>, sealed: [&[u8]; 2]) -> i64 {
+/// Of a row's partition, end, count and timestamp, and its cursor. The packed parts begin with a checksum of their own.
+fn checksum(numbers: [i64; 4], cursor: Option<&[u8]>, packed: [&[u8]; 2]) -> i64 {
     let numbers = numbers.map(i64::to_le_bytes);
-    let [records, metadata] = sealed.map(|part| &part[..part.len().min(8)]);
+    let [records, metadata] = packed.map(|part| &part[..part.len().min(8)]);
     xxh3_64(&[numbers.as_flattened(), records, metadata, cursor.unwrap_or_default()].concat()) as i64
 }
 

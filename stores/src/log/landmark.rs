@@ -1,7 +1,7 @@
 //! A record by which a reader can tell that a partition still has what was read from it.
 
 use brackish_error::Result;
-use brackish_schemas::{Offset, Records, Time};
+use brackish_schemas::{Encoding, Offset, Records, Time};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,6 +12,7 @@ pub struct Landmark {
     pub offset: Offset,
     /// In microseconds.
     timestamp: i64,
+    /// 0 for a record that has been erased, which the log may still have whole.
     value_hash: u64,
 }
 
@@ -20,12 +21,20 @@ impl Landmark {
         (0..records.len()).map(|row| Self {
             offset: Offset(records.offsets.value(row)),
             timestamp: records.timestamps.value(row),
-            value_hash: xxh3_64(records.values.value(row)),
+            value_hash: match records.encodings[row] {
+                Encoding::Erased | Encoding::Items => 0,
+                _ => xxh3_64(records.values.value(row)),
+            },
         })
     }
 
     pub fn last_of(records: &Records) -> Option<Self> {
         Self::all_of(records).next_back()
+    }
+
+    /// As it would be after an erasure.
+    pub fn erased(self) -> Self {
+        Self { value_hash: 0, ..self }
     }
 
     pub fn time(&self) -> Time {
@@ -47,7 +56,7 @@ impl Landmark {
             next = records.end;
         }
         match found {
-            Some(found) => Ok(found == self),
+            Some(found) => Ok(found == self || found.erased() == self),
             None => is_compacted.await,
         }
     }

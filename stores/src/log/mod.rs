@@ -18,9 +18,6 @@ pub use embedded::EmbeddedLog;
 pub use idempotency::{Once, WriteKey};
 pub use landmark::Landmark;
 
-/// Where a source is after the write that this record ends.
-pub const CURSOR_HEADER: &str = "brackish.cursor";
-
 #[derive(Clone, Debug)]
 pub struct Topic {
     pub name: String,
@@ -50,7 +47,7 @@ pub struct Batch {
     pub keys: Vec<u8>,
     /// The keys, the headers and the tombstones of copied records, packed by [`batch::encode_metadata`], or empty.
     pub metadata: Vec<u8>,
-    /// The value of the last record's [`CURSOR_HEADER`].
+    /// The value of the last record's [`brackish_schemas::CURSOR_HEADER`].
     pub cursor: Option<Vec<u8>>,
 }
 
@@ -98,6 +95,9 @@ pub trait Log: Send + Sync {
 
     /// Lets the log drop what lies before each partition's offset, and nothing else.
     async fn trim(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()>;
+
+    /// The same at once, and so that nothing of those records can be read back.
+    async fn purge(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()>;
 
     /// Joins the processes that divide a topic's partitions under this group's name.
     fn share(&self, group: &str, topic: &str) -> Result<Arc<dyn Share>>;

@@ -12,7 +12,7 @@ use moka::sync::Cache;
 
 use super::{Content, Run, Shard, Wanted};
 use crate::storage::{Damaged, FileRef, Storage};
-use crate::{SCRATCH, sealed};
+use crate::{SCRATCH, packed};
 
 /// How many files one call has under way.
 const AT_ONCE: usize = 8;
@@ -83,8 +83,8 @@ impl RunReader {
         let file = file.clone();
         let is_cached = self.is_cached;
         let decode = move |place: Range<u64>| {
-            let sealed = &content[(place.start - all.start) as usize..(place.end - all.start) as usize];
-            let block = Hashed::decode(&sealed::open(sealed).map_err(|_| Damaged::changed(&file.path))?)?;
+            let block = &content[(place.start - all.start) as usize..(place.end - all.start) as usize];
+            let block = Hashed::decode(&packed::unpack(block).map_err(|_| Damaged::changed(&file.path))?)?;
             if is_cached {
                 CACHE.insert((file.checksum, place.start), block.clone());
             }

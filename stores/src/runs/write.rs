@@ -8,7 +8,7 @@ use brackish_error::{Context, Result};
 use brackish_runtime::blocking;
 
 use super::{Block, Content, Run, SHARD_BYTES, Shard};
-use crate::sealed;
+use crate::packed;
 use crate::storage::Storage;
 
 const BLOCKS_IN_SHARD: usize = 32;
@@ -79,7 +79,7 @@ fn encode(rows: &Hashed, block_bytes: usize) -> Result<(Vec<u8>, Vec<Block>)> {
     let mut content = Vec::new();
     let mut blocks = Vec::new();
     for piece in rows.pieces(block_bytes) {
-        content.extend(sealed::seal(&piece.encode()?));
+        content.extend(packed::pack(&piece.encode()?));
         let last_hash = *piece.span().context("a piece has no rows")?.end();
         blocks.push(Block { last_hash, end: content.len() as u64, bytes: piece.bytes() as u64 });
     }

@@ -42,6 +42,8 @@ pub enum Fault {
 pub struct Faults {
     /// And how many steps pass before it.
     pub waiting: Mutex<Option<(Fault, usize)>>,
+    /// If there is one, only durable steps of this kind count.
+    pub aim: Mutex<Option<&'static str>>,
     /// No file can be written whose path starts with this.
     pub refused_paths: Option<&'static str>,
     pub is_dead: AtomicBool,
@@ -71,6 +73,9 @@ impl Faults {
 
     /// The outer error is the fault's, and the inner one the store's own.
     async fn write<T>(&self, step: &'static str, write: impl Future<Output = T>) -> Result<T> {
+        if !self.is_dead.load(Ordering::SeqCst) && self.aim.lock().unwrap().is_some_and(|aim| aim != step) {
+            return Ok(write.await);
+        }
         let Some(fault) = self.strike(false)? else { return Ok(write.await) };
         STRUCK.lock().unwrap().insert((step, fault));
         match fault {
@@ -145,6 +150,10 @@ impl<T: Log> Log for Faulty<(T, Arc<Truth>)> {
         self.0.write("a trim", self.1.0.trim(topic, before)).await?
     }
 
+    async fn purge(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()> {
+        self.0.write("a purge of the log", self.1.0.purge(topic, before)).await?
+    }
+
     fn share(&self, group: &str, topic: &str) -> Result<Arc<dyn Share>> {
         self.1.0.share(group, topic)
     }
@@ -193,6 +202,10 @@ impl<T: LinkStore> LinkStore for Faulty<T> {
     async fn drop_chain(&self, key: &ChainKey) -> Result<()> {
         self.0.write("a deletion", self.1.drop_chain(key)).await?
     }
+
+    async fn purge(&self) -> Result<()> {
+        self.0.write("a purge of the links", self.1.purge()).await?
+    }
 }
 
 type Files = Faulty<Arc<InMemory>>;
@@ -221,12 +234,17 @@ impl ObjectStore for Files {
         }
         let step = match path.as_ref().split('/').collect::<Vec<_>>()[..] {
             ["archive", _, "_delta_log", _] => "an archive commit",
+            ["archive", "s.sealed", _] => "a seal",
+            ["archive", "s.sealed", ..] => "a sealed file",
             ["archive", ..] => "an archive file",
             ["events", _, "_delta_log", _] => "an events commit",
             ["events", ..] => "an events file",
             ["generations", _] => "a manifest",
             ["generations", ..] => "a generation's file",
             ["catalog", "revisions", _] => "a revision",
+            ["catalog", "subjects", _] => "an erasure's subjects",
+            ["catalog", "erasures", _] => "the list of erasures",
+            ["catalog", "receipts", _] => "a receipt",
             _ => "a stream's state",
         };
         self.0.write(step, self.1.put_opts(path, payload, options)).await.map_err(failed)?

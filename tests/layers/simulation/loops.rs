@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use brackish_batch::Schedule;
-use brackish_batch::vacuum::Retention;
+use brackish_batch::vacuum::Grace;
 use brackish_connectors::Connections;
 use brackish_error::{Context, Result, ensure};
 use brackish_node::Node;
@@ -79,10 +79,10 @@ impl Up {
             full_recompute_every: Duration::from_secs(2),
             vacuum_every: Duration::from_millis(300),
             links_budget: 1 << 20,
-            retention: Retention {
+            grace: Grace {
                 generations: KEPT_GENERATIONS,
-                grace: Duration::ZERO,
-                table_grace: Duration::ZERO,
+                for_queries: Duration::ZERO,
+                for_tables: Duration::ZERO,
                 stray_age: Duration::ZERO,
             },
         };
@@ -243,7 +243,7 @@ pub async fn simulate(seed: u64, shift: Arc<AtomicI64>, tell: impl Fn(String)) -
     let site = Site::new(Arc::default());
     let observer = site.node(&Arc::default());
     let files = vec![SourceFile { path: "project.sql".into(), text: definitions() }];
-    Proposal::new(&observer, files, site.folder.path()).await?.apply(&observer, "simulation".into()).await?;
+    Proposal::new(&observer, files, site.folder.path()).await?.apply(&observer, "simulation".into(), false).await?;
     let breakage = *BREAKAGES.choose(random).unwrap();
     tell(format!("{breakage} is refused"));
     let up = Up::start(&site, breakage)?;

@@ -1,10 +1,11 @@
-//! Processes write, link, archive, recompute, clean up and change the definitions, while they crash, freeze and meet
+//! Processes write, link, archive, recompute, clean up, erase, expire and change the definitions, while they crash, freeze and meet
 //! store errors. The four promises are checked after every step.
 //!
 //! `BRACKISH_SEEDS=17..18` runs other seeds. A seed fixes the steps and the faults, though not the order of the writes
 //! that one step makes at once.
 
 mod faults;
+mod forgetting;
 mod loops;
 mod process;
 mod truth;
@@ -109,22 +110,46 @@ async fn wake((process, work): (Arc<Process>, JoinHandle<Result<()>>)) -> Result
     work.await.map(drop).map_err(Into::into)
 }
 
-async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Result<()> {
+/// What one process is to do, and what befalls it.
+struct Step {
+    who: usize,
+    action: Action,
+    fault: Option<(Fault, usize)>,
+    /// See [`faults::Faults::aim`].
+    aim: Option<&'static str>,
+    /// The oldest frozen process wakes after it.
+    wakes: bool,
+}
+
+impl Step {
+    fn safe(action: Action) -> Self {
+        Self { who: 0, action, fault: None, aim: None, wakes: false }
+    }
+
+    fn drawn(random: &mut StdRng, draw: impl FnOnce(&mut StdRng) -> (Action, usize)) -> Self {
+        let who = random.random_range(0..2);
+        let (action, steps) = draw(random);
+        Self { who, action, fault: fault(random, steps), aim: None, wakes: random.random_bool(0.2) }
+    }
+}
+
+fn steps(seed: u64) -> Vec<Step> {
     let random = &mut StdRng::seed_from_u64(seed);
+    let first = [Action::Apply(Variant(random.random_range(Variant::ALL))), write(random)];
+    first.into_iter().map(Step::safe).chain((0..STEPS).map(|_| Step::drawn(random, action))).collect()
+}
+
+/// Returns, for each step, whether its fault struck.
+async fn simulate(steps: Vec<Step>, story: Arc<std::sync::Mutex<Vec<String>>>) -> Result<Vec<bool>> {
     let site = Site::new(Arc::default());
     let mut processes = [0, 1].map(|_| Process::start(&site));
     let mut frozen = Vec::new();
+    let mut struck = Vec::new();
     let tell = |line: String| story.lock().unwrap().push(line);
-    for action in [Action::Apply(Variant(random.random_range(Variant::ALL))), write(random)] {
-        tell(format!("0: {action:?}"));
-        Arc::clone(&processes[0]).act(action).await?;
-    }
-    for _ in 0..STEPS {
-        let who = random.random_range(0..2);
-        let (action, steps) = action(random);
+    for Step { who, action, fault, aim, wakes } in steps {
         let process = Arc::clone(&processes[who]);
-        let fault = fault(random, steps);
-        tell(format!("{who}: {action:?} with {fault:?}"));
+        *process.faults.aim.lock().unwrap() = aim;
+        tell(format!("{who}: {action:?} with {fault:?} at {aim:?}"));
         *process.faults.waiting.lock().unwrap() = fault;
         let mut work = tokio::spawn(Arc::clone(&process).act(action));
         let outcome = tokio::select! {
@@ -132,6 +157,7 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
             () = process.faults.frozen.notified() => None,
         };
         let has_struck = process.faults.waiting.lock().unwrap().take().is_none() && fault.is_some();
+        struck.push(has_struck);
         if outcome.is_none() || process.faults.is_dead.load(Ordering::SeqCst) {
             processes[who] = Process::start(&site);
         }
@@ -141,7 +167,7 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
             Some(outcome) => outcome?,
         }
         check(&processes[0]).await?;
-        if random.random_bool(0.2) && !frozen.is_empty() {
+        if wakes && !frozen.is_empty() {
             tell("the oldest frozen process wakes".into());
             wake(frozen.remove(0)).await?;
             check(&processes[0]).await?;
@@ -153,6 +179,10 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
         check(&processes[0]).await?;
     }
 
+    tell("any erasure that is pending is finished".into());
+    Arc::clone(&processes[1]).act(Action::Erase(None)).await?;
+    check(&processes[0]).await?;
+
     tell("the archive and the catalog alone are replayed on new stores".into());
     let archived = processes[1].check_archive().await?;
     let elsewhere = Site::new(Arc::clone(&site.truth));
@@ -160,7 +190,15 @@ async fn simulate(seed: u64, story: Arc<std::sync::Mutex<Vec<String>>>) -> Resul
     copy_in(&restored.node, &processes[1].node.stores.storage).await?;
     replay(&restored.node).await?;
     assert_eq!(restored.check_answer(Level::Batch).await?, archived);
-    Ok(())
+    Ok(struck)
+}
+
+async fn run_seed(seed: u64, steps: Vec<Step>) -> Vec<bool> {
+    let story = Arc::default();
+    let outcome = tokio::spawn(simulate(steps, Arc::clone(&story))).await.unwrap_or_else(|panic| Err(panic.into()));
+    outcome.unwrap_or_else(|error| {
+        panic!("seed {seed} failed: {error:#}\nafter these steps:\n{}", story.lock().unwrap().join("\n"))
+    })
 }
 
 fn seeds() -> Range<u64> {
@@ -196,14 +234,7 @@ fn the_loops_of_up_keep_healthy_streams_advancing() {
 fn the_promises_hold_after_every_step() {
     let Range { start: first, end } = seeds();
     crate::world::run(async move {
-        let one = |seed| async move {
-            let story = Arc::default();
-            let outcome =
-                tokio::spawn(simulate(seed, Arc::clone(&story))).await.unwrap_or_else(|panic| Err(panic.into()));
-            if let Err(error) = outcome {
-                panic!("seed {seed} failed: {error:#}\nafter these steps:\n{}", story.lock().unwrap().join("\n"));
-            }
-        };
+        let one = |seed| async move { drop(run_seed(seed, steps(seed)).await) };
         futures::stream::iter(first..end).for_each_concurrent(brackish_runtime::cores(), one).await;
     });
 

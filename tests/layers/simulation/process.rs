@@ -4,18 +4,22 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use arrow::array::StringArray;
 use brackish_batch::archiver;
+use brackish_batch::expiry::{Pace, expire};
 use brackish_batch::recompute::{Mode, recompute};
-use brackish_batch::vacuum::{Retention, vacuum};
+use brackish_batch::vacuum::{Grace, vacuum};
+use brackish_compute::Counts;
 use brackish_error::{Context, Result};
 use brackish_node::{Capacity, Node};
 use brackish_operations::apply::Proposal;
+use brackish_operations::erase::erase;
 use brackish_operations::status::Reporter;
-use brackish_schemas::{Encoding, Offset, Offsets, Partition, SourceFile};
+use brackish_schemas::{Encoding, Offset, Offsets, Partition, SourceFile, Time};
 use brackish_serving::{Ask, Level, Serving};
 use brackish_speed::Worker;
 use brackish_stores::catalog::RevisionNumber;
-use brackish_stores::generations::Generation;
+use brackish_stores::generations::{Generation, StreamEntry};
 use brackish_stores::links::EmbeddedLinks;
 use brackish_stores::log::{Batch, Batches, EmbeddedLog, batch};
 use brackish_stores::storage::Storage;
@@ -25,7 +29,7 @@ use object_store::memory::InMemory;
 use tempfile::TempDir;
 
 use super::faults::{Faults, Faulty};
-use super::truth::{Record, Totals, Truth, Variant};
+use super::truth::{Forgotten, Record, Totals, Truth, Variant};
 use crate::world::cells;
 
 #[derive(Clone, Debug)]
@@ -45,7 +49,15 @@ pub enum Action {
     Apply(Variant),
     Rollback,
     Query(Level),
+    /// This percentage of the records is past the retention.
+    Expire(usize),
+    /// With no subject, it finishes what is pending.
+    Erase(Option<&'static str>),
 }
+
+const GRACE: Grace =
+    Grace { generations: 1, for_queries: Duration::ZERO, for_tables: Duration::ZERO, stray_age: Duration::ZERO };
+const RETENTION_MICROS: i64 = 3_600_000_000;
 
 /// What outlives the processes.
 pub struct Site {
@@ -150,22 +162,23 @@ impl Process {
                 archiver::compact(&feed, &Portion::default()).await?;
             }
             Action::Recompute(mode) => drop(recompute(node, mode).await?),
-            Action::Vacuum => {
-                let retention = Retention {
-                    generations: 1,
-                    grace: Duration::ZERO,
-                    table_grace: Duration::ZERO,
-                    stray_age: Duration::ZERO,
-                };
-                vacuum(node, retention, false).await?;
+            Action::Vacuum => drop(vacuum(node, GRACE, false).await?),
+            Action::Expire(percent) => {
+                let records = self.truth.records();
+                let cutoff = records[..records.len() * percent / 100].last().map_or(0, |last| last.taken.0 + 1);
+                expire(node, Pace::Now, Time(cutoff + RETENTION_MICROS)).await?;
+                vacuum(node, GRACE, false).await?;
+            }
+            Action::Erase(subject) => {
+                erase(node, GRACE, &Vec::from_iter(subject.map(String::from)), "simulation".into()).await?;
             }
             Action::Apply(variant) => {
                 let files = vec![SourceFile { path: variant.0.to_string(), text: variant.sql() }];
-                Proposal::new(node, files, &node.stores.scratch).await?.apply(node, "simulation".into()).await?;
+                Proposal::new(node, files, &node.stores.scratch).await?.apply(node, "simulation".into(), false).await?;
             }
             Action::Rollback => {
                 let proposal = Proposal::restoring(node, Some(RevisionNumber(1))).await?;
-                proposal.apply(node, "simulation".into()).await?;
+                proposal.apply(node, "simulation".into(), false).await?;
             }
             Action::Query(level) => drop(self.check_answer(level).await?),
         }
@@ -176,15 +189,37 @@ impl Process {
         Ok(Variant(self.node.stores.catalog.revision(generation.manifest.revision).await?.files[0].path.parse()?))
     }
 
+    /// Tells the truth of the erasures that have finished. Returns the subjects of the others, of whom an answer may have any part.
+    async fn pending_subjects(&self) -> Result<Vec<String>> {
+        let erasures = &self.node.stores.catalog.erasures;
+        let listing = erasures.listing.get().await?;
+        let known = self.truth.1.lock().unwrap().len();
+        let mut pending = Vec::new();
+        for entry in &listing.entries[known..] {
+            let erasure = erasures.load(entry).await?;
+            let subject = if erasure.subjects.among(&StringArray::from(vec!["a"]))?[0] { "a" } else { "b" }.to_owned();
+            if entry.number as usize > listing.finished {
+                pending.push(subject);
+                continue;
+            }
+            let floor = self.feed().await?.seals.latest().await?.1.floor;
+            self.truth.1.lock().unwrap().push(Forgotten { subject, ends: erasure.scopes["s"].ends.clone(), floor });
+        }
+        Ok(pending)
+    }
+
     /// One answer, and never silently wrong or stale. Returns the position that it reports.
     pub async fn check_answer(&self, level: Level) -> Result<Offsets> {
         let answer = self.serving.answer(Ask::Lookup { view: "totals".into(), keys: Vec::new() }, &level).await?;
-        let rows = cells(&answer.rows.try_collect::<Vec<_>>().await?);
+        let mut rows = cells(&answer.rows.try_collect::<Vec<_>>().await?);
+        let pending = self.pending_subjects().await?;
+        rows.retain(|row| !pending.contains(&row[0]));
         let totals: Totals =
             rows.iter().map(|row| (row[0].clone(), (row[1].parse().unwrap(), row[2].parse().unwrap()))).collect();
         let position = answer.position.of("s");
-        let cut = answer.generation.cut("s")?;
-        let expected = self.truth.expected(self.variant(&answer.generation).await?, cut, position).0;
+        let StreamEntry { floor, cut, .. } = answer.generation.stream("s")?;
+        let mut expected = self.truth.expected(self.variant(&answer.generation).await?, floor, cut, position).0;
+        expected.retain(|subject, _| !pending.contains(subject));
         assert_eq!((rows.len(), totals), (expected.len(), expected), "at {level:?}, from {cut:?} to {position:?}");
 
         assert!(self.truth.end().covers(position), "{position:?} is past the end of the log");
@@ -203,13 +238,17 @@ impl Process {
     pub async fn check_ledger(&self) -> Result<()> {
         let status = Reporter::new(&self.node, &self.serving).status().await?;
         let generation = self.node.latest_generation().await?.unwrap();
-        let expected = self.truth.expected(self.variant(&generation).await?, generation.cut("s")?, &self.truth.end()).1;
+        let is_settled = self.pending_subjects().await?.is_empty();
+        let StreamEntry { floor, cut, .. } = generation.stream("s")?;
+        let expected = self.truth.expected(self.variant(&generation).await?, floor, cut, &self.truth.end()).1;
         let stream = &status.streams[0];
         let aside = &status.streams[0].set_aside;
-        assert_eq!(
-            [stream.records, stream.events, aside.bad, aside.duplicate, aside.excluded],
-            [self.truth.records().len() as u64, expected.events, expected.bad, expected.duplicate, expected.excluded]
-        );
+        let counted = [stream.events, aside.bad, aside.duplicate, aside.excluded, stream.erased, stream.expired];
+        assert_eq!((stream.records, counted.iter().sum()), (self.truth.records().len() as u64, expected.items()));
+        if is_settled {
+            let Counts { events, bad, duplicate, excluded, erased, expired, .. } = expected;
+            assert_eq!(counted, [events, bad, duplicate, excluded, erased, expired]);
+        }
         Ok(())
     }
 
@@ -217,20 +256,36 @@ impl Process {
     pub async fn check_archive(&self) -> Result<Offsets> {
         let feed = self.feed().await?;
         let generation = self.node.latest_generation().await?.unwrap();
-        let archived = feed.archive.contents().await?.position.clone();
+        let contents = feed.archive.contents().await?;
+        let archived = contents.position.clone();
+        assert!(generation.stream("s")?.floor.covers(&contents.floor), "records have gone that the generation has");
+        let pending = self.pending_subjects().await?;
+        let forgotten = self.truth.1.lock().unwrap().clone();
+        let has = |bytes: &[u8], subject: &str| {
+            String::from_utf8_lossy(bytes).replace('\\', "").contains(&format!(r#""k": "{subject}""#))
+        };
         let written = self.truth.records();
         assert!(archived.covers(generation.cut("s")?), "the archive ends at {archived:?}, before the cut");
         for (partition, end) in self.truth.end().iter() {
             let mut read = Vec::new();
+            let floor = contents.floor.get(partition);
             let split = archived.get(partition);
-            let readers = [(feed.archive_reader(partition, Offset(0)), split), (feed.reader(partition, split), end)];
+            let readers = [(feed.archive_reader(partition, floor), split), (feed.reader(partition, split), end)];
             for (mut reader, end) in readers {
                 while let Some(records) = reader.next(end).await? {
                     read.extend((0..records.len()).map(|row| (records.place(row), records.values.value(row).to_vec())));
                 }
             }
-            let written = written.iter().filter(|record| record.place.partition == partition);
-            assert_eq!(read, written.map(|record| (record.place, record.bytes.clone())).collect::<Vec<_>>());
+            let written =
+                written.iter().filter(|record| record.place.partition == partition && record.place.offset >= floor);
+            assert_eq!(read.len(), written.clone().count());
+            for ((place, bytes), record) in read.into_iter().zip(written) {
+                let erased: Vec<_> =
+                    forgotten.iter().filter(|by| place.offset < by.ends.get(partition)).map(|by| &by.subject).collect();
+                assert!(erased.iter().all(|subject| !has(&bytes, subject)), "{place} still has a subject");
+                let is_touched = erased.into_iter().chain(&pending).any(|subject| has(&record.bytes, subject));
+                assert!(place == record.place && (is_touched || bytes == record.bytes), "{place} has changed");
+            }
         }
         Ok(archived)
     }

@@ -11,13 +11,18 @@ use serde_json::Value;
 
 pub const PARTITIONS: i32 = 2;
 
-/// Each of its five lowest bits changes one thing in the definitions.
+/// Each of its bits changes one thing in the definitions.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant(pub u8);
 
 impl Variant {
     /// A third of them have a primary key.
     pub const ALL: Range<u8> = 0..24;
+
+    /// The stream has a subject and a retention.
+    pub const FORGETS: u8 = 32;
+    /// The view and the stream are written another way, and count the same.
+    pub const REWORDED: u8 = 64;
 
     fn features(self) -> [bool; 5] {
         let [dedups, excludes, takes_halves, filters, is_keyed] = [1, 2, 4, 8, 16].map(|bit| self.0 & bit != 0);
@@ -26,16 +31,21 @@ impl Variant {
 
     pub fn sql(self) -> String {
         let [dedups, excludes, takes_halves, filters, is_keyed] = self.features();
+        let [forgets, is_reworded] = [Self::FORGETS, Self::REWORDED].map(|bit| self.0 & bit != 0);
+        let dedup_key = if forgets { ", dedup_key = 'id, k'" } else { ", dedup_key = 'id'" };
         format!(
-            "CREATE STREAM s (id INT, at DATE, k TEXT, n {}{})
-             WITH (event_time = 'at', partition_by = 'day', partitions = {PARTITIONS}{}{}{});
-             CREATE MATERIALIZED VIEW totals AS SELECT k, count(*) AS events, sum(n) AS total FROM s {} GROUP BY k",
+            "CREATE STREAM s ({}, at DATE, k TEXT, n {}{})
+             WITH (event_time = 'at', partition_by = 'day', partitions = {PARTITIONS}{}{}{}{});
+             CREATE MATERIALIZED VIEW totals AS SELECT k, count(*) AS events, sum(n) AS total FROM s {} GROUP BY k {}",
+            if is_reworded { "unused TEXT, id INT" } else { "id INT" },
             if takes_halves { "DOUBLE" } else { "INT" },
             if is_keyed { ", seq INT, PRIMARY KEY (id, k)" } else { "" },
             if is_keyed { ", version = 'seq', deleted = 'n = 8'" } else { "" },
-            if dedups { ", dedup_key = 'id'" } else { "" },
+            if dedups { dedup_key } else { "" },
             if excludes { ", exclude = 'n = 3'" } else { "" },
+            if forgets { ", subject = 'k', retention = '1h'" } else { "" },
             if filters { "WHERE n > 0" } else { "" },
+            if is_reworded { "HAVING count(*) > 0" } else { "" },
         )
     }
 }
@@ -53,7 +63,16 @@ pub type Totals = BTreeMap<String, (f64, f64)>;
 
 /// In the order in which the log took them.
 #[derive(Default)]
-pub struct Truth(Mutex<Vec<Record>>);
+pub struct Truth(Mutex<Vec<Record>>, pub Mutex<Vec<Forgotten>>);
+
+/// An erasure that is finished.
+#[derive(Clone)]
+pub struct Forgotten {
+    pub subject: String,
+    pub ends: Offsets,
+    /// What lay before it had expired already, and left the sealed history instead.
+    pub floor: Offsets,
+}
 
 impl Truth {
     pub fn appended(&self, batches: &[Batch]) {
@@ -80,7 +99,7 @@ impl Truth {
     }
 
     /// Past the cut, a copy in another partition still counts.
-    pub fn expected(&self, variant: Variant, cut: &Offsets, position: &Offsets) -> (Totals, Counts) {
+    pub fn expected(&self, variant: Variant, floor: &Offsets, cut: &Offsets, position: &Offsets) -> (Totals, Counts) {
         let [dedups, excludes, takes_halves, filters, is_keyed] = variant.features();
         let is_before = |offsets: &Offsets, record: &Record| record.place.offset < offsets.get(record.place.partition);
         let mut records = self.records();
@@ -93,7 +112,18 @@ impl Truth {
             records.iter().flat_map(|record| record.bytes.split(|byte| *byte == b'\n').map(move |line| (record, line)));
         for (record, line) in lines {
             let event: Value = serde_json::from_slice(line).unwrap_or_default();
-            let identity = |scope: Option<Partition>| (scope, event["id"].to_string(), event["at"].to_string());
+            let subject = if variant.0 & Variant::FORGETS != 0 { event["k"].to_string() } else { String::new() };
+            let identity =
+                |scope: Option<Partition>| (scope, event["id"].to_string(), event["at"].to_string(), subject.clone());
+            let covers = |by: &&Forgotten| {
+                event["k"] == by.subject && (is_before(&by.ends, record) || is_before(&by.floor, record))
+            };
+            let forgotten = self.1.lock().unwrap().iter().find(covers).cloned();
+            if forgotten.as_ref().is_some_and(|by| !is_before(&by.floor, record)) {
+                counts.erased += 1;
+                continue;
+            }
+            let retained = counts;
             let scope = (!is_before(cut, record)).then_some(record.place.partition);
             match event["n"].as_f64().filter(|n| takes_halves || n.fract() == 0.0) {
                 None => counts.bad += 1,
@@ -103,8 +133,11 @@ impl Truth {
                 }
                 Some(_) => {
                     counts.events += 1;
-                    rows.push(event);
+                    rows.extend(forgotten.is_none().then_some(event));
                 }
+            }
+            if is_before(floor, record) {
+                counts = Counts { expired: retained.expired + 1, ..retained };
             }
         }
         if is_keyed {

@@ -197,6 +197,11 @@ impl LinkStore for CassandraLinks {
         .await
     }
 
+    /// Cassandra frees deleted rows when it compacts.
+    async fn purge(&self) -> Result<()> {
+        Ok(())
+    }
+
     async fn drop_chain(&self, key: &ChainKey) -> Result<()> {
         let ChainKey { generation: GenerationId(id), stream, partition: Partition { epoch, index } } = key;
         self.with(|connection| async move {

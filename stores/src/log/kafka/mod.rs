@@ -152,6 +152,10 @@ impl Log for KafkaLog {
         self.delete_old(topic, before).await
     }
 
+    async fn purge(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()> {
+        self.delete_before(topic, before).await
+    }
+
     fn share(&self, group: &str, topic: &str) -> Result<Arc<dyn Share>> {
         Ok(share::GroupShare::join(&self.clients, group, topic).or_code(Code::Transient)?)
     }

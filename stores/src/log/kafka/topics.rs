@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use brackish_error::{Code, Context as _, OrCode, Result, bail};
 use brackish_runtime::{blocking, now};
-use brackish_schemas::{Offset, StartFrom, Time};
+use brackish_schemas::{Offset, StartFrom};
 use rdkafka::TopicPartitionList;
 use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, ConfigResource, ConfigSource, NewPartitions, NewTopic, ResourceSpecifier,
@@ -134,11 +134,15 @@ impl KafkaLog {
 
     /// Deletes the records that are both before these offsets and old.
     pub(super) async fn delete_old(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()> {
+        let recent = self.starts(topic, StartFrom::Time(now() - KEPT_FOR)).await?;
+        let old = before.into_iter().map(|(partition, offset)| (partition, offset.min(recent[partition as usize])));
+        self.delete_before(topic, old.collect()).await
+    }
+
+    pub(super) async fn delete_before(&self, topic: &Topic, before: Vec<(i32, Offset)>) -> Result<()> {
         let starts = self.starts(topic, StartFrom::Earliest).await?;
-        let recent = self.starts(topic, StartFrom::Time(Time(now().0 - KEPT_FOR.as_micros() as i64))).await?;
         let mut new_starts = TopicPartitionList::new();
         for (partition, offset) in before {
-            let offset = offset.min(recent[partition as usize]);
             if offset > starts[partition as usize] {
                 tracing::info!("trimming partition {partition} of `{}` to offset {offset}: it is archived", topic.name);
                 new_starts.add_partition_offset(&topic.name, partition, rdkafka::Offset::Offset(offset.0))?;
