@@ -23,6 +23,13 @@ export function duration(seconds: number) {
   return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
 }
 
+/** In the largest unit that needs no rounding. */
+export function exactDuration(seconds: number) {
+  if (seconds % 86_400 === 0) return counted(seconds / 86_400, "day");
+  if (seconds % 3600 === 0) return `${count(seconds / 3600)} h`;
+  return seconds % 60 === 0 ? `${count(seconds / 60)} min` : `${seconds} s`;
+}
+
 export const time = (instant: string) => instant.slice(0, 19).replace("T", " ");
 
 /** A moment as a figure and its remark: the time of day, and then the date. */

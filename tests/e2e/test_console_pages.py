@@ -157,7 +157,7 @@ def test_a_stream_is_inferred_edited_filled_and_corrected(team, windows):
     open_tab(page, "Recent events")
     expect(table(page, "Recent events")).to_contain_text("küche")
     open_tab(page, "Partitions")
-    wait_until(lambda: sum(map(int, cells(page, "Partitions", 6).all_inner_texts())) == 2, "the ends of the log")
+    wait_until(lambda: sum(map(int, cells(page, "Partitions", 7).all_inner_texts())) == 2, "the ends of the log")
     open_tab(page, "Revisions")
     expect(page.get_by_label("Schema in revision")).to_contain_text(["DOUBLE", "BIGINT"])
 

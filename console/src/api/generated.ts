@@ -2425,6 +2425,12 @@ export interface components {
             scores: Record<string, unknown>;
             until: string;
         };
+        ErasureCounts: {
+            /** Format: int64 */
+            finished: number;
+            /** Format: int64 */
+            pending: number;
+        };
         Examples: {
             read?: string | null;
             rows: Record<string, unknown>[];
@@ -2525,7 +2531,7 @@ export interface components {
             jobs: components["schemas"]["Job"][];
         };
         /** @enum {string} */
-        Kind: "recompute" | "verify" | "replay" | "repair" | "vacuum";
+        Kind: "recompute" | "verify" | "replay" | "repair" | "vacuum" | "erase";
         Login: {
             name: string;
             password: string;
@@ -2560,9 +2566,13 @@ export interface components {
             weights: number;
         };
         NewJob: {
+            /** @description For an erasure: only count what would go. */
+            dry_run?: boolean;
             /** @description For a recompute: fold all events from nothing. */
             full?: boolean;
             kind: components["schemas"]["Kind"];
+            /** @description For an erasure: the values, as texts or whole numbers. */
+            subjects?: string[];
         };
         NewToken: {
             /** @description Such as `30d`. */
@@ -2591,6 +2601,11 @@ export interface components {
             end: number;
             /** Format: int32 */
             epoch: number;
+            /**
+             * Format: int64
+             * @description The records before it have expired.
+             */
+            floor: number;
             /** Format: int64 */
             linked: number;
             /** Format: int32 */
@@ -2629,6 +2644,8 @@ export interface components {
         /** @enum {string} */
         Role: "viewer" | "editor" | "admin";
         Rollback: {
+            /** @description Go on although a view would lose its history of expired records. */
+            accept_loss?: boolean;
             dry_run?: boolean;
             /**
              * Format: int64
@@ -2666,7 +2683,10 @@ export interface components {
             excluded: number;
         };
         Sizes: {
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description With the sealed history.
+             */
             archive: number;
             /** Format: int64 */
             catalog: number;
@@ -2702,6 +2722,7 @@ export interface components {
         Status: {
             alerts: components["schemas"]["AlertStatus"][];
             bytes: components["schemas"]["Sizes"];
+            erasures: components["schemas"]["ErasureCounts"];
             /** @description Of all processes. */
             failing_tasks: components["schemas"]["FailingTask"][];
             failures: components["schemas"]["Trouble"][];
@@ -2726,8 +2747,14 @@ export interface components {
             stage?: components["schemas"]["StageStatus"] | null;
         };
         StreamStatus: {
+            /** @description If records have expired: none has that the log took at this time or later. */
+            complete_since?: string | null;
+            /** Format: int64 */
+            erased: number;
             /** Format: int64 */
             events: number;
+            /** Format: int64 */
+            expired: number;
             /**
              * Format: double
              * @description How old a `live` answer of this server is.
@@ -2748,6 +2775,8 @@ export interface components {
             paused: boolean;
             /** Format: int64 */
             records: number;
+            /** Format: double */
+            retention_seconds?: number | null;
             set_aside: components["schemas"]["SetAside"];
             /** Format: int64 */
             unarchived: number;
@@ -2797,6 +2826,8 @@ export interface components {
             users: components["schemas"]["UserInfo"][];
         };
         ViewStatus: {
+            /** @description If it lacks events that have expired: it has all that the log took from this time on. */
+            complete_since?: string | null;
             failure?: string | null;
             /** @description `live`, `virtual` for a view that stores nothing, or `refused` for one that cannot be planned. */
             kind: string;

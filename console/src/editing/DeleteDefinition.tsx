@@ -5,8 +5,8 @@ import { Remove } from "../ui/Remove";
 
 export function DeleteDefinition({ definition, onDeleted }: { definition: Definition; onDeleted: () => void }) {
   const isStream = definition.kind === "stream";
-  const remove = async () => {
-    await call("DELETE", path`/v1/definitions/${definition.name}?accept_loss=${isStream}`, {
+  const remove = async (acceptLoss: boolean) => {
+    await call("DELETE", path`/v1/definitions/${definition.name}?accept_loss=${isStream || acceptLoss}`, {
       headers: unchanged(definition.etag),
     });
     // The page opens the first of its list next, which must not be this one.

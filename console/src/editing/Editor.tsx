@@ -1,7 +1,7 @@
 // Edits any definition, as a form or as SQL, and takes it through checking, saving, races and losses.
 
 import { type ReactNode, useState } from "react";
-import { call, hasStatus, path, unchanged } from "../api/client";
+import { call, path, unchanged } from "../api/client";
 import { useAction } from "../api/resources";
 import type { Applied, Definition, Tested } from "../api/types";
 import { useMe } from "../me";
@@ -10,6 +10,7 @@ import { checkName, definedName } from "../sql/statements";
 import { Incomplete } from "../sql/text";
 import { Button, Form, Input } from "../ui/controls";
 import { Code } from "../ui/layout";
+import { isLossy, Losses } from "../ui/Losses";
 import { SqlEditor } from "../ui/SqlEditor";
 import { Failure, Message, Messages, Notice } from "../ui/states";
 import { Conflict, LostRace, racing } from "./Conflict";
@@ -185,14 +186,12 @@ export function Editor<F>({ definition, kind, template = "", isConnector = false
         ) : (
           <Failure error="That name is taken. Choose another." />
         )
-      ) : hasStatus(write.error, 409) && write.error.losses.length ? (
-        <Notice tone="warn">
-          <strong>This change would lose data, and is not saved.</strong>
-          <Messages texts={write.error.losses} />
-          <Button className="danger" onClick={() => submit({ etag: write.variables?.etag, acceptLoss: true })}>
-            Save and accept the loss
-          </Button>
-        </Notice>
+      ) : isLossy(write.error) ? (
+        <Losses
+          losses={write.error.losses}
+          verb="Save"
+          onAccept={() => submit({ etag: write.variables?.etag, acceptLoss: true })}
+        />
       ) : (
         <Failure error={write.error ?? test.error} />
       )}

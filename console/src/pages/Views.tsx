@@ -9,6 +9,7 @@ import { quoteName } from "../sql/text";
 import { Code, Tabs } from "../ui/layout";
 import { Failure, Loaded } from "../ui/states";
 import { RowsTable } from "../ui/tables";
+import { CompleteSince } from "./Forgetting";
 import { QueryLink, selectAll } from "./query/Query";
 import { Steps } from "./Steps";
 
@@ -44,6 +45,7 @@ function View({ definition }: { definition: Definition }) {
   return (
     <>
       <Failure error={view?.failure} />
+      <CompleteSince view={view} />
       <Tabs
         base={["views", definition.name]}
         current={tab}

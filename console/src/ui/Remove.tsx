@@ -1,12 +1,13 @@
 import { type ReactNode, useState } from "react";
 import { useAction } from "../api/resources";
 import { Button, Confirm } from "./controls";
+import { isLossy, Losses } from "./Losses";
 import { Failure } from "./states";
 
 interface Props {
   verb: string;
   name: string;
-  remove: () => Promise<unknown>;
+  remove: (acceptLoss: boolean) => Promise<unknown>;
   children: ReactNode;
 }
 
@@ -18,6 +19,7 @@ export function Remove({ verb, name, remove, children }: Props) {
     setAsking(false);
     removal.reset();
   };
+  const submit = (acceptLoss: boolean) => removal.mutate(acceptLoss, { onSuccess: close });
   return (
     <>
       <Button className="quiet-danger" aria-label={`${verb} ${name}`} onClick={() => setAsking(true)}>
@@ -29,10 +31,14 @@ export function Remove({ verb, name, remove, children }: Props) {
           action={verb}
           busy={removal.isPending}
           onClose={close}
-          onConfirm={() => removal.mutate(undefined, { onSuccess: close })}
+          onConfirm={() => submit(false)}
         >
           {children}
-          <Failure error={removal.error} />
+          {isLossy(removal.error) ? (
+            <Losses losses={removal.error.losses} verb={verb} onAccept={() => submit(true)} />
+          ) : (
+            <Failure error={removal.error} />
+          )}
         </Confirm>
       )}
     </>

@@ -4,6 +4,7 @@ import { count, duration, size, time } from "../../format";
 import { Badge, Card, Page } from "../../ui/layout";
 import { Empty, Loaded } from "../../ui/states";
 import { Table } from "../../ui/tables";
+import { PendingErasures } from "../Forgetting";
 import { Jobs } from "./Jobs";
 import { Revisions } from "./Revisions";
 
@@ -19,6 +20,7 @@ export function Batch() {
       title="Batch"
       about="The archive is the truth. Each recompute reads it, and publishes a new generation of every view and model."
     >
+      <PendingErasures />
       <Jobs />
       <Card title="Generations" about="The latest first. Those that are kept can still be queried.">
         <Loaded query={useList<Generation>("/v1/generations", "generations")}>

@@ -24,13 +24,15 @@ export function Jobs() {
   const cancel = useAction((id: number) => call("DELETE", path`/v1/jobs/${id}`));
 
   const result = (job: Job) => (
-    <div className="stack tight outcome">
+    <div className={`stack tight outcome ${job.kind === "erase" ? "receipt" : ""}`}>
       {job.error && <Message text={job.error} />}
-      {job.output && <Code label={`Output of job ${job.id}`}>{job.output.trimEnd()}</Code>}
+      {job.output && (
+        <Code label={`${job.kind === "erase" ? "Receipt" : "Output"} of job ${job.id}`}>{job.output.trimEnd()}</Code>
+      )}
       {(job.state === "queued" || job.state === "running") && (
         <div className="spread">
           <span>{job.progress}</span>
-          {me.mayChange(job.user) && (
+          {job.kind !== "erase" && me.mayChange(job.user) && (
             <Button className="quiet" aria-label={`Cancel job ${job.id}`} onClick={() => cancel.mutate(job.id)}>
               Cancel
             </Button>

@@ -8,6 +8,7 @@ import { plain, time } from "../../format";
 import { useMe } from "../../me";
 import { Button, Confirm } from "../../ui/controls";
 import { Badge, Card, Code } from "../../ui/layout";
+import { isLossy, Losses } from "../../ui/Losses";
 import { Empty, Failure, Loaded, Messages, Notice } from "../../ui/states";
 import { Table } from "../../ui/tables";
 
@@ -80,35 +81,48 @@ export function Revisions() {
 }
 
 function Rollback({ revision, onClose }: { revision: number; onClose: (applied?: Applied) => void }) {
-  const request = (dry_run: boolean) => call<Applied>("POST", "/v1/rollback", { json: { revision, dry_run } });
+  const request = (how: { dry_run?: boolean; accept_loss?: boolean }) =>
+    call<Applied>("POST", "/v1/rollback", { json: { revision, ...how } });
   // A dry run decodes history, so it is asked once.
   const plan = useQuery({
     queryKey: ["rollback", revision],
-    queryFn: () => request(true),
+    queryFn: () => request({ dry_run: true }),
     gcTime: 0,
     staleTime: Infinity,
   });
-  const rollback = useAction(() => request(false));
+  const rollback = useAction(request);
+  const submit = (accept_loss: boolean) =>
+    rollback.mutate({ accept_loss }, { onSuccess: (applied) => onClose(applied) });
   return (
     <Confirm
       title={`Roll back to revision ${revision}?`}
       action="Roll back"
       busy={rollback.isPending}
       onClose={() => onClose()}
-      onConfirm={() => rollback.mutate(undefined, { onSuccess: (applied) => onClose(applied) })}
+      onConfirm={() => submit(false)}
     >
-      <p>All definitions return to that revision, whoever owns them. No record is deleted.</p>
+      <p>All definitions return to that revision, whoever owns them. Records stay, unless its retention is shorter.</p>
       <Loaded query={plan}>
-        {({ report, changes, warnings }) => (
+        {({ report, changes, warnings, losses }) => (
           <>
             <Code isReport label="What would change">
               {report || changes.join("\n") || "Nothing would change."}
             </Code>
             <Messages texts={warnings} />
+            {losses.length > 0 && !isLossy(rollback.error) && (
+              <Notice tone="warn">
+                <strong>This would lose data.</strong>
+                <Messages texts={losses} />
+              </Notice>
+            )}
           </>
         )}
       </Loaded>
-      <Failure error={rollback.error} />
+      {isLossy(rollback.error) ? (
+        <Losses losses={rollback.error.losses} verb="Roll back" onAccept={() => submit(true)} />
+      ) : (
+        <Failure error={rollback.error} />
+      )}
     </Confirm>
   );
 }

@@ -5,7 +5,9 @@ import { useMe } from "../../me";
 import { href, hrefOf, NEW } from "../../route";
 import { Card, Page, Stats } from "../../ui/layout";
 import { Empty, Loaded, Message, Notice, type Tone } from "../../ui/states";
+import { PendingErasures } from "../Forgetting";
 import { Tile } from "../query/Dashboard";
+import { removed } from "../streams/figures";
 import { CoverageBar, CoverageKey, SCALE_NOTE } from "./Coverage";
 import { FailingTasks, isOfTask } from "./FailingTasks";
 import { Flow } from "./Flow";
@@ -68,6 +70,7 @@ function Running({ status, definitions }: { status: LiveStatus; definitions: Def
     <>
       {troubles(failures, "bad")}
       <FailingTasks tasks={status.failing_tasks} />
+      <PendingErasures />
       {troubles(status.warnings, "plain")}
       <div className="card stack">
         <Stats
@@ -79,6 +82,7 @@ function Running({ status, definitions }: { status: LiveStatus; definitions: Def
               count(sum(({ set_aside: aside }) => aside.bad + aside.duplicate + aside.excluded)),
               "duplicate, bad or excluded",
             ],
+            ...removed(streams),
             [
               "Last recompute",
               `${duration(Math.max(1, generation.age_seconds)).replace(/\.\d/, "")} ago`,

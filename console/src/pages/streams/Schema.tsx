@@ -10,7 +10,7 @@ import { isTime } from "../../charts/spec";
 import { Infer } from "./Infer";
 
 /** The key lets a row keep the keyboard's focus as it moves. */
-type Keyed = DeclaredColumn & { key: number; isPrimary?: boolean };
+type Keyed = DeclaredColumn & { key: number; isPrimary?: boolean; isSubject?: boolean };
 
 interface Schema {
   columns: Keyed[];
@@ -21,6 +21,8 @@ let lastKey = 0;
 const keyed = (column: DeclaredColumn): Keyed => ({ ...column, key: ++lastKey });
 const withKey = (columns: DeclaredColumn[], key: string[]) =>
   columns.map((column) => ({ ...keyed(column), isPrimary: key.includes(column.name) }));
+const withSubject = (columns: Keyed[], subject: string | undefined) =>
+  columns.map((column) => ({ ...column, isSubject: Boolean(subject) && column.name === subject }));
 const primaryKey = (columns: Keyed[]) => columns.filter(({ isPrimary }) => isPrimary).map(({ name }) => name);
 
 const TYPES = [
@@ -54,6 +56,7 @@ const FORMATS = [
 
 const isNumber = ({ type }: DeclaredColumn) => /^(INT|BIGINT|DOUBLE|DECIMAL)/.test(type);
 const hasDecimals = ({ type }: DeclaredColumn) => /^(DOUBLE|DECIMAL)/.test(type);
+const canBeSubject = ({ name, type }: DeclaredColumn) => name && /^(TEXT|INT|BIGINT|DECIMAL\(\d+, ?0\))$/.test(type);
 const canBeVersion = ({ name, type, isPrimary }: Keyed) =>
   name && !isPrimary && /^(INT|BIGINT|DECIMAL\(.*\)|TIMESTAMP|DATE)$/.test(type);
 
@@ -67,7 +70,7 @@ const usesMore = ({ columns, options }: Schema) =>
 export const schemaForm: FormKind<Schema> = {
   blank: { columns: [keyed({ name: "", type: "TEXT" })], options: {} },
   read: ({ columns, options, primary_key }) => {
-    const marked = withKey(columns, primary_key);
+    const marked = withSubject(withKey(columns, primary_key), options.subject);
     // The order of a key decides each row's partition, and the form knows only that of the columns.
     return primaryKey(marked).every((name, at) => name === primary_key[at]) ? { columns: marked, options } : null;
   },
@@ -97,12 +100,18 @@ function SchemaFields({
     onChange: (value: string) => change({ columns, options: { ...options, [key]: value } }),
   });
 
-  /** The event time follows its column through a new name, and goes with it. */
+  /**
+   * The event time follows its column through a new name, and goes with it. The subject follows too, but outlives its
+   * column, so that the server refuses the change and erasures never stop covering a stream unasked.
+   */
   const replace = (index: number, next?: Keyed) => {
     const isEventTime = options.event_time && options.event_time === columns[index]?.name;
+    const followed = { ...options };
+    if (isEventTime) followed.event_time = next && isTime(next) ? next.name : "";
+    if (next?.isSubject && next.name) followed.subject = next.name;
     change({
       columns: next ? columns.with(index, next) : columns.toSpliced(index, 1),
-      options: isEventTime ? { ...options, event_time: next && isTime(next) ? next.name : "" } : options,
+      options: followed,
     });
   };
   const move = (column: Keyed, to: number) => {
@@ -121,7 +130,7 @@ function SchemaFields({
       <Infer
         onInferred={({ columns, event_time }) =>
           change({
-            columns: withKey(columns, primaryKey(schema.columns)),
+            columns: withSubject(withKey(columns, primaryKey(schema.columns)), options.subject),
             options: { ...options, event_time: event_time ?? "" },
           })
         }
@@ -241,6 +250,19 @@ function SchemaFields({
           />
         )}
         <Input label="Time zone" hint="For times written without one" placeholder="UTC" {...option("time_zone")} />
+        <Select
+          label="Subject"
+          hint="The column by which a person is erased"
+          choices={[["", "None"], ...columns.filter(canBeSubject).map(({ name }) => name)]}
+          value={options.subject ?? ""}
+          onChange={(subject) => change({ columns: withSubject(columns, subject), options: { ...options, subject } })}
+        />
+        <Input
+          label="Retention"
+          hint="How long raw records are kept, such as 90d"
+          placeholder="for ever"
+          {...option("retention")}
+        />
         {showsMore && (
           <Select
             label="Messages"

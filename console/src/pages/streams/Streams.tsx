@@ -14,6 +14,7 @@ import { Failure, Loaded } from "../../ui/states";
 import { RowsTable, Table } from "../../ui/tables";
 import { CoverageBar, CoverageKey, SCALE_NOTE } from "../overview/Coverage";
 import { QueryLink } from "../query/Query";
+import { removed, retained } from "./figures";
 import { schemaForm } from "./Schema";
 import { SchemaRevisions } from "./SchemaRevisions";
 import { Upload } from "./Upload";
@@ -21,7 +22,7 @@ import { Upload } from "./Upload";
 export const Streams = () => (
   <Collection
     title="Streams"
-    about="A stream takes in events and keeps every record. Correct its columns, and all history is read again."
+    about="A stream takes in events and keeps each record, unless it expires or is erased. Correct its columns, and all are read again."
     noun="stream"
     holds={({ kind }) => kind === "stream"}
     badge={stateBadge}
@@ -56,6 +57,7 @@ function Stream({ definition }: { definition: Definition }) {
           ["Arriving", rate(status?.rates.get(name))],
           ["Lag", figure(stream?.lag)],
           ["Set aside", figure(aside && aside.bad + aside.duplicate + aside.excluded)],
+          ...(stream ? [...removed([stream]), ...retained(stream)] : []),
           ...latest,
         ]}
       />
@@ -100,6 +102,7 @@ function Recent({ name }: { name: string }) {
 const OFFSETS = [
   ["Epoch", "epoch"],
   ["Partition", "partition"],
+  ["Floor", "floor"],
   ["Batch cut", "cut"],
   ["Archived", "archived"],
   ["Linked", "linked"],
@@ -124,7 +127,7 @@ function Partitions({ name }: { name: string }) {
               rows={streams[0]?.partitions ?? []}
               columns={[...offsets, { title: "Coverage", cell: (one) => <CoverageBar partition={one} /> }]}
             />
-            <small>{SCALE_NOTE}</small>
+            <small>The records before the floor have expired. {SCALE_NOTE}</small>
           </>
         );
       }}
