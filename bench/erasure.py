@@ -28,7 +28,7 @@ VISITS_A_PERSON = 20
 ACTIVE_PEOPLE = 1000
 # Subjects are drawn from the people who had left by this share of the visits. Drawn from everyone, a thousand would
 # be in every archive file, and nothing would show that the other files are left alone.
-LEFT_BY = 0.75
+LEFT_BY = 0.95
 TARGET_REPLAYS = 1.5
 
 

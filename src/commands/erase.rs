@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The subjects' values. With none, an erasure that was interrupted is finished
+    /// The subjects' values. With none, an erasure that was interrupted is finished, as a server does by itself
     values: Vec<String>,
     /// Also erase the values in this file, one on each line; - reads standard input
     #[arg(long, value_name = "FILE")]
@@ -31,6 +31,12 @@ pub async fn run(target: &Target, Arguments { mut values, from, dry_run: is_dry_
     if let Some(path) = &from {
         values.extend(read(path).with_context(|| path.display().to_string()).or_code(Code::Invalid)?);
     }
+    let finishes = matches!(target, Target::Local(_)) && !is_dry_run;
+    ensure!(
+        finishes || !values.is_empty(),
+        Invalid,
+        "give the values to erase, or --from FILE, or --from - for standard input"
+    );
     let text = match target {
         Target::Server(client) => {
             let outcome =
@@ -59,7 +65,8 @@ pub async fn run(target: &Target, Arguments { mut values, from, dry_run: is_dry_
     Ok(writeln!(stdout(), "{text}")?)
 }
 
-/// The file is a CSV of one column, so a value with a comma is in double quotes. No message repeats a value.
+/// The file is a CSV of one column. A value in double quotes is taken as it is, and any other is trimmed, which a CSV
+/// reader cannot tell apart. No message repeats a value.
 fn read(path: &Path) -> Result<Vec<String>> {
     let file: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
@@ -70,18 +77,25 @@ fn read(path: &Path) -> Result<Vec<String>> {
     let is_odd = |character: char| character.is_control() && !character.is_whitespace();
     ensure!(!is_malformed && !text.contains(is_odd), Invalid, "it is not text in UTF-8; save it as that");
 
-    let mut rows =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(text.as_bytes());
     let mut values = Vec::new();
-    for (number, row) in (1..).zip(rows.records()) {
-        let row = row?;
-        let cells: Vec<&str> = row.iter().map(str::trim).filter(|cell| !cell.is_empty()).collect();
-        ensure!(
-            cells.len() <= 1 && !cells.iter().any(|cell| cell.contains([';', '\t', '\n', '\r'])),
-            Invalid,
-            "row {number} seems to have several values, or an open quote. Put one on each line, and any that has a comma in double quotes"
-        );
-        values.extend(cells.into_iter().map(str::to_owned));
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        // A spreadsheet ends each line with a comma for every empty column.
+        let cell = line.trim().trim_end_matches(',').trim_end();
+        let value = match cell.strip_prefix('"') {
+            Some(rest) => rest
+                .strip_suffix('"')
+                .filter(|inner| !inner.replace("\"\"", "").contains('"'))
+                .map(|inner| inner.replace("\"\"", "\"")),
+            None => (!cell.contains([',', ';', '\t'])).then(|| cell.to_owned()),
+        };
+        let Some(value) = value else {
+            bail!(
+                Invalid,
+                "row {number} seems to have several values, or an open quote. Put one on each line, and any that has a \
+                 comma or a semicolon in double quotes"
+            )
+        };
+        values.extend(Some(value).filter(|value| !value.trim().is_empty()));
     }
     ensure!(!values.is_empty(), Invalid, "it has no value");
     Ok(values)

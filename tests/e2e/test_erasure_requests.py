@@ -19,6 +19,12 @@ def test_a_dry_run_counts_the_values_of_a_spreadsheet_s_file_and_of_the_command(
     file = f'\ufeff{ANN}\r\n\r\nnobody\r\n"Doe, Jane",\r\n {ANN} \r\n'
     text = untouched.run("erase", BOB, "--from", "-", "--dry-run", stdin=file).stdout
     assert "4 subjects. Nothing was erased" in text and "`visits`: 5 records" in text
+    assert "No record matched 1 subject." in text
+
+
+def test_a_value_in_quotes_is_taken_as_it_is_and_another_spelling_is_counted(untouched):
+    text = untouched.run("erase", "--from", "-", "--dry-run", stdin=f'" {ANN}"\n"a;b"\n{BOB.upper()}\n').stdout
+    assert "`visits`: 0 records" in text and "No record matched 3 subjects." in text
 
 
 @pytest.mark.parametrize(

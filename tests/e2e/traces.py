@@ -5,7 +5,6 @@ A file of a kind that is not known here fails the search, so that a new format c
 
 import base64
 import binascii
-import copy
 import json
 import re
 import sqlite3
@@ -187,9 +186,6 @@ def in_keyspace(session, keyspace):
 
 
 def in_topic(topic):
-    # Once the first records are deleted, a consumer would otherwise skip to the end.
-    topic = copy.copy(topic)
-    topic.config = {**topic.config, "auto.offset.reset": "earliest"}
     yield f"kafka/{topic.name}", of_value([[one.key(), one.value(), one.headers()] for one in topic.read()])
 
 

@@ -128,9 +128,9 @@ fn a_slow_recompute_does_not_move_the_cut_back() {
                     .unwrap();
             }
 
+            let before = data_files(&world, "events").await;
             assert!(slow.publish().await.unwrap().is_none());
             assert_eq!(world.value(TOTAL, Level::Batch).await, "3 7");
-            let before = data_files(&world, "events").await;
             world.vacuum().await;
             assert_eq!(data_files(&world, "events").await, before - 1);
             assert_eq!(world.value("SELECT count(*), sum(n) FROM s", Level::Batch).await, "3 7");

@@ -134,6 +134,8 @@ class Topic:
     def read(self):
         """All committed records."""
         config = {"group.id": unique(), "enable.auto.commit": False, "fetch.wait.max.ms": 20}
+        # Once the first records are deleted, a consumer would otherwise skip to the end.
+        config["auto.offset.reset"] = "earliest"
         consumer = Consumer(
             {**self.config, **config, "isolation.level": "read_committed", "enable.partition.eof": True}
         )

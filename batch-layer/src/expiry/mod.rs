@@ -216,13 +216,19 @@ pub async fn has_older(feed: &Arc<Feed>, from: &Offsets, until: &Offsets, time: 
     Ok(false)
 }
 
-/// No total may shrink unasked: a generation must find all of a stream's history, and have a use for it.
-pub(crate) fn check_seal(program: &Program, stream: &str, seal: &Seal, archived: &Contents) -> Result<()> {
+/// Fails unless a seal stands for all the records before the archive's floor.
+pub fn check_history(stream: &str, seal: &Seal, floor: &Offsets) -> Result<()> {
     ensure!(
-        seal.floor.covers(&archived.floor),
+        seal.floor.covers(floor),
         Damaged,
         "records of `{stream}` have expired, and archive/{stream}.sealed lacks their history; restore it from a backup"
     );
+    Ok(())
+}
+
+/// No total may shrink unasked: a generation must find all of a stream's history, and have a use for it.
+pub(crate) fn check_seal(program: &Program, stream: &str, seal: &Seal, archived: &Contents) -> Result<()> {
+    check_history(stream, seal, &archived.floor)?;
     ensure!(
         archived.position.covers(&seal.floor),
         Transient,

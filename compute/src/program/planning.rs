@@ -135,8 +135,9 @@ impl Program {
             |fold: &&Arc<Fold>| view.keeps_history && self.streams[&fold.stream].definition.retention.is_some();
         match folds.iter().filter(expires).find(|fold| fold.signature().is_none()) {
             Some(fold) => plan_err!(
-                "this view needs the single events of `{}`, which expire; only an aggregate over one stream keeps its \
-                 history. To let it cover the retained events alone, write WITH (history = 'retained') before AS",
+                "this view needs the single events of `{}`, which expire; only an aggregate over one stream, whose \
+                 functions all merge, keeps its history. To let it cover the retained events alone, write \
+                 WITH (history = 'retained') before AS",
                 fold.stream
             ),
             None => Ok(()),

@@ -149,12 +149,25 @@ async fn keep_judging(connector: &Connector, alert: Alert, stored: &Mutex<Stored
             connector.sleep(connector.node.stores.generation_poll()).await;
             continue;
         };
-        stored.lock().await.change(|state| rules::judge(state, outcome, now(), alert.wait)).await?;
+        judge(connector, &mut *stored.lock().await, outcome, alert.wait).await?;
         news.notify_one();
         // A slow query rests for as long as it ran.
         let took = started.elapsed();
         connector.sleep(alert.every.saturating_sub(took).max(took)).await;
     }
+}
+
+/// The rows that go because their subjects are being erased make no notices.
+async fn judge(connector: &Connector, stored: &mut Stored, outcome: rules::Outcome, wait: Duration) -> Result<()> {
+    let mut judged = stored.state.clone();
+    rules::judge(&mut judged, outcome, now(), wait);
+    if judged != stored.state {
+        let erasures = &connector.node.stores.catalog.erasures;
+        for entry in erasures.listing.get().await?.pending() {
+            judged.forget(&erasures.load(entry).await?.subjects, connector.program.definitions.streams.values());
+        }
+    }
+    stored.change(|state| *state = judged).await
 }
 
 async fn keep_sending(

@@ -49,14 +49,14 @@ impl Message {
 pub struct Write<'a> {
     node: &'a Node,
     stream: &'a str,
-    records: Arc<Vec<Message>>,
+    records: Vec<Message>,
     /// Longer records are set aside.
     limit: usize,
 }
 
 impl<'a> Write<'a> {
     pub fn new(node: &'a Node, stream: &'a str, records: Vec<Message>) -> Self {
-        Self { node, stream, records: Arc::new(records), limit: MAX_RECORD_BYTES }
+        Self { node, stream, records, limit: MAX_RECORD_BYTES }
     }
 
     /// `claimed` has the source's claim, and the cursor that follows the records. Returns `None` if the log refused a
@@ -64,7 +64,7 @@ impl<'a> Write<'a> {
     pub async fn attempt(&mut self, claimed: Option<(&dyn Claim, &[u8])>) -> Result<Option<Position>> {
         let stream = self.stream;
         let limit = self.limit;
-        let spool = spool(self.node, stream, Arc::clone(&self.records), limit).await?;
+        let spool = spool(self.node, stream, &self.records, limit).await?;
         let written = match claimed {
             Some((claim, cursor)) => spool.commit_claimed(claim, cursor.to_vec()).await,
             None => spool.commit().await,
@@ -106,13 +106,15 @@ fn as_records(messages: &[Message], limit: usize) -> Records {
     Records::unplaced(values.finish(), encodings, metadata.finish(messages.len()), now())
 }
 
-async fn spool(node: &Node, stream: &str, records: Arc<Vec<Message>>, limit: usize) -> Result<Spool> {
+async fn spool(node: &Node, stream: &str, records: &[Message], limit: usize) -> Result<Spool> {
     let program = node.programs.current().await?;
     let stream = program.stream(stream)?;
-    let mut spool = Spool::new(stream, node.stores.feed(&stream.definition)?, &node.stores.scratch, true).await?;
-    let add = move || {
-        records.chunks(BATCH_ROWS).try_for_each(|messages| spool.add(&as_records(messages, limit)))?;
-        Ok(spool)
-    };
-    blocking(add).await
+    let feed = node.stores.feed(&stream.definition)?;
+    let mut spool = Spool::new(stream, Arc::clone(&feed), &node.stores.scratch, true).await?;
+    for messages in records.chunks(BATCH_ROWS) {
+        // The topic that they are copied from may still have the records of an erased subject.
+        let batch = feed.without_subjects(as_records(messages, limit)).await?;
+        spool = blocking(move || spool.add(&batch).map(|()| spool)).await?;
+    }
+    Ok(spool)
 }

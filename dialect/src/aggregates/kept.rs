@@ -60,6 +60,7 @@ pub fn form_of(call: &AggregateFunction, types: &[DataType]) -> Result<Option<(S
         (None, "count") if is_distinct => ("distinct", Form::Inputs(Arc::new(CountDistinct::new(types)?))),
         (None, "count") => (name, Form::Columns(&["count"])),
         (None, "avg") => (name, Form::Columns(&["count", "sum"])),
+        (None, "median") => (if is_distinct { "distinct_median" } else { name }, Form::Columns(&["values"])),
         (None, "stddev" | "stddev_pop" | "var" | "var_pop") => {
             ("moments", Form::Columns(&["count", "mean", "squares"]))
         }

@@ -93,6 +93,12 @@ pub async fn warnings(node: &Node, old: &Program, new: &Program, has_new_tables:
     for (name, stream) in &new.definitions.streams {
         let before = old.definitions.streams.get(name);
         warnings.extend(shortened(node, before, stream, &seals[name]).await?);
+        let keeps_rows = |stream: &Stream| stream.primary_key.is_some() && stream.retention.is_some();
+        if keeps_rows(stream) && !before.is_some_and(keeps_rows) {
+            warnings.push(format!(
+                "`{name}` has a primary key, so its retention drops only old versions: a row stays until it is deleted"
+            ));
+        }
         if let Some(time) = seals[name].complete_since.filter(|_| !seals[name].folds.is_empty())
             && (has_new_tables || before.is_some_and(|before| decides_otherwise(before, stream)))
         {

@@ -1,6 +1,6 @@
 //! Reading every file of an archive, and writing again the ranges that have a subject's records.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use async_trait::async_trait;
 use brackish_batch::MAX_TRIES;
@@ -15,24 +15,31 @@ use serde::{Deserialize, Serialize};
 use super::Work;
 use super::request::all_streams;
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// By this erasure, whichever process did it. Each event of a message counts.
     pub erased: u64,
+    /// The subjects that were seen in their column, and how many of the erased records that accounts for.
+    pub subjects: BTreeSet<usize>,
+    pub named: u64,
     /// The records that stay, and have a subject's value somewhere.
     pub mentions: u64,
     pub files: u64,
     pub rewritten: u64,
 }
 
-impl std::iter::Sum for Tally {
-    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        tallies.fold(Self::default(), |sum, one| Self {
-            erased: sum.erased + one.erased,
-            mentions: sum.mentions + one.mentions,
-            files: sum.files + one.files,
-            rewritten: sum.rewritten + one.rewritten,
-        })
+impl<'a> std::iter::Sum<&'a Self> for Tally {
+    fn sum<I: Iterator<Item = &'a Self>>(tallies: I) -> Self {
+        let mut sum = Self::default();
+        for one in tallies {
+            sum.erased += one.erased;
+            sum.subjects.extend(&one.subjects);
+            sum.named += one.named;
+            sum.mentions += one.mentions;
+            sum.files += one.files;
+            sum.rewritten += one.rewritten;
+        }
+        sum
     }
 }
 
@@ -54,7 +61,7 @@ pub(super) async fn scrub(work: &Work<'_>, runner: &Runner, stream: &Stream) -> 
         let (done, unread): (Vec<_>, Vec<_>) =
             ranges(&base, &first).into_iter().partition(|files| read.contains_key(&files[0].file.path));
         if unread.is_empty() {
-            return Ok(done.iter().map(|files| read[&files[0].file.path]).sum());
+            return Ok(done.iter().map(|files| &read[&files[0].file.path]).sum());
         }
         work.node.meter.begin(format!("Searching the archive of `{}`", stream.name), unread.len() as u64);
         let shares = runner.divide(unread, |files| files.iter().map(|file| file.decoded_bytes).sum());
@@ -77,9 +84,9 @@ pub(super) async fn scrub(work: &Work<'_>, runner: &Runner, stream: &Stream) -> 
         let mut tallies = Vec::new();
         for (files, (tally, new)) in shares.into_iter().flatten().zip(outputs.into_iter().flatten()) {
             if new.is_empty() {
-                read.extend(files.iter().map(|file| (file.file.path.clone(), tally)));
+                read.extend(files.iter().map(|file| (file.file.path.clone(), tally.clone())));
             } else if is_listed(files) {
-                tallies.extend(new.iter().map(|file| (file.path.clone(), tally)));
+                tallies.extend(new.iter().map(|file| (file.path.clone(), tally.clone())));
                 staged.extend(new);
                 replaced.extend_from_slice(files);
             } else {
@@ -127,9 +134,15 @@ impl Task for Scrub {
                 Some(left) => feed.archive.stage(vec![left]).await?,
                 None => Vec::new(),
             };
-            let files = files.len() as u64;
-            outputs
-                .push((Tally { erased: earlier + found.erased, mentions: found.mentions, files, rewritten }, staged));
+            let tally = Tally {
+                erased: earlier + found.erased,
+                named: found.named.values().sum(),
+                subjects: found.named.into_keys().collect(),
+                mentions: found.mentions,
+                files: files.len() as u64,
+                rewritten,
+            };
+            outputs.push((tally, staged));
             runner.node.meter.advance(1);
         }
         Ok(outputs)
@@ -172,7 +185,7 @@ pub(super) async fn delete_unlisted(work: &Work<'_>, stream: &Stream) -> Result<
         }
         // A stray may belong to a writer in flight. Once a commit has fenced that writer, it never can be committed.
         if doomed.len() == known || feed.archive.fence(&contents).await? == Commit::Done {
-            doomed.iter().for_each(|path| tracing::info!("deleting {path}: it is from before an erasure"));
+            doomed.iter().for_each(|path| tracing::debug!("deleting {path}: it is from before an erasure"));
             return work.node.stores.storage.delete(&doomed).await;
         }
     }

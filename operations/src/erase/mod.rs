@@ -120,10 +120,10 @@ impl<'a> Work<'a> {
     }
 
     async fn carry_out(&self, grace: Grace) -> Result<String> {
-        let mut found = Vec::new();
+        let mut found = Vec::<String>::new();
         for _ in 0..MAX_PASSES {
             let mut report = self.scrub().await?;
-            let generation = self.rebuild().await?;
+            let generation = self.rebuild(if found.is_empty() { Mode::Incremental } else { Mode::Replay }).await?;
             // Running processes must have left the older generations before those go, and the search has the time.
             let (in_events, ()) = tokio::join!(search::events(self, &generation), self.node.stores.let_others_notice());
             copies::delete(self, grace, &generation).await?;
@@ -166,8 +166,8 @@ impl<'a> Work<'a> {
     }
 
     /// A recompute decodes from nothing each stream whose archive or seal an erasure has changed.
-    async fn rebuild(&self) -> Result<Arc<Generation>> {
-        let generation = recompute(self.node, Mode::Incremental).await?;
+    async fn rebuild(&self, mode: Mode) -> Result<Arc<Generation>> {
+        let generation = recompute(self.node, mode).await?;
         if let Some((_, stall)) = generation.manifest.stalls().find(|(name, _)| self.erasure.scopes.contains_key(*name))
         {
             bail!(Failed, "{stall}");

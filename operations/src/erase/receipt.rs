@@ -24,13 +24,29 @@ fn removals(work: &Work<'_>, report: &Report) -> Vec<String> {
         let history =
             if sealed > 0 { format!("; {} in its sealed history", counted(sealed, "value")) } else { String::new() };
         let verb = if work.is_dry_run() { "to rewrite" } else { "rewritten" };
-        format!(
-            "`{name}`: {}; {rewritten} of {} {verb}{history}",
-            counted(erased, "record"),
-            counted(files, "archive file")
-        )
+        // Records that were only in the log never reach the archive.
+        let archive = match rewritten {
+            0 => String::new(),
+            _ => format!("; {rewritten} of {} {verb}", counted(files, "archive file")),
+        };
+        format!("`{name}`: {}{archive}{history}", counted(erased, "record"))
     };
     work.covered().map(|stream| of_stream(&stream.name)).collect()
+}
+
+/// A receipt for a mistyped value must not pass for proof.
+fn no_match(work: &Work<'_>, report: &Report) -> Option<String> {
+    let all: Tally = report.tallies.values().sum();
+    // It is not known whose these were, so each may have been another subject's.
+    let unknown = all.erased.saturating_sub(all.named) + report.sealed.values().map(|gone| gone.count).sum::<u64>();
+    let count = work.erasure.subjects.count.saturating_sub(all.subjects.len() as u64 + unknown);
+    let at_least = if unknown > 0 { "at least " } else { "" };
+    (count > 0).then(|| {
+        format!(
+            "\nNo record matched {at_least}{}. A value must be spelled as in the records, with the same case, spaces and accents.",
+            counted(count, "subject")
+        )
+    })
 }
 
 /// What has a value and stays, since it is not the subjects' own.
@@ -53,6 +69,7 @@ pub(super) fn of_dry_run(work: &Work<'_>, report: &Report) -> String {
     let mut lines =
         vec![format!("A dry run for {}. Nothing was erased.", counted(work.erasure.subjects.count, "subject"))];
     section(&mut lines, "Would erase:", removals(work, report));
+    lines.extend(no_match(work, report));
     section(&mut lines, "Would leave a value in:", remaining(work, report));
     lines.join("\n")
 }
@@ -71,6 +88,7 @@ pub(super) async fn of_erasure(work: &Work<'_>, generation: &Generation, report:
         generation.manifest.number
     ));
     section(&mut lines, "Erased:", removed);
+    lines.extend(no_match(work, report));
 
     let remaining = remaining(work, report);
     let outcome = if remaining.is_empty() { "nothing" } else { "no record of theirs" };
@@ -84,9 +102,7 @@ pub(super) async fn of_erasure(work: &Work<'_>, generation: &Generation, report:
         kept.push(format!("anonymous totals keep the part of their records of `{}` that had expired", stream.name));
         let opaque = report.sealed[&stream.name].opaque.iter();
         kept.extend(opaque.map(|view| {
-            format!(
-                "`{view}` keeps whatever it computed from a subject in which the value cannot be read, such as a hash"
-            )
+            format!("`{view}` may keep what it computed from a subject, such as a hash or a part of the value")
         }));
     }
     section(&mut lines, "In sealed history:", kept);

@@ -38,25 +38,10 @@ pub(super) async fn redact(work: &Work<'_>, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// A row that is firing goes with no notice that it has resolved, since that would quote it.
 async fn of_alert(work: &Work<'_>, name: &str) -> Result<bool> {
-    let subjects = &work.erasure.subjects;
-    let columns: Vec<&String> =
-        work.covered().filter_map(|stream| Some(&stream.columns[stream.subject?].name)).collect();
-    // A short value counts only in a column that is called as a subject's is.
-    let is_theirs = |json: &str| {
-        let row: Map<String, Value> = serde_json::from_str(json).unwrap_or_default();
-        let mut named = columns.iter().filter_map(|column| row.get(*column));
-        subjects.found_in(json.as_bytes()) == Found::Distinctive
-            || named.any(|value| subjects.found_in(value.to_string().as_bytes()) > Found::Nothing)
-    };
     let forget = |state: &mut AlertState| {
         let before = state.clone();
-        state.rows.retain(|key, watched| !is_theirs(key) && !is_theirs(&watched.row));
-        state.trouble.take_if(|trouble| is_theirs(&trouble.row));
-        state
-            .notices
-            .retain(|notice| ![&notice.key, &notice.row].into_iter().chain(&notice.error).any(|text| is_theirs(text)));
+        state.forget(&work.erasure.subjects, work.covered());
         Ok::<_, Error>(*state != before)
     };
     let register = AlertState::register(&work.node.stores.storage, name);

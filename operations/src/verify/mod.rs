@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use brackish_batch::MAX_TRIES;
+use brackish_batch::expiry::check_history;
 use brackish_batch::tasks::{Runner, Task};
 use brackish_compute::{Chain, Counts, Diff, MAX_WHOLE_BYTES, Reading};
 use brackish_error::{Code, Context, OrCode, Result, bail, ensure};
@@ -93,7 +94,10 @@ async fn check(runner: &Runner, mut report: Report, mut served: Served) -> Resul
     let mut decoded = HashMap::new();
     for (name, plan) in &program.streams {
         let feed = node.stores.feed(&plan.definition)?;
+        // The archive's floor follows the seal's, so it is read first.
+        let floor = feed.archive.contents().await?.floor.clone();
         let seal = feed.seals.latest().await?.1;
+        report.problems.extend(check_history(name, &seal, &floor).err().map(|error| error.to_string()));
         report
             .problems
             .extend(check_files(runner, seal.files().cloned().collect()).await?.iter().map(Damaged::to_string));

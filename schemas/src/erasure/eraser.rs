@@ -32,6 +32,8 @@ pub struct Findings {
     pub records: Option<Records>,
     /// Each event of a message counts.
     pub erased: u64,
+    /// How many of those name each subject in its column, by a number that tells the subjects apart.
+    pub named: BTreeMap<usize, u64>,
     /// Those that are someone else's, or nobody's, and have a distinctive value all the same. They stay.
     pub mentions: u64,
 }
@@ -89,7 +91,9 @@ impl Eraser {
             let entries = self.decoder.decode(rest.range(rest.start, end), self.stream.format, writers);
             rest = rest.range(end, rest.end);
 
-            let is_theirs = self.judge(&entries)?;
+            let named = self.subjects.identify(&entries.decoded.columns[self.subject])?;
+            named.iter().flatten().for_each(|subject| *findings.named.entry(*subject).or_default() += 1);
+            let is_theirs = self.judge(&entries, named.iter().map(Option::is_some).collect())?;
             findings.erased += is_theirs.iter().filter(|is_theirs| **is_theirs).count() as u64;
             let others = (0..is_theirs.len()).filter(|entry| !is_theirs[*entry]);
             findings.mentions += mentions(&self.subjects, &entries.records, others);
@@ -101,9 +105,8 @@ impl Eraser {
 
     /// An event is a subject's if its column has the value, or if it is a version of a subject's row. A bad record is if
     /// it has the value anywhere, though a short one counts only where the column names nobody else.
-    fn judge(&self, Entries { records, decoded, .. }: &Entries) -> Result<Vec<bool>> {
+    fn judge(&self, Entries { records, decoded, .. }: &Entries, mut is_theirs: Vec<bool>) -> Result<Vec<bool>> {
         let column = &decoded.columns[self.subject];
-        let mut is_theirs = self.subjects.among(column)?;
         if let Some(key) = &self.stream.primary_key {
             let key: Vec<_> = key.columns.iter().map(|column| Arc::clone(&decoded.columns[*column])).collect();
             for (is_theirs, identity) in is_theirs.iter_mut().zip(stable_identities(&key)?) {

@@ -124,19 +124,28 @@ impl Subjects {
         self.hint(form, bytes) | u128::from_le_bytes(tag.as_ref().as_chunks().0[0]) >> (u128::BITS - HMAC_BITS)
     }
 
-    fn has(&self, form: Form, bytes: &[u8]) -> bool {
+    fn position(&self, form: Form, bytes: &[u8]) -> Option<usize> {
         let hint = self.hint(form, bytes);
-        let later = &self.fingerprints[self.fingerprints.partition_point(|known| *known < hint)..];
-        later.first().is_some_and(|next| next >> HMAC_BITS == hint >> HMAC_BITS)
-            && later.binary_search(&self.fingerprint(form, bytes)).is_ok()
+        let next = self.fingerprints.get(self.fingerprints.partition_point(|known| *known < hint))?;
+        (next >> HMAC_BITS == hint >> HMAC_BITS)
+            .then(|| self.fingerprints.binary_search(&self.fingerprint(form, bytes)).ok())?
+    }
+
+    fn has(&self, form: Form, bytes: &[u8]) -> bool {
+        self.position(form, bytes).is_some()
     }
 
     /// For each value of a column of texts or of whole numbers, whether it is exactly a subject's.
     pub fn among(&self, values: &dyn Array) -> Result<Vec<bool>> {
+        Ok(self.identify(values)?.iter().map(Option::is_some).collect())
+    }
+
+    /// The same, with a number that tells the subjects apart.
+    pub(super) fn identify(&self, values: &dyn Array) -> Result<Vec<Option<usize>>> {
         let form = if values.data_type().is_numeric() { Form::Number } else { Form::Text };
         let texts = arrow::compute::cast(values, &DataType::Utf8)?;
         let texts = texts.as_string::<i32>().iter();
-        Ok(texts.map(|text| text.is_some_and(|text| self.has(form, text.as_bytes()))).collect())
+        Ok(texts.map(|text| self.position(form, text?.as_bytes())).collect())
     }
 
     /// Whether a text is exactly a subject's value, and a distinctive one.

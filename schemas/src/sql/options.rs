@@ -57,7 +57,8 @@ impl Options {
             };
             cursor.parser.advance_token();
             if !known.contains(&name.as_str()) {
-                let hint = did_you_mean(&name, known.iter().copied());
+                let meant = if name == "ttl" && known.contains(&"retention") { "retention" } else { &name };
+                let hint = did_you_mean(meant, known.iter().copied());
                 mistakes.0.push(cursor.origin.mistake(span, format!("unknown option `{name}`{hint}")));
             } else if options.get(&name).is_some() {
                 mistakes.0.push(cursor.origin.mistake(span, format!("the option `{name}` is given twice")));

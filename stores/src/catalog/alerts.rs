@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, TimestampMicrosecondArray};
 use brackish_error::Result;
-use brackish_schemas::{Time, UTC};
+use brackish_schemas::erasure::{Found, Subjects};
+use brackish_schemas::{Stream, Time, UTC};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::Register;
 use crate::storage::Storage;
@@ -62,6 +64,22 @@ impl AlertState {
 
     pub fn id_of(&self, notice: &AlertNotice) -> String {
         format!("{}-{}", self.id, notice.number)
+    }
+
+    /// Drops the rows and the notices that quote a subject. A short value counts only in a column that is called as the
+    /// subject of one of `streams` is. A row that is firing goes with no notice that it has resolved, which would quote it.
+    pub fn forget<'a>(&mut self, subjects: &Subjects, streams: impl Iterator<Item = &'a Stream>) {
+        let columns: Vec<&String> = streams.filter_map(|stream| Some(&stream.columns[stream.subject?].name)).collect();
+        let is_theirs = |json: &str| {
+            let row: Map<String, Value> = serde_json::from_str(json).unwrap_or_default();
+            let mut named = columns.iter().filter_map(|column| row.get(*column));
+            subjects.found_in(json.as_bytes()) == Found::Distinctive
+                || named.any(|value| subjects.found_in(value.to_string().as_bytes()) > Found::Nothing)
+        };
+        self.rows.retain(|key, watched| !is_theirs(key) && !is_theirs(&watched.row));
+        self.trouble.take_if(|trouble| is_theirs(&trouble.row));
+        self.notices
+            .retain(|notice| ![&notice.key, &notice.row].into_iter().chain(&notice.error).any(|text| is_theirs(text)));
     }
 
     pub fn undelivered(&self) -> impl Iterator<Item = &AlertNotice> {

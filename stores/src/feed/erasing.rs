@@ -92,8 +92,8 @@ impl Feed {
         blocking(move || eraser.erase(&records, &rows, &writers)).await
     }
 
-    /// Takes records that were read from the log.
-    pub(super) async fn without_subjects(&self, mut records: Records) -> Result<Records> {
+    /// Takes records that were read from the log, or that a source is about to write to it.
+    pub async fn without_subjects(&self, mut records: Records) -> Result<Records> {
         let erasures = &self.shared.catalog.erasures;
         let listing = erasures.listing.recent().await?;
         if listing.entries.is_empty() {

@@ -17,6 +17,8 @@ pub struct PartitionReader {
     partition: Partition,
     next: Offset,
     use_log: bool,
+    /// Whether the archive's list of files is to be read afresh before the next records.
+    must_refresh: bool,
     footprint: Option<Footprint>,
     cursor: Option<Box<dyn Cursor>>,
     /// What was fetched and reaches past `next`.
@@ -30,15 +32,16 @@ impl Feed {
             partition,
             next: from,
             use_log: true,
+            must_refresh: false,
             footprint: None,
             cursor: None,
             loaded: None,
         }
     }
 
-    /// A reader that needs no log.
+    /// A reader that needs no log. It reads no file that was replaced before it began, as those of an erasure are.
     pub fn archive_reader(self: &Arc<Self>, partition: Partition, from: Offset) -> PartitionReader {
-        PartitionReader { use_log: false, ..self.reader(partition, from) }
+        PartitionReader { use_log: false, must_refresh: true, ..self.reader(partition, from) }
     }
 }
 
@@ -84,6 +87,10 @@ impl PartitionReader {
         let feed = &self.feed;
         let partition = self.partition;
         let next = self.next;
+        if self.must_refresh {
+            feed.archive.contents().await?;
+            self.must_refresh = false;
+        }
         // The archive comes first where it is known to reach: a compacted log may since have dropped records.
         match feed.archive.read(&feed.archive.last_seen(), partition, next).await {
             Ok(Some(records)) => return Ok(records),
