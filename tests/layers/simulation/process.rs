@@ -162,7 +162,7 @@ impl Process {
                 archiver::compact(&feed, &Portion::default()).await?;
             }
             Action::Recompute(mode) => drop(recompute(node, mode).await?),
-            Action::Vacuum => drop(vacuum(node, GRACE, false).await?),
+            Action::Vacuum => _ = vacuum(node, GRACE, false).await?,
             Action::Expire(percent) => {
                 let records = self.truth.records();
                 let cutoff = records[..records.len() * percent / 100].last().map_or(0, |last| last.taken.0 + 1);
