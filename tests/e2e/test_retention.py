@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow
 import pytest
+import traces
 from clients import Client, problem
 from connecting import Reply, Site, wait_for_delivery
 from deltalake import DeltaTable
@@ -66,6 +67,18 @@ def test_records_of_every_kind_expire_and_a_copy_of_one_does_not_count_twice(pro
         assert_holds(project)
         assert project.sql(kinds) == [{"kind": "duplicate"}] * 2
     project.run("verify")
+
+
+def test_a_running_server_keeps_no_byte_of_an_expired_record(project, calendar):
+    project.apply(SQL, KEEP_NOTHING)
+    server = project.up("batch,speed,serving")
+    secret = "zq7xk-in-no-view"
+    server.write("sales", [OLD[0] | {"note": secret}])
+    assert traces.find([secret], traces.in_project(project))
+    calendar.pass_days(31)
+    run_job(Client(server), "vacuum")
+    assert traces.find([secret], traces.in_project(project)) == []
+    assert server.sql(DAILY) == daily(OLD[:1])
 
 
 def test_only_retained_records_are_left_for_other_engines_and_for_recomputes(project, calendar):
@@ -284,10 +297,10 @@ def test_a_damaged_or_missing_seal_is_reported_and_gives_no_smaller_total(projec
 
 
 def storage(project):
-    """The number of files and their bytes, without SQLite's write-ahead files, which fill up to a size of their own."""
+    """The number of files and their bytes."""
     sizes = []
     for folder, _, names in os.walk(project.data):
-        for name in (name for name in names if not name.endswith("-wal")):
+        for name in names:
             with suppress(FileNotFoundError):
                 sizes.append(Path(folder, name).stat().st_size)
     return len(sizes), sum(sizes)

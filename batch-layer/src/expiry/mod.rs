@@ -168,9 +168,18 @@ impl Expiry<'_> {
         if self.generation_that(has_floor).await?.is_none() {
             return Ok(());
         }
+        // The embedded stores have dropped these records long ago, and may still have their bytes.
+        if !feed.archive.contents().await?.floor.covers(&floor) {
+            self.node.stores.links.store.purge().await?;
+            if feed.is_embedded() {
+                match feed.purge_log(&floor).await {
+                    Err(error) if error.is(Code::Stopped) => {}
+                    purged => purged?,
+                }
+            }
+        }
         for _ in 0..crate::MAX_TRIES {
             if feed.archive.expire(&floor, self.stream.retention).await? == Commit::Done {
-                // The embedded log drops each record as soon as that is archived.
                 return if feed.is_embedded() { Ok(()) } else { feed.purge_log(&floor).await };
             }
         }
