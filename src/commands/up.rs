@@ -76,6 +76,7 @@ pub async fn run(project: &Project, Arguments { roles, addresses }: Arguments) -
 pub async fn serve(project: &Project, roles: &[Role], ports: Option<Ports>, mut tasks: JoinSet<()>) -> Result<()> {
     let signalled = stop_signal()?;
     let node = &project.node;
+    let _mark = node.stores.mark_server().await;
     let stop = CancellationToken::new();
     let schedule = project.settings.schedule();
     let batch_threads = threads::start("batch", cores())?;

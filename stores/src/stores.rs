@@ -1,12 +1,13 @@
 //! All the stores of one project.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use brackish_error::{Context, Result};
-use brackish_runtime::MAX_AGE;
+use brackish_runtime::{MAX_AGE, blocking};
 use brackish_schemas::Stream;
 use parking_lot::Mutex;
 
@@ -127,6 +128,22 @@ impl Stores {
     /// Waits until running processes have seen a change to the catalog or the generations.
     pub async fn let_others_notice(&self) {
         tokio::time::sleep(2 * MAX_AGE).await;
+    }
+
+    /// Says that a server runs here, until the file is dropped.
+    pub async fn mark_server(&self) -> Option<File> {
+        let file = self.server_mark().ok()?;
+        blocking(move || Ok(file.lock_shared().map(|()| file)?)).await.ok()
+    }
+
+    /// False only if that is certain, which takes embedded links: all who use those are on this machine.
+    pub fn may_have_server(&self) -> bool {
+        self.links.store.bytes().is_none() || !self.server_mark().is_ok_and(|file| file.try_lock().is_ok())
+    }
+
+    /// A lock on the data folder. Where that cannot be taken, it cannot be found free either.
+    fn server_mark(&self) -> std::io::Result<File> {
+        File::open(self.scratch.parent().unwrap_or(&self.scratch))
     }
 
     pub fn feed(&self, stream: &Stream) -> Result<Arc<Feed>> {

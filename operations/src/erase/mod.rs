@@ -33,6 +33,7 @@ use brackish_schemas::Stream;
 use brackish_stores::catalog::erasures::{Entry, Erasure};
 use brackish_stores::generations::{Generation, GenerationNumber};
 use futures::FutureExt;
+use futures::future::OptionFuture;
 
 pub(crate) use archive::Scrub;
 pub use request::request;
@@ -125,7 +126,9 @@ impl<'a> Work<'a> {
             let mut report = self.scrub().await?;
             let generation = self.rebuild(if found.is_empty() { Mode::Incremental } else { Mode::Replay }).await?;
             // Running processes must have left the older generations before those go, and the search has the time.
-            let (in_events, ()) = tokio::join!(search::events(self, &generation), self.node.stores.let_others_notice());
+            let stores = &self.node.stores;
+            let notice = OptionFuture::from(stores.may_have_server().then(|| stores.let_others_notice()));
+            let (in_events, _) = tokio::join!(search::events(self, &generation), notice);
             copies::delete(self, grace, &generation).await?;
             texts::redact(self, &mut report).await?;
             found = [in_events?, search::stores(self, &generation).await?].concat();

@@ -10,7 +10,7 @@ use super::{Found, Item, Subjects};
 use crate::decode::{Entries, Footprint, StreamDecoder};
 use crate::registered::Writers;
 use crate::{
-    CURSOR_HEADER, ColumnType, Encoding, Format, MetadataBuilder, ORIGIN_HEADER, Part, Records, Stream,
+    CURSOR_HEADER, ColumnType, Encoding, Format, Metadata, MetadataBuilder, ORIGIN_HEADER, Part, Records, Stream,
     stable_identities,
 };
 
@@ -48,7 +48,12 @@ fn contents(records: &Records, row: usize) -> impl Iterator<Item = &[u8]> {
 }
 
 fn found_in(subjects: &Subjects, records: &Records, row: usize) -> Found {
-    contents(records, row).map(|bytes| subjects.found_in(bytes)).max().unwrap_or(Found::Nothing)
+    let has_more = |all: &Metadata| all.keys.value_length(row) > 0 || all.headers.value_length(row) > 0;
+    // Most records have only a value, and looking for headers costs as much as searching that.
+    match records.value(row) {
+        Some(value) if !records.metadata.as_ref().is_some_and(has_more) => subjects.found_in(value),
+        _ => contents(records, row).map(|bytes| subjects.found_in(bytes)).max().unwrap_or(Found::Nothing),
+    }
 }
 
 /// How many of some rows have a distinctive value.

@@ -4,6 +4,7 @@
 //! HMAC-SHA-256. Neither can be turned back into a value. Whoever has the key can still test a guess.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use arrow::array::{Array, AsArray, make_array};
 use arrow::datatypes::DataType;
@@ -53,6 +54,38 @@ pub struct Subjects {
     /// Sorted.
     #[serde(with = "packed")]
     fingerprints: Vec<u128>,
+    #[serde(skip)]
+    sieve: OnceLock<Sieve>,
+}
+
+/// Rules out nearly every word at a glance, since a search looks at each word of an archive.
+struct Sieve {
+    /// By length in bytes.
+    lengths: Vec<bool>,
+    /// A bit for each value of a fingerprint's first bits, of which there are enough to leave most unset.
+    starts: Vec<u64>,
+    bits: u32,
+}
+
+impl Sieve {
+    fn new(Subjects { lengths, fingerprints, .. }: &Subjects) -> Self {
+        let bits = (64 * fingerprints.len().max(1)).ilog2().min(u128::BITS - HMAC_BITS);
+        let mut starts = vec![0; (1 << bits) / 64];
+        for start in fingerprints.iter().map(|fingerprint| (fingerprint >> (u128::BITS - bits)) as usize) {
+            starts[start / 64] |= 1 << (start % 64);
+        }
+        let longest = lengths.last().copied().unwrap_or(0);
+        Self { lengths: (0..=longest).map(|length| lengths.contains(&length)).collect(), starts, bits }
+    }
+
+    fn passes_length(&self, length: usize) -> bool {
+        self.lengths.get(length) == Some(&true)
+    }
+
+    fn passes(&self, hint: u128) -> bool {
+        let start = (hint >> (u128::BITS - self.bits)) as usize;
+        self.starts[start / 64] & (1 << (start % 64)) != 0
+    }
 }
 
 impl Subjects {
@@ -67,7 +100,14 @@ impl Subjects {
         let mut key = [0; 32];
         aws_lc_rs::rand::fill(&mut key).ok().context("there are no random numbers")?;
         let count = values.iter().collect::<BTreeSet<_>>().len() as u64;
-        let mut subjects = Self { key, count, lengths: BTreeSet::new(), most_words: 0, fingerprints: Vec::new() };
+        let mut subjects = Self {
+            key,
+            count,
+            lengths: BTreeSet::new(),
+            most_words: 0,
+            fingerprints: Vec::new(),
+            sieve: OnceLock::new(),
+        };
         for (number, value) in (1..).zip(values) {
             ensure!(
                 value.len() <= MAX_SUBJECT_BYTES,
@@ -112,6 +152,11 @@ impl Subjects {
     fn sort(&mut self) {
         self.fingerprints.sort_unstable();
         self.fingerprints.dedup();
+        self.sieve.take();
+    }
+
+    fn sieve(&self) -> &Sieve {
+        self.sieve.get_or_init(|| Sieve::new(self))
     }
 
     fn hint(&self, form: Form, bytes: &[u8]) -> u128 {
@@ -125,7 +170,7 @@ impl Subjects {
     }
 
     fn position(&self, form: Form, bytes: &[u8]) -> Option<usize> {
-        let hint = self.hint(form, bytes);
+        let hint = Some(self.hint(form, bytes)).filter(|hint| self.sieve().passes(*hint))?;
         let next = self.fingerprints.get(self.fingerprints.partition_point(|known| *known < hint))?;
         (next >> HMAC_BITS == hint >> HMAC_BITS)
             .then(|| self.fingerprints.binary_search(&self.fingerprint(form, bytes)).ok())?
@@ -169,25 +214,32 @@ impl Subjects {
     }
 
     fn among_words(&self, text: &[u8]) -> Found {
-        let shortest = self.lengths.first().copied().unwrap_or(0);
+        let sieve = self.sieve();
         let mut found = Found::Nothing;
         let mut rest = words(text);
         while let Some(first) = rest.next() {
-            let later = rest.clone().take(self.most_words.saturating_sub(1)).map(|word| word.end);
-            for end in [first.end].into_iter().chain(later).filter(|end| end - first.start >= shortest) {
-                found = found.max(self.spelled_by(&text[first.start..end]));
+            if sieve.passes_length(first.len()) {
+                found = found.max(self.spelled_by(&text[first.clone()]));
+            }
+            if self.most_words > 1 {
+                for last in
+                    rest.clone().take(self.most_words - 1).filter(|last| sieve.passes_length(last.end - first.start))
+                {
+                    found = found.max(self.spelled_by(&text[first.start..last.end]));
+                }
             }
         }
         found
     }
 
     fn spelled_by(&self, text: &[u8]) -> Found {
-        let has = || match text.iter().any(u8::is_ascii_uppercase) {
+        // With no early exit, the compiler looks at many bytes at once.
+        let has = || match text.iter().fold(false, |any, byte| any | byte.is_ascii_uppercase()) {
             true => self.has(Form::Words, &text.to_ascii_lowercase()),
             false => self.has(Form::Words, text),
         };
         match text.len() {
-            length if !self.lengths.contains(&length) || !has() => Found::Nothing,
+            _ if !has() => Found::Nothing,
             7.. => Found::Distinctive,
             4.. if text.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii()) => Found::Distinctive,
             _ => Found::Short,

@@ -16,17 +16,17 @@ const IS_LETTER: [bool; 256] = {
 
 /// The runs of letters and digits. One of `._-+@` between two of those does not end a word.
 pub fn words(text: &[u8]) -> impl Iterator<Item = Range<usize>> + Clone {
-    let is_letter = |at: usize| at < text.len() && IS_LETTER[usize::from(text[at])];
     let mut at = 0;
     std::iter::from_fn(move || {
-        while at < text.len() && !is_letter(at) {
-            at += 1;
-        }
+        at += text[at..].iter().position(|byte| IS_LETTER[usize::from(*byte)])?;
         let start = at;
-        while is_letter(at) || (is_letter(at + 1) && matches!(text[at], b'.' | b'_' | b'-' | b'+' | b'@')) {
-            at += 1;
+        loop {
+            at += text[at..].iter().take_while(|byte| IS_LETTER[usize::from(**byte)]).count();
+            match text[at..] {
+                [b'.' | b'_' | b'-' | b'+' | b'@', next, ..] if IS_LETTER[usize::from(next)] => at += 2,
+                _ => return Some(start..at),
+            }
         }
-        (at > start).then_some(start..at)
     })
 }
 

@@ -13,7 +13,7 @@ use super::truth::Variant;
 use super::{Step, action, run_seed, seeds, write};
 
 const DRAWN_STEPS: usize = 6;
-/// An erasure waits a second for other processes.
+/// An erasure may wait a second for other processes.
 const AT_ONCE: usize = 6;
 
 /// A kind of durable step, and how many of that kind come before it.
